@@ -1,0 +1,3 @@
+"""Hyperspectral classification for embedded GPUs."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,97 @@
+"""What all commands share: options made from settings, errors without tracebacks, JSON."""
+
+import functools
+import inspect
+import json
+import logging
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from elnas.errors import ElnasError
+from elnas.progress import log
+from elnas.records import Frozen, explain
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def make_app(*functions: Callable[..., None], description: str | None = None) -> typer.Typer:
+    """An application of these commands; one command alone needs no name."""
+    app = typer.Typer(
+        help=description,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    for function in functions:
+        app.command()(_command(function))
+    return app
+
+
+def _command(function: Callable[..., None]) -> Callable[..., None]:
+    """Turn each settings parameter into one option a field, and user errors into a message.
+
+    Settings that have a field of the same name share its option. A field whose `exclude` is
+    set stays in the library.
+    """
+    parameters = inspect.signature(function, eval_str=True).parameters
+    settings = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if inspect.isclass(parameter.annotation) and issubclass(parameter.annotation, Frozen)
+    }
+    flat = {
+        name: parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        if name not in settings
+    }
+    for model in settings.values():
+        for name, field in model.model_fields.items():
+            if name not in flat and not field.exclude:
+                flat[name] = _option(model, name)
+
+    @functools.wraps(function)
+    def run(**given: Any) -> None:
+        _log_to_stderr()
+        try:
+            plain = {name: given[name] for name in parameters if name not in settings}
+            function(**plain, **{name: _build(model, given) for name, model in settings.items()})
+        except (ElnasError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(1) from error
+
+    run.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in flat.items()}
+    return run
+
+
+def _option(model: type[Frozen], name: str) -> inspect.Parameter:
+    field = model.model_fields[name]
+    names = [f"--{name.replace('_', '-')}"] if field.default is False else []
+    panel = model.model_config.get("title")
+    option = typer.Option(*names, help=field.description, rich_help_panel=panel)
+    annotation = Annotated[field.annotation, option]  # type: ignore[name-defined]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation
+    )
+
+
+def _build(model: type[Frozen], given: dict[str, Any]) -> Frozen:
+    try:
+        return model(**{name: given[name] for name in model.model_fields if name in given})
+    except ValidationError as error:
+        option, _, message = explain(error, "--").partition(" ")
+        raise ElnasError(f"{option.replace('_', '-')} {message}") from error
+
+
+def _log_to_stderr() -> None:
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)

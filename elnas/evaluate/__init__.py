@@ -1,0 +1,1 @@
+"""Splits, the leakage audit, metrics and comparison."""

@@ -1,0 +1,1 @@
+"""Spectral front ends and the novelty score that both model families share."""

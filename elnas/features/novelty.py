@@ -1,0 +1,45 @@
+"""Novelty: the squared Mahalanobis distance from a spectrum to the nearest known class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elnas.features.front import FrontEnd, fit_front_end
+from elnas.scene.samples import Samples, Windows
+
+COMPONENTS = 16
+KNOWN_SHARE = 0.98  # of validation pixels that stay below the threshold
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """Class centres in a whitened space, scaled so that the threshold is 1."""
+
+    front: FrontEnd
+    centres: np.ndarray  # [classes, features]
+
+    def __call__(self, spectra: np.ndarray) -> np.ndarray:
+        return ((self.front(spectra)[..., None, :] - self.centres) ** 2).sum(-1).min(-1)
+
+
+def fit_novelty(samples: Samples, seed: int = 0, normalise: bool = True) -> Novelty:
+    """Fit on the training pixels, and set the threshold on validation or held-out ones."""
+    front = fit_front_end(samples.train, "mnf", COMPONENTS, normalise)
+    fit, judge = samples.for_choosing(seed)
+    distances = _whiten(front, fit)(judge.centres)
+    scale = max(float(np.quantile(distances, KNOWN_SHARE, method="higher")), 1.0) ** -0.5
+    novelty = _whiten(front, samples.train)
+    return Novelty(
+        novelty.front.then(scale * np.eye(front.matrix.shape[1])), novelty.centres * scale
+    )
+
+
+def _whiten(front: FrontEnd, windows: Windows) -> Novelty:
+    features = front(windows.centres).astype(np.float64)
+    present, targets = np.unique(windows.targets, return_inverse=True)
+    centres = np.stack([features[targets == k].mean(0) for k in range(len(present))])
+    residuals = features - centres[targets]
+    prior = 0.1 * features.shape[1] * np.eye(features.shape[1])
+    within = (residuals.T @ residuals + prior) / (len(features) - len(present) + len(prior))
+    whitener = np.linalg.inv(np.linalg.cholesky(within)).T
+    return Novelty(front.then(whitener), (centres @ whitener).astype(np.float32))

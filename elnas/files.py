@@ -1,0 +1,50 @@
+"""Outputs that are whole or absent, and never replace an input."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from elnas.errors import ElnasError
+
+
+def check_outputs(
+    outputs: Iterable[Path], inputs: Iterable[Path] = (), overwrite: bool = False
+) -> None:
+    """Refuse, before any work, outputs that are inputs, exist already or cannot be written."""
+    present = [path for path in inputs if path.exists()]
+    seen: set[Path] = set()
+    for output in outputs:
+        if output.resolve() in seen:
+            raise ElnasError(f"Two outputs would be written to {output}. Name them apart.")
+        seen.add(output.resolve())
+        if output.is_dir():
+            raise ElnasError(f"{output} is a folder. Give the output a file name.")
+        if output.exists() and any(output.samefile(path) for path in present):
+            raise ElnasError(f"{output} is an input, which is never replaced. Choose another name.")
+        if output.exists() and not overwrite:
+            raise ElnasError(f"{output} exists. Pass --overwrite to replace it.")
+        folder = next(parent for parent in output.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise ElnasError(f"Cannot write {output}: {folder} is not a writable folder.")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, and rename it into place if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.stem[:80]}.{secrets.token_hex(4)}.part{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    """Write a small file whole, text as UTF-8."""
+    with atomic(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,1 @@
+"""Mahalanobis metric learning and the multiple-kernel SVM."""

@@ -1,0 +1,1 @@
+"""The stages chained together: every command is one function here."""

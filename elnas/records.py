@@ -1,0 +1,52 @@
+"""Frozen settings, and the versioned JSON records that users store."""
+
+import json
+from typing import ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from elnas.errors import ElnasError
+
+R = TypeVar("R", bound="Record")
+
+
+class Frozen(BaseModel):
+    """An immutable, validated value."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Record(Frozen):
+    """A stored format. A subclass gives `format` and `version` their current values as defaults."""
+
+    noun: ClassVar[str]
+    format: str
+    version: int
+
+    @classmethod
+    def parse(cls: type[R], text: str | bytes, source: object) -> R:
+        """Read the record from JSON; `source` names the file in an error."""
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ElnasError(f"{source}: the {cls.noun} is not valid JSON ({error}).") from error
+        name, newest = (cls.model_fields[key].default for key in ("format", "version"))
+        if not isinstance(fields, dict) or fields.get("format") != name:
+            raise ElnasError(f"{source} holds no elnas {cls.noun}.")
+        if isinstance(version := fields.get("version"), int) and version > newest:
+            raise ElnasError(
+                f"{source}: the {cls.noun} has version {version}, and this elnas reads up to "
+                f"version {newest}. Upgrade elnas."
+            )
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise ElnasError(f"{source}: the {cls.noun} is damaged ({explain(error)}).") from error
+
+
+def explain(error: ValidationError, prefix: str = "") -> str:
+    """The first fault of a validation, in one line."""
+    fault = error.errors()[0]
+    where = ".".join(str(part) for part in fault["loc"])
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{prefix}{where}: {message}" if where else message

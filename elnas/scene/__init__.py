@@ -1,0 +1,1 @@
+"""Rasters by window, calibration, labels and patches."""

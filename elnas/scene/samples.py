@@ -1,0 +1,67 @@
+"""The windows around labelled pixels, which are all that a model is fitted on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elnas.scene.schema import Bands, ClassInfo
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Square windows of the used bands, with invalid pixels set to the band means."""
+
+    values: np.ndarray  # float32 [N, 2r+1, 2r+1, bands]
+    valid: np.ndarray  # bool [N, 2r+1, 2r+1]
+    targets: np.ndarray  # int64 [N], the centre's index into the classes
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Windows":
+        return Windows(self.values[index], self.valid[index], self.targets[index])
+
+    def __add__(self, other: "Windows") -> "Windows":
+        return Windows(
+            np.concatenate([self.values, other.values]),
+            np.concatenate([self.valid, other.valid]),
+            np.concatenate([self.targets, other.targets]),
+        )
+
+    @property
+    def radius(self) -> int:
+        return self.values.shape[1] // 2
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.values[:, self.radius, self.radius]
+
+    def hold_out(self, share: float, seed: int) -> tuple["Windows", "Windows"]:
+        """Split off a share of each class. A class of one pixel stays in the first part."""
+        rng = np.random.default_rng(seed)
+        held = np.zeros(len(self), bool)
+        for target in np.unique(self.targets):
+            members = rng.permutation(np.flatnonzero(self.targets == target))
+            held[members[: min(max(round(share * len(members)), 1), len(members) - 1)]] = True
+        return self[~held], self[held]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Training and validation windows. It holds nothing of the test pixels."""
+
+    train: Windows
+    val: Windows  # may be empty
+    bands: Bands
+    classes: tuple[ClassInfo, ...]
+    background: int | None = None  # a class id
+
+    def for_choosing(self, seed: int) -> tuple[Windows, Windows]:
+        """Windows to fit on and windows to judge by: without validation pixels, held-out ones.
+
+        Where every class has a single pixel, both are the training windows.
+        """
+        if len(self.val):
+            return self.train, self.val
+        fit, held = self.train.hold_out(1 / 3, seed)
+        return fit, held if len(held) else fit

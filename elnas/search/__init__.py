@@ -1,0 +1,1 @@
+"""EL-NAS: operations, genotype, supernet, edge decisions and training."""
