@@ -1,0 +1,135 @@
+"""Scenes that are arrays: which variable it is, and which axis is which."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Metadata, Scene, check_whole
+from elnas.scene.options import ReadOptions
+
+Axes = tuple[int | None, int | None, int | None]  # the stored axis of rows, columns and bands
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the caller is after, and what it knows that settles a bare array's axes."""
+
+    kind: Literal["cube", "map", "any"] = "cube"
+    variable: str | None = None
+    options: ReadOptions = ReadOptions()  # noqa: RUF009
+    bands: int | None = None
+    grid: tuple[int, int] | None = None
+
+
+class ArrayScene(Scene):
+    """Any array that takes slices: in memory, mapped, or an HDF5 dataset."""
+
+    def __init__(
+        self, array: Any, axes: Axes, meta: Metadata, close: Callable[[], object] = lambda: None
+    ) -> None:
+        self._array, self._axes, self.meta, self._close = array, axes, meta, close
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        index = [slice(None)] * len(self._array.shape)
+        for axis, window in zip(self._axes, (rows, cols), strict=False):
+            if axis is not None:
+                index[axis] = window
+        values = self._array[tuple(index)]
+        named = [axis for axis in self._axes if axis is not None]
+        values = np.moveaxis(values, named, range(len(named)))
+        return values.reshape(rows.stop - rows.start, cols.stop - cols.start, self.meta.bands)
+
+    def close(self) -> None:
+        self._close()
+
+
+def sizes(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
+    rows, cols, bands = (1 if axis is None else shape[axis] for axis in axes)
+    return rows, cols, bands
+
+
+def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], wanted: Wanted) -> str:
+    """The named variable, else the only cube or the only label map."""
+    listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no arrays"
+    if wanted.variable:
+        if (name := wanted.variable.strip("/")) not in shapes:
+            raise ElnasError(f"{path} has no array called {name}. It holds {listing}.")
+        return name
+    long_axes = {name: sum(size > 1 for size in shape) for name, shape in shapes.items()}
+    cubes = [name for name in shapes if long_axes[name] == 3]
+    cubes = cubes or [name for name in shapes if len(shapes[name]) == 3]
+    maps = [name for name in shapes if long_axes[name] == 2]
+    if wanted.kind == "map":
+        found = [name for name in maps if shapes[name] == wanted.grid] or maps
+    elif wanted.options.shape:
+        pixels = np.prod(_rows_and_cols(wanted.options.shape))
+        found = [name for name in maps if pixels in shapes[name]]
+        found = [name for name in found if wanted.bands in shapes[name]] or found
+    else:
+        found = cubes or maps
+    found = found or list(shapes)
+    if len(found) != 1:
+        what = {"cube": "scene", "map": "label map", "any": "array"}[wanted.kind]
+        raise ElnasError(f"{path} holds {listing}. Name the {what} as {path.name}:NAME.")
+    return found[0]
+
+
+def is_matrix(shape: tuple[int, ...], wanted: Wanted) -> bool:
+    return wanted.kind != "map" and len(shape) == 2 and wanted.options.shape is not None
+
+
+def fold_matrix(path: Path, matrix: np.ndarray, wanted: Wanted) -> np.ndarray:
+    """A cube from a matrix of spectra, whose pixels run in the order of the format's language."""
+    rows, cols = _rows_and_cols(str(wanted.options.shape))
+    if rows * cols not in matrix.shape:
+        raise ElnasError(f"{path} is a {matrix.shape} matrix: it has no {rows}x{cols} pixels.")
+    check_whole(path, matrix.nbytes, "a matrix of spectra")
+    spectra = matrix.T if matrix.shape[1] == rows * cols else matrix
+    return spectra.reshape((rows, cols, -1), order="F" if path.suffix.lower() == ".mat" else "C")
+
+
+def settle_axes(path: Path, shape: tuple[int, ...], wanted: Wanted, bands: int | None) -> Axes:
+    """The axes of a bare array. `bands` is the length of the file's wavelength list."""
+    axes = list(range(len(shape)))
+    most = 2 if wanted.kind == "map" else 3
+    while len(axes) > most and (singles := [axis for axis in axes if shape[axis] == 1]):
+        axes.remove(singles[-1] if wanted.kind == "map" else singles[0])
+    if len(axes) == 2 and wanted.kind != "cube":
+        return axes[0], axes[1], None
+    if wanted.kind == "map":
+        raise ElnasError(f"{path} has the shape {shape}; expected one band of rows and columns.")
+    if len(axes) != 3:
+        raise ElnasError(
+            f"{path} has the shape {shape}; expected rows, columns and bands. For a matrix of "
+            "bands and pixels, give its rows and columns with --shape ROWSxCOLS."
+        )
+    last, first = (axes[0], axes[1], axes[2]), (axes[1], axes[2], axes[0])
+    if wanted.options.layout:
+        return first if wanted.options.layout == "bands-first" else last
+    known = bands or wanted.bands
+    fits = [
+        order
+        for order in (last, first)
+        if known in (None, shape[order[2]]) and wanted.grid in (None, sizes(shape, order)[:2])
+    ]
+    if len(fits) == 2 and (known or wanted.grid):
+        raise ElnasError(
+            f"{path} has the shape {shape}, so its bands could be first or last. "
+            "Say which with --layout bands-last or --layout bands-first."
+        )
+    if not fits and not bands:
+        expected = f"{known} bands" if known else f"a grid of {wanted.grid}"
+        raise ElnasError(
+            f"{path} has the shape {shape}, but {expected} was expected. If the scene is the "
+            "right one, say where its bands are with --layout bands-last or bands-first."
+        )
+    return fits[0] if fits else last
+
+
+def _rows_and_cols(shape: str) -> tuple[int, int]:
+    rows, cols = shape.split("x")
+    return int(rows), int(cols)

@@ -1,0 +1,147 @@
+"""A scene: `(rows, cols, bands)` read by window, with what travels with the pixels."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.schema import MAX_BANDS, MAX_COLS
+
+if TYPE_CHECKING:
+    from affine import Affine
+    from rasterio.crs import CRS
+
+MAX_ROWS = 100_000_000
+MAX_WHOLE_BYTES = 4 << 30  # for what can only be read in one piece
+
+NANOMETRES = {"n": 1.0, "mic": 1e3, "um": 1e3, "µ": 1e3, "μ": 1e3, "mil": 1e6, "mm": 1e6}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A raster's size and, where it has one, its place on the Earth."""
+
+    rows: int
+    cols: int
+    crs: CRS | None = None
+    transform: Affine | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """All that a file says besides its pixels. A value is `stored * scale + offset`."""
+
+    grid: Grid
+    bands: int
+    dtype: np.dtype
+    files: tuple[Path, ...]
+    wavelengths: np.ndarray | None = None  # nm
+    bad_bands: frozenset[int] = frozenset()
+    nodata: float | None = None
+    scale: np.ndarray | float = 1.0
+    offset: np.ndarray | float = 0.0
+    names: Mapping[int, str] = field(default_factory=dict)  # of classes, by id
+    colors: Mapping[int, tuple[int, int, int]] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        rows, cols = self.grid.shape
+        if not (0 < rows <= MAX_ROWS and 0 < cols <= MAX_COLS and 0 < self.bands <= MAX_BANDS):
+            raise ElnasError(
+                f"{self.files[0]} has {rows} rows, {cols} columns and {self.bands} bands. The "
+                f"limits are 1 to {MAX_ROWS:,} rows, {MAX_COLS:,} columns and {MAX_BANDS:,} bands."
+            )
+        if self.dtype.kind not in "biuf":
+            raise ElnasError(f"{self.files[0]} holds {self.dtype} values; expected real numbers.")
+        for name in ("wavelengths", "scale", "offset"):
+            values = getattr(self, name)
+            if np.ndim(values) and len(values) != self.bands:
+                raise ElnasError(
+                    f"{self.files[0]} has {self.bands} bands but {len(values)} values for {name}."
+                )
+            if values is not None and not np.isfinite(values).all():
+                raise ElnasError(f"{self.files[0]} has a value for {name} that is not finite.")
+
+
+class Scene(ABC):
+    """An open raster. Reading is safe from several threads."""
+
+    meta: Metadata
+    block: tuple[int, int] | None = None  # rows and columns that are decoded together
+
+    @property
+    def path(self) -> Path:
+        return self.meta.files[0]
+
+    @property
+    def grid(self) -> Grid:
+        return self.meta.grid
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return *self.grid.shape, self.meta.bands
+
+    def read(self, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
+        """The stored values of a window as `(rows, cols, bands)`, in any memory order."""
+        rows = slice(*rows.indices(self.grid.rows)[:2])
+        cols = slice(*cols.indices(self.grid.cols)[:2])
+        with damage(self.path):
+            return self._read(rows, cols)
+
+    @abstractmethod
+    def _read(self, rows: slice, cols: slice) -> np.ndarray: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Scene:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def damage(path: Path) -> Iterator[None]:
+    """Blame the file for whatever a format's library raises; they share no error class."""
+    try:
+        yield
+    except ElnasError:
+        raise
+    except Exception as error:
+        cause = error.__cause__ or error
+        raise ElnasError(
+            f"{path} cannot be read: {cause or type(cause).__name__}. "
+            "It may be damaged, cut short or in another format."
+        ) from error
+
+
+def to_nanometres(values: Sequence[float] | np.ndarray, unit: str = "") -> np.ndarray | None:
+    """Wavelengths in nm. Without a unit, values below 100 are µm. Band indices are none."""
+    wavelengths, unit = np.asarray(values, np.float64).ravel(), unit.strip().lower()
+    if not wavelengths.any() or unit == "index":
+        return None
+    if unit.startswith("wavenumber"):
+        return 1e7 / wavelengths
+    factors = [factor for prefix, factor in NANOMETRES.items() if unit.startswith(prefix)]
+    return wavelengths * (factors[0] if factors else 1e3 if wavelengths.max() < 100 else 1.0)
+
+
+def check_whole(path: Path, size: int, what: str) -> None:
+    """Refuse to load in one piece what is above the limit."""
+    if size > MAX_WHOLE_BYTES:
+        raise ElnasError(
+            f"{path}: {what} is read whole, up to {MAX_WHOLE_BYTES >> 30} GiB, and this is "
+            f"{size / 2**30:.1f} GiB. Save a large scene as ENVI, GeoTIFF, MAT v7.3 or .npy."
+        )

@@ -1,0 +1,115 @@
+"""Dark and white references, per column and band, and the dead elements that they reveal."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Metadata
+from elnas.scene.opening import open_scene
+from elnas.scene.options import ReadOptions
+
+DEAD_SHARE = 0.1  # of the response of the elements around it, below which an element is dead
+NEIGHBOURS = 15  # columns that an element's response is compared with
+STRIP_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Reflectance is `stored * gain + offset`; all three arrays are `[cols, bands]`."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+    dead: np.ndarray
+
+    @property
+    def dead_bands(self) -> frozenset[int]:
+        """Bands in which most of the detector does not respond."""
+        return frozenset(np.flatnonzero(self.dead.mean(0) > 0.5).tolist())
+
+
+def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None:
+    if options.dark is None or options.white is None:
+        return None
+    from scipy.ndimage import median_filter
+
+    dark, white = (_line_mean(path, meta, options) for path in (options.dark, options.white))
+    response = np.nan_to_num(white - dark, nan=0, posinf=0, neginf=0)
+    typical = median_filter(response, size=(NEIGHBOURS, 1), mode="mirror")
+    dead = (response <= 0) | (response < DEAD_SHARE * typical)
+    if dead.mean() > 0.5:
+        raise ElnasError(
+            f"{options.white} is no brighter than {options.dark} in {dead.mean():.0%} of the "
+            "detector. Are --dark and --white swapped?"
+        )
+    if options.saturation is not None:
+        clipped = ~dead & (white >= options.saturation)
+        clipped[:, [band for band in options.dropped if band < meta.bands]] = False
+        if clipped.mean(0).max() > 0.1:
+            raise ElnasError(
+                f"{options.white} is saturated in band {clipped.mean(0).argmax() + 1}. Record it "
+                "with a shorter exposure and give --exposure-ratio, or use --drop-bands."
+            )
+        dead |= clipped
+    gain = ~dead * options.panel / options.exposure_ratio / np.where(dead, 1, response)
+    offset = -np.nan_to_num(dark, nan=0, posinf=0, neginf=0) * gain
+    return Calibration(gain.astype(np.float32), offset.astype(np.float32), dead)
+
+
+def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:
+    with open_scene(path, ReadOptions(layout=options.layout), bands=meta.bands) as capture:
+        rows, cols, bands = capture.shape
+        if (cols, bands) != (meta.grid.cols, meta.bands):
+            raise ElnasError(
+                f"The reference {path} has {cols} columns and {bands} bands, but {meta.files[0]} "
+                f"has {meta.grid.cols} and {meta.bands}. Record both with the same binning."
+            )
+        step = max(1, STRIP_BYTES // (8 * cols * bands))
+        strips = (capture.read(slice(top, top + step)) for top in range(0, rows, step))
+        return sum(strip.sum(0, dtype=np.float64) for strip in strips) / np.float64(rows)
+
+
+class Mender:
+    """Interpolates dead elements from live ones of the same pixel, else of the same band.
+
+    Neighbouring bands of a pixel show the same material, while the next column may not, so only
+    a column that is mostly dead is filled from the columns beside it.
+    """
+
+    def __init__(self, dead: np.ndarray) -> None:
+        self.dead_columns = dead.mean(1) > 0.5
+        self._cols, self._bands = np.nonzero(dead & ~self.dead_columns[:, None])
+        before, after, self._weight = _live_neighbours(dead)
+        self._before, self._after = (side[self._cols, self._bands] for side in (before, after))
+        self._weight = self._weight[self._cols, self._bands]
+        self._left, self._right, self._share = (
+            side[0] for side in _live_neighbours(self.dead_columns[None])
+        )
+
+    def support(self, cols: slice) -> slice:
+        """These columns, and those that their dead ones are filled from."""
+        first, last = self._left[cols].min(), self._right[cols].max()
+        return slice(min(int(first), cols.start), max(int(last) + 1, cols.stop))
+
+    def mend(self, values: np.ndarray, first: int) -> None:
+        """Mend `(rows, cols, bands)` in place; its columns are a `support` that starts at `first`."""
+        last = first + values.shape[1]
+        inside = (self._cols >= first) & (self._cols < last)
+        cols, weight = self._cols[inside] - first, self._weight[inside]
+        before, after = values[:, cols, self._before[inside]], values[:, cols, self._after[inside]]
+        values[:, cols, self._bands[inside]] = before + weight * (after - before)
+        for col in np.flatnonzero(self.dead_columns[first:last]) + first:
+            left, right = values[:, self._left[col] - first], values[:, self._right[col] - first]
+            values[:, col - first] = left + self._share[col] * (right - left)
+
+
+def _live_neighbours(dead: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Along the last axis: the nearest live index on each side, and the second one's weight."""
+    size = dead.shape[1]
+    index = np.arange(size)
+    before = np.maximum.accumulate(np.where(dead, -1, index), axis=1)
+    after = np.minimum.accumulate(np.where(dead, size, index)[:, ::-1], axis=1)[:, ::-1]
+    before, after = np.where(before < 0, after, before), np.where(after == size, before, after)
+    weight = (index - before) / np.maximum(after - before, 1)
+    return before, after, np.where(after > before, weight, 0).astype(np.float32)

@@ -1,0 +1,125 @@
+"""`.npy`, `.npz` and MAT v5 files."""
+
+import math
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.arrays import (
+    ArrayScene,
+    Axes,
+    Wanted,
+    fold_matrix,
+    is_matrix,
+    pick_variable,
+    settle_axes,
+    sizes,
+)
+from elnas.scene.base import Grid, Metadata, check_whole, to_nanometres
+from elnas.scene.mapped import MappedArray
+
+WAVELENGTH_NAMES = {"wavelength", "wavelengths", "wavelength_nm", "wl", "lambda"}
+MATLAB_TYPES = {"double": "f8", "single": "f4", "logical": "u1"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+def array_scene(
+    path: Path,
+    array: Any,
+    wanted: Wanted,
+    *,
+    flipped: bool = False,
+    close: Callable[[], object] = lambda: None,
+    place: Mapping[str, Any] | None = None,
+    **fields: Any,
+) -> ArrayScene:
+    """A scene from a bare array, which is stored with its axes reversed where `flipped`."""
+    shape = array.shape[::-1] if flipped else array.shape
+    wavelengths = fields.get("wavelengths")
+    if wavelengths is not None and (wanted.kind == "map" or len(wavelengths) not in shape):
+        wavelengths = fields["wavelengths"] = None
+    axes: Axes
+    if is_matrix(shape, wanted):
+        check_whole(path, math.prod(shape) * array.dtype.itemsize, "a matrix of spectra")
+        array, axes = (
+            fold_matrix(path, array[:, :].T if flipped else array[:, :], wanted),
+            (0, 1, 2),
+        )
+    else:
+        axes = settle_axes(path, shape, wanted, None if wavelengths is None else len(wavelengths))
+        if flipped:
+            down, across, deep = (None if axis is None else len(shape) - 1 - axis for axis in axes)
+            axes = down, across, deep
+    rows, cols, bands = sizes(array.shape, axes)
+    meta = Metadata(Grid(rows, cols, **place or {}), bands, array.dtype, (path,), **fields)
+    scene = ArrayScene(array, axes, meta, close)
+    if chunks := getattr(array, "chunks", None):
+        scene.block = sizes(chunks, axes)[:2]
+    return scene
+
+
+def open_npy(path: Path, wanted: Wanted) -> ArrayScene:
+    with path.open("rb") as file:
+        shape, fortran, dtype = _npy_header(file)
+        offset = file.tell()
+    if dtype.hasobject:
+        raise ElnasError(f"{path} holds pickled Python objects, which are never loaded.")
+    array = MappedArray(path, shape[::-1] if fortran else shape, dtype, offset)
+    return array_scene(path, array, wanted, flipped=fortran, close=array.close)
+
+
+def open_npz(path: Path, wanted: Wanted) -> ArrayScene:
+    with zipfile.ZipFile(path) as archive:
+        headers = {}
+        for member in archive.namelist():
+            with archive.open(member) as file:
+                shape, _, dtype = _npy_header(file)
+            if dtype.kind in "biuf":
+                headers[member.removesuffix(".npy")] = shape, dtype
+    with np.load(path) as arrays:
+        return _load_whole(path, headers, arrays.__getitem__, wanted, "an .npz array")
+
+
+def open_mat5(path: Path, wanted: Wanted) -> ArrayScene:
+    from scipy.io import loadmat, whosmat
+
+    headers = {
+        name: (tuple(map(int, shape)), np.dtype(MATLAB_TYPES[kind]))
+        for name, shape, kind in whosmat(path)
+        if kind in MATLAB_TYPES
+    }
+
+    def load(name: str) -> np.ndarray:
+        values = loadmat(path, variable_names=[name])[name]
+        return values if values.dtype.kind == "c" else values.astype(headers[name][1], copy=False)
+
+    return _load_whole(path, headers, load, wanted, "a MAT v5 array")
+
+
+def _load_whole(
+    path: Path,
+    headers: Mapping[str, tuple[tuple[int, ...], np.dtype]],
+    load: Callable[[str], np.ndarray],
+    wanted: Wanted,
+    what: str,
+) -> ArrayScene:
+    def checked(name: str) -> np.ndarray:
+        shape, dtype = headers[name]
+        check_whole(path, math.prod(shape) * dtype.itemsize, what)
+        return load(name)
+
+    name = pick_variable(path, {name: shape for name, (shape, _) in headers.items()}, wanted)
+    lists = [other for other in headers if other.lower() in WAVELENGTH_NAMES and other != name]
+    wavelengths = to_nanometres(checked(lists[0])) if lists else None
+    return array_scene(path, checked(name), wanted, wavelengths=wavelengths)
+
+
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)

@@ -1,0 +1,183 @@
+"""ENVI headers, and the raw files that they describe.
+
+GDAL reads a band-interleaved file several times slower than a memory map does, and fills a
+short one with zeros, so it is used here for the map info alone.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.arrays import ArrayScene
+from elnas.scene.base import Grid, Metadata, damage, to_nanometres
+from elnas.scene.mapped import MappedArray
+
+DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+AXES = {"bsq": (1, 2, 0), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # of rows, columns and bands
+DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bil", ".bip", ".bsq", ".bin", ".hyspex", ".cube")
+MAX_HEADER_BYTES = 8 << 20
+NAMES_KEY = "elnas_names"
+
+FIELD = re.compile(r"^([^=\n{}]{1,200})=[ \t]*(?:\s*\{([^}]*)(\}?)|(.*))", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Header:
+    """A header's fields, under lower-case keys. Empty ones are left out."""
+
+    path: Path
+    fields: dict[str, str]
+
+    def integer(self, key: str, default: int | None = None) -> int:
+        text = self.fields.get(key, str(default))
+        if not text.isdecimal():
+            found = f"is '{text}'" if key in self.fields else "is missing"
+            raise ElnasError(f"{self.path}: '{key}' {found}; expected a whole number.")
+        return int(text)
+
+    def items(self, key: str) -> list[str]:
+        return [item.strip() for item in self.fields[key].split(",")] if key in self.fields else []
+
+    def numbers(self, key: str) -> np.ndarray:
+        try:
+            return np.array([float(item) for item in self.items(key) if item])
+        except ValueError as error:
+            raise ElnasError(f"{self.path}: '{key}' must hold numbers ({error}).") from error
+
+    @property
+    def dtype(self) -> np.dtype:
+        code, order = self.integer("data type"), self.integer("byte order", 0)
+        if code not in DATA_TYPES or order > 1:
+            raise ElnasError(
+                f"{self.path}: data type {code} with byte order {order} is not supported; "
+                f"expected a type among {list(DATA_TYPES)} and an order of 0 or 1."
+            )
+        return np.dtype("<>"[order] + DATA_TYPES[code])
+
+    @property
+    def interleave(self) -> str:
+        name = self.fields.get("interleave", "bsq" if self.integer("bands") == 1 else "").lower()
+        if name not in AXES:
+            raise ElnasError(f"{self.path}: 'interleave' is '{name}'; expected bsq, bil or bip.")
+        return name
+
+    def metadata(self, rows: int, files: tuple[Path, ...]) -> Metadata:
+        with damage(self.path):
+            place = georeference(
+                self.fields.get("map info", ""), self.fields.get("coordinate system string", "")
+            )
+            grid = Grid(rows, self.integer("samples"), **place)
+            return Metadata(grid, self.integer("bands"), self.dtype, files, **self.described())
+
+    def described(self) -> dict[str, Any]:
+        """The fields of `Metadata` that the header gives a value for."""
+        found: dict[str, Any] = {}
+        if len(wavelengths := self.numbers("wavelength")):
+            unit = self.fields.get("wavelength units", "")
+            found["wavelengths"] = to_nanometres(wavelengths, unit)
+        if len(good := self.numbers("bbl")):
+            if len(good) != (bands := self.integer("bands")):
+                raise ElnasError(f"{self.path} has {bands} bands but {len(good)} values in 'bbl'.")
+            found["bad_bands"] = frozenset(np.flatnonzero(good == 0).tolist())
+        if len(nodata := self.numbers("data ignore value")):
+            found["nodata"] = float(nodata[0])
+        gains, offsets = self.numbers("data gain values"), self.numbers("data offset values")
+        factor = self.numbers("reflectance scale factor")
+        if (gains != 1).any():
+            found["scale"] = gains
+        elif factor.any():
+            found["scale"] = 1 / float(factor[0])
+        if offsets.any():
+            found["offset"] = offsets
+        if names := self.items("class names"):
+            found["names"] = dict(enumerate(names))
+        if len(colors := self.numbers("class lookup")):
+            triples = colors.clip(0, 255).astype(int).reshape(-1, 3).tolist()
+            found["colors"] = dict(enumerate(map(tuple, triples)))
+        if tags := {key: value for key, value in self.fields.items() if key.startswith("elnas_")}:
+            found["tags"] = tags
+        return found
+
+
+def read_header(path: Path) -> Header:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_HEADER_BYTES + 1)
+    if text.lstrip()[:4].upper() != "ENVI" or len(text) > MAX_HEADER_BYTES:
+        raise ElnasError(
+            f"{path} is not an ENVI header, which is UTF-8 or ASCII text of at most "
+            f"{MAX_HEADER_BYTES >> 20} MiB that starts with 'ENVI'."
+        )
+    fields = {}
+    for match in FIELD.finditer(re.sub(r"(?m)^[ \t]*;.*", "", text)):
+        key, braced, closed, plain = match.groups()
+        key = " ".join(key.lower().split())
+        if braced is not None and not closed:
+            raise ElnasError(f"{path}: the list '{key}' has no closing brace. It is cut short.")
+        if value := (plain.partition(";")[0] if braced is None else braced).strip():
+            fields[key] = value
+    return Header(path, fields)
+
+
+def find_header(data: Path) -> Path | None:
+    """`x.img.hdr` or `x.hdr` for `x.img`, with the suffix in either case."""
+    names = [stem + suffix for stem in (data.name, data.stem) for suffix in (".hdr", ".HDR")]
+    return next((path for name in names if (path := data.with_name(name)).is_file()), None)
+
+
+def find_data(header: Path) -> Path:
+    """The one data file that a header belongs to."""
+    if (bare := header.with_suffix("")).is_file():
+        return bare
+    found = [
+        path
+        for path in sorted(header.parent.iterdir())
+        if path.stem == header.stem and path.suffix.lower() in DATA_SUFFIXES and path.is_file()
+    ]
+    if len(found) != 1:
+        names = " and ".join(path.name for path in found) or "no data file"
+        raise ElnasError(f"Beside the header {header} there is {names}. Give the data's path.")
+    return found[0]
+
+
+def open_envi(data: Path, header: Header) -> ArrayScene:
+    offset, recording = header.integer("header offset", 0), "elnas_recording" in header.fields
+    rows = header.integer("lines")
+    if recording:  # a map that a kill interrupted: its lines are those that reached the disk
+        line = header.integer("samples") * header.integer("bands") * header.dtype.itemsize
+        rows = data.stat().st_size // max(line, 1)
+    meta = header.metadata(rows, (data, header.path))
+    axes, size = AXES[header.interleave], (*meta.grid.shape, meta.bands)
+    array = MappedArray(data, tuple(size[axes.index(i)] for i in range(3)), meta.dtype, offset)
+    spare = data.stat().st_size - offset - rows * meta.grid.cols * meta.bands * meta.dtype.itemsize
+    if spare >= min(rows * meta.grid.cols, rows * meta.bands, meta.grid.cols * meta.bands) * (
+        meta.dtype.itemsize
+    ):
+        array.close()
+        raise ElnasError(
+            f"{data} holds {data.stat().st_size:,} bytes, but its header describes only "
+            f"{data.stat().st_size - spare:,}. Check lines, samples, bands and data type in "
+            f"{header.path.name}."
+        )
+    return ArrayScene(array, axes, meta, array.close)
+
+
+def georeference(map_info: str, wkt: str) -> dict[str, Any]:
+    """The CRS and transform that GDAL makes of ENVI's map info."""
+    if not map_info:
+        return {}
+    from rasterio.io import MemoryFile
+
+    text = "ENVI\nsamples = 2\nlines = 1\nbands = 1\ndata type = 1\ninterleave = bsq\n"
+    text += f"map info = {{{' '.join(map_info.split())}}}\n"
+    if wkt:
+        text += f"coordinate system string = {{{' '.join(wkt.split())}}}\n"
+    with MemoryFile(b"\0\0", filename="place.img") as data:
+        folder = Path(data.name).parent.name
+        with MemoryFile(text.encode(), dirname=folder, filename="place.hdr"), data.open() as source:
+            crs = source.crs
+            placed = crs and (crs.is_projected or crs.is_geographic)
+            return {"crs": crs if placed else None, "transform": source.transform}

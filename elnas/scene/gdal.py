@@ -1,0 +1,132 @@
+"""GeoTIFF, ERDAS LAN, PNG and classic netCDF, through rasterio."""
+
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Grid, Metadata, Scene, check_whole, to_nanometres
+from elnas.scene.envi import find_header, read_header
+
+CACHE_BYTES = 48 << 20  # GDAL's own default is 5% of the machine's memory
+DESCRIBED = re.compile(r"(\d+(?:\.\d+)?)\s*(nm|nanomet|µm|um|micromet)", re.IGNORECASE)
+
+
+@contextmanager
+def gdal() -> Iterator[None]:
+    """GDAL with a bounded cache, strict about short files and quiet about unplaced ones."""
+    with (
+        warnings.catch_warnings(),
+        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False),
+    ):
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        yield
+
+
+class GdalScene(Scene):
+    def __init__(self, path: Path, driver: str) -> None:
+        with gdal():
+            self._source = source = rasterio.open(path.absolute(), driver=driver)
+            self.meta = _metadata(path, source)
+        self._lock = threading.Lock()
+        self.block = source.block_shapes[0]
+        check_whole(path, int(np.prod(self.block)) * self.meta.dtype.itemsize, "a block")
+        self._masked = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        self._check_length()
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        window = Window.from_slices(rows, cols)
+        with self._lock, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
+            values = self._source.read(window=window)
+            if self._masked:
+                valid = self._source.read_masks(1, window=window)
+                values = np.where(valid, values, np.float32("nan"))
+        return values.transpose(1, 2, 0)
+
+    def _check_length(self) -> None:
+        """Refuse a file that ends before its last block, before any work is spent on it."""
+        source, (rows, cols, bands) = self._source, self.shape
+        needed = 0
+        if source.driver == "GTiff" and self.block:
+            last = f"{(cols - 1) // self.block[1]}_{(rows - 1) // self.block[0]}"
+            ends = (
+                source.get_tag_item(f"BLOCK_{k}_{last}", "TIFF", bands) for k in ("OFFSET", "SIZE")
+            )
+            needed = sum(int(end or 0) for end in ends)
+        elif source.driver in ("LAN", "netCDF"):
+            header = 128 if source.driver == "LAN" else 0
+            needed = header + rows * cols * bands * self.meta.dtype.itemsize
+        if (present := self.path.stat().st_size) < needed:
+            self.close()
+            raise ElnasError(
+                f"{self.path} holds {present:,} bytes, but its header describes {needed:,}. "
+                "The file is cut short or the header is wrong."
+            )
+
+    def close(self) -> None:
+        self._source.close()
+
+
+def _metadata(path: Path, source: Any) -> Metadata:
+    if not source.count:
+        raise ElnasError(f"{path} holds no single raster. Save the scene in a file of its own.")
+    placed = not source.transform.is_identity and source.transform.determinant != 0
+    placed = placed and (source.driver != "LAN" or bool(source.transform.c))
+    crs = source.crs if placed and source.crs else None
+    crs = crs if crs and (crs.is_projected or crs.is_geographic) else None
+    grid = Grid(source.height, source.width, crs, source.transform if placed else None)
+    bare = Metadata(grid, source.count, np.dtype(source.dtypes[0]), (path,))
+    band_tags = [
+        {key.lower(): value for key, value in source.tags(band).items()} for band in source.indexes
+    ]
+    paletted = source.colorinterp[0] == ColorInterp.palette
+    meta = replace(
+        bare,
+        wavelengths=_wavelengths(source, band_tags),
+        bad_bands=frozenset(i for i, tags in enumerate(band_tags) if not float(tags.get("bbl", 1))),
+        nodata=source.nodata,
+        scale=np.array(source.scales),
+        offset=np.array(source.offsets),
+        colors={k: color[:3] for k, color in source.colormap(1).items()} if paletted else {},
+        names=_category_names(path) if source.count == 1 else {},
+        tags={key.lower(): value for key, value in source.tags().items()},
+    )
+    sidecar = path.with_name(path.name + ".hdr")
+    if find_header(path) == sidecar:
+        meta = replace(meta, files=(path, sidecar), **read_header(sidecar).described())
+    return meta
+
+
+def _wavelengths(source: Any, band_tags: list[dict[str, str]]) -> np.ndarray | None:
+    if all("wavelength" in tags for tags in band_tags):
+        unit = band_tags[0].get("wavelength_units") or source.tags().get("wavelength_units", "")
+        return to_nanometres([float(tags["wavelength"]) for tags in band_tags], unit)
+    centres = [source.get_tag_item("CENTRAL_WAVELENGTH_UM", "IMAGERY", i) for i in source.indexes]
+    if all(centres):
+        return to_nanometres([float(centre) for centre in centres], "um")
+    described = [match for text in source.descriptions if (match := DESCRIBED.search(text or ""))]
+    if len(described) == source.count:
+        return to_nanometres([float(match[1]) for match in described], described[0][2])
+    return None
+
+
+def _category_names(path: Path) -> dict[int, str]:
+    """The class names that GDAL and QGIS keep beside a raster; rasterio does not expose them."""
+    from xml.etree import ElementTree
+
+    sidecar = path.with_name(path.name + ".aux.xml")
+    if not sidecar.is_file():
+        return {}
+    categories = ElementTree.parse(sidecar).iterfind("PAMRasterBand/CategoryNames/Category")
+    return {index: item.text for index, item in enumerate(categories) if item.text}

@@ -1,0 +1,56 @@
+"""Uncompressed arrays on disk, read by window without keeping their pages resident."""
+
+import math
+import mmap
+from pathlib import Path
+
+import numpy as np
+
+from elnas.errors import ElnasError
+
+
+class MappedArray:
+    """A C-ordered array in a file. Each slice has a mapping of its own, which ends with it."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> None:
+        self.shape, self.dtype, self._offset = shape, dtype, offset
+        needed, present = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
+        if present < needed:
+            raise ElnasError(
+                f"{path} holds {present:,} bytes, but its header describes {needed:,}. "
+                "The file is cut short or the header is wrong."
+            )
+        self._file = path.open("rb")
+
+    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        first, last, _ = index[0].indices(self.shape[0])
+        if last - first > 1 and self._is_sparse(index):
+            planes = [self._slab(i, i + 1)[(0, *index[1:])].copy() for i in range(first, last)]
+            return np.stack(planes)
+        return self._slab(first, last)[(slice(None), *index[1:])]
+
+    def _is_sparse(self, index: tuple[slice, ...]) -> bool:
+        """Whether the window is a small part of large planes, as in a band-sequential file.
+
+        The kernel maps whole runs of cached pages around each one that is touched, so reading
+        such planes through one mapping would make much of the file resident.
+        """
+        plane = math.prod(self.shape[1:]) * self.dtype.itemsize
+        return (
+            plane > mmap.PAGESIZE * 64 and 2 * len(range(self.shape[1])[index[1]]) < self.shape[1]
+        )
+
+    def _slab(self, first: int, last: int) -> np.ndarray:
+        plane = math.prod(self.shape[1:])
+        start = self._offset + first * plane * self.dtype.itemsize
+        lead, count = start % mmap.ALLOCATIONGRANULARITY, (last - first) * plane
+        pages = mmap.mmap(
+            self._file.fileno(),
+            lead + count * self.dtype.itemsize,
+            access=mmap.ACCESS_READ,
+            offset=start - lead,
+        )
+        return np.frombuffer(pages, self.dtype, count, lead).reshape(last - first, *self.shape[1:])
+
+    def close(self) -> None:
+        self._file.close()

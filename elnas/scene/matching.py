@@ -1,0 +1,68 @@
+"""Whether a scene is one that a model can read, and which of its bands to take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Metadata
+from elnas.scene.options import ReadOptions, format_ranges
+from elnas.scene.schema import Bands
+
+WAVELENGTH_TOLERANCE = 0.3  # of the usual distance between bands
+BRIGHTEST, DARKEST = 30, 300  # times the training range, above and below
+
+
+def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]:
+    """The scene's index of each band that the model uses."""
+    source = meta.files[0]
+    if bands.calibrated != (options.white is not None):
+        raise ElnasError(
+            f"The model is trained on calibrated values, and {source} is raw. Give its references "
+            "with --dark and --white."
+            if bands.calibrated
+            else f"The model is trained on values as stored, and {source} would be calibrated. "
+            "Leave out --dark and --white, or train with them."
+        )
+    if bands.wavelengths is None or meta.wavelengths is None:
+        if meta.bands != bands.count:
+            raise ElnasError(
+                f"{source} has {meta.bands} bands, and the model is trained on {bands.count}. "
+                "Without wavelengths on both sides, the bands cannot be matched."
+            )
+        return list(bands.used)
+    wanted, present = np.array(bands.wavelengths), meta.wavelengths
+    spacings = [np.median(np.diff(np.sort(w))) for w in (wanted, present) if len(w) > 1]
+    tolerance = min(WAVELENGTH_TOLERANCE * min(spacings, default=10), 10) + 1e-3
+    if meta.bands == bands.count and (abs(present[list(bands.used)] - wanted) <= tolerance).all():
+        return list(bands.used)
+    nearest = np.abs(wanted[:, None] - present).argmin(1)
+    if len(lacking := wanted[np.abs(present[nearest] - wanted) > tolerance]):
+        raise ElnasError(
+            f"{source} has {meta.bands} bands from {present.min():.1f} to {present.max():.1f} nm. "
+            f"The model uses {len(wanted)} of {bands.count} from {wanted.min():.1f} to "
+            f"{wanted.max():.1f} nm, and the scene lacks {len(lacking)} of them, the first at "
+            f"{lacking[0]:.1f} nm. Train a model for this sensor."
+        )
+    return nearest.tolist()
+
+
+def refuse_empty_bands(source: object, empty: Sequence[int]) -> ElnasError:
+    return ElnasError(
+        f"{source}: the model uses bands that are empty, dropped or marked bad here: "
+        f"{format_ranges([band + 1 for band in empty])}. Pass --fill-bands to interpolate them, "
+        "or train with --drop-bands."
+    )
+
+
+def check_range(bands: Bands, pixels: np.ndarray, source: object) -> None:
+    """Refuse values that are orders of magnitude from the training range; dark ones pass."""
+    low, high = np.percentile(pixels, [1, 99])
+    ratio = max(abs(low), abs(high)) / max(abs(bands.low), abs(bands.high), 1e-30)
+    if ratio > BRIGHTEST or 0 < ratio < 1 / DARKEST:
+        raise ElnasError(
+            f"{source} has values from {low:.4g} to {high:.4g}, and the model is trained on "
+            f"{bands.low:.4g} to {bands.high:.4g}. If the units differ, give the factor from "
+            f"stored values to the model's with --scale (about {10 ** -round(np.log10(ratio)):g} "
+            "times the present one)."
+        )

@@ -1,0 +1,100 @@
+"""One way to open every raster format."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from elnas.errors import ElnasError
+from elnas.scene.arrays import Wanted
+from elnas.scene.base import Scene, damage
+from elnas.scene.containers import open_mat5, open_npy, open_npz
+from elnas.scene.envi import NAMES_KEY, find_data, find_header, open_envi, read_header
+from elnas.scene.options import ReadOptions
+
+HDF = b"\x89HDF"
+GDAL_DRIVERS = {
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): "GTiff",
+    (b"HEAD74", b"HEADER"): "LAN",
+    (b"\x89PNG",): "PNG",
+    (b"CDF\x01", b"CDF\x02"): "netCDF",
+}
+
+
+def open_scene(
+    source: Path | str,
+    options: ReadOptions | None = None,
+    *,
+    bands: int | None = None,
+    grid: tuple[int, int] | None = None,
+) -> Scene:
+    """Open a cube; `file.mat:name` picks a variable.
+
+    A known band count or grid settles whether a bare array has its bands first or last.
+    """
+    return open_raster(source, Wanted("cube", None, options or ReadOptions(), bands, grid))
+
+
+def open_raster(source: Path | str, wanted: Wanted) -> Scene:
+    path, variable = locate(source)
+    with damage(path):
+        scene = _open(path, replace(wanted, variable=variable))
+        if names := scene.meta.tags.get(NAMES_KEY):
+            exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
+            scene.meta = replace(scene.meta, names=exact)
+    if wanted.kind == "map" and scene.meta.bands != 1:
+        scene.close()
+        raise ElnasError(f"{path} has {scene.meta.bands} bands; expected one band of class ids.")
+    return scene
+
+
+def locate(source: Path | str) -> tuple[Path, str | None]:
+    """The file and the variable that `file:name` stands for."""
+    if Path(source).is_file():
+        return Path(source), None
+    name, _, variable = str(source).rpartition(":")
+    if name and Path(name).is_file():
+        return Path(name), variable
+    raise ElnasError(f"{source} {'is not a file' if Path(source).exists() else 'does not exist'}.")
+
+
+def input_files(source: Path | str) -> list[Path]:
+    """Every file that reading `source` may touch, so that no output replaces one."""
+    path = Path(source)
+    if not path.exists():
+        path = Path(str(source).rpartition(":")[0] or source)
+    if not path.is_file():
+        return []
+    if path.suffix.lower() == ".hdr":
+        return [path, *(other for other in path.parent.iterdir() if find_header(other) == path)]
+    return [path, *filter(None, [find_header(path)])]
+
+
+def _open(path: Path, wanted: Wanted) -> Scene:
+    if path.suffix.lower() == ".hdr":
+        header = read_header(path)
+        data = find_data(path)
+        is_tiff = header.fields.get("file type", "").upper() == "TIFF"
+        return _open(data, wanted) if is_tiff else open_envi(data, header)
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if start.startswith(b"\x93NUMPY"):
+        return open_npy(path, wanted)
+    if start.startswith(b"PK\x03\x04") and path.suffix.lower() == ".npz":
+        return open_npz(path, wanted)
+    if HDF in (start[:4], start[512:516]):
+        from elnas.scene.hdf import open_hdf
+
+        return open_hdf(path, wanted, matlab=start.startswith(b"MATLAB"))
+    if path.suffix.lower() == ".mat":
+        return open_mat5(path, wanted)
+    for signatures, driver in GDAL_DRIVERS.items():
+        if start.startswith(signatures):
+            from elnas.scene.gdal import GdalScene
+
+            return GdalScene(path, driver)
+    if header_path := find_header(path):
+        return open_envi(path, read_header(header_path))
+    raise ElnasError(
+        f"{path} is not a MAT, GeoTIFF, ERDAS LAN, HDF5, netCDF, PNG, .npy or .npz file, and has "
+        f"no ENVI header {path.stem}.hdr beside it."
+    )

@@ -1,0 +1,169 @@
+"""From stored values to what a model sees. Training, files and streams all go through here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elnas.scene.base import Metadata, Scene
+from elnas.scene.calibration import Calibration, Mender
+from elnas.scene.options import ReadOptions
+
+LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
+
+
+class Converter:
+    """Picks the used bands, scales or calibrates them, and sets invalid pixels to the band means.
+
+    `filled` lists positions among the used bands that take their mean in every pixel.
+    """
+
+    def __init__(
+        self,
+        meta: Metadata,
+        options: ReadOptions,
+        calibration: Calibration | None,
+        used: Sequence[int],
+        means: Sequence[float],
+        filled: Sequence[int] = (),
+    ) -> None:
+        self.means = np.asarray(means, np.float32)
+        self.filled = list(filled)
+        self._live = np.delete(np.arange(len(used)), self.filled)
+        bands = np.asarray(used)
+        self._runs = _runs(self._live, bands[self._live])
+        self.nodata = stored_nodata(meta, options)
+        self._saturation = options.saturation
+        self._is_float = meta.dtype.kind == "f"
+        self._dead, self._mender = None, None
+        gain, offset = options.scale or meta.scale, 0.0 if options.scale else meta.offset
+        if calibration:
+            gain, offset = calibration.gain, calibration.offset
+            if calibration.dead[:, bands].any():
+                self._dead = calibration.dead[:, bands]
+                self._mender = Mender(self._dead)
+        self._gain, self._offset = (
+            None if np.all(term == neutral) else _per_element(term, meta, bands)
+            for term, neutral in ((gain, 1), (offset, 0))
+        )
+
+    def support(self, cols: slice) -> slice:
+        """The columns that must be read to convert these."""
+        return self._mender.support(cols) if self._mender else cols
+
+    def convert(self, stored: np.ndarray, cols: slice, out: np.ndarray) -> np.ndarray | None:
+        """Fill `out` with the columns `cols` from the stored values of their support.
+
+        Returns which pixels are invalid, or None where none is.
+        """
+        wide = self.support(cols)
+        values = out if wide == cols else np.empty((*stored.shape[:2], out.shape[2]), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for target, source in self._runs:
+                np.copyto(values[:, :, target], stored[:, :, source], casting="unsafe")
+            if self.filled:
+                values[:, :, self.filled] = values[:, :, self._live[:1]]
+            invalid = self._invalid(values, wide)
+            if self._gain is not None:
+                values *= self._gain[wide]
+            if self._offset is not None:
+                values += self._offset[wide]
+        if self.filled:
+            values[:, :, self.filled] = self.means[self.filled]
+        if invalid is not None:
+            values[invalid] = self.means
+        if self._mender:
+            self._mender.mend(values, wide.start)
+            if invalid is not None:
+                values[invalid] = self.means
+        if values is not out:
+            inner = slice(cols.start - wide.start, cols.stop - wide.start)
+            out[...] = values[:, inner]
+            invalid = None if invalid is None else invalid[:, inner]
+        return invalid
+
+    def _invalid(self, values: np.ndarray, cols: slice) -> np.ndarray | None:
+        """Two reductions clear most windows; only the others are looked at pixel by pixel."""
+        if self._dead is not None:  # what a dead element reads says nothing of its pixel
+            columns, bands = np.nonzero(self._dead[cols])
+            values[:, columns, bands] = _harmless(self.nodata)
+        if not self._is_float and self.nodata is None and self._saturation is None:
+            return None
+        ceiling = LARGEST if self._saturation is None else self._saturation
+        low, high = values.min(), values.max()
+        marked = self.nodata is not None and not (self.nodata < low or self.nodata > high)
+        faults = [values == self.nodata] if marked else []
+        if not (low > -LARGEST and high < ceiling):
+            faults.append(~((values > -LARGEST) & (values < ceiling)))
+        if not faults:
+            return None
+        invalid = np.logical_or.reduce([fault.any(2) for fault in faults])
+        return invalid if invalid.any() else None
+
+
+def stored_nodata(meta: Metadata, options: ReadOptions) -> np.float32 | None:
+    nodata = meta.nodata if options.nodata is None else options.nodata
+    return None if nodata is None or not abs(nodata) < LARGEST else np.float32(nodata)
+
+
+def missing(stored: np.ndarray, meta: Metadata, options: ReadOptions) -> np.ndarray:
+    """Which stored values are no measurement."""
+    with np.errstate(over="ignore"):
+        values = stored.astype(np.float32)
+    return ~(np.abs(values) < LARGEST) | (values == stored_nodata(meta, options))
+
+
+def reflect(start: int, stop: int, size: int) -> np.ndarray:
+    """The indices `start` to `stop` on an axis that is mirrored about its first and last pixel."""
+    period = max(2 * size - 2, 1)
+    index = np.arange(start, stop) % period
+    return np.minimum(index, period - index)
+
+
+def fill_window(
+    scene: Scene, converter: Converter, top: int, left: int, out: np.ndarray
+) -> np.ndarray | None:
+    """Fill `out` with the window at (top, left), reflected where it leaves the scene.
+
+    The window must hold the pixels that it reflects, as one with a symmetric halo does. Returns
+    which of its pixels are invalid, or None where none is.
+    """
+    (height, width), (rows, cols) = out.shape[:2], scene.grid.shape
+    down = slice(max(top, 0), min(top + height, rows))
+    across = slice(max(left, 0), min(left + width, cols))
+    inner = slice(down.start - top, down.stop - top), slice(across.start - left, across.stop - left)
+    found = converter.convert(scene.read(down, converter.support(across)), across, out[inner])
+    invalid = None
+    if found is not None:
+        invalid = np.zeros((height, width), bool)
+        invalid[inner] = found
+    for array in (out,) if invalid is None else (out, invalid):
+        mirror(array[inner[0]].swapaxes(0, 1), left, cols)
+        mirror(array, top, rows)
+    return invalid
+
+
+def mirror(array: np.ndarray, start: int, size: int) -> None:
+    """Along the first axis, which begins at `start`, copy reflections into what lies outside."""
+    if start < 0 or start + len(array) > size:
+        sources = reflect(start, start + len(array), size) - start
+        for index in np.flatnonzero(sources != np.arange(len(array))):
+            array[index] = array[sources[index]]
+
+
+def _runs(targets: np.ndarray, sources: np.ndarray) -> list[tuple[slice, slice]]:
+    """Pairs of slices that copy `sources` to `targets`; slices copy far faster than an index."""
+    breaks = np.flatnonzero((np.diff(targets) != 1) | (np.diff(sources) != 1)) + 1
+    return [
+        (slice(target[0], target[-1] + 1), slice(source[0], source[-1] + 1))
+        for target, source in zip(np.split(targets, breaks), np.split(sources, breaks), strict=True)
+    ]
+
+
+def _per_element(term: np.ndarray | float, meta: Metadata, bands: np.ndarray) -> np.ndarray:
+    """A factor for the scene, for each band or for each element, as `[cols, used bands]`."""
+    factors = (np.asarray(term, np.float32) * np.ones(meta.bands, np.float32)).take(bands, -1)
+    return np.broadcast_to(factors, (meta.grid.cols, len(bands)))
+
+
+def _harmless(nodata: np.float32 | None) -> float:
+    return 1.0 if nodata == 0 else 0.0
