@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
+from elnas.scene.datasets import packaged
 
 RUNS = Path(os.environ.get("ELNAS_RUNS", "runs"))
 
@@ -31,11 +31,7 @@ def reference() -> Path:
 def scene_files(name: str) -> tuple[Path, Path]:
     """The cube and the labels of a scene, or of the scene that a frozen split belongs to."""
     if name.startswith("indian_pines"):
-        spec = find_spec("tensorly")
-        if spec is None or spec.origin is None:
-            raise ElnasError('Indian Pines comes with tensorly: pip install ".[bench]"')
-        folder = Path(spec.origin).parent / "datasets" / "data"
-        return folder / "Indian_pines_corrected.npy", folder / "Indian_pines_gt.npy"
+        return packaged("Indian_pines_corrected.npy"), packaged("Indian_pines_gt.npy")
     if name.startswith("potsdam"):
         folder = reference() / "scenes" / "potsdam"
         return folder / "potsdam.tif", folder / "potsdam_labels.tif"

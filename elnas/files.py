@@ -31,17 +31,24 @@ def check_outputs(
 
 
 @contextmanager
+def scratch(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, and remove that file afterwards."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name[:80]}.{secrets.token_hex(4)}.part")
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden name beside `path`, and rename it into place if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.stem[:80]}.{secrets.token_hex(4)}.part{path.suffix}")
-    try:
+    with scratch(path) as draft:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_atomic(path: Path, content: str | bytes) -> None:

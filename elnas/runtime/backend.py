@@ -18,6 +18,11 @@ class Prediction(NamedTuple):
     confidence: np.ndarray  # float32, 0 to 1
     novelty: np.ndarray  # float32, novel above NOVELTY_THRESHOLD
 
+    @staticmethod
+    def join(parts: Sequence["Prediction"], shape: Sequence[int] = (-1,)) -> "Prediction":
+        outputs = zip(*parts, strict=True)
+        return Prediction(*(np.concatenate(output, axis=None).reshape(shape) for output in outputs))
+
 
 class Lane(ABC):
     """One line of work with buffers of its own, used by one thread at a time.
@@ -35,6 +40,11 @@ class Lane(ABC):
     def run(self) -> Prediction:
         """Classify the last buffer, leaving it as it is. The caller owns the `[N, H, W]` arrays."""
 
+    def classify(self, pixels: np.ndarray) -> Prediction:
+        count, rows, cols, bands = pixels.shape
+        self.buffer((count, rows, cols, bands))[...] = pixels
+        return self.run()
+
 
 class Backend(ABC):
     """A loaded model. As a context manager it owns its device memory."""
@@ -47,14 +57,9 @@ class Backend(ABC):
 
     def predict(self, pixels: np.ndarray) -> Prediction:
         """Run an array `[N, H+2r, W+2r, bands]` on the first lane, in batches if it must be."""
-        lane, parts = self.lanes[0], []
-        step = self.max_shape[0] if self.max_shape else 256
-        for start in range(0, len(pixels), step):
-            batch = pixels[start : start + step]
-            count, rows, cols, bands = batch.shape
-            lane.buffer((count, rows, cols, bands))[...] = batch
-            parts.append(lane.run())
-        return Prediction(*(np.concatenate(output) for output in zip(*parts, strict=True)))
+        step = self.max_shape[0] if self.max_shape else 64
+        parts = [self.lanes[0].classify(pixels[i : i + step]) for i in range(0, len(pixels), step)]
+        return Prediction.join(parts, (-1, *parts[0].classes.shape[1:]))
 
     @abstractmethod
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:

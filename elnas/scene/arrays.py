@@ -9,6 +9,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata, Scene, check_whole
+from elnas.scene.mapped import MappedArray
 from elnas.scene.options import ReadOptions
 
 Axes = tuple[int | None, int | None, int | None]  # the stored axis of rows, columns and bands
@@ -32,6 +33,7 @@ class ArrayScene(Scene):
         self, array: Any, axes: Axes, meta: Metadata, close: Callable[[], object] = lambda: None
     ) -> None:
         self._array, self._axes, self.meta, self._close = array, axes, meta, close
+        self.block = _block(array, axes)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         index = [slice(None)] * len(self._array.shape)
@@ -45,6 +47,17 @@ class ArrayScene(Scene):
 
     def close(self) -> None:
         self._close()
+
+
+def _block(array: Any, axes: Axes) -> tuple[int, int] | None:
+    """The rows and columns that are best read together, or None where any window is cheap."""
+    if chunks := getattr(array, "chunks", None):
+        return sizes(chunks, axes)[:2]
+    if isinstance(array, np.ndarray) or (isinstance(array, MappedArray) and axes[0] == 0):
+        return None
+    rows, cols, _ = sizes(array.shape, axes)
+    runs_down = (axes[0] or 0) > (axes[1] or 0)
+    return (min(rows, 512), 1) if runs_down else (1, cols)
 
 
 def sizes(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:

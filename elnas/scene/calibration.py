@@ -80,11 +80,11 @@ class Mender:
     def __init__(self, dead: np.ndarray) -> None:
         self.dead_columns = dead.mean(1) > 0.5
         self._cols, self._bands = np.nonzero(dead & ~self.dead_columns[:, None])
-        before, after, self._weight = _live_neighbours(dead)
+        before, after, self._weight = live_neighbours(dead)
         self._before, self._after = (side[self._cols, self._bands] for side in (before, after))
         self._weight = self._weight[self._cols, self._bands]
         self._left, self._right, self._share = (
-            side[0] for side in _live_neighbours(self.dead_columns[None])
+            side[0] for side in live_neighbours(self.dead_columns[None])
         )
 
     def support(self, cols: slice) -> slice:
@@ -93,7 +93,7 @@ class Mender:
         return slice(min(int(first), cols.start), max(int(last) + 1, cols.stop))
 
     def mend(self, values: np.ndarray, first: int) -> None:
-        """Mend `(rows, cols, bands)` in place; its columns are a `support` that starts at `first`."""
+        """Mend `(rows, cols, bands)` in place; its columns are a `support` from `first` on."""
         last = first + values.shape[1]
         inside = (self._cols >= first) & (self._cols < last)
         cols, weight = self._cols[inside] - first, self._weight[inside]
@@ -104,7 +104,7 @@ class Mender:
             values[:, col - first] = left + self._share[col] * (right - left)
 
 
-def _live_neighbours(dead: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def live_neighbours(dead: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Along the last axis: the nearest live index on each side, and the second one's weight."""
     size = dead.shape[1]
     index = np.arange(size)

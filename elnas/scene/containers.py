@@ -1,8 +1,10 @@
 """`.npy`, `.npz` and MAT v5 files."""
 
+import json
 import math
 import zipfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -57,10 +59,7 @@ def array_scene(
             axes = down, across, deep
     rows, cols, bands = sizes(array.shape, axes)
     meta = Metadata(Grid(rows, cols, **place or {}), bands, array.dtype, (path,), **fields)
-    scene = ArrayScene(array, axes, meta, close)
-    if chunks := getattr(array, "chunks", None):
-        scene.block = sizes(chunks, axes)[:2]
-    return scene
+    return ArrayScene(array, axes, meta, close)
 
 
 def open_npy(path: Path, wanted: Wanted) -> ArrayScene:
@@ -88,9 +87,10 @@ def open_npz(path: Path, wanted: Wanted) -> ArrayScene:
 def open_mat5(path: Path, wanted: Wanted) -> ArrayScene:
     from scipy.io import loadmat, whosmat
 
+    variables = whosmat(path)
     headers = {
         name: (tuple(map(int, shape)), np.dtype(MATLAB_TYPES[kind]))
-        for name, shape, kind in whosmat(path)
+        for name, shape, kind in variables
         if kind in MATLAB_TYPES
     }
 
@@ -98,7 +98,11 @@ def open_mat5(path: Path, wanted: Wanted) -> ArrayScene:
         values = loadmat(path, variable_names=[name])[name]
         return values if values.dtype.kind == "c" else values.astype(headers[name][1], copy=False)
 
-    return _load_whole(path, headers, load, wanted, "a MAT v5 array")
+    scene = _load_whole(path, headers, load, wanted, "a MAT v5 array")
+    if any((name, kind) == ("elnas", "char") for name, _, kind in variables):
+        tags = json.loads(loadmat(path, variable_names=["elnas"])["elnas"][0])
+        scene.meta = replace(scene.meta, tags=tags)
+    return scene
 
 
 def _load_whole(

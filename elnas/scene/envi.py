@@ -21,6 +21,7 @@ AXES = {"bsq": (1, 2, 0), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # of rows, column
 DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bil", ".bip", ".bsq", ".bin", ".hyspex", ".cube")
 MAX_HEADER_BYTES = 8 << 20
 NAMES_KEY = "elnas_names"
+RECORDING_KEY = "elnas_recording"
 
 FIELD = re.compile(r"^([^=\n{}]{1,200})=[ \t]*(?:\s*\{([^}]*)(\}?)|(.*))", re.MULTILINE)
 
@@ -144,7 +145,7 @@ def find_data(header: Path) -> Path:
 
 
 def open_envi(data: Path, header: Header) -> ArrayScene:
-    offset, recording = header.integer("header offset", 0), "elnas_recording" in header.fields
+    offset, recording = header.integer("header offset", 0), RECORDING_KEY in header.fields
     rows = header.integer("lines")
     if recording:  # a map that a kill interrupted: its lines are those that reached the disk
         line = header.integer("samples") * header.integer("bands") * header.dtype.itemsize

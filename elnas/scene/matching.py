@@ -1,12 +1,10 @@
 """Whether a scene is one that a model can read, and which of its bands to take."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
-from elnas.scene.options import ReadOptions, format_ranges
+from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 
 WAVELENGTH_TOLERANCE = 0.3  # of the usual distance between bands
@@ -45,14 +43,6 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
             f"{lacking[0]:.1f} nm. Train a model for this sensor."
         )
     return nearest.tolist()
-
-
-def refuse_empty_bands(source: object, empty: Sequence[int]) -> ElnasError:
-    return ElnasError(
-        f"{source}: the model uses bands that are empty, dropped or marked bad here: "
-        f"{format_ranges([band + 1 for band in empty])}. Pass --fill-bands to interpolate them, "
-        "or train with --drop-bands."
-    )
 
 
 def check_range(bands: Bands, pixels: np.ndarray, source: object) -> None:

@@ -66,7 +66,7 @@ def read_windows(picks: Sequence[Picks], radius: int, bands: Bands) -> Windows:
         with pick.open() as scene:
             calibration = read_calibration(scene.meta, pick.options)
             used = match_bands(bands, scene.meta, pick.options)
-            converter = Converter(scene.meta, pick.options, calibration, used, bands.means)
+            converter = Converter(scene.meta, pick.options, calibration, used, bands)
             for members, (top, left), (height, width) in _cells(pick.places, radius):
                 block = np.empty((height, width, len(used)), np.float32)
                 invalid = fill_window(scene, converter, top, left, block)
@@ -82,7 +82,7 @@ def read_windows(picks: Sequence[Picks], radius: int, bands: Bands) -> Windows:
 
 
 def _cells(places: np.ndarray, radius: int) -> Iterator[tuple[np.ndarray, list[int], list[int]]]:
-    """Groups of near places, each with the corner and size of the block that holds their windows."""
+    """Groups of near places, each with the corner and size of a block that holds its windows."""
     cells = np.unique(places // CELL, axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(cells, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):

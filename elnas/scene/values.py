@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.calibration import Calibration, Mender
+from elnas.scene.calibration import Calibration, Mender, live_neighbours
 from elnas.scene.options import ReadOptions
+from elnas.scene.schema import Bands
 
 LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
 
@@ -14,7 +15,8 @@ LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measu
 class Converter:
     """Picks the used bands, scales or calibrates them, and sets invalid pixels to the band means.
 
-    `filled` lists positions among the used bands that take their mean in every pixel.
+    `filled` lists positions among the used bands that are interpolated from their neighbours,
+    in units of each band's deviation.
     """
 
     def __init__(
@@ -23,12 +25,15 @@ class Converter:
         options: ReadOptions,
         calibration: Calibration | None,
         used: Sequence[int],
-        means: Sequence[float],
+        model: Bands,
         filled: Sequence[int] = (),
     ) -> None:
-        self.means = np.asarray(means, np.float32)
+        self.means = np.asarray(model.means, np.float32)
+        self._deviations = np.asarray(model.deviations, np.float32)
         self.filled = list(filled)
         self._live = np.delete(np.arange(len(used)), self.filled)
+        gaps = np.isin(np.arange(len(used)), self.filled)
+        self._sides = [side[0, self.filled] for side in live_neighbours(gaps[None])]
         bands = np.asarray(used)
         self._runs = _runs(self._live, bands[self._live])
         self.nodata = stored_nodata(meta, options)
@@ -67,10 +72,10 @@ class Converter:
                 values *= self._gain[wide]
             if self._offset is not None:
                 values += self._offset[wide]
-        if self.filled:
-            values[:, :, self.filled] = self.means[self.filled]
         if invalid is not None:
             values[invalid] = self.means
+        if self.filled:
+            self._fill(values)
         if self._mender:
             self._mender.mend(values, wide.start)
             if invalid is not None:
@@ -80,6 +85,12 @@ class Converter:
             out[...] = values[:, inner]
             invalid = None if invalid is None else invalid[:, inner]
         return invalid
+
+    def _fill(self, values: np.ndarray) -> None:
+        *sides, weight = self._sides
+        before, after = ((values[:, :, i] - self.means[i]) / self._deviations[i] for i in sides)
+        spread = self._deviations[self.filled] * (before + weight * (after - before))
+        values[:, :, self.filled] = self.means[self.filled] + spread
 
     def _invalid(self, values: np.ndarray, cols: slice) -> np.ndarray | None:
         """Two reductions clear most windows; only the others are looked at pixel by pixel."""

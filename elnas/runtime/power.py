@@ -1,0 +1,57 @@
+"""A Jetson's power mode and the watts that it draws. Elsewhere there are none to read."""
+
+import re
+import shutil
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+MONITORS = Path("/sys/bus/i2c/drivers/ina3221")
+TOTALS = (("VDD_IN",), ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"))  # Nano and NX; AGX Orin
+INTERVAL = 0.05
+
+
+def power_mode() -> str | None:
+    if not (program := shutil.which("nvpmodel")):
+        return None
+    answer = subprocess.run([program, "-q"], capture_output=True, text=True, timeout=10).stdout
+    match = re.search(r"NV Power Mode: *(\S+)", answer)
+    return match[1] if match else None
+
+
+def watts() -> float | None:
+    """The module's total, or None where its rails are absent or need root."""
+    rails = {}
+    try:
+        for label in MONITORS.glob("*/hwmon/hwmon*/in[123]_label"):
+            if (name := label.read_text().strip()) != "NC":
+                files = (f"{kind}{label.name[2]}_input" for kind in ("in", "curr"))
+                millivolts, milliamperes = (int(label.with_name(f).read_text()) for f in files)
+                rails[name] = millivolts * milliamperes / 1e6
+    except OSError:
+        return None
+    total = next((names for names in TOTALS if all(name in rails for name in names)), None)
+    return sum(rails[name] for name in total) if total else None
+
+
+@contextmanager
+def sampled_watts() -> Iterator[list[float]]:
+    """Yield a list that fills with readings while the block runs."""
+    readings: list[float] = []
+    done = threading.Event()
+
+    def sample() -> None:
+        while (reading := watts()) is not None:
+            readings.append(reading)
+            if done.wait(INTERVAL):
+                return
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield readings
+    finally:
+        done.set()
+        thread.join()

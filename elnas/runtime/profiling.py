@@ -1,0 +1,174 @@
+"""Measures a model on this device: latency, rate, where the time goes, memory and power."""
+
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from elnas.records import Frozen, Record
+from elnas.runtime import power
+from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.backend import Backend
+from elnas.runtime.mapper import Mapper
+from elnas.runtime.options import MapOptions, Sensor
+from elnas.runtime.pacing import Replay, replay, synthetic_binding, synthetic_lines
+from elnas.runtime.tiling import classify_tile, tile_buffer, tile_size
+from elnas.scene.base import Scene
+from elnas.scene.binding import Binding
+from elnas.scene.opening import open_scene
+from elnas.scene.options import ReadOptions
+from elnas.scene.writing import Raster, create_raster
+
+TILES = (16, 32, 64, 128, 256)
+WARM_UP_RUNS = 3
+SYNTHETIC_BYTES = 96 << 20
+
+
+class TileTiming(Frozen):
+    """One lane, the back end alone."""
+
+    tile: int
+    runs: int
+    p50_ms: float
+    p95_ms: float
+    p99_ms: float
+    pixels_per_second: float
+
+
+class Profile(Record):
+    noun: ClassVar[str] = "profile"
+    format: Literal["elnas-profile"] = "elnas-profile"
+    version: Literal[1] = 1
+
+    backend: str
+    device: str
+    lanes: int
+    precision: str
+    multiply_adds: int  # of the model that was measured, as in its card
+    bytes_per_pixel: int
+    warm_up_ms: float  # the first run
+    tiles: tuple[TileTiming, ...]
+    default_tile: int
+    pixels_per_second: float  # from a file to a GeoTIFF, on all lanes
+    stage_seconds: dict[str, float]  # for a megapixel, summed over the threads
+    layer_ms: dict[str, float]  # for a tile of the default size
+    peak_memory_mb: float  # resident, of the process
+    power_mode: str | None
+    watts: float | None
+    joules_per_megapixel: float | None
+    sensor: Replay | None
+
+
+def profile_backend(
+    backend: Backend,
+    seconds: float = 1.0,
+    scene: Path | None = None,
+    read: ReadOptions | None = None,
+    width: int | None = None,
+    sensor: Sensor | None = None,
+) -> Profile:
+    """Spend about `seconds` on each measurement. Without a scene, a synthetic one is mapped."""
+    card, default = backend.card, tile_size(backend, None)
+    warm_up = _tile_seconds(backend, default, 0, warm_up=0)[0]
+    sizes = {tile_size(backend, size) for size in TILES[: 3 if card.mode == "patch" else None]}
+    with Mapper(backend, MapOptions()) as mapper, tempfile.TemporaryDirectory() as folder:
+        path = scene or _synthetic_file(mapper, Path(folder), width or 1024)
+        layout = read if scene else ReadOptions(layout="bands-last")
+        with open_scene(path, layout, bands=card.bands.count) as source:
+            meta = source.meta
+            binding = mapper.bind(meta, read) if scene else synthetic_binding(mapper, meta)
+            with power.sampled_watts() as readings:
+                rate, stages = _end_to_end(mapper, source, binding, Path(folder), seconds)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        paced = sensor and (sensor.line_rate or sensor.max_latency)
+        replayed = (
+            replay(mapper, width or meta.grid.cols, sensor, 3 * seconds)
+            if sensor and paced
+            else None
+        )
+    tiles = tuple(_time_tile(backend, size, seconds) for size in sorted(sizes | {default}))
+    side = 2 * card.radius + (default if card.mode == "dense" else 1)
+    layers = backend.layer_seconds(
+        synthetic_pixels(card.bands, (1, side, side, len(card.bands.used)))
+    )
+    watts = float(np.mean(readings)) if readings else None
+    return Profile(
+        backend=backend.name,
+        device=backend.device,
+        lanes=len(backend.lanes),
+        precision=card.precision,
+        multiply_adds=card.multiply_adds,
+        bytes_per_pixel=card.bytes_per_pixel,
+        warm_up_ms=1e3 * warm_up,
+        tiles=tiles,
+        default_tile=default,
+        pixels_per_second=rate,
+        stage_seconds=stages,
+        layer_ms={name: 1e3 * value for name, value in layers.items()},
+        peak_memory_mb=peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+        power_mode=power.power_mode(),
+        watts=watts,
+        joules_per_megapixel=watts and 1e6 * watts / rate,
+        sensor=replayed,
+    )
+
+
+def _tile_seconds(backend: Backend, tile: int, seconds: float, warm_up: int) -> list[float]:
+    lane, times = backend.lanes[0], []
+    pixels = tile_buffer(backend, lane, tile, tile)
+    rows, cols, bands = pixels.shape
+    pixels[...] = synthetic_pixels(backend.card.bands, (1, rows, cols, bands))[0]
+    while len(times) <= warm_up or sum(times[warm_up:]) < seconds:
+        start = time.perf_counter()
+        classify_tile(backend, lane, pixels)
+        times.append(time.perf_counter() - start)
+    return times[warm_up:]
+
+
+def _time_tile(backend: Backend, tile: int, seconds: float) -> TileTiming:
+    times = _tile_seconds(backend, tile, seconds, WARM_UP_RUNS)
+    p50, p95, p99 = 1e3 * np.percentile(times, [50, 95, 99])
+    rate = 1e3 * tile**2 / p50
+    return TileTiming(
+        tile=tile, runs=len(times), p50_ms=p50, p95_ms=p95, p99_ms=p99, pixels_per_second=rate
+    )
+
+
+def _synthetic_file(mapper: Mapper, folder: Path, cols: int) -> Path:
+    bands = mapper.card.bands
+    rows = max(SYNTHETIC_BYTES // (4 * bands.count * cols), 1)
+    rows = min(rows, 16 if mapper.card.mode == "patch" else 1024)
+    lines = synthetic_lines(bands, 8, cols)[1]
+    with (folder / "scene.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, cols, bands.count)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for row in range(rows):
+            file.write(lines[row % 8].tobytes())
+    return folder / "scene.npy"
+
+
+def _end_to_end(
+    mapper: Mapper, scene: Scene, binding: Binding, folder: Path, seconds: float
+) -> tuple[float, dict[str, float]]:
+    lanes, pixels, waiting = mapper.backend.lanes, 0, 0.0
+    copied, start = sum(lane.copy_seconds for lane in lanes), time.perf_counter()
+    while not pixels or time.perf_counter() - start < seconds:
+        with create_raster(folder / "map.tif", Raster(scene.grid, mapper.legend)) as append:
+            mark = time.perf_counter()
+            for strip in mapper.strips(scene, binding):
+                waiting += time.perf_counter() - mark
+                append(strip.ids)
+                mark = time.perf_counter()
+        pixels += scene.grid.rows * scene.grid.cols
+    elapsed, copy = time.perf_counter() - start, sum(lane.copy_seconds for lane in lanes) - copied
+    stages = {
+        "read": mapper.seconds["decode"] + mapper.seconds["convert"],
+        "copy": copy,
+        "compute": mapper.seconds["compute"] - copy,
+        "write": elapsed - waiting,
+    }
+    return pixels / elapsed, {name: 1e6 * value / pixels for name, value in stages.items()}

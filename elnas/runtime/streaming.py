@@ -1,0 +1,101 @@
+"""From a push-broom sensor's lines to lines of classes."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.runtime.mapper import Mapper, Strip
+from elnas.scene.base import Metadata
+from elnas.scene.binding import Binding
+from elnas.scene.options import ReadOptions
+from elnas.scene.regions import Excerpt
+
+GAP = None  # in place of a line: no window spans this point
+DEFAULT_BATCH = 32
+MAX_BATCH_BYTES = 1 << 30
+
+
+def classify_lines(
+    mapper: Mapper,
+    lines: Iterable[np.ndarray | None],
+    meta: Metadata,
+    read: ReadOptions | None = None,
+    batch: int = DEFAULT_BATCH,
+) -> Iterator[np.ndarray]:
+    """Yield `[cols]` class ids for each `[cols, bands]` line, at most radius + batch lines later.
+
+    Lines are copied as they come, so the source may reuse its buffer. If it raises an
+    `ElnasError`, the lines before that are given out first.
+    """
+    for strip in stream_strips(mapper, lines, mapper.bind(meta, read), batch):
+        yield from strip.ids
+
+
+def stream_strips(
+    mapper: Mapper, lines: Iterable[np.ndarray | None], binding: Binding, batch: int
+) -> Iterator[Strip]:
+    """`classify_lines`, a batch at a time."""
+    held, source = _HeldLines(mapper, binding, batch), iter(lines)
+    while True:
+        try:
+            line = next(source)
+        except StopIteration:
+            break
+        except ElnasError:
+            yield from held.end()
+            raise
+        yield from held.end() if line is GAP else held.add(line)
+    yield from held.end()
+
+
+class _HeldLines:
+    """The lines that wait for their classes, after the `radius` lines that came before them."""
+
+    def __init__(self, mapper: Mapper, binding: Binding, batch: int) -> None:
+        meta = binding.meta
+        self._mapper, self._binding, self._meta, self._batch = mapper, binding, meta, batch
+        self._radius = mapper.card.radius
+        shape = batch + 2 * self._radius, meta.grid.cols, meta.bands
+        if np.prod(shape) * meta.dtype.itemsize > MAX_BATCH_BYTES:
+            raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
+        self._lines: np.ndarray | None = None
+        self._count = self._done = self._given = 0  # held, held and mapped, mapped in all
+
+    def add(self, line: np.ndarray) -> list[Strip]:
+        expected = self._meta.grid.cols, self._meta.bands
+        if line.shape != expected or not np.can_cast(line.dtype, self._meta.dtype):
+            raise ElnasError(
+                f"A line has the shape {line.shape} and the type {line.dtype}; expected "
+                f"{expected} (columns, bands) and {self._meta.dtype}."
+            )
+        if self._lines is None:  # in the line's own memory order, so that a copy is one move
+            shape = self._batch + 2 * self._radius, *expected
+            self._lines = np.empty(shape, self._meta.dtype)
+            if line.strides[0] < line.strides[1]:
+                self._lines = self._lines.reshape(shape[0], *expected[::-1]).swapaxes(1, 2)
+        self._lines[self._count] = line
+        self._count += 1
+        if self._count - self._done < self._batch + self._radius:
+            return []
+        strips = self._map(self._count - self._radius)
+        kept = min(2 * self._radius, self._count)
+        self._lines[:kept] = self._lines[self._count - kept : self._count]
+        self._count, self._done = kept, kept - self._radius
+        return strips
+
+    def end(self) -> list[Strip]:
+        strips = self._map(self._count)
+        self._count = self._done = 0
+        return strips
+
+    def _map(self, stop: int) -> list[Strip]:
+        if self._lines is None or stop == self._done:
+            return []
+        lines = self._lines[: self._count]
+        if not self._binding.checked:
+            self._binding.check([(lines[-8:], slice(0, self._meta.grid.cols))])
+        scene = Excerpt.of_lines(self._meta, lines)
+        strip = self._mapper.map_lines(scene, slice(self._done, stop), self._binding.converter)
+        strip.top, self._given = self._given, self._given + len(strip.ids)
+        return [strip]

@@ -1,0 +1,72 @@
+"""Tile geometry, and one tile's way through a lane in either mode."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from elnas.errors import ElnasError
+from elnas.runtime.backend import Backend, Lane, Prediction
+
+CPU_TILE_BYTES = 20 << 20  # of working memory; measured by benchmarks/speed.py
+GPU_TILE_BYTES = 160 << 20
+MAX_TILE_BYTES = 2 << 30
+PATCH_TILE = 64
+
+
+def tile_size(backend: Backend, asked: int | None) -> int:
+    """The side of a square tile's output. The map does not depend on it, so limits just cap it."""
+    card = backend.card
+    if card.mode == "patch":
+        return min(asked or PATCH_TILE, 512)
+    side = math.isqrt((MAX_TILE_BYTES if asked else _tile_bytes(backend)) // card.bytes_per_pixel)
+    side = max(side, 4 * card.radius + 1)
+    if backend.max_shape:
+        side = min(side, *backend.max_shape[1:3])
+    return min(side - 2 * card.radius, asked or side)
+
+
+def spans(whole: slice, longest: int) -> Iterator[slice]:
+    """Cut into the fewest equal parts; a sliver at the end would be mostly halo."""
+    length = whole.stop - whole.start
+    count = -(-length // longest)
+    for i in range(count):
+        yield slice(whole.start + i * length // count, whole.start + (i + 1) * length // count)
+
+
+def tile_buffer(backend: Backend, lane: Lane, rows: int, cols: int) -> np.ndarray:
+    """Where to put the input `[rows + 2r, cols + 2r, bands]` of `classify_tile`."""
+    card = backend.card
+    shape = rows + 2 * card.radius, cols + 2 * card.radius, len(card.bands.used)
+    return lane.buffer((1, *shape))[0] if card.mode == "dense" else np.empty(shape, np.float32)
+
+
+def classify_tile(backend: Backend, lane: Lane, pixels: np.ndarray) -> Prediction:
+    """The `[rows, cols]` outputs for a filled `tile_buffer`."""
+    if backend.card.mode == "dense":
+        result = Prediction(*(output[0] for output in lane.run()))
+    else:
+        result = _patch_by_patch(backend, lane, pixels)
+    if not np.isfinite(result.confidence.sum()):
+        raise ElnasError(
+            "The model's scores are not finite. The scene's values may be far outside its "
+            "training range, which overflows FP16 first."
+        )
+    return result
+
+
+def _patch_by_patch(backend: Backend, lane: Lane, pixels: np.ndarray) -> Prediction:
+    size = 2 * backend.card.radius + 1
+    windows = np.moveaxis(sliding_window_view(pixels, (size, size), (0, 1)), 2, 4)
+    rows, cols = windows.shape[:2]
+    batch = max(_tile_bytes(backend) // (size**2 * backend.card.bytes_per_pixel), 1)
+    parts = [
+        lane.classify(windows[np.divmod(np.arange(span.start, span.stop), cols)])
+        for span in spans(slice(0, rows * cols), min(batch, (backend.max_shape or [batch])[0]))
+    ]
+    return Prediction.join(parts, (rows, cols))
+
+
+def _tile_bytes(backend: Backend) -> int:
+    return CPU_TILE_BYTES if backend.device == "CPU" else GPU_TILE_BYTES

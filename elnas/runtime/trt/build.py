@@ -1,0 +1,87 @@
+"""From an ONNX file to a plan, on one strongly typed path: precision is the graph's own."""
+
+import hashlib
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from elnas.errors import ElnasError
+from elnas.files import write_atomic
+from elnas.progress import log
+from elnas.runtime.card import INPUT, EngineInfo, ModelCard, Shape
+from elnas.runtime.tiling import GPU_TILE_BYTES
+from elnas.runtime.trt.library import Library
+
+LANES = 2  # contexts that run at once each need a profile of their own
+WORKSPACE_BYTES = 1 << 30
+ANY_RTX = "any RTX card"
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def cache_file(*key: str, suffix: str) -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home) / "elnas" / (sha256("\n".join(key).encode())[:32] + suffix)
+
+
+def shape_profile(card: ModelCard) -> tuple[Shape, Shape]:
+    """The smallest input, and the largest, for which the engine is also tuned."""
+    window, bands = 2 * card.radius + 1, len(card.bands.used)
+    pixels = GPU_TILE_BYTES // card.bytes_per_pixel
+    if card.mode == "patch":
+        return (1, window, window, bands), (max(pixels // window**2, 1), window, window, bands)
+    side = max(math.isqrt(pixels), 2 * window)
+    return (1, window, window, bands), (1, side, side, bands)
+
+
+def build_plan(library: Library, onnx: bytes, card: ModelCard, gpu: str) -> tuple[bytes, ModelCard]:
+    """The plan and its card. With `ANY_RTX` as the GPU, TensorRT-RTX builds without one."""
+    trt, (smallest, largest) = library.trt, shape_profile(card)
+    builder = trt.Builder(library.logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, library.logger)
+    if not parser.parse(onnx):
+        raise ElnasError(f"{library.name} cannot parse the graph: {parser.get_error(0).desc()}")
+    config = builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)  # its 10-bit mantissa would blur the spectra
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    for _ in range(LANES):
+        profile = builder.create_optimization_profile()
+        profile.set_shape(INPUT, smallest, largest, largest)
+        config.add_optimization_profile(profile)
+    timings = cache_file(library.name, gpu, suffix=".timings")
+    cache = None if library.is_rtx else _attach_timings(config, timings)
+    built = builder.build_serialized_network(network, config)
+    plan = bytes(library.expect(built, "build the engine"))
+    if cache is not None:
+        remember(timings, bytes(cache.serialize()))
+    engine = EngineInfo(
+        onnx_sha256=sha256(onnx),
+        plan_sha256=sha256(plan),
+        tensorrt=library.name,
+        gpu=gpu,
+        min_shape=smallest,
+        opt_shape=largest,
+        max_shape=largest,
+    )
+    return plan, card.model_copy(update={"engine": engine})
+
+
+def remember(path: Path, content: str | bytes) -> None:
+    """Write to the cache. A read-only home only costs time at the next start."""
+    try:
+        write_atomic(path, content)
+    except OSError as error:
+        log.warning(f"The cache cannot be written ({error}). Set XDG_CACHE_HOME.")
+
+
+def _attach_timings(config: Any, path: Path) -> Any:
+    """The timing cache of earlier builds on this GPU, or an empty one if that is refused."""
+    for content in (path.read_bytes() if path.is_file() else b"", b""):
+        cache = config.create_timing_cache(content)
+        if cache is not None and config.set_timing_cache(cache, False):
+            return cache
+    return None

@@ -1,0 +1,63 @@
+"""Finds TensorRT or TensorRT-RTX, and keeps the errors that it only logs."""
+
+import functools
+import importlib
+import os
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from elnas.errors import ElnasError
+
+OLDEST = (10, 3)
+MISSING = (
+    "TensorRT is not installed. On a Jetson it comes with JetPack 6.1 or later: make the virtual "
+    'environment with --system-site-packages. For an RTX card, run: pip install ".[rtx]"'
+)
+
+
+class Library:
+    def __init__(self, module: ModuleType) -> None:
+        self.trt: Any = module
+        self.is_rtx = module.__name__ == "tensorrt_rtx"
+        self.name = f"TensorRT{'-RTX' * self.is_rtx} {module.__version__}"
+        if not self.is_rtx and tuple(map(int, module.__version__.split(".")[:2])) < OLDEST:
+            raise ElnasError(f"{self.name} is too old; elnas needs 10.3 (JetPack 6.1) or later.")
+        self._errors: list[str] = []
+        errors, base = self._errors, self.trt.ILogger
+
+        class Logger(base):  # type: ignore[valid-type,misc]
+            def __init__(self) -> None:
+                base.__init__(self)
+
+            def log(self, severity: Any, message: str) -> None:
+                if int(severity) <= int(base.ERROR):
+                    errors.append(message)
+
+        self.logger = Logger()
+
+    def expect(self, result: Any, step: str) -> Any:
+        """TensorRT fails by returning None or False. Its first error is the cause."""
+        cause = self._errors[0] if self._errors else "no reason given"
+        self._errors.clear()
+        if result is None or result is False:
+            raise ElnasError(f"{self.name} could not {step}: {cause}")
+        return result
+
+
+def installed() -> str | None:
+    """The module to use. ELNAS_TENSORRT picks one where both are installed, or `none`."""
+    names = os.environ.get("ELNAS_TENSORRT", "tensorrt tensorrt_rtx").split()
+    return next((name for name in names if name != "none" and find_spec(name)), None)
+
+
+def load() -> Library:
+    if (name := installed()) is None:
+        raise ElnasError(MISSING)
+    try:
+        return _library(importlib.import_module(name))
+    except (ImportError, OSError) as error:
+        raise ElnasError(f"{name} is installed but cannot be loaded: {error}") from error
+
+
+_library = functools.cache(Library)  # TensorRT keeps the first logger for the whole process

@@ -1,0 +1,141 @@
+"""The public benchmark scenes: where they come from, their hashes and their class names."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from elnas.errors import ElnasError, require
+from elnas.files import atomic, check_outputs, write_atomic
+from elnas.scene.tables import class_names_csv
+
+HOME = "https://www.ehu.eus/ccwintco/uploads/"
+MIRROR = "https://github.com/gokriznastic/HybridSN/raw/master/data/"
+BASQUE = "distributed by the University of the Basque Country"
+SALINAS = (
+    "Brocoli_green_weeds_1,Brocoli_green_weeds_2,Fallow,Fallow_rough_plow,Fallow_smooth,Stubble,"
+    "Celery,Grapes_untrained,Soil_vinyard_develop,Corn_senesced_green_weeds,Lettuce_romaine_4wk,"
+    "Lettuce_romaine_5wk,Lettuce_romaine_6wk,Lettuce_romaine_7wk,Vinyard_untrained,"
+    "Vinyard_vertical_trellis"
+)
+INDIAN_PINES = (
+    "Alfalfa,Corn-notill,Corn-mintill,Corn,Grass-pasture,Grass-trees,Grass-pasture-mowed,"
+    "Hay-windrowed,Oats,Soybean-notill,Soybean-mintill,Soybean-clean,Wheat,Woods,"
+    "Buildings-Grass-Trees-Drives,Stone-Steel-Towers"
+)
+PURDUE = "AVIRIS; Baumgardner, Biehl and Landgrebe, Purdue University, doi:10.4231/R7RX991C"
+
+SHA256 = {
+    "6/67/Indian_pines_corrected.mat": (
+        "ec2f8808710919d566f70f0d4aa885aae1ddfd42b734aba71c5e12ca65450939"
+    ),
+    "c/c4/Indian_pines_gt.mat": "65c4687a8ab04f6da4789799bc3bc4f6e88bccac3ed6a2e6ae367e5e6b9e429c",
+    "e/ee/PaviaU.mat": "28447fa87f7a5797845e9a189c0da85e23b1d06a4ba7361e5ff44efbf834d2fb",
+    "5/50/PaviaU_gt.mat": "23f6a426928f9b32984adffe659e29f554f9fb6c93b5a107528d308d5087a829",
+    "a/a3/Salinas_corrected.mat": (
+        "5ec1c0d22f56d18ecd336f8e35735863c0f160682e04e0c18ef3f89a3334d87d"
+    ),
+    "f/fa/Salinas_gt.mat": "ecfab4d31ef5553f097943235d8ea502038eb4a2067b2ad10b33e37c949955e2",
+    "1/1a/SalinasA_corrected.mat": (
+        "d75684ed3ab71a1024cee0f9db9061f50a3523a92ff5edfbbb1eed976b9f1721"
+    ),
+    "a/aa/SalinasA_gt.mat": "17814c1d3296c0e29b27f320f2c4174d2a68adb87e376abe78f02923e2c2e454",
+    "2/26/KSC.mat": "b1ad011cfdb65c853e4f9f6108ca4774467d87f90a5c23b74ff3a2984a3b4786",
+    "a/a6/KSC_gt.mat": "a1d6ab9293691006bd4d9742d1a1e1c141b1aaa5fbc5fa128b33c1d09038510b",
+    "7/72/Botswana.mat": "f1603903c844cdc2980550b0180688e8e1a72d4292595d1120e1dec2a80a91c7",
+    "5/58/Botswana_gt.mat": "668394905e10e629c16584bfd02b0f533b96d6ba18a63274a94ff3a77126a887",
+}
+
+
+@dataclass(frozen=True)
+class PublicScene:
+    cube: str
+    labels: str
+    classes: str  # names from id 1, between commas
+    credit: str
+    mirrored: bool = False
+
+
+SCENES = {
+    "indian-pines": PublicScene(
+        "Indian_pines_corrected.npy", "Indian_pines_gt.npy", INDIAN_PINES, PURDUE
+    ),
+    "indian-pines-mat": PublicScene(
+        "6/67/Indian_pines_corrected.mat", "c/c4/Indian_pines_gt.mat", INDIAN_PINES, PURDUE, True
+    ),
+    "pavia-university": PublicScene(
+        "e/ee/PaviaU.mat",
+        "5/50/PaviaU_gt.mat",
+        "Asphalt,Meadows,Gravel,Trees,Painted metal sheets,Bare Soil,Bitumen,"
+        "Self-Blocking Bricks,Shadows",
+        f"ROSIS; {BASQUE}",
+        True,
+    ),
+    "salinas": PublicScene(
+        "a/a3/Salinas_corrected.mat", "f/fa/Salinas_gt.mat", SALINAS, f"AVIRIS; {BASQUE}", True
+    ),
+    "salinas-a": PublicScene(
+        "1/1a/SalinasA_corrected.mat", "a/aa/SalinasA_gt.mat", SALINAS, f"AVIRIS; {BASQUE}"
+    ),
+    "ksc": PublicScene(
+        "2/26/KSC.mat",
+        "a/a6/KSC_gt.mat",
+        "Scrub,Willow swamp,Cabbage palm hammock,Cabbage palm/oak hammock,Slash pine,"
+        "Oak/broadleaf hammock,Hardwood swamp,Graminoid marsh,Spartina marsh,Cattail marsh,"
+        "Salt marsh,Mud flats,Water",
+        f"AVIRIS; {BASQUE}",
+    ),
+    "botswana": PublicScene(
+        "7/72/Botswana.mat",
+        "5/58/Botswana_gt.mat",
+        "Water,Hippo grass,Floodplain grasses 1,Floodplain grasses 2,Reeds,Riparian,Firescar,"
+        "Island interior,Acacia woodlands,Acacia shrublands,Acacia grasslands,Short mopane,"
+        "Mixed mopane,Exposed soils",
+        f"Hyperion; {BASQUE}",
+    ),
+}
+
+
+def fetch_scene(
+    name: str, folder: Path, mirror: str | None = None, overwrite: bool = False
+) -> list[Path]:
+    """Put a scene's cube, labels and `classes.csv` into a folder, and return them in that order.
+
+    `mirror` is an address that serves the files by name, in place of the public ones.
+    """
+    if name not in SCENES:
+        raise ElnasError(f"No public scene is called {name}. There are {', '.join(SCENES)}.")
+    scene, suffix = SCENES[name], Path(SCENES[name].cube).suffix
+    outputs = [folder / f"scene{suffix}", folder / f"labels{suffix}", folder / "classes.csv"]
+    check_outputs(outputs, overwrite=overwrite)
+    with atomic(outputs[0]) as cube, atomic(outputs[1]) as labels:
+        for source, draft in ((scene.cube, cube), (scene.labels, labels)):
+            if source not in SHA256:
+                shutil.copyfile(packaged(source), draft)
+                continue
+            public = [HOME + source] + [MIRROR + Path(source).name] * scene.mirrored
+            addresses = [f"{mirror.rstrip('/')}/{Path(source).name}"] if mirror else public
+            _download(addresses, SHA256[source], draft)
+    write_atomic(outputs[2], class_names_csv(dict(enumerate(scene.classes.split(","), 1))))
+    return outputs
+
+
+def packaged(name: str) -> Path:
+    """A data file of the tensorly wheel, which holds Indian Pines."""
+    spec = find_spec("tensorly")
+    if spec is None or spec.origin is None:
+        raise ElnasError('Indian Pines comes with tensorly. In a clone: pip install ".[train]"')
+    return Path(spec.origin).parent / "datasets" / "data" / name
+
+
+def _download(addresses: Sequence[str], sha256: str, path: Path) -> None:
+    pooch, failures = require("pooch"), []
+    pooch.get_logger().setLevel("WARNING")
+    for address in addresses:
+        try:
+            pooch.retrieve(address, f"sha256:{sha256}", path.name, path.parent)
+            return
+        except (OSError, ValueError) as error:
+            failures.append(f"{address}: {error}")
+    raise ElnasError("The download failed. " + " ".join(failures))

@@ -1,0 +1,89 @@
+"""Walks a scene in regions that follow its storage, so that each block is decoded once."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from elnas.scene.base import Metadata, Scene
+
+REGION_BYTES = 16 << 20
+
+
+class Excerpt(Scene):
+    """A part of a scene in memory, under the whole scene's coordinates."""
+
+    def __init__(
+        self, meta: Metadata, values: np.ndarray, top: int, left: int, whole: Scene | None = None
+    ) -> None:
+        self.meta, self._values, self._top, self._left, self._whole = meta, values, top, left, whole
+
+    @classmethod
+    def of_lines(cls, meta: Metadata, lines: np.ndarray) -> "Excerpt":
+        """Lines of a recording, as a scene of their own."""
+        return cls(replace(meta, grid=replace(meta.grid, rows=len(lines))), lines, 0, 0)
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        first, last = cols.start - self._left, cols.stop - self._left
+        if self._whole and (first < 0 or last > self._values.shape[1]):
+            return self._whole.read(rows, cols)  # a dead column is mended from further away
+        return self._values[rows.start - self._top : rows.stop - self._top, first:last]
+
+    def close(self) -> None:
+        """It holds no file."""
+
+
+class Region(NamedTuple):
+    """Output pixels, and a scene that reads them and their halo cheaply."""
+
+    rows: slice
+    cols: slice
+    source: Scene
+
+
+def regions(scene: Scene, radius: int, height: int) -> Iterator[Region]:
+    """Cover the scene left to right, then downwards. `height` is the one that the caller prefers.
+
+    A scene that is stored in blocks is read in whole blocks. What a region's halo shares with the
+    next one is carried over, so a region's output trails its blocks by the radius.
+    """
+    rows, cols = scene.grid.shape
+    if scene.block is None:
+        for top in range(0, rows, height):
+            yield Region(slice(top, min(top + height, rows)), slice(0, cols), scene)
+        return
+    down, across = _region_size(scene, scene.block, radius, height)
+    above: dict[int, np.ndarray] = {}
+    for top in range(0, rows, down):
+        beside = None
+        for left in range(0, cols, across):
+            values = scene.read(slice(top, top + down), slice(left, left + across))
+            if radius:
+                values = values if top == 0 else np.concatenate([above[left], values])
+                above[left] = values[-2 * radius :].copy("K")
+                values = values if beside is None else np.concatenate([beside, values], axis=1)
+                beside = values[:, -2 * radius :].copy("K")
+            corner = max(top - 2 * radius, 0), max(left - 2 * radius, 0)
+            yield Region(
+                _trailing(top, down, rows, radius),
+                _trailing(left, across, cols, radius),
+                Excerpt(scene.meta, values, *corner, scene),
+            )
+            del values
+
+
+def _trailing(start: int, length: int, size: int, radius: int) -> slice:
+    stop = size if start + length >= size else start + length - radius
+    return slice(max(start - radius, 0), stop)
+
+
+def _region_size(scene: Scene, block: tuple[int, int], radius: int, height: int) -> tuple[int, int]:
+    pixels = REGION_BYTES // (scene.meta.bands * scene.meta.dtype.itemsize)
+    least = 2 * radius + 1
+
+    def whole_blocks(wanted: int, step: int) -> int:
+        return max(wanted // step, -(-least // step)) * step
+
+    down = whole_blocks(min(height, pixels // block[1]), block[0])
+    return down, whole_blocks(pixels // min(down, scene.grid.rows), block[1])

@@ -1,0 +1,130 @@
+"""GeoTIFF and PNG output."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+from rasterio.windows import Window
+
+from elnas.errors import ElnasError
+from elnas.files import atomic, scratch
+from elnas.scene.gdal import gdal
+from elnas.scene.legend import Legend
+from elnas.scene.writing import Append, Raster
+
+BLOCK = 256
+
+
+@contextmanager
+def create_geotiff(path: Path, raster: Raster) -> Iterator[Append]:
+    """GDAL and QGIS look for class names in a file beside the map, so that is written too."""
+    with atomic(path.with_name(path.name + ".aux.xml")) as sidecar, atomic(path) as draft:
+        with _blame_disk(path), _tiff(draft, raster) as tiff:
+            yield tiff.append
+        sidecar.write_bytes(_category_names(raster.legend))
+
+
+@contextmanager
+def create_png(path: Path, raster: Raster) -> Iterator[Append]:
+    """Ids under a palette, or colours alone where the ids exceed a palette's 256."""
+    if (legend := raster.legend) is None:
+        raise ElnasError(f"{path}: a PNG cannot hold scores. Write a .tif.")
+    paint = legend.dtype != np.uint8
+    with atomic(path) as draft, scratch(path.with_suffix(".tif")) as spool, _blame_disk(path):
+        with _tiff(spool, raster, paint) as tiff:
+            yield (lambda rows: tiff.append(legend.paint(rows))) if paint else tiff.append
+        with gdal(), rasterio.Env(GDAL_PAM_ENABLED=False):
+            rasterio.shutil.copy(spool, draft, driver="PNG", write_metadata_as_text=True)
+        tiff.verify(draft)
+
+
+class _Tiff:
+    """Gathers rows into whole rows of blocks, so that each block is compressed once."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._top, self._held, self._checksum = dataset, 0, 0, 0
+        shape = (min(BLOCK, dataset.height), dataset.width, dataset.count)
+        self._rows = np.empty(shape, dataset.dtypes[0])
+
+    def append(self, rows: np.ndarray) -> None:
+        rows = np.atleast_3d(rows)
+        while len(rows):
+            part, rows = np.split(rows, [len(self._rows) - self._held])
+            self._rows[self._held : self._held + len(part)] = part
+            self._held += len(part)
+            if self._held in (len(self._rows), self._dataset.height - self._top):
+                full = self._rows[: self._held]
+                window = Window(0, self._top, full.shape[1], len(full))
+                self._dataset.write(full.transpose(2, 0, 1), window=window)
+                self._checksum = zlib.crc32(full.data, self._checksum)
+                self._top, self._held = self._top + len(full), 0
+
+    def verify(self, path: Path) -> None:
+        """Read the file back: GDAL does not report every write that fails as it closes."""
+        checksum = 0
+        with gdal(), rasterio.open(path) as dataset:
+            for top in range(0, dataset.height, BLOCK):
+                rows = dataset.read(window=Window(0, top, dataset.width, BLOCK))
+                checksum = zlib.crc32(rows.transpose(1, 2, 0).tobytes(), checksum)
+        if checksum != self._checksum:
+            raise RasterioError("it does not read back as written")
+
+
+@contextmanager
+def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_Tiff]:
+    grid, legend = raster.grid, raster.legend
+    band = {"count": 1, "dtype": raster.dtype, "nodata": raster.nodata}
+    with gdal():
+        dataset = rasterio.open(
+            path.absolute(),
+            "w",
+            driver="GTiff",
+            height=grid.rows,
+            width=grid.cols,
+            crs=grid.crs,
+            transform=grid.transform,
+            tiled=True,
+            blockxsize=BLOCK,
+            blockysize=BLOCK,
+            compress="deflate",
+            zlevel=1,
+            bigtiff="if_safer",
+            **{"count": 4, "dtype": np.uint8} if rgba else band,
+        )
+    with dataset:
+        dataset.update_tags(**raster.tags)
+        if legend and not rgba and legend.dtype.itemsize <= 2:
+            dataset.write_colormap(1, {key: item.color for key, item in legend.entries.items()})
+        tiff = _Tiff(dataset)
+        yield tiff
+    tiff.verify(path)
+
+
+@contextmanager
+def _blame_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RasterioError, CPLE_BaseError) as error:
+        cause = error.__cause__ or error
+        raise ElnasError(f"{path} could not be written: {cause}. Is the disk full?") from error
+
+
+def _category_names(legend: Legend | None) -> bytes:
+    root = ElementTree.Element("PAMDataset")
+    if legend and legend.dtype.itemsize <= 2:
+        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
+        categories, entries = ElementTree.SubElement(band, "CategoryNames"), legend.entries
+        for key in range(max(entries) + 1):
+            name = entries[key].name if key in entries else ""
+            ElementTree.SubElement(categories, "Category").text = "".join(
+                filter(str.isprintable, name)
+            )
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=False)
