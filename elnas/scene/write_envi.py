@@ -1,5 +1,6 @@
 """ENVI output: finished maps, and recordings that stay readable while they grow."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -88,15 +89,15 @@ def _map_info(grid: Grid) -> dict[str, str]:
     """The fields in which GDAL would write this CRS and transform."""
     if grid.transform is None:
         return {}
-    from rasterio.io import MemoryFile
+    import rasterio
 
     from elnas.scene.gdal import gdal
 
     profile = {"driver": "ENVI", "width": 2, "height": 1, "count": 1, "dtype": "uint8"}
-    with gdal(), MemoryFile(filename="place.img") as data:
-        with MemoryFile(dirname=Path(data.name).parent.name, filename="place.hdr") as header:
-            data.open(crs=grid.crs, transform=grid.transform, **profile).close()
-            text = bytes(header.getbuffer()).decode()
+    with gdal(), tempfile.TemporaryDirectory() as folder:
+        data = Path(folder) / "place.img"
+        rasterio.open(data, "w", crs=grid.crs, transform=grid.transform, **profile).close()
+        text = data.with_suffix(".hdr").read_text(encoding="utf-8")
     found = {match[1].strip(): match[2] for match in FIELD.finditer(text)}
     keys = ("map info", "projection info", "coordinate system string")
     return {key: f"{{{found[key]}}}" for key in keys if key in found}

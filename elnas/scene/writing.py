@@ -17,6 +17,7 @@ Append = Callable[[np.ndarray], object]  # takes the next rows, `[n, cols]`
 
 ENVI_SUFFIXES = (".img", ".dat", ".hdr")
 SUFFIXES = (".tif", ".tiff", *ENVI_SUFFIXES, ".mat", ".npy", ".png")
+RADIUS_KEY, SPLIT_KEY = "elnas_radius", "elnas_trained_on"  # notes that a map carries
 MAX_MAT_BYTES = 2**31 - 2**20
 
 
