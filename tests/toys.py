@@ -7,6 +7,7 @@ from elnas.export.writer import BODY, GraphWriter
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
 from elnas.runtime.card import ModelCard
+from elnas.runtime.seal import seal
 from elnas.scene.samples import Samples, Windows
 from elnas.scene.schema import Bands, ClassInfo
 
@@ -57,11 +58,11 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, **card_f
     means = np.stack([front(train.centres[train.targets == k]).mean(0) for k in range(len(IDS))])
     taps = np.random.default_rng(1).uniform(0.5, 1.5, (size, size)) / size**2
     graph = GraphWriter()
-    features, novelty = write_front(graph, front, fit_novelty(samples), radius)
-    planes = graph.op("Transpose", features, perm=[0, 3, 1, 2])
+    planes, novelty, to_features = write_front(graph, front, fit_novelty(samples), radius)
+    kernel = (means @ to_features)[:, :, None, None] * taps
     with graph.scope(BODY):
-        logits = graph.op("Conv", planes, means[:, :, None, None] * taps, -(means**2).sum(1) / 2)
-    confidence = graph.op("ReduceMax", graph.op("Softmax", logits, axis=1), axes=[1], keepdims=0)
+        logits = graph.op("Conv", planes, kernel, -(means**2).sum(1) / 2)
+    confidence = graph.confidence(logits, 1.0)
     fields = {
         "family": "nas",
         "mode": mode,
@@ -74,5 +75,5 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, **card_f
     }
     card = ModelCard(**fields | card_fields)
     classes = graph.op("ArgMax", logits, axis=1, keepdims=0)
-    path.write_bytes(graph.finish(classes, confidence, novelty, card).SerializeToString())
+    path.write_bytes(seal(graph.finish(classes, confidence, novelty, card).SerializeToString()))
     return path

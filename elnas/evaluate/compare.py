@@ -92,7 +92,9 @@ def compare_maps(
         test_pixels=len(common),
         radius=None if all_pixels else radius,
         scores={name: score_maps([m], [split], classes, background) for name, m in maps.items()},
-        pairs=tuple(p.model_copy(update={"p_holm": q}) for p, q in zip(pairs, adjusted, strict=True)),
+        pairs=tuple(
+            p.model_copy(update={"p_holm": q}) for p, q in zip(pairs, adjusted, strict=True)
+        ),
         shared=SharedErrors(
             missed_by=np.bincount(misses, minlength=len(maps) + 1).tolist(),
             mean_overlap=np.mean([pair.error_overlap for pair in pairs]) if pairs else None,
@@ -102,7 +104,9 @@ def compare_maps(
 
 
 def mcnemar(only_first: int, only_second: int) -> float:
-    return min(1.0, 2 * stats.binom.cdf(min(only_first, only_second), only_first + only_second, 0.5))
+    return min(
+        1.0, 2 * stats.binom.cdf(min(only_first, only_second), only_first + only_second, 0.5)
+    )
 
 
 def holm(p: Sequence[float]) -> list[float]:

@@ -15,7 +15,9 @@ def quality(kept: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return (reached @ WEIGHTS).mean(-1) / WEIGHTS.sum()
 
 
-def deal(counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, tries: int = 30) -> np.ndarray:
+def deal(
+    counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, tries: int = 30
+) -> np.ndarray:
     """A role from 1 to 3 for each unit, from its `[units, classes]` pixel counts.
 
     Every class that has pixels gets a training unit.

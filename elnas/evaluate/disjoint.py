@@ -35,7 +35,9 @@ def disjoint_roles(
     if unit == "scene" and len(maps) < 2:
         raise ElnasError("Holding out whole scenes needs a list of several scenes.")
     keys, wanted = np.array(list(sizes)), np.array(list(sizes.values()))
-    indices = [np.where(ids >= 0, np.searchsorted(keys, ids) + 1, 0).astype(np.int16) for ids in maps]
+    indices = [
+        np.where(ids >= 0, np.searchsorted(keys, ids) + 1, 0).astype(np.int16) for ids in maps
+    ]
     ways: list[tuple[str, Callable[[], Attempt]]] = [
         ("object", lambda: _by_islands(indices, wanted, radius, rng)),
         ("object", lambda: _by_class(indices, wanted, radius, rng, objects=True)),
@@ -128,7 +130,9 @@ def _by_class(
         by_objects = []
         for index, part, found in zip(indices, roles, boxes, strict=True):
             if found[k]:
-                box = tuple(slice(max(s.start - 2 * radius, 0), s.stop + 2 * radius) for s in found[k])
+                box = tuple(
+                    slice(max(s.start - 2 * radius, 0), s.stop + 2 * radius) for s in found[k]
+                )
                 placer = ClassPlacer(index[box] == k + 1, part[box], shares[k], radius, rng)
                 by_objects.append(placer.place(tries, objects))
         ways.append(all(by_objects))

@@ -70,7 +70,9 @@ def read_map(
     )
     stated = meta.tags.get(RADIUS_KEY, "")
     radius = int(stated) if stated.isdecimal() else reading.radius
-    return ScoredMap(pixels, radius, meta.tags[SPLIT_KEY].split() if SPLIT_KEY in meta.tags else None)
+    return ScoredMap(
+        pixels, radius, meta.tags[SPLIT_KEY].split() if SPLIT_KEY in meta.tags else None
+    )
 
 
 def _mend(predicted: np.ndarray, classes: np.ndarray, reading: MapReading) -> np.ndarray:

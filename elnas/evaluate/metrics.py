@@ -31,7 +31,9 @@ class Pixels:
     @staticmethod
     def join(parts: Sequence["Pixels"]) -> "Pixels":
         """The pixels of several scenes, whose blocks stay apart."""
-        joined = {f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Pixels)}
+        joined = {
+            f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Pixels)
+        }
         scenes = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         return Pixels(**joined | {"block": joined["block"] * len(parts) + scenes})
 
@@ -86,7 +88,9 @@ def headline(pixels: Pixels, intervals: bool = True) -> Headline:
     classes = np.unique(pixels.truth)
     blocks = np.unique(pixels.block, return_inverse=True)[1]
     count, size = blocks.max() + 1, len(classes) + 1
-    truth, claim = (blocks * size + class_index(i, classes) for i in (pixels.truth, pixels.predicted))
+    truth, claim = (
+        blocks * size + class_index(i, classes) for i in (pixels.truth, pixels.predicted)
+    )
     tables = [
         np.bincount(cells, minlength=count * size).reshape(count, size)[:, :-1]
         for cells in (truth[~pixels.wrong], truth, claim)

@@ -26,7 +26,9 @@ class Probe(Frozen):
     interior: float | None
 
 
-def probe_split(scene: Path, read: ReadOptions, ids: np.ndarray, split: Split, radius: int) -> Probe:
+def probe_split(
+    scene: Path, read: ReadOptions, ids: np.ndarray, split: Split, radius: int
+) -> Probe:
     def picks(mask: np.ndarray) -> list[Picks]:
         places = np.argwhere(mask)
         places = places[np.random.default_rng(0).permutation(len(places))[:MOST_PIXELS]]

@@ -1,28 +1,82 @@
-"""The parts of the graph that every model family shares: front end and novelty."""
+"""The parts of the graph that every model family shares: front end and novelty. Both stay FP32."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from elnas.export.writer import GraphWriter
 from elnas.features.front import DARKEST, FrontEnd
 from elnas.features.novelty import Novelty
 from elnas.runtime.card import INPUT
 
+PLANES = (2, 3)  # the axes of rows and columns in `[N, C, H, W]`
+
 
 def write_front(
-    graph: GraphWriter, front: FrontEnd, novelty: Novelty, radius: int
-) -> tuple[str, str]:
-    """The front end's features `[N, H+2r, W+2r, F]` and the novelty `[N, H, W]`."""
-    with graph.scope("front"):
-        features = _project(graph, front)
-    with graph.scope("novelty"):
-        point = graph.crop(_project(graph, novelty.front), radius, (1, 2))
-        centres = novelty.centres
-        linear = graph.op("Add", graph.op("MatMul", point, -2 * centres.T), (centres**2).sum(1))
-        nearest = graph.op("ReduceMin", linear, axes=[3], keepdims=0)
-        length = graph.op("ReduceSum", graph.op("Mul", point, point), [3], keepdims=0)
-        return features, graph.op("Add", nearest, length)
+    graph: GraphWriter, front: FrontEnd, novelty: Novelty, radius: int, fused: bool = True
+) -> tuple[str, str, np.ndarray]:
+    """Write the projection and the novelty `[N, H, W]`.
+
+    Returns the projected planes `[N, C, H+2r, W+2r]`, the novelty, and the matrix `[F, C]` that
+    takes the planes to the front end's features. Fused, one projection serves both.
+    """
+    if not fused:
+        planes, own = _project(graph, front), _project(graph, novelty.front)
+        to_features, to_point = (
+            np.eye(*_columns(f).shape[1:])[: f.matrix.shape[1]] for f in (front, novelty.front)
+        )
+        return planes, _novelty(graph, own, to_point, novelty.centres, radius), to_features
+    shared = shared_projection(front, novelty)
+    planes = _project(graph, shared)
+    to_features, to_point = (
+        _combination(_columns(shared), f.matrix)[0] for f in (front, novelty.front)
+    )
+    return planes, _novelty(graph, planes, to_point, novelty.centres, radius), to_features
+
+
+def shared_projection(front: FrontEnd, novelty: Novelty) -> FrontEnd:
+    """The front end's columns, after the novelty's where those are not combinations of them."""
+    if _combination(_columns(front), novelty.front.matrix)[1]:
+        return replace(front, matrix=_columns(front))
+    return replace(front, matrix=np.hstack([novelty.front.matrix, _columns(front)]))
+
+
+def _columns(front: FrontEnd) -> np.ndarray:
+    """The matrix with the gauge as its last column."""
+    is_there = not front.normalises or (front.matrix[:, -1] == front.gauge).all()
+    return front.matrix if is_there else front.with_brightness().matrix
+
+
+def _combination(columns: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The matrix that combines `columns` into `wanted`, and whether it does so exactly."""
+    same = (wanted.T[:, None] == columns.T).all(-1)
+    if same.any(1).all():
+        return np.eye(columns.shape[1])[same.argmax(1)], True
+    lengths = np.linalg.norm(columns, axis=0).astype(float) + 1e-30
+    factors = np.linalg.lstsq(columns / lengths, wanted, rcond=1e-5)[0] / lengths[:, None]
+    error = np.abs(columns @ factors - wanted).max()
+    return factors.T, bool(error <= 1e-5 * np.abs(wanted).max())
 
 
 def _project(graph: GraphWriter, front: FrontEnd) -> str:
-    centred = graph.op("Sub", INPUT, front.mean)
-    brightness = graph.op("Add", graph.op("MatMul", centred, front.gauge[:, None]), 1.0)
-    floored = graph.op("Max", brightness, DARKEST)
-    return graph.op("Div", graph.op("MatMul", centred, front.matrix), floored)
+    """Centring is never folded into the matrix: it keeps large counts from cancelling in it."""
+    with graph.scope("front"):
+        projected = graph.op("MatMul", graph.op("Sub", INPUT, front.mean), _columns(front))
+        planes = graph.op("Transpose", projected, perm=[0, 3, 1, 2])
+        if not front.normalises:
+            return planes
+        gauged = graph.op("Slice", planes, [-1], [2**31 - 1], [1])
+        brightness = graph.op("Max", graph.op("Add", gauged, 1.0), DARKEST)
+        return graph.op("Div", planes, brightness)
+
+
+def _novelty(
+    graph: GraphWriter, planes: str, to_point: np.ndarray, centres: np.ndarray, radius: int
+) -> str:
+    """min ‖p − c‖² as ‖p‖² + min (‖c‖² − 2 c·p)."""
+    with graph.scope("novelty"):
+        point = graph.pointwise(planes, to_point)
+        linear = graph.pointwise(point, -2 * centres, (centres**2).sum(1))
+        nearest = graph.op("ReduceMin", linear, axes=[1], keepdims=0)
+        length = graph.op("ReduceSum", graph.op("Mul", point, point), [1], keepdims=0)
+        return graph.crop(graph.op("Add", nearest, length), radius, (1, 2))

@@ -5,7 +5,7 @@ A node's name starts with its scope. Only `body/` may be lowered to FP16 or INT8
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -18,6 +18,14 @@ OPSET = 17
 BODY = "body"
 
 Operand = str | np.ndarray | float | Sequence[int]
+
+
+class Work(NamedTuple):
+    """What a graph costs, as in the model card."""
+
+    parameters: int
+    multiply_adds: int
+    bytes_per_pixel: int
 
 
 class GraphWriter:
@@ -46,6 +54,16 @@ class GraphWriter:
         if not margin:
             return tensor
         return self.op("Slice", tensor, [margin, margin], [-margin, -margin], axes)
+
+    def pointwise(self, planes: str, matrix: np.ndarray, bias: np.ndarray | None = None) -> str:
+        """A 1×1 convolution by `[outputs, inputs]`."""
+        return self.op("Conv", planes, matrix[:, :, None, None], *[] if bias is None else [bias])
+
+    def confidence(self, logits: str, sharpness: float) -> str:
+        """The largest softmax value over the channels, with the temperature folded in."""
+        shifted = self.op("Sub", logits, self.op("ReduceMax", logits, axes=[1]))
+        powers = self.op("Exp", self.op("Mul", shifted, sharpness))
+        return self.op("Reciprocal", self.op("ReduceSum", powers, [1], keepdims=0))
 
     def finish(
         self, classes: str, confidence: str, novelty: str, card: ModelCard

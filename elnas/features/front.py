@@ -37,6 +37,10 @@ class FrontEnd:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return (values - self.mean) @ self.matrix / self.brightness(values)[..., None]
 
+    def with_brightness(self) -> "FrontEnd":
+        """With `1 - 1 / brightness` as one more feature, which has the same linear form."""
+        return replace(self, matrix=np.column_stack([self.matrix, self.gauge]))
+
     def then(self, matrix: np.ndarray) -> "FrontEnd":
         """This front end with a linear map folded in after it."""
         return replace(self, matrix=(self.matrix @ matrix).astype(np.float32))
@@ -45,7 +49,11 @@ class FrontEnd:
 def fit_front_end(
     windows: Windows, kind: Kind, components: int = 20, normalise: bool = True
 ) -> FrontEnd:
-    """Fit on the valid pixels of training windows. Every feature has unit variance there."""
+    """Fit on the valid pixels of training windows. The features' mean variance there is 1.
+
+    PCA and MNF start from the standardised bands and are whitened half way: a component keeps the
+    root of its eigenvalue as its variance. Whitened fully, weak components drown strong ones.
+    """
     windows = windows[:: -(-len(windows) // MAX_WINDOWS)]
     pixels = windows.values[windows.valid]
     mean = pixels.mean(0, dtype=np.float64)
@@ -54,12 +62,17 @@ def fit_front_end(
     front = FrontEnd(*(array.astype(np.float32) for array in (mean, matrix, gauge)))
     spectra = front(windows.values)
     signal = _covariance(spectra[windows.valid])
+    scale = _unit_scale(np.diag(signal))
     if kind == "bands":
-        return front.then(np.diag(_unit_scale(np.diag(signal))))
-    noise = _noise(spectra, windows, signal) if kind == "mnf" else None
-    axes = linalg.eigh(signal, noise)[1][:, ::-1][:, :components]
+        return front.then(np.diag(scale))
+    signal *= np.outer(scale, scale)
+    noise = (
+        _noise(spectra * scale.astype(np.float32), windows.valid, signal) if kind == "mnf" else None
+    )
+    variances, axes = (part[..., ::-1][..., :components] for part in linalg.eigh(signal, noise))
     axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(axes.shape[1])])
-    return front.then(axes * _unit_scale(np.einsum("bf,bf->f", axes, signal @ axes)))
+    half = np.sqrt(_unit_scale(variances))
+    return front.then(scale[:, None] * axes * half / (np.sqrt(np.mean(variances * half**2)) or 1))
 
 
 def _gauge(pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -85,17 +98,16 @@ def _unit_scale(variance: np.ndarray) -> np.ndarray:
     return alive / np.sqrt(np.where(alive, variance, 1))
 
 
-def _noise(spectra: np.ndarray, windows: Windows, signal: np.ndarray) -> np.ndarray:
-    """Noise covariance from differences of neighbours, or within classes where there are none."""
-    valid = windows.valid
+def _noise(spectra: np.ndarray, valid: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """The noise covariance of standardised spectra, from differences of neighbouring pixels.
+
+    Where those are few or none, it leans on what the other bands cannot predict of each band.
+    """
     across = (spectra[:, :, 1:] - spectra[:, :, :-1])[valid[:, :, 1:] & valid[:, :, :-1]]
     along = (spectra[:, 1:] - spectra[:, :-1])[valid[:, 1:] & valid[:, :-1]]
-    differences = np.concatenate([across, along])
-    if not len(differences):
-        differences = spectra[:, windows.radius, windows.radius].copy()
-        for target in np.unique(windows.targets):
-            differences[windows.targets == target] -= differences[windows.targets == target].mean(0)
-    noise = _covariance(differences)
-    shrinkage = min(1.0, 1e-3 + len(noise) / len(differences))
-    floor = 1e-6 * np.diag(signal) + 1e-9 * np.trace(signal) / len(signal) + 1e-30
-    return (1 - shrinkage) * noise + np.diag(shrinkage * np.diag(noise) + floor)
+    differences, ridge = np.concatenate([across, along]), np.eye(len(signal))
+    residual = np.diag(1 / np.diag(np.linalg.inv(signal + 1e-3 * ridge)))
+    if len(differences) <= len(signal):
+        return residual
+    share = len(signal) / len(differences)
+    return (1 - share) * _covariance(differences) / 2 + share * residual + 5e-3 * ridge

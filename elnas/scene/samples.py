@@ -45,6 +45,12 @@ class Windows:
             held[members[: min(max(round(share * len(members)), 1), len(members) - 1)]] = True
         return self[~held], self[held]
 
+    def at_most(self, total: int, seed: int) -> "Windows":
+        """Thin out the largest classes until no more than `total` windows are left."""
+        if len(self) <= total:
+            return self
+        return self[thin(self.targets, total, np.random.default_rng(seed))]
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -65,3 +71,12 @@ class Samples:
             return self.train, self.val
         fit, held = self.train.hold_out(1 / 3, seed)
         return fit, held if len(held) else fit
+
+
+def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
+    """Sorted indices of about `total` items, under one cap for every class."""
+    order = rng.permutation(len(targets))
+    order = order[np.argsort(targets[order], kind="stable")]
+    rank = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+    cap = np.searchsorted(np.cumsum(np.bincount(rank)), total, side="right")
+    return np.sort(order[rank < max(cap, 1)])

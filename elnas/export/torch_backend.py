@@ -1,0 +1,152 @@
+"""The torch back end: a trained network as it stands, on the CPU or on CUDA."""
+
+import copy
+import math
+import threading
+from collections import OrderedDict
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elnas.features.front import DARKEST, FrontEnd
+from elnas.runtime.backend import Backend, Lane, Prediction
+from elnas.runtime.card import ModelCard, Shape
+from elnas.search.model import Model
+from elnas.search.network import crop
+
+MOST_GRAPHS = 8  # input shapes whose CUDA graphs a lane keeps
+
+
+class Projection(nn.Module):
+    mean: Tensor
+    matrix: Tensor
+    gauge: Tensor
+
+    def __init__(self, front: FrontEnd) -> None:
+        super().__init__()
+        for name, array in vars(front).items():
+            self.register_buffer(name, torch.tensor(array, dtype=torch.float32))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        centred = pixels - self.mean
+        return centred @ self.matrix / (1 + centred @ self.gauge[:, None]).clamp(min=DARKEST)
+
+
+class PixelsToClasses(nn.Module):
+    """The graph's contract in torch. With `half`, the network but not the front end is FP16."""
+
+    centres: Tensor
+
+    def __init__(self, model: Model, half: bool = False) -> None:
+        super().__init__()
+        self.front, self.whiten = Projection(model.front), Projection(model.novelty.front)
+        self.network, self.sharpness = copy.deepcopy(model.network), model.sharpness
+        self.register_buffer("centres", torch.tensor(model.novelty.centres, dtype=torch.float32))
+        self._radius, self._half = model.genotype.radius, half
+        self.eval().requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.front(pixels)
+        with torch.autocast(pixels.device.type, torch.float16, self._half, cache_enabled=False):
+            logits = self.network(features)
+        confidence, classes = (self.sharpness * logits).softmax(-1).max(-1)
+        point = self.whiten(crop(pixels, self._radius))
+        nearest = ((self.centres**2).sum(1) - 2 * point @ self.centres.T).amin(-1)
+        return classes.int(), confidence, nearest + (point**2).sum(-1)
+
+
+class TorchBackend(Backend):
+    def __init__(
+        self, model: Model, card: ModelCard, device: torch.device, half: bool = False
+    ) -> None:
+        is_cuda = device.type == "cuda"
+        self.card = card.model_copy(update={"precision": "fp16"}) if half else card
+        self.name = f"torch {torch.__version__}"
+        self.device = torch.cuda.get_device_name(device) if is_cuda else "CPU"
+        self.module, self._device = PixelsToClasses(model, half).to(device), device
+        launching = threading.Lock()
+        self.lanes = (
+            [_CudaLane(self.module, launching) for _ in range(2)]
+            if is_cuda
+            else [_CpuLane(self.module)]
+        )
+
+    def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
+        tensor = torch.tensor(pixels, device=self._device)
+        self.module(tensor)
+        with torch.profiler.profile() as profiler:
+            self.module(tensor)[0].cpu()
+        kind = "self_device_time_total" if tensor.is_cuda else "self_cpu_time_total"
+        times = {event.key: getattr(event, kind) / 1e6 for event in profiler.key_averages()}
+        return {
+            name: seconds
+            for name, seconds in times.items()
+            if name.startswith("aten::") and seconds
+        }
+
+    def close(self) -> None:
+        self.lanes = []
+
+
+class _CpuLane(Lane):
+    def __init__(self, module: nn.Module) -> None:
+        self._module, self._memory, self._input = module, torch.empty(0), torch.empty(0)
+
+    def _allocate(self, size: int) -> Tensor:
+        return torch.empty(size)
+
+    def buffer(self, shape: Shape) -> np.ndarray:
+        if (size := math.prod(shape)) > len(self._memory):
+            self._memory = self._allocate(size)
+        self._input = self._memory[:size].view(shape)
+        return self._input.numpy()
+
+    def run(self) -> Prediction:
+        return Prediction(*(output.numpy() for output in self._module(self._input)))
+
+
+class _CudaLane(_CpuLane):
+    """Pinned buffers, a stream of its own, and one captured graph for each input shape."""
+
+    def __init__(self, module: nn.Module, launching: threading.Lock) -> None:
+        super().__init__(module)
+        self._stream, self._launching = torch.cuda.Stream(), launching
+        self._graphs: OrderedDict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]]
+        self._graphs = OrderedDict()
+
+    def _allocate(self, size: int) -> Tensor:
+        with self._launching:
+            return torch.empty(size, pin_memory=True)
+
+    def run(self) -> Prediction:
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(4)]
+        with self._launching, torch.cuda.stream(self._stream):  # nothing else during a capture
+            if self._input.shape not in self._graphs:
+                self._capture()
+            self._graphs.move_to_end(self._input.shape)
+            graph, pixels, outputs, host = self._graphs[self._input.shape]
+            events[0].record()
+            pixels.copy_(self._input, non_blocking=True)
+            events[1].record()
+            graph.replay()
+            events[2].record()
+            host.copy_(outputs, non_blocking=True)
+            events[3].record()
+        events[3].synchronize()
+        self.copy_seconds += (
+            events[0].elapsed_time(events[1]) + events[2].elapsed_time(events[3])
+        ) / 1e3
+        classes, confidence, novelty = host.numpy().copy()
+        return Prediction(classes.astype(np.int32), confidence, novelty)
+
+    def _capture(self) -> None:
+        if len(self._graphs) == MOST_GRAPHS:
+            self._graphs.popitem(last=False)
+        pixels, graph = self._input.cuda(), torch.cuda.CUDAGraph()
+        for _ in range(2):  # cuDNN picks its kernels outside the capture
+            self._module(pixels)
+        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            outputs = torch.stack([output.float() for output in self._module(pixels)])
+        host = torch.empty(outputs.shape, pin_memory=True)
+        self._graphs[self._input.shape] = graph, pixels, outputs, host

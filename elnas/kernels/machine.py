@@ -1,0 +1,114 @@
+"""From windows to a kernel machine: front end, metric, window means and the SVM."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from sklearn.svm import SVC
+
+from elnas.errors import ElnasError
+from elnas.features.front import FrontEnd, Kind, fit_front_end
+from elnas.features.novelty import Novelty, fit_novelty
+from elnas.features.pooling import window_weights
+from elnas.features.temperature import fit_sharpness
+from elnas.kernels.metric import ITML, LMNN
+from elnas.kernels.options import KernelOptions
+from elnas.kernels.svm import MultipleKernelSVC
+from elnas.progress import log, track
+from elnas.scene.samples import Samples, Windows
+
+MAX_TRAINING_PIXELS = 2000  # the bank of ten kernels grows with the square of this
+MAX_KERNEL_CLASSES = 64  # one SVM for each pair
+COMPONENTS = (12, 20, 30)
+WINDOWS = ((0.2, 0.0), (0.5, 0.0), (0.3, 0.3), (0.5, 1.0), (0.5, 3.0))  # decay, centre's weight
+
+
+@dataclass(frozen=True)
+class Features:
+    """The pixel's own features times `centre`, beside the weighted mean of its window's.
+
+    One Gaussian kernel over both is the product of a spectral and a spatial kernel.
+    """
+
+    front: FrontEnd
+    centre: float = 1.0
+    window: np.ndarray | None = None  # [2r+1, 2r+1] weights
+
+    def __call__(self, windows: Windows) -> np.ndarray:
+        return self.stack(self.front(windows.values))
+
+    def stack(self, planes: np.ndarray) -> np.ndarray:
+        radius = planes.shape[1] // 2
+        parts = [self.centre * planes[:, radius, radius]] if self.centre else []
+        if self.window is not None:
+            parts.append(np.tensordot(planes, self.window, ((1, 2), (0, 1))))
+        return np.concatenate(parts, axis=1)
+
+
+@dataclass(frozen=True)
+class KernelMachine:
+    features: Features  # with the metric folded into its front end
+    svm: MultipleKernelSVC
+    sharpness: float  # on the soft votes
+    novelty: Novelty
+
+    def soft_votes(self, windows: Windows) -> np.ndarray:
+        decisions = self.svm.pair_decisions(self.features(windows))
+        return decisions.clip(-1, 1) @ pair_signs(len(self.svm.classes_))
+
+
+def pair_signs(classes: int) -> np.ndarray:
+    """`[class pairs, classes]`: +1 for a pair's first class and -1 for its second."""
+    first, second = np.triu_indices(classes, 1)
+    return np.eye(classes)[first] - np.eye(classes)[second]
+
+
+def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) -> KernelMachine:
+    if len(samples.classes) > MAX_KERNEL_CLASSES:
+        raise ElnasError(
+            f"There are {len(samples.classes)} classes, and the kernel machine takes up to "
+            f"{MAX_KERNEL_CLASSES}. Use --model nas."
+        )
+    if len(samples.train) > MAX_TRAINING_PIXELS:
+        log.info(f"The kernel machine trains on at most {MAX_TRAINING_PIXELS:,} pixels.")
+        samples = replace(samples, train=samples.train.at_most(MAX_TRAINING_PIXELS, seed))
+    kind, components, shape = _choose_features(samples, options, seed)
+    novelty = fit_novelty(samples, seed, not options.keep_brightness)
+
+    def fit(windows: Windows) -> KernelMachine:
+        front = fit_front_end(windows, kind, components, not options.keep_brightness)
+        if options.metric != "euclidean":
+            leading = replace(shape, front=front, centre=shape.centre >= 1)(windows)
+            metric = LMNN() if options.metric == "lmnn" else ITML()
+            metric.fit(leading[:, : front.matrix.shape[1]], windows.targets)
+            front = front.then(metric.components_.T)
+        features = replace(shape, front=front)
+        svm = MultipleKernelSVC(options.kernel, weighting=options.weighting)
+        return KernelMachine(features, svm.fit(features(windows), windows.targets), 1.0, novelty)
+
+    machine, (part, held) = fit(samples.train), samples.for_choosing(seed)
+    judged = machine if len(samples.val) else fit(part)
+    return replace(machine, sharpness=fit_sharpness(judged.soft_votes(held), held.targets)[0])
+
+
+def _choose_features(
+    samples: Samples, options: KernelOptions, seed: int
+) -> tuple[Kind, int, Features]:
+    """By the held-out accuracy of a plain RBF SVM, which takes milliseconds."""
+    kinds: tuple[Kind, ...] = ("mnf", "pca") if options.front == "auto" else (options.front,)
+    counts = (len(samples.bands.used),) if options.front == "bands" else COMPONENTS
+    radius = samples.train.radius
+    windows = [(None, 1.0)] + [(window_weights(radius, d), c) for d, c in WINDOWS if radius]
+    right = np.zeros((len(kinds), len(counts), len(windows)))
+    draws = range(seed, seed + (1 if len(samples.val) else 3))
+    for draw, (i, kind) in track(list(product(draws, enumerate(kinds))), "Choosing features"):
+        fit, held = samples.for_choosing(draw)
+        front = fit_front_end(fit, kind, max(counts), not options.keep_brightness)
+        planes = front(fit.values), front(held.values)
+        for j, k in np.ndindex(right.shape[1:]):
+            features = Features(front, windows[k][1], windows[k][0])
+            known, asked = (features.stack(part[..., : counts[j]]) for part in planes)
+            predicted = SVC(C=30).fit(known, fit.targets).predict(asked)
+            right[i, j, k] += np.sum(predicted == held.targets)
+    i, j, k = np.unravel_index(right.argmax(), right.shape)  # type: ignore[assignment]
+    return kinds[i], counts[j], Features(front, windows[k][1], windows[k][0])

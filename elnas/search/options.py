@@ -1,0 +1,115 @@
+"""Settings of the search and of training, and the two presets' schedules."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from elnas.records import Frozen
+from elnas.runtime.options import Device
+from elnas.search.genotype import OPS, OpName
+
+
+class TrainOptions(Frozen):
+    model_config = ConfigDict(title="Training")
+
+    preset: Literal["default", "paper"] = Field(
+        "default", description="paper: EL-NAS as published, on patches, with its long schedules."
+    )
+    effort: float = Field(1.0, gt=0, le=100, description="Multiplies the length of all schedules.")
+    device: Device = Field("auto", description="Where to train: CUDA if there is one, or the CPU.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Repeats a result.")
+
+
+class SearchOptions(Frozen):
+    model_config = ConfigDict(title="The search")
+
+    front: Literal["auto", "bands", "pca", "mnf"] = Field(
+        "auto", description="The spectral front end; auto chooses on validation pixels."
+    )
+    keep_brightness: bool = Field(
+        False, description="Do not divide brightness out. The map then depends on the light."
+    )
+    width: int | None = Field(None, ge=1, le=1024, description="Channels between the cells.")
+    node_width: int = Field(16, ge=1, le=256, description="Channels inside a cell.")
+    keep_cells: bool = Field(
+        False, description="Keep the searched cells even where plain layers do as well."
+    )
+    max_params: int | None = Field(None, ge=1, description="The most parameters allowed.")
+    min_rate: float | None = Field(None, gt=0, description="The fewest pixels a second allowed.")
+    profile: Path | None = Field(
+        None, description="The JSON of elnas profile on the target, which --min-rate goes by."
+    )
+    ops: str = Field(",".join(OPS[2:]), description="Candidate operations besides skip and none.")
+    skip_rule: Literal["forward", "logit", "off"] = Field(
+        "forward",
+        description="Dynamic regularisation scales a skip's weight, its logit, or nothing.",
+    )
+    greedy: bool = Field(True, description="Decide edges one by one, not all at the end.")
+    generalisation_loss: bool = Field(True, description="Penalise the train-validation gap.")
+    beta_decay: bool = Field(True, description="Penalise large architecture parameters.")
+    batch_growth: bool = Field(True, description="Enlarge the batch after each decision.")
+    bilevel: bool = Field(
+        True, description="Fit the architecture on pixels that weights do not see."
+    )
+
+    @field_validator("ops")
+    @classmethod
+    def _known(cls, text: str) -> str:
+        if not set(text.replace(" ", "").split(",")) <= set(OPS[2:]):
+            raise ValueError(f"expected some of {','.join(OPS[2:])}")
+        return text
+
+    @model_validator(mode="after")
+    def _rate_is_measured(self) -> "SearchOptions":
+        if self.min_rate and not self.profile:
+            raise ValueError("--min-rate needs --profile: run elnas profile --json on the target.")
+        return self
+
+    @property
+    def candidates(self) -> tuple[OpName, ...]:
+        return tuple(
+            op for op in OPS if op in OPS[:2] or op in self.ops.replace(" ", "").split(",")
+        )
+
+
+class Recipe(NamedTuple):
+    """How weights are fitted."""
+
+    optimiser: Literal["adamw", "sgd"]
+    rate: float
+    weight_decay: float
+    batch: int
+    epochs: int
+    steps: tuple[int, int]  # the fewest and the most, whatever the epochs come to
+    balance: float  # a class is drawn in proportion to its size to the power of 1 - balance
+    smoothing: float
+    dropout: float
+    clip: float | None
+    gain: float  # brightness is scaled by up to exp(±gain)
+    pooled_pixels: int  # drawn from the head's window in each step
+
+    def length(self, pixels: int, effort: float) -> int:
+        steps = self.epochs * -(-pixels // self.batch)
+        return max(round(effort * min(max(steps, self.steps[0]), self.steps[1])), 3)
+
+
+class Schedule(NamedTuple):
+    """The cell search, in epochs of at most `epoch_steps` steps."""
+
+    batch: int
+    growth: int
+    warm_up: int
+    between_decisions: int
+    epoch_steps: int
+    alpha_rate: float
+
+
+RECIPES = {
+    "default": Recipe("adamw", 1e-2, 0.3, 48, 20, (400, 2000), 0.5, 0.02, 0.0, None, 0.5, 16),
+    "paper": Recipe("sgd", 5e-3, 3e-4, 128, 1000, (1, 10**6), 0.0, 0.0, 0.3, 1.0, 0.0, 0),
+}
+SCHEDULES = {
+    "default": Schedule(24, 4, 12, 2, 4, 1e-2),
+    "paper": Schedule(64, 16, 50, 5, 10**6, 3e-4),
+}

@@ -1,0 +1,141 @@
+"""The whole search: pooling and front end first, then the cells, then the size."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from elnas.errors import ElnasError
+from elnas.features.front import Kind
+from elnas.records import Frozen
+from elnas.scene.samples import Samples
+from elnas.search.cells import Epoch, search_cells
+from elnas.search.fitting import one_thread, pick_device
+from elnas.search.genotype import Front, Genotype
+from elnas.search.journal import Journal
+from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.training import front_end, recipe_for, to_batches
+from elnas.search.trials import Cost, Trial, Trials
+
+SIZES = (
+    (47, 64),
+    (31, 64),
+    (31, 48),
+    (31, 32),
+    (15, 32),
+    (15, 16),
+    (7, 16),
+    (3, 8),
+)  # components, width
+WIDER = 96
+CELL_REACH = 2  # at most: beyond it, the head's window does better for less work
+STRONG = {"noise": 0.6, "mixup": 0.4}  # suits mixed pixels
+
+
+class Course(Frozen):
+    """What a search tried."""
+
+    trials: tuple[Trial, ...]
+    epochs: tuple[Epoch, ...]
+    searched: Genotype  # with the cells that EL-NAS found, whether or not they won
+
+
+class Budget(NamedTuple):
+    cost: Callable[[Genotype], Cost]
+    options: SearchOptions
+
+    def admits(self, genotype: Genotype) -> bool:
+        most, fewest = self.options.max_params, self.options.min_rate
+        if not (most or fewest):
+            return True
+        cost = self.cost(genotype)
+        fast_enough = not fewest or (cost.pixels_per_second or 0) >= fewest
+        return fast_enough and (not most or cost.parameters <= most)
+
+    def sizes(self, genotype: Genotype) -> list[Genotype]:
+        """The genotype at every size that is admitted, from the largest down."""
+        return [option for option in self._ladder(genotype) if self.admits(option)]
+
+    def largest(self, genotype: Genotype) -> Genotype:
+        if sizes := self.sizes(genotype):
+            return sizes[0]
+        cost = self.cost(self._ladder(genotype)[-1])
+        rate = (
+            f" and {cost.pixels_per_second:,.0f} pixels a second" if cost.pixels_per_second else ""
+        )
+        raise ElnasError(
+            f"No network fits the budget: the smallest has {cost.parameters:,} parameters{rate}."
+        )
+
+    def _ladder(self, genotype: Genotype) -> list[Genotype]:
+        return [
+            genotype.changed(
+                front=genotype.front.model_copy(update={"components": components}),
+                width=self.options.width or width,
+            )
+            for components, width in SIZES
+        ]
+
+
+def search_genotype(
+    samples: Samples,
+    options: SearchOptions,
+    training: TrainOptions,
+    cost: Callable[[Genotype], Cost],
+    journal: Journal | None = None,
+) -> tuple[Genotype, Course]:
+    """Search within the radius of the samples' windows. `cost` says what a candidate costs to run."""
+    search = _paper if training.preset == "paper" else _dense
+    with one_thread():
+        return search(samples, Budget(cost, options), training, journal or Journal())
+
+
+def _paper(
+    samples: Samples, budget: Budget, training: TrainOptions, journal: Journal
+) -> tuple[Genotype, Course]:
+    options, radius = budget.options, samples.train.radius
+    front = Front(kind="bands" if options.front == "auto" else options.front, normalise=False)
+    base = Genotype(mode="patch", radius=radius, front=front, node_width=options.node_width)
+    base = budget.largest(base)
+    device = pick_device(training.device)
+    data = to_batches(front_end(samples.train, base.front), samples.train, recipe_for(base), device)
+    found, epochs = search_cells(
+        base, data, len(samples.classes), radius, options, training, journal
+    )
+    found = budget.largest(found)
+    return found, Course(trials=(), epochs=epochs, searched=found)
+
+
+def _dense(
+    samples: Samples, budget: Budget, training: TrainOptions, journal: Journal
+) -> tuple[Genotype, Course]:
+    options, radius = budget.options, samples.train.radius
+    trials = Trials(samples, training, budget.cost, journal)
+    plain = Genotype(radius=radius, node_width=options.node_width)
+
+    def start(kind: Kind, pool: int, strength: dict[str, float]) -> Genotype:
+        kind = kind if options.front == "auto" else options.front
+        front = Front(kind=kind, normalise=not options.keep_brightness)
+        return plain.changed(front=front, pool=pool, **strength)
+
+    def sized(genotypes: list[Genotype]) -> list[Genotype]:
+        fitting = [option for genotype in genotypes for option in budget.sizes(genotype)[:1]]
+        return fitting or [budget.largest(genotypes[0])]
+
+    fields = [start(kind, radius, {}) for kind in ("mnf", "pca")]
+    pixels = [start(kind, 0, STRONG) for kind in ("pca", "bands", "mnf")] + [start("pca", 0, {})]
+    best = trials.contest("the front end", sized(fields + pixels))
+    windows = [(radius, 0.15), (radius, 0.6), (radius // 2, 0.3)] if best.pool else []
+    windows.append((min(radius, 1), 2.0))
+    pooled = [best.changed(pool=pool, decay=decay) for pool, decay in windows if pool]
+    best = trials.contest("the pooling", sized([best, *pooled]))
+    reach, data = min(radius - best.pool, CELL_REACH), trials.data(best)[0]
+    searched, epochs = search_cells(
+        best, data, len(samples.classes), reach, options, training, journal
+    )
+    if options.keep_cells:
+        finalists = [budget.largest(searched), *budget.sizes(searched)[1:2]]
+    else:
+        wider = [best.changed(width=options.width or WIDER)]
+        others = budget.sizes(searched)[:1] + budget.sizes(best)[1:4:2]
+        finalists = [best, *others, *filter(budget.admits, wider)]
+    best = trials.contest("the cells and the size", finalists)
+    return best, Course(trials=trials.history, epochs=epochs, searched=searched)
