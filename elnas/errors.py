@@ -1,19 +1,27 @@
 """The one error family for what a user can mend."""
 
-import importlib
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+EXTRAS = {
+    **dict.fromkeys(("torch", "onnx", "sklearn", "jinja2", "pooch"), "train"),
+    "matplotlib": "plot",
+    "distributed": "cluster",
+}
 
 
 class ElnasError(Exception):
     """Names the file, what was found, what was expected and the next step."""
 
 
-def require(module: str, extra: str = "train") -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+@contextmanager
+def optional_imports() -> Iterator[None]:
+    """Where an optional dependency is missing, say which extra brings it."""
     try:
-        return importlib.import_module(module)
-    except ImportError as error:
+        yield
+    except ModuleNotFoundError as error:
+        if (name := str(error.name).partition(".")[0]) not in EXTRAS:
+            raise
         raise ElnasError(
-            f"This needs {module}, which could not be imported ({error}). "
-            f'In a clone of elnas, run: pip install ".[{extra}]"'
+            f'This needs {name}. In a clone of elnas, run: pip install ".[{EXTRAS[name]}]"'
         ) from error

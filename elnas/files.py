@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,3 +56,29 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     """Write a small file whole, text as UTF-8."""
     with atomic(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def staged(folder: Path, names: Sequence[Path]) -> Iterator[Path]:
+    """Yield a hidden folder whose files then move into `folder`, in place of `names`.
+
+    The last name moves last, and so marks a finished set. After an error nothing is left; after
+    an interruption the hidden folder stays, for its hidden files to be taken up again.
+    """
+    work, is_new = folder / ".unfinished", not folder.exists()
+    for stale in [path for path in work.rglob("[!.]*") if path.is_file()]:
+        stale.unlink()
+    try:
+        yield work
+    except ElnasError:
+        shutil.rmtree(work, ignore_errors=True)
+        if is_new and folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
+        raise
+    made = {path.relative_to(work) for path in work.rglob("[!.]*") if path.is_file()}
+    for name in {names[-1], *(set(names) - made)}:
+        (folder / name).unlink(missing_ok=True)
+    for name in sorted(made, key=lambda name: name == names[-1]):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (work / name).replace(folder / name)
+    shutil.rmtree(work)

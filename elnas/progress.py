@@ -2,7 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from operator import length_hint
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,14 +12,22 @@ T = TypeVar("T")
 log = logging.getLogger("elnas")
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Iterate under a progress bar where stderr is a terminal."""
-    if not sys.stderr.isatty():
+def track(
+    items: Iterable[T],
+    description: str,
+    total: int | None = None,
+    size: Callable[[T], int] = lambda item: 1,
+) -> Iterator[T]:
+    """Iterate under a progress bar where stderr is a terminal. Each item adds its `size`."""
+    if not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
         yield from items
         return
-    from rich import progress
     from rich.console import Console
     from rich.markup import escape
+    from rich.progress import Progress
 
-    console = Console(stderr=True)
-    yield from progress.track(items, escape(description), total, console=console, transient=True)
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(description), total=total or length_hint(items))
+        for item in items:
+            yield item
+            bar.advance(task, size(item))

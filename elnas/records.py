@@ -1,12 +1,14 @@
 """Frozen settings, and the versioned JSON records that users store."""
 
 import json
+from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from elnas.errors import ElnasError
 
+F = TypeVar("F", bound="Frozen")
 R = TypeVar("R", bound="Record")
 
 
@@ -14,6 +16,11 @@ class Frozen(BaseModel):
     """An immutable, validated value."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def absolute(self: F) -> F:
+        """With every path absolute, for a worker that has another working folder."""
+        fields = {name: v.absolute() for name, v in self if isinstance(v, Path | Frozen)}
+        return self.model_copy(update=fields)
 
 
 class Record(Frozen):

@@ -2,16 +2,17 @@
 
 import functools
 import inspect
-import json
 import logging
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
+from pydantic_core import to_json
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, optional_imports
 from elnas.progress import log
 from elnas.records import Frozen, explain
 
@@ -19,8 +20,25 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing o
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 
 
+SceneOrList = Annotated[
+    Path, typer.Argument(metavar="SCENE", help="A cube, FILE:NAME for a variable, or a CSV list.")
+]
+LabelsOfScene = Annotated[
+    Path | None, typer.Argument(help="A raster of class ids, or GeoJSON. Not with a list.")
+]
+GivenSplit = Annotated[
+    Path | None, typer.Option(help="Roles on the scene's grid: 1 train, 2 validation, 3 test.")
+]
+Engine = Annotated[Path, typer.Option(help="The model: .trt, .onnx or .pt.")]
+Plot = Annotated[Path | None, typer.Option(help="Also draw a plot: .png, .svg or .pdf.")]
+
+
+def output_option(text: str) -> Any:
+    return typer.Option("--output", "-o", help=text)
+
+
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    print(to_json(value, indent=2, inf_nan_mode="null").decode())
 
 
 def make_app(*functions: Callable[..., None], description: str | None = None) -> typer.Typer:
@@ -39,8 +57,7 @@ def make_app(*functions: Callable[..., None], description: str | None = None) ->
 def _command(function: Callable[..., None]) -> Callable[..., None]:
     """Turn each settings parameter into one option a field, and user errors into a message.
 
-    Settings that have a field of the same name share its option. A field whose `exclude` is
-    set stays in the library.
+    Settings that have a field of the same name share its option.
     """
     parameters = inspect.signature(function, eval_str=True).parameters
     settings = {
@@ -54,8 +71,8 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
         if name not in settings
     }
     for model in settings.values():
-        for name, field in model.model_fields.items():
-            if name not in flat and not field.exclude:
+        for name in model.model_fields:
+            if name not in flat:
                 flat[name] = _option(model, name)
 
     @functools.wraps(function)
@@ -63,7 +80,8 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
         _log_to_stderr()
         try:
             plain = {name: given[name] for name in parameters if name not in settings}
-            function(**plain, **{name: _build(model, given) for name, model in settings.items()})
+            with optional_imports():
+                function(**plain, **{name: _build(m, given) for name, m in settings.items()})
         except (ElnasError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(1) from error

@@ -1,18 +1,14 @@
 """The `elnas` command."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
+from elnas.cli import judge, learn, look
 from elnas.cli.common import make_app
-
-COMMANDS = "run search train export infer split audit evaluate compare profile info data doctor"
+from elnas.cli.export import export
+from elnas.cli.infer import infer
 
 app = make_app(
-    *(
-        getattr(import_module(f"elnas.cli.{name}"), name)
-        for name in COMMANDS.split()
-        if find_spec(f"elnas.cli.{name}")
-    ),
+    *(learn.run, learn.search, learn.train, export, infer),
+    *(judge.split, judge.audit, judge.evaluate, judge.compare),
+    *(look.profile, look.info, look.data, look.doctor),
     description="Hyperspectral classification for embedded GPUs.",
 )
 

@@ -6,6 +6,7 @@ from scipy import ndimage
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, VAL, Split
 from elnas.records import Frozen
+from elnas.scene.base import Grid
 
 FAR = 2**30  # the distance to a role that has no pixel
 LISTED_RADII = 8
@@ -102,6 +103,18 @@ def audit_split(ids: np.ndarray, split: Split, radius: int) -> Audit:
             boundary_share_removed=boundary[removed].mean() if removed.any() else None,
         ),
     )
+
+
+def shares_ground(known: Split, grid: Grid, asked: Split, other: Grid, radius: int) -> bool:
+    """Whether test pixels of one georeferenced scene lie by the training pixels of another."""
+    if not (grid.crs and grid.crs == other.crs and grid.transform and other.transform):
+        return False
+    rows, cols = np.nonzero(asked.roles == TEST)
+    x, y = (~grid.transform * other.transform) * (cols + 0.5, rows + 0.5)
+    if not (inside := (x >= 0) & (x < grid.cols) & (y >= 0) & (y < grid.rows)).any():
+        return False
+    distances = distance_to(known.roles == TRAIN)[y[inside].astype(int), x[inside].astype(int)]
+    return bool(distances.min() <= 2 * radius)
 
 
 def _least(distances: np.ndarray, mask: np.ndarray) -> int | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy import stats
+from scipy.special import bdtr
 
 from elnas.errors import ElnasError
 from elnas.evaluate.maps import ScoredMap
@@ -104,9 +104,7 @@ def compare_maps(
 
 
 def mcnemar(only_first: int, only_second: int) -> float:
-    return min(
-        1.0, 2 * stats.binom.cdf(min(only_first, only_second), only_first + only_second, 0.5)
-    )
+    return min(1.0, 2 * bdtr(min(only_first, only_second), only_first + only_second, 0.5))
 
 
 def holm(p: Sequence[float]) -> list[float]:
@@ -117,6 +115,8 @@ def holm(p: Sequence[float]) -> list[float]:
 
 def protocol_shift(own: Mapping[str, float], other: Sequence[float]) -> ProtocolShift:
     """Compare the models' Macro-F1 with that of the same models, in order, under another split."""
+    from scipy import stats
+
     values = list(own.values())
     ranks, other_ranks = (stats.rankdata(np.negative(scores)) for scores in (values, other))
     varies = np.ptp(ranks) and np.ptp(other_ranks)

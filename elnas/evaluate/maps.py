@@ -36,8 +36,9 @@ class MapReading(Frozen):
 
 @dataclass(frozen=True)
 class ScoredMap:
-    """A map's test pixels, with what it says of its model."""
+    """A map with its test pixels, and what it says of its model."""
 
+    ids: np.ndarray  # the whole map, in the labels' ids
     pixels: Pixels
     radius: int | None
     trained_on: list[str] | None  # split hashes; None for another tool's map
@@ -52,26 +53,25 @@ def read_map(
 ) -> ScoredMap:
     reading, tested = reading or MapReading(), split.roles == TEST
     ids, meta = read_ids(source, labels.grid, keep_zero=True)
-    predicted, truth = ids[tested].astype(np.int64), labels.ids[tested]
     if NAMES_KEY in meta.tags:
-        predicted[predicted == meta.nodata] = -1
+        ids[ids == meta.nodata] = -1
     else:
         classes = np.unique(labels.ids[labels.ids >= 0])
-        _point_out_shift(source, predicted, truth, classes, reading)
-        predicted = _mend(predicted, classes, reading)
+        _point_out_shift(source, ids[tested], labels.ids[tested], classes, reading)
+        ids = _mend(ids, classes, reading)
     side = max(SMALLEST_BLOCK, int(np.sqrt(ids.size / MOST_BLOCKS)))
     rows, cols = np.nonzero(tested)
     pixels = Pixels(
-        truth,
-        predicted,
-        _confidence(confidence, labels)[tested] if confidence else np.full(len(truth), np.nan),
+        labels.ids[tested],
+        ids[tested],
+        _confidence(confidence, labels)[tested] if confidence else np.full(len(rows), np.nan),
         rows // side * ids.shape[1] + cols // side,
         distance_to(split.roles == TRAIN)[tested],
     )
     stated = meta.tags.get(RADIUS_KEY, "")
     radius = int(stated) if stated.isdecimal() else reading.radius
     return ScoredMap(
-        pixels, radius, meta.tags[SPLIT_KEY].split() if SPLIT_KEY in meta.tags else None
+        ids, pixels, radius, meta.tags[SPLIT_KEY].split() if SPLIT_KEY in meta.tags else None
     )
 
 

@@ -67,7 +67,8 @@ def score_maps(
     pixels = Pixels.join([item.pixels for item in maps])
     matrix, bins = confusion(pixels, np.array([item.id for item in classes])), reliability(pixels)
     per_class = tuple(_class_score(item, k, matrix) for k, item in enumerate(classes))
-    leakage = judge(pixels, maps[0].radius, splits[0].held_out, doubt or doubt_about(maps, splits))
+    held_out = "; ".join(dict.fromkeys(split.held_out for split in splits))
+    leakage = judge(pixels, maps[0].radius, held_out, doubt or doubt_about(maps, splits))
     admissible = pixels[pixels.distance > 2 * (leakage.radius or 0)]
     return Score(
         **dict(headline(pixels)),

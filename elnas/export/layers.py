@@ -90,7 +90,7 @@ def total(layers: Iterable[Layer]) -> Mix:
 
 
 def in_order(output: Layer) -> list[Layer]:
-    """The layers that the output depends on, each after its sources. Dead ones are not among them."""
+    """The layers that the output depends on, and so no dead ones, each after its sources."""
     found: dict[Layer, None] = {}
 
     def visit(layer: Layer) -> None:

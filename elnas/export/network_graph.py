@@ -64,7 +64,7 @@ def network_work(model: Model) -> Work:
 
 
 def _layers(front: FrontEnd, network: Network, fused: bool) -> tuple[FrontEnd, Mix, Mix]:
-    """The front end, the stem and the logits. The stem joins the projection if that is less work."""
+    """Front end, stem and logits. The stem joins the projection if that is less work."""
     bands, features = front.matrix.shape
     stem, logits = lower(network, source := Layer(features))
     if fused:

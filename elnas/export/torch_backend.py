@@ -4,15 +4,20 @@ import copy
 import math
 import threading
 from collections import OrderedDict
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elnas.errors import ElnasError
 from elnas.features.front import DARKEST, FrontEnd
+from elnas.runtime.agreement import check_agreement
 from elnas.runtime.backend import Backend, Lane, Prediction
 from elnas.runtime.card import ModelCard, Shape
-from elnas.search.model import Model
+from elnas.runtime.options import EngineOptions
+from elnas.search.fitting import pick_device
+from elnas.search.model import Model, load_model
 from elnas.search.network import crop
 
 MOST_GRAPHS = 8  # input shapes whose CUDA graphs a lane keeps
@@ -150,3 +155,18 @@ class _CudaLane(_CpuLane):
             outputs = torch.stack([output.float() for output in self._module(pixels)])
         host = torch.empty(outputs.shape, pin_memory=True)
         self._graphs[self._input.shape] = graph, pixels, outputs, host
+
+
+def open_torch(path: Path, options: EngineOptions) -> TorchBackend:
+    """In FP16, the model is first checked against FP32 on the windows that it kept."""
+    (model, card), device = load_model(path), pick_device(options.device)
+    if options.fp16 and device.type != "cuda":
+        raise ElnasError("--fp16 needs a GPU that torch can use. Run elnas doctor.")
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    backend = TorchBackend(model, card, device, options.fp16)
+    if options.fp16:
+        pixels = model.windows.values
+        exact = TorchBackend(model, card, torch.device("cpu")).predict(pixels)
+        check_agreement(exact, backend.predict(pixels), backend.card, f"{path} in FP16")
+    return backend

@@ -1,8 +1,10 @@
 """Whether two forms of a model give the same map, and made-up pixels to ask that on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.errors import ElnasError
 from elnas.records import Frozen
@@ -11,6 +13,7 @@ from elnas.runtime.card import ModelCard, Precision, Shape
 from elnas.scene.schema import Bands
 
 FEWEST_PIXELS = 50  # of a class, for its agreement to be judged
+MOST_PATCHES = 1500  # for each set of pixels, in patch mode
 NOVELTY_GAP = 0.01  # relative; novelty is FP32 at every precision
 
 
@@ -79,3 +82,15 @@ def synthetic_pixels(bands: Bands, shape: Shape, seed: int = 0) -> np.ndarray:
     weights = patches.repeat(8, 1).repeat(8, 2)[:, :rows, :cols]
     weights = weights * rng.normal(1, 0.3, weights.shape)
     return weights.astype(np.float32) @ waves.astype(np.float32) + np.float32(bands.means)
+
+
+def as_inputs(card: ModelCard, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Tiles `[N, H+2r, W+2r, bands]` as the graph takes them: whole, or as a sample of patches."""
+    if card.mode == "dense":
+        return list(tiles)
+    size, inputs = 2 * card.radius + 1, []
+    for batch in tiles:
+        patches = np.moveaxis(sliding_window_view(batch, (size, size), (1, 2)), 3, 5)
+        drawn = np.random.default_rng(0).permutation(np.prod(patches.shape[:3]))[:MOST_PATCHES]
+        inputs.append(patches[np.unravel_index(drawn, patches.shape[:3])])
+    return inputs

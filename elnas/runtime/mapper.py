@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from queue import SimpleQueue
@@ -54,10 +54,11 @@ class Mapper:
 
     def strips(
         self, scene: Scene, binding: Binding | None = None, scores: tuple[str, ...] = ()
-    ) -> Iterator[Strip]:
+    ) -> Generator[Strip, None, None]:
         """The map from top to bottom. The next region is read while the lanes work on this one."""
-        binding = binding or self.bind(scene.meta)
-        binding.check_scene(scene)
+        if binding is None:
+            binding = self.bind(scene.meta)
+            binding.check_scene(scene)
         rows, cols = scene.grid.shape
         height = -(-rows // -(-rows // self.tile))
         running: deque[tuple[list[Future[None]], Strip | None]] = deque()

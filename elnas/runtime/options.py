@@ -16,6 +16,7 @@ class EngineOptions(Frozen):
     threads: int | None = Field(
         None, ge=1, le=256, description="CPU workers; by default one a core, at most 12."
     )
+    fp16: bool = Field(False, description="Run a .pt model in FP16, on CUDA.")
 
 
 class MapOptions(Frozen):

@@ -81,6 +81,7 @@ def profile_backend(
         with open_scene(path, layout, bands=card.bands.count) as source:
             meta = source.meta
             binding = mapper.bind(meta, read) if scene else synthetic_binding(mapper, meta)
+            binding.check_scene(source)
             with power.sampled_watts() as readings:
                 rate, stages = _end_to_end(mapper, source, binding, Path(folder), seconds)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

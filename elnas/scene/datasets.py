@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from elnas.errors import ElnasError, require
+from elnas.errors import ElnasError
 from elnas.files import atomic, check_outputs, write_atomic
 from elnas.scene.tables import class_names_csv
 
@@ -130,7 +130,9 @@ def packaged(name: str) -> Path:
 
 
 def _download(addresses: Sequence[str], sha256: str, path: Path) -> None:
-    pooch, failures = require("pooch"), []
+    import pooch
+
+    failures = []
     pooch.get_logger().setLevel("WARNING")
     for address in addresses:
         try:

@@ -77,6 +77,8 @@ def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarra
     """Sorted indices of about `total` items, under one cap for every class."""
     order = rng.permutation(len(targets))
     order = order[np.argsort(targets[order], kind="stable")]
+    if not len(order):
+        return order
     rank = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
     cap = np.searchsorted(np.cumsum(np.bincount(rank)), total, side="right")
     return np.sort(order[rank < max(cap, 1)])

@@ -12,24 +12,26 @@ from elnas.files import atomic, write_atomic
 from elnas.scene.base import Grid
 from elnas.scene.envi import DATA_TYPES, FIELD, RECORDING_KEY
 from elnas.scene.legend import Legend
-from elnas.scene.writing import Append, Raster
+from elnas.scene.writing import Append, Raster, output_files
 
 LIST_MARKS = str.maketrans("{},;", "()  ")  # ENVI has no escapes; `elnas_names` keeps exact names
 
 
 @contextmanager
-def create_envi(data: Path, header: Path, raster: Raster) -> Iterator[Append]:
+def create_envi(path: Path, raster: Raster) -> Iterator[Append]:
+    data, header = output_files(path)
     with atomic(header) as header_draft, atomic(data) as draft, draft.open("wb") as file:
         header_draft.write_bytes(_header(raster, raster.grid.rows))
         yield lambda rows: file.write(rows.tobytes())
 
 
 @contextmanager
-def record_envi(data: Path, header: Path, raster: Raster) -> Iterator[Append]:
+def record_envi(path: Path, raster: Raster) -> Iterator[Append]:
     """Append lines under the final name. Nothing is replaced before the first line comes.
 
     After each write, the header's line count is updated in place, in a field of fixed width.
     """
+    data, header = output_files(path)
     growing = replace(raster, notes={**raster.notes, RECORDING_KEY: "1"})
     text, count = _header(growing, 0), 0
     field = text.index(b"lines = ") + len(b"lines = ")

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -26,10 +26,12 @@ BLOCK = 256
 @contextmanager
 def create_geotiff(path: Path, raster: Raster) -> Iterator[Append]:
     """GDAL and QGIS look for class names in a file beside the map, so that is written too."""
-    with atomic(path.with_name(path.name + ".aux.xml")) as sidecar, atomic(path) as draft:
-        with _blame_disk(path), _tiff(draft, raster) as tiff:
+    sidecar = path.with_name(path.name + ".aux.xml")
+    with ExitStack() as stack:
+        if raster.legend or sidecar.exists():  # an old one would hold the old file's statistics
+            stack.enter_context(atomic(sidecar)).write_bytes(_category_names(raster.legend))
+        with atomic(path) as draft, _blame_disk(path), _tiff(draft, raster) as tiff:
             yield tiff.append
-        sidecar.write_bytes(_category_names(raster.legend))
 
 
 @contextmanager

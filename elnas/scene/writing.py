@@ -54,11 +54,11 @@ def output_files(path: Path) -> list[Path]:
 
 def create_raster(path: Path, raster: Raster) -> AbstractContextManager[Append]:
     """The file gets its name when the block has appended every row and ended without error."""
-    files, suffix = output_files(path), path.suffix.lower()
+    suffix = output_files(path)[0].suffix.lower()
     if suffix in ENVI_SUFFIXES:
         from elnas.scene.write_envi import create_envi
 
-        return create_envi(files[0], files[1], raster)
+        return create_envi(path, raster)
     if suffix in (".npy", ".mat"):
         return _create_npy(path, raster) if suffix == ".npy" else _create_mat(path, raster)
     from elnas.scene.write_gdal import create_geotiff, create_png

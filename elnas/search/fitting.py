@@ -26,7 +26,7 @@ def pick_device(name: str) -> torch.device:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """These tensors are too small to share out, and the result is then the same on any core count."""
+    """These tensors are too small to share out, and any core count then gives one result."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -82,7 +82,7 @@ def search_genotype(
     cost: Callable[[Genotype], Cost],
     journal: Journal | None = None,
 ) -> tuple[Genotype, Course]:
-    """Search within the radius of the samples' windows. `cost` says what a candidate costs to run."""
+    """Search within the radius of the samples' windows. `cost` says what a candidate costs."""
     search = _paper if training.preset == "paper" else _dense
     with one_thread():
         return search(samples, Budget(cost, options), training, journal or Journal())

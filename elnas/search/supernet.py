@@ -125,7 +125,7 @@ class Supernet(Network):
         return [(cell.edges, f"{target}-{source}") for cell in cells]  # type: ignore[misc]
 
     def _mask_what_no_longer_fits(self) -> None:
-        """Open edges count as links without reach, so a pointwise operation always stays possible."""
+        """Open edges count as links without reach, so a pointwise operation always fits."""
         if self.genotype.mode == "patch":
             return
         reaches = dict.fromkeys(self.open, 0) | {s: REACH[op] for s, op in self.decided.items()}

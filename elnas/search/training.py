@@ -93,7 +93,9 @@ def train_model(
     )
 
 
-def rehearse(model: Model, old_ids: Sequence[int], samples: Samples) -> tuple[Model, Samples]:
+def rehearse(
+    model: Model, old_ids: Sequence[int], old_background: int | None, samples: Samples
+) -> tuple[Model, Samples]:
     """Ready a model for new samples, whose classes include the model's.
 
     The windows that it kept train along, so that it does not forget what the new labels lack.
@@ -104,4 +106,6 @@ def rehearse(model: Model, old_ids: Sequence[int], samples: Samples) -> tuple[Mo
     for new, kept in zip(network.classifier.parameters(), old.parameters(), strict=True):
         new.data.zero_()[rows] = kept.data
     windows = replace(model.windows, targets=rows[model.windows.targets])
-    return replace(model, network=network), replace(samples, train=samples.train + windows)
+    background = old_background if samples.background is None else samples.background
+    joined = replace(samples, train=samples.train + windows, background=background)
+    return replace(model, network=network), joined

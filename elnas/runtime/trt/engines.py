@@ -9,7 +9,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.progress import log
-from elnas.runtime.agreement import check_agreement, synthetic_pixels
+from elnas.runtime.agreement import as_inputs, check_agreement, synthetic_pixels
 from elnas.runtime.backend import Prediction
 from elnas.runtime.card import EngineInfo, ModelCard
 from elnas.runtime.ort import OrtBackend
@@ -130,5 +130,5 @@ def _check(backend: TrtBackend, reference: OrtBackend, samples: Sequence[np.ndar
     for lane in backend.lanes:
         found = Prediction.join([lane.classify(pixels) for pixels in inputs])
         check_agreement(expected, found, card, "The engine")
-    for pixels in samples:
+    for pixels in as_inputs(card, samples):
         check_agreement(reference.predict(pixels), backend.predict(pixels), card, "The engine")

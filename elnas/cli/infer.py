@@ -1,0 +1,79 @@
+"""`infer`, also installed as `elnas-infer`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elnas.cli.common import AsJson, Engine, Overwrite, make_app, output_option, print_json
+from elnas.errors import ElnasError
+from elnas.pipeline.engines import open_backend
+from elnas.pipeline.infer import OutputOptions
+from elnas.pipeline.infer import infer as infer_files
+from elnas.pipeline.workers import WorkerOptions
+from elnas.runtime.mapper import Mapper
+from elnas.runtime.options import EngineOptions, MapOptions, Sensor
+from elnas.scene.options import ReadOptions
+
+LIVE = Sensor.model_config.get("title")
+
+
+def infer(
+    scenes: Annotated[list[Path], typer.Argument(help="Cubes, or - for raw lines on stdin.")],
+    *,
+    engine: Engine,
+    output: Annotated[
+        Path | None, output_option("The map, or a folder for several. Default: SCENE.map.tif here.")
+    ] = None,
+    header: Annotated[
+        Path | None,
+        typer.Option(help="The ENVI header of the lines on stdin.", rich_help_panel=LIVE),
+    ] = None,
+    gap_seconds: Annotated[
+        float | None,
+        typer.Option(
+            min=0.001, help="A pause this long is a gap in the recording.", rich_help_panel=LIVE
+        ),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    outputs: OutputOptions,
+    mapping: MapOptions,
+    running: EngineOptions,
+    read: ReadOptions,
+    sensor: Sensor,
+    workers: WorkerOptions,
+) -> None:
+    """Map scenes, or a stream of sensor lines."""
+    if header or Path("-") in scenes:
+        from elnas.pipeline.live import infer_stream
+
+        if header is None or scenes != [Path("-")]:
+            raise ElnasError("A stream is given as: elnas infer - --header capture.hdr")
+        if as_json or outputs != OutputOptions():
+            raise ElnasError("A stream gives class lines alone, on stdout. -o records them.")
+        with open_backend(engine, running) as backend, Mapper(backend, mapping) as mapper:
+            pipes = sys.stdin.buffer, sys.stdout.buffer
+            infer_stream(mapper, header, *pipes, output, read, sensor, gap_seconds, overwrite)
+        return
+    results = infer_files(
+        scenes,
+        engine,
+        output,
+        read=read,
+        running=running,
+        mapping=mapping,
+        outputs=outputs,
+        workers=workers,
+        overwrite=overwrite,
+    )
+    if as_json:
+        print_json({"maps": [result._asdict() for result in results]})
+    if failures := [f"\n  {result.scene}: {result.error}" for result in results if result.error]:
+        listing = f"{len(failures)} of {len(results)} scenes failed:{''.join(failures)}"
+        raise ElnasError(listing if len(results) > 1 else results[0].error)
+
+
+def main() -> None:
+    make_app(infer)(prog_name="elnas-infer")

@@ -1,0 +1,83 @@
+"""ONNX files that have been compared with the model that they come from."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import torch
+
+from elnas.errors import ElnasError
+from elnas.export.kernel_graph import kernel_graph
+from elnas.export.network_graph import network_graph
+from elnas.export.precision import has_body, to_fp16, to_int8
+from elnas.export.rounding import run_rounded
+from elnas.export.torch_backend import TorchBackend
+from elnas.kernels.machine import KernelMachine
+from elnas.progress import log
+from elnas.runtime.agreement import Agreement, as_inputs, check_agreement
+from elnas.runtime.backend import Prediction
+from elnas.runtime.card import ModelCard, Precision
+from elnas.runtime.ort import OrtBackend
+from elnas.runtime.seal import seal
+from elnas.scene.samples import Windows
+from elnas.search.model import Model
+
+
+class Checked(NamedTuple):
+    content: bytes
+    agreement: Agreement
+
+
+def export_network(
+    model: Model, card: ModelCard, precision: Precision = "fp32", tiles: Sequence[np.ndarray] = ()
+) -> Checked:
+    """Checked on every pixel of the windows that the model kept, and on `tiles` of a scene."""
+    rim = ((0, 0), (card.radius,) * 2, (card.radius,) * 2, (0, 0))
+    pixels = [np.pad(model.windows.values, rim, "reflect"), *tiles]
+    reference = TorchBackend(model, card, torch.device("cpu")).predict
+    return _checked(network_graph(model, card), card, precision, reference, pixels)
+
+
+def change_precision(
+    content: bytes, source: object, precision: Precision, tiles: Sequence[np.ndarray]
+) -> Checked:
+    backend = OrtBackend(content, source)
+    if backend.card.precision != "fp32":
+        raise ElnasError(
+            f"{source} is {backend.card.precision} already. Start from the FP32 model."
+        )
+    return _checked(onnx.load_from_string(content), backend.card, precision, backend.predict, tiles)
+
+
+def export_kernel_machine(machine: KernelMachine, card: ModelCard, windows: Windows) -> Checked:
+    content = seal(kernel_graph(machine, card).SerializeToString())
+    confidence = torch.tensor(machine.sharpness * machine.soft_votes(windows)).softmax(1).amax(1)
+    classes = machine.svm.predict(machine.features(windows))
+    expected = Prediction(classes, confidence.numpy(), machine.novelty(windows.centres))
+    found = Prediction.join([OrtBackend(content, "The export").predict(windows.values)])
+    return Checked(content, check_agreement(expected, found, card, "The export"))
+
+
+def _checked(
+    graph: onnx.ModelProto,
+    card: ModelCard,
+    precision: Precision,
+    reference: Callable[[np.ndarray], Prediction],
+    tiles: Sequence[np.ndarray],
+) -> Checked:
+    pixels = as_inputs(card, tiles)
+    if precision == "int8" and not has_body(graph):
+        raise ElnasError("A kernel machine has no INT8 form: its squared distances would cancel.")
+    if precision == "fp16" and not has_body(graph):
+        log.warning("A kernel machine stays FP32: its squared distances would cancel in FP16.")
+    elif precision != "fp32":
+        graph = to_fp16(graph, card) if precision == "fp16" else to_int8(graph, card, pixels)
+    content = seal(graph.SerializeToString())
+    backend = OrtBackend(content, "The export")
+    exact = backend.card.precision == "fp32"
+    found = [backend.predict(part) if exact else run_rounded(graph, part) for part in pixels]
+    expected = Prediction.join([reference(part) for part in pixels])
+    return Checked(
+        content, check_agreement(expected, Prediction.join(found), backend.card, "The export")
+    )

@@ -1,0 +1,139 @@
+"""What a file holds, and what this machine can run."""
+
+import importlib.metadata
+import platform
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elnas import __version__
+from elnas.errors import ElnasError
+from elnas.evaluate.splits import PREFIX
+from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
+from elnas.runtime import power
+from elnas.runtime.card import ModelCard
+from elnas.runtime.ort import default_threads
+from elnas.runtime.trt import library as tensorrt
+from elnas.runtime.trt.cuda import Cuda
+from elnas.scene.arrays import Wanted
+from elnas.scene.labels import read_ids
+from elnas.scene.opening import locate, open_raster
+from elnas.scene.options import ReadOptions, format_ranges
+from elnas.scene.vectors import read_drawing
+from elnas.search.genotype import Genotype
+
+BASE = ("numpy", "onnxruntime", "rasterio", "scipy", "h5py", "pydantic")
+TRAINING = ("torch", "onnx", "scikit-learn", "matplotlib", "jinja2")
+
+
+def describe(
+    source: Path, read: ReadOptions | None = None, class_field: str | None = None
+) -> dict[str, Any]:
+    """A scene, labels, a split, a genotype or a model, as plain data."""
+    path = locate(source)[0]
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        return _model(read_card(path))
+    if path.suffix.lower() not in (".json", ".geojson"):
+        return _raster(source, read or ReadOptions())
+    if b'"elnas-genotype"' in (content := path.read_bytes()):
+        genotype = Genotype.parse(content, path)
+        return {"kind": "genotype", **genotype.model_dump(mode="json"), "reach": genotype.reach}
+    if b'"elnas-model"' in content:
+        return _model(ModelCard.parse(content, path))
+    drawing = read_drawing(path, class_field)
+    names, counts = np.unique([str(value) for _, value in drawing.shapes], return_counts=True)
+    features = [{"class": str(n), "features": int(c)} for n, c in zip(names, counts, strict=True)]
+    return {"kind": "drawn labels", "crs": drawing.crs, "classes": features}
+
+
+def _model(card: ModelCard) -> dict[str, Any]:
+    bands = card.bands
+    return {
+        "kind": "model",
+        **card.model_dump(mode="json", exclude={"bands"}),
+        "bands": bands.count,
+        "used_bands": format_ranges([band + 1 for band in bands.used]),
+        "wavelengths_nm": bands.wavelengths and [min(bands.wavelengths), max(bands.wavelengths)],
+        "value_range": [bands.low, bands.high],
+        "calibrated": bands.calibrated,
+    }
+
+
+def _raster(source: Path, read: ReadOptions) -> dict[str, Any]:
+    with open_raster(source, Wanted("any", options=read)) as raster:
+        meta, grid = raster.meta, raster.grid
+    finite = meta.nodata is None or np.isfinite(meta.nodata)
+    found = {
+        "kind": "scene",
+        "rows": grid.rows,
+        "cols": grid.cols,
+        "bands": meta.bands,
+        "dtype": meta.dtype.name,
+        "nodata": meta.nodata if finite else str(meta.nodata),
+        "scale": np.unique(meta.scale).tolist(),
+        "wavelengths_nm": None
+        if meta.wavelengths is None
+        else [meta.wavelengths.min(), meta.wavelengths.max()],
+        "bad_bands": format_ranges([band + 1 for band in meta.bad_bands]),
+        "crs": grid.crs and grid.crs.to_string(),
+        "transform": grid.transform and list(grid.transform)[:6],
+        "tags": {
+            key: value
+            for key, value in meta.tags.items()
+            if key.startswith("elnas_") and key != "elnas_names"
+        },
+    }
+    if meta.bands > 1:
+        return found
+    try:
+        ids = read_ids(source)[0]
+    except ElnasError:  # one band of measurements or scores
+        return found
+    keys, counts = (part.tolist() for part in np.unique(ids[ids >= 0], return_counts=True))
+    classes = [
+        {"id": k, "name": meta.names.get(k), "pixels": n} for k, n in zip(keys, counts, strict=True)
+    ]
+    return found | {
+        "kind": "split" if PREFIX + "version" in meta.tags else "labels",
+        "classes": classes,
+    }
+
+
+def diagnose() -> dict[str, Any]:
+    """Versions and devices, and what to install for what is missing."""
+    versions, advice = {name: _version(name) for name in (*BASE, *TRAINING)}, []
+    if not all(versions[name] for name in TRAINING):
+        advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
+    found: dict[str, Any] = {"tensorrt": None, "gpu": None, "torch_gpu": None}
+    for key, probe in (("tensorrt", lambda: tensorrt.load().name), ("gpu", lambda: Cuda().gpu)):
+        try:
+            found[key] = probe()
+        except ElnasError as error:
+            advice.append(str(error).removesuffix(" Run elnas doctor."))
+    if find_spec("torch"):
+        import torch
+
+        found["torch_gpu"] = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    release = Path("/etc/nv_tegra_release")
+    runs = {".onnx": True, ".pt": versions["torch"], ".trt": found["tensorrt"] and found["gpu"]}
+    return {
+        "elnas": __version__,
+        "python": platform.python_version(),
+        "machine": f"{platform.system()} {platform.machine()}",
+        "cpu_threads": default_threads(),
+        "jetson_release": release.read_text().splitlines()[0] if release.is_file() else None,
+        "power_mode": power.power_mode(),
+        **found,
+        "packages": versions,
+        "runs": [suffix for suffix, able in runs.items() if able],
+        "advice": advice,
+    }
+
+
+def _version(name: str) -> str | None:
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,155 @@
+"""The search and training on a dataset, with the model cards that come of them."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.export.checked import Checked, export_kernel_machine
+from elnas.export.kernel_graph import kernel_work
+from elnas.export.network_graph import network_work
+from elnas.export.writer import Work
+from elnas.features.novelty import fit_novelty
+from elnas.files import check_outputs, write_atomic
+from elnas.kernels.machine import fit_kernel_machine
+from elnas.kernels.options import KernelOptions
+from elnas.pipeline.data import Dataset, SampleOptions, Sources, load_dataset
+from elnas.runtime.card import ModelCard, Provenance
+from elnas.runtime.profiling import Profile
+from elnas.scene.samples import Samples
+from elnas.search.genotype import Genotype
+from elnas.search.journal import Journal
+from elnas.search.model import Model, load_model, save_model
+from elnas.search.network import Network
+from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.strategy import Course, search_genotype
+from elnas.search.training import front_end, rehearse, train_model
+from elnas.search.trials import Cost
+
+
+def search(
+    sources: Sources,
+    output: Path,
+    radius: int | None = None,
+    options: SearchOptions | None = None,
+    training: TrainOptions | None = None,
+    sampling: SampleOptions | None = None,
+    overwrite: bool = False,
+) -> tuple[Genotype, Course]:
+    """Write a genotype. Without a split, all labels are used and a part of them is held out."""
+    options, training = options or SearchOptions(), training or TrainOptions()
+    check_outputs([output], [*sources.files(), *filter(None, [options.profile])], overwrite)
+    samples = load_dataset(sources, radius).samples(training.seed, sampling)
+    journal = open_journal(output, samples, options, training)
+    genotype, course = search_genotype(
+        samples, options, training, cost_model(samples, options), journal
+    )
+    write_atomic(output, genotype.model_dump_json(indent=1) + "\n")
+    journal.remove()
+    return genotype, course
+
+
+def train(
+    sources: Sources,
+    output: Path,
+    genotype_path: Path | None = None,
+    start_path: Path | None = None,
+    training: TrainOptions | None = None,
+    sampling: SampleOptions | None = None,
+    overwrite: bool = False,
+) -> ModelCard:
+    """Write a `.pt` model: a genotype trained afresh, or an earlier model adapted to new labels."""
+    training, origin = training or TrainOptions(), genotype_path or start_path
+    if origin is None or (genotype_path and start_path):
+        raise ElnasError("Give either --genotype, or --from with a model to adapt.")
+    if output.suffix != ".pt":
+        raise ElnasError(f"{output}: a trained model is a .pt file.")
+    check_outputs([output], [origin, *sources.files()], overwrite)
+    start, adapted = None, {}
+    if start_path:
+        start, old = load_model(start_path)
+        genotype, names = start.genotype, {item.id: item.name for item in old.classes}
+        dataset = load_dataset(sources, genotype.radius, known=names)
+        samples = dataset.samples(training.seed, sampling, old.bands, old.classes)
+        start, samples = rehearse(start, list(names), old.background, samples)
+        adapted = {"adapted_from": start_path.name, "split_hash": None}
+    else:
+        genotype = Genotype.read(origin)
+        dataset = load_dataset(sources, genotype.radius)
+        samples = dataset.samples(training.seed, sampling)
+    journal = open_journal(output, samples, origin.read_bytes(), training)
+    model = train_model(samples, genotype, training, journal, start)
+    card = network_card(model, samples, provenance(dataset, samples, training.seed, **adapted))
+    save_model(output, model, card)
+    journal.remove()
+    return card
+
+
+def train_kernel_machine(
+    samples: Samples, options: KernelOptions, origin: Provenance
+) -> tuple[Checked, ModelCard]:
+    machine = fit_kernel_machine(samples, options, origin.seed)
+    origin = origin.model_copy(update={"training_pixels": machine.svm.svm_.shape_fit_[0]})
+    card = _card("mkl", "dense", samples, kernel_work(machine), origin)
+    windows = samples.train.at_most(2000, 0) + samples.val.at_most(2000, 0)
+    return export_kernel_machine(machine, card, windows), card
+
+
+def network_card(model: Model, samples: Samples, origin: Provenance) -> ModelCard:
+    return _card("nas", model.genotype.mode, samples, network_work(model), origin)
+
+
+def provenance(dataset: Dataset, samples: Samples, seed: int, **more: object) -> Provenance:
+    fields = {
+        "seed": seed,
+        "scenes": [member.scene.name for member in dataset.members],
+        "split_hash": dataset.split_hash,
+        "training_pixels": len(samples.train),
+    }
+    return Provenance.model_validate(fields | more)
+
+
+def open_journal(output: Path, samples: Samples, *settings: object) -> Journal:
+    arrays = (a for windows in (samples.train, samples.val) for a in vars(windows).values())
+    return Journal(output.with_name(f".{output.name}.resume"), *arrays, *settings)
+
+
+def cost_model(samples: Samples, options: SearchOptions) -> Callable[[Genotype], Cost]:
+    """What an untrained genotype would cost, and its rate on the profiled device.
+
+    Reading and writing take the measured time. The rest is scaled by multiply-adds or by working
+    memory, whichever gives the slower result.
+    """
+    profile = options.profile and Profile.parse(options.profile.read_bytes(), options.profile)
+    few = Samples(samples.train.at_most(64, 0), samples.val[:0], samples.bands, samples.classes)
+    fronts = functools.cache(lambda front: front_end(few.train, front))
+    novelties = functools.cache(lambda normalise: fit_novelty(few, 0, normalise))
+
+    @functools.cache
+    def cost(genotype: Genotype) -> Cost:
+        front = fronts(genotype.front)
+        network = Network(genotype, front.matrix.shape[1], len(samples.classes))
+        for weight in network.parameters():
+            weight.data.fill_(0.5)
+        work = network_work(
+            Model(front, network, 1, novelties(genotype.front.normalise), few.train)
+        )
+        if not profile:
+            return Cost(work.parameters, work.multiply_adds)
+        ratio = np.divide(work[1:], (profile.multiply_adds, profile.bytes_per_pixel)).max()
+        share = profile.stage_seconds["compute"] / sum(profile.stage_seconds.values())
+        return Cost(*work[:2], profile.pixels_per_second / (1 - share + share * ratio))
+
+    return cost
+
+
+def _card(family: str, mode: str, samples: Samples, work: Work, origin: Provenance) -> ModelCard:
+    fields = {"family": family, "mode": mode, "radius": samples.train.radius, "provenance": origin}
+    described = {
+        "bands": samples.bands,
+        "classes": samples.classes,
+        "background": samples.background,
+    }
+    return ModelCard.model_validate(fields | described | work._asdict())
