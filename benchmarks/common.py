@@ -1,16 +1,21 @@
-"""What the benchmarks share: the reference scenes, and results that survive a kill."""
+"""What the benchmarks share: the scenes, and results that survive a kill."""
 
+import argparse
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
+from elnas.pipeline.data import Sources
 from elnas.scene.datasets import packaged
 
 RUNS = Path(os.environ.get("ELNAS_RUNS", "runs"))
+OWN_SCENES = ("pavia-university", "houston", "salinas", "chikusei")  # that users bring
 
 RADIUS = {
     "indian_pines_random": 4,
@@ -45,11 +50,41 @@ def split_file(name: str, index: int) -> Path:
     return reference() / "splits" / f"{name}_{index}.npy"
 
 
-def remembered(path: Path, compute: Callable[[], Any]) -> Any:
+def sources(name: str, index: int | None = None) -> Sources:
+    """A reference scene, with one of its frozen splits if an index is given."""
+    scene, labels = scene_files(name)
+    return Sources(
+        scene=scene, labels=labels, split=None if index is None else split_file(name, index)
+    )
+
+
+def add_scene_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scene",
+        nargs=3,
+        metavar=("NAME", "CUBE", "LABELS"),
+        help=f"your own files of one of {', '.join(OWN_SCENES)}",
+    )
+
+
+def own_scene(given: Sequence[str]) -> tuple[str, Sources]:
+    name, cube, labels = given
+    if name not in OWN_SCENES:
+        raise SystemExit(f"--scene takes one of {', '.join(OWN_SCENES)}, not {name}.")
+    return name, Sources(scene=Path(cube), labels=Path(labels))
+
+
+def remembered(path: Path, compute: Callable[..., Any], *arguments: Any) -> Any:
     """The JSON result stored at `path`, computed first if an earlier run did not get to it."""
     if not path.exists():
-        write_atomic(path, json.dumps(compute(), indent=1))
+        write_atomic(path, json.dumps(compute(*arguments), indent=1))
     return json.loads(path.read_text())
+
+
+def mean_and_deviation(fractions: Iterable[float], digits: int = 1) -> str:
+    values = 100 * np.array(list(fractions))
+    deviation = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
+    return f"{values.mean():.{digits}f}{deviation}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -28,8 +28,8 @@ def network_graph(model: Model, card: ModelCard, fused: bool = True) -> onnx.Mod
     is_pooled = network.genotype.mode == "dense" and network.genotype.pool > 0
     if is_pooled:
         spare = -logits.channels % 4  # ONNX Runtime's fast depthwise kernel needs a multiple of 4
-        logits.terms = {key: np.pad(m, ((0, spare), (0, 0))) for key, m in logits.terms.items()}
-        logits.bias = np.pad(logits.bias, (0, spare), constant_values=NEVER)
+        logits.terms = {key: np.pad(m / 2, ((0, spare), (0, 0))) for key, m in logits.terms.items()}
+        logits.bias = np.pad(logits.bias / 2, (0, spare), constant_values=NEVER)
     tensors = {source: graph.crop(planes, network.unused_margin, PLANES)}
     for layer in in_order(logits)[1:]:
         with graph.scope("stem" if layer is stem else BODY):
@@ -102,12 +102,10 @@ def _write(graph: GraphWriter, layer: Layer, tensors: dict[Layer, str], fused: b
     return graph.op(layer.activation, result) if layer.activation else result
 
 
-def _pool_votes(graph: GraphWriter, logits: str, window: np.ndarray, classes: int) -> str:
-    """The logarithm of the window's mean of √softmax."""
-    shifted = graph.op("Sub", logits, graph.op("ReduceMax", logits, axes=[1]))
-    roots = graph.op("Exp", graph.op("Mul", shifted, 0.5))
+def _pool_votes(graph: GraphWriter, halves: str, window: np.ndarray, classes: int) -> str:
+    """The logarithm of the window's mean of √softmax, from half the logits."""
+    roots = graph.op("Exp", graph.op("Sub", halves, graph.op("ReduceMax", halves, axes=[1])))
     length = graph.op("Sqrt", graph.op("ReduceSum", graph.op("Mul", roots, roots), [1]))
+    votes = graph.op("Mul", roots, graph.op("Reciprocal", length))
     kernel, floor = np.tile(window, (classes, 1, 1, 1)), np.full(classes, FAINTEST_VOTE)
-    return graph.op(
-        "Log", graph.op("Conv", graph.op("Div", roots, length), kernel, floor, group=classes)
-    )
+    return graph.op("Log", graph.op("Conv", votes, kernel, floor, group=classes))

@@ -67,7 +67,7 @@ def _project(graph: GraphWriter, front: FrontEnd) -> str:
             return planes
         gauged = graph.op("Slice", planes, [-1], [2**31 - 1], [1])
         brightness = graph.op("Max", graph.op("Add", gauged, 1.0), DARKEST)
-        return graph.op("Div", planes, brightness)
+        return graph.op("Mul", planes, graph.op("Reciprocal", brightness))
 
 
 def _novelty(

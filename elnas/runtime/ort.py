@@ -50,7 +50,6 @@ class OrtBackend(Backend):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        options.enable_mem_pattern = False  # the arena then reuses buffers that are still cached
         if profile:
             options.enable_profiling, options.profile_file_prefix = True, str(profile)
         providers = [(CUDA, {"use_tf32": 0}), CPU] if self._cuda else [CPU]

@@ -16,8 +16,7 @@ class Batches:
 
     def __init__(self, features: Tensor, targets: Tensor, recipe: Recipe) -> None:
         self.features, self.targets, self.recipe = features, targets, recipe
-        sizes = torch.bincount(targets).cpu().double()
-        self._chances = (sizes[targets.cpu()] ** -recipe.balance).numpy()
+        self._class_sizes = torch.bincount(targets)[targets].cpu().double().numpy()
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -25,11 +24,11 @@ class Batches:
     def loss(self, network: Network, size: int, generator: torch.Generator) -> Tensor:
         """The cross-entropy of one batch. All chance comes from the generator, on the CPU."""
         rng = np.random.default_rng(int(torch.randint(2**62, (), generator=generator)))
-        if self.recipe.balance:
-            index = self._tensor(_draw(self._chances, size, rng))
+        windows, genotype = crop(self.features, network.unused_margin), network.genotype
+        if genotype.balance:
+            index = self._tensor(_draw(self._class_sizes**-genotype.balance, size, rng))
         else:
             index = self._tensor(rng.permutation(len(self))[:size])
-        windows, genotype = crop(self.features, network.unused_margin), network.genotype
         truth = F.one_hot(self.targets[index], network.classifier.out_features).float()
         if genotype.mode == "patch":
             x, truth = self._augment(_turn(windows[index], rng), truth, genotype, rng)

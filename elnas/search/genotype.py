@@ -47,6 +47,7 @@ class Genotype(Record):
     decay: float = Field(0.3, ge=0, le=10)  # of the head's weights with distance
     noise: float = Field(0.0, ge=0, le=10)  # added to the features in training
     mixup: float = Field(0.0, ge=0, le=10)  # the Beta distribution's parameter
+    balance: float = Field(0.5, ge=0, le=1)  # a class is drawn as its size to the power 1 - this
     cells: tuple[Cell, Cell] = ((), ())
 
     @model_validator(mode="after")

@@ -82,7 +82,6 @@ class Recipe(NamedTuple):
     batch: int
     epochs: int
     steps: tuple[int, int]  # the fewest and the most, whatever the epochs come to
-    balance: float  # a class is drawn in proportion to its size to the power of 1 - balance
     smoothing: float
     dropout: float
     clip: float | None
@@ -106,8 +105,8 @@ class Schedule(NamedTuple):
 
 
 RECIPES = {
-    "default": Recipe("adamw", 1e-2, 0.3, 48, 20, (400, 2000), 0.5, 0.02, 0.0, None, 0.5, 16),
-    "paper": Recipe("sgd", 5e-3, 3e-4, 128, 1000, (1, 10**6), 0.0, 0.0, 0.3, 1.0, 0.0, 0),
+    "default": Recipe("adamw", 1e-2, 0.3, 48, 20, (400, 2000), 0.02, 0.0, None, 0.5, 16),
+    "paper": Recipe("sgd", 5e-3, 3e-4, 128, 1000, (1, 10**6), 0.0, 0.3, 1.0, 0.0, 0),
 }
 SCHEDULES = {
     "default": Schedule(24, 4, 12, 2, 4, 1e-2),

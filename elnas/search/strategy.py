@@ -27,7 +27,7 @@ SIZES = (
 )  # components, width
 WIDER = 96
 CELL_REACH = 2  # at most: beyond it, the head's window does better for less work
-STRONG = {"noise": 0.6, "mixup": 0.4}  # suits mixed pixels
+STRONG = {"noise": 0.6, "mixup": 0.4, "balance": 0.3}  # suits mixed pixels
 
 
 class Course(Frozen):
@@ -93,7 +93,9 @@ def _paper(
 ) -> tuple[Genotype, Course]:
     options, radius = budget.options, samples.train.radius
     front = Front(kind="bands" if options.front == "auto" else options.front, normalise=False)
-    base = Genotype(mode="patch", radius=radius, front=front, node_width=options.node_width)
+    base = Genotype(
+        mode="patch", radius=radius, balance=0, front=front, node_width=options.node_width
+    )
     base = budget.largest(base)
     device = pick_device(training.device)
     data = to_batches(front_end(samples.train, base.front), samples.train, recipe_for(base), device)

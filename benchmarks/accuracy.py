@@ -1,0 +1,37 @@
+"""The default configuration on the frozen splits: `elnas run`, scored on the test pixels."""
+
+import argparse
+import json
+from typing import Any, Literal
+
+from benchmarks import common
+from benchmarks.common import RADIUS, RUNS, mean_and_deviation, print_table
+from elnas.evaluate.splits import SplitOptions
+from elnas.pipeline.job import Job
+from elnas.pipeline.run import run
+
+
+def finished_run(name: str, index: int, model: Literal["nas", "mkl"] = "nas") -> dict[str, Any]:
+    """The metrics of the run in `RUNS/accuracy/MODEL/NAME-INDEX`, which is made if it is not there."""
+    folder = RUNS / "accuracy" / model / f"{name}-{index}"
+    if not (folder / "metrics.json").exists():
+        splitting = SplitOptions(radius=RADIUS[name])
+        run(Job(sources=common.sources(name, index), model=model, splitting=splitting), folder)
+    return json.loads((folder / "metrics.json").read_bytes())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(RADIUS))
+    parser.add_argument("--model", choices=["nas", "mkl"], default="nas")
+    given, rows = parser.parse_args(), []
+    for name in given.names:
+        runs = [finished_run(name, index, given.model) for index in range(5)]
+        scores = [mean_and_deviation((r[k] for r in runs), 2) for k in ("macro_f1", "oa", "ece")]
+        parameters = max(r["model"]["parameters"] for r in runs)
+        rows.append([f"`{name}`", *scores, f"{parameters:,}"])
+    print_table(["Splits", "Macro-F1", "OA", "ECE", "Most parameters"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""`elnas run` taken apart, for experiments that vary one stage. Each stage resumes after a kill."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.common import remembered
+from elnas.evaluate.maps import read_map
+from elnas.evaluate.score import score_maps
+from elnas.export.checked import export_network
+from elnas.pipeline import learning
+from elnas.pipeline.data import Dataset
+from elnas.pipeline.infer import map_scene
+from elnas.runtime.mapper import Mapper
+from elnas.runtime.ort import OrtBackend
+from elnas.search.genotype import Genotype
+from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.strategy import search_genotype
+from elnas.search.training import train_model
+
+
+def searched(
+    path: Path, dataset: Dataset, options: SearchOptions, training: TrainOptions
+) -> tuple[Genotype, float]:
+    """The genotype, and the processor seconds of its search."""
+
+    def search() -> dict[str, Any]:
+        samples, start = dataset.samples(training.seed), time.process_time()
+        journal = learning.open_journal(path, samples, options, training)
+        cost = learning.cost_model(samples, options)
+        genotype = search_genotype(samples, options, training, cost, journal)[0]
+        journal.remove()
+        return {"genotype": genotype.model_dump(), "seconds": time.process_time() - start}
+
+    found = remembered(path, search)
+    return Genotype.model_validate(found["genotype"]), found["seconds"]
+
+
+def trained(path: Path, dataset: Dataset, genotype: Genotype, training: TrainOptions) -> Any:
+    """The exported model's test score, with its parameters and its processor seconds."""
+
+    def train() -> dict[str, Any]:
+        samples, start = dataset.samples(training.seed), time.process_time()
+        journal = learning.open_journal(path, samples, genotype, training)
+        model = train_model(samples, genotype, training, journal)
+        seconds = time.process_time() - start
+        card = learning.network_card(
+            model, samples, learning.provenance(dataset, samples, training.seed)
+        )
+        result = scored(export_network(model, card).content, dataset)
+        journal.remove()
+        return {**result, "parameters": card.parameters, "train_seconds": seconds}
+
+    return remembered(path, train)
+
+
+def scored(onnx: bytes, dataset: Dataset) -> dict[str, Any]:
+    (member,) = dataset.members
+    with tempfile.TemporaryDirectory() as folder, Mapper(OrtBackend(onnx, "The model")) as mapper:
+        path, start = Path(folder) / "map.tif", time.process_time()
+        map_scene(mapper, member.scene, path, member.read, grid=member.labels.grid.shape)
+        seconds = time.process_time() - start
+        score = score_maps(
+            [read_map(path, member.labels, member.split)], [member.split], dataset.classes
+        )
+    return {**score.model_dump(exclude={"confusion", "reliability"}), "map_seconds": seconds}
