@@ -51,7 +51,7 @@ def toy_samples(radius=2, bands=12, per_class=12, wavelengths=None):
     return Samples(train, draw(), described, classes)
 
 
-def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, **card_fields):
+def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_used=None):
     """Write an ONNX model for `toy_scene` in which every pixel of the window counts differently."""
     samples = toy_samples(radius, bands, wavelengths=wavelengths)
     front, train, size = fit_front_end(samples.train, "pca", 2), samples.train, 2 * radius + 1
@@ -67,13 +67,13 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, **card_f
         "family": "nas",
         "mode": mode,
         "radius": radius,
-        "bands": samples.bands,
+        "bands": bands_used or samples.bands,
         "classes": samples.classes,
         "parameters": means.size * size**2,
         "multiply_adds": 2 * bands + means.size * size**2,
         "bytes_per_pixel": 12 * bands + 200,
     }
-    card = ModelCard(**fields | card_fields)
+    card = ModelCard(**fields)
     classes = graph.op("ArgMax", logits, axis=1, keepdims=0)
     path.write_bytes(seal(graph.finish(classes, confidence, novelty, card).SerializeToString()))
     return path

@@ -1,0 +1,164 @@
+"""A stand-in for `tensorrt` that runs the ONNX graph. It has only the names of one real version."""
+
+import enum
+import json
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import onnxruntime
+
+
+def fake_tensorrt(api, version, cuda):
+    """`api` maps each class of that version to its members."""
+    module = ModuleType("tensorrt")
+    module.__version__ = version
+    module.state = state = SimpleNamespace(build=0, builds=0, is_faulty=False, cache_in=None)
+
+    def offered(cls):
+        public = {name for name in vars(cls) if not name.startswith("_")}
+        assert public <= set(api[cls.__name__]), public - set(api[cls.__name__])
+
+        def guarded(self, name, value):
+            assert name.startswith("_") or name in api[cls.__name__], name
+            object.__setattr__(self, name, value)
+
+        cls.__setattr__ = guarded
+        setattr(module, cls.__name__, cls)
+        return cls
+
+    for name in ("BuilderFlag", "NetworkDefinitionCreationFlag", "MemoryPoolType"):
+        setattr(module, name, enum.IntEnum(name, list(api[name]), start=0))
+    module.IProfiler = type("IProfiler", (), {})
+    module.ILogger = type("ILogger", (), {"ERROR": 1})
+
+    def identity():
+        return [version, state.build, cuda.gpu]
+
+    @offered
+    class IOptimizationProfile:
+        def set_shape(self, input, min, opt, max):
+            assert input == "pixels"
+            assert np.less_equal(min, opt).all() and np.less_equal(opt, max).all()
+            self._limits = min, max
+
+    @offered
+    class ITimingCache:
+        def serialize(self):
+            return memoryview(b"timings")
+
+    @offered
+    class IBuilderConfig:
+        def __init__(self):
+            self._profiles, self._flags = [], {module.BuilderFlag.TF32}
+
+        def clear_flag(self, flag):
+            self._flags.discard(flag)
+
+        def set_memory_pool_limit(self, pool, pool_size):
+            assert pool_size > 0
+
+        def add_optimization_profile(self, profile):
+            self._profiles.append(profile._limits)
+
+        def create_timing_cache(self, serialized_timing_cache):
+            state.cache_in = serialized_timing_cache
+            return ITimingCache()
+
+        def set_timing_cache(self, cache, ignore_mismatch):
+            return True
+
+    @offered
+    class OnnxParser:
+        def __init__(self, network, logger):
+            self._network = network
+
+        def parse(self, model):
+            self._network.model = model
+            return True
+
+    @offered
+    class Builder:
+        def __init__(self, logger):
+            pass
+
+        def create_network(self, flags=0):
+            assert flags == 1 << module.NetworkDefinitionCreationFlag.STRONGLY_TYPED
+            return SimpleNamespace()
+
+        def create_builder_config(self):
+            return IBuilderConfig()
+
+        def create_optimization_profile(self):
+            return IOptimizationProfile()
+
+        def build_serialized_network(self, network, config):
+            assert not config._flags, "TF32 is still on"
+            state.builds += 1
+            return memoryview(
+                json.dumps([identity(), config._profiles]).encode() + b"\n" + network.model
+            )
+
+    @offered
+    class IExecutionContext:
+        def __init__(self, engine):
+            self._engine, self._addresses, self.profiler = engine, {}, None
+
+        def set_optimization_profile_async(self, profile_index, stream_handle):
+            self._limits = self._engine._profiles.pop(profile_index)  # one context for each
+            return stream_handle in cuda.streams
+
+        def set_tensor_address(self, name, memory):
+            self._addresses[name] = memory
+            return memory in cuda.device
+
+        def set_input_shape(self, name, shape):
+            self._shape = shape
+            return bool((np.clip(shape, *self._limits) == shape).all())
+
+        def execute_async_v3(self, stream_handle):
+            shape, session = self._shape, self._engine._session
+
+            def memory(name, dtype, count):
+                return np.frombuffer(cuda.device[self._addresses[name]], dtype, count)
+
+            def execute():
+                pixels = memory("pixels", np.float32, np.prod(shape)).reshape(shape)
+                results = session.run(
+                    None,
+                    {
+                        "pixels": pixels
+                        * (1 + 0.3 * state.is_faulty * (np.arange(shape[3]) % 2)).astype("f4")
+                    },
+                )
+                for output, values in zip(session.get_outputs(), results, strict=True):
+                    memory(output.name, values.dtype, values.size)[:] = values.ravel()
+                if self.profiler:
+                    self.profiler.report_layer_time("everything", 1.0)
+
+            cuda.streams[stream_handle].append(execute)
+            return True
+
+    @offered
+    class ICudaEngine:
+        def __init__(self, profiles, model):
+            self._profiles = dict(enumerate(profiles))
+            self._session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+        def create_execution_context(self):
+            return IExecutionContext(self)
+
+    @offered
+    class Runtime:
+        def __init__(self, logger):
+            self._logger = logger
+
+        def deserialize_cuda_engine(self, serialized_engine):
+            head, model = serialized_engine.split(b"\n", 1)
+            built_for, profiles = json.loads(head)
+            if built_for == identity():
+                return ICudaEngine(profiles, model)
+            self._logger.log(1, "The engine plan file is not compatible")
+            self._logger.log(1, "a later, spurious error")
+            return None
+
+    return module

@@ -1,0 +1,106 @@
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from elnas.errors import ElnasError
+from elnas.runtime import pacing
+from elnas.runtime.mapper import Mapper
+from elnas.runtime.options import Sensor
+from elnas.runtime.ort import OrtBackend
+from elnas.runtime.streaming import GAP, classify_lines
+from elnas.scene.lines import LineReader
+from tests.helpers import ELNAS, ids_of, mapped, write_envi
+from tests.runtime.test_mapping import shuffled
+from tests.toys import toy_model
+
+STREAM = [*ELNAS, "infer", "-", "--header", "x.hdr", "--engine", "model.onnx"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+
+
+@given(
+    lengths=st.lists(st.integers(1, 15), min_size=1, max_size=3),
+    radius=st.integers(0, 3),
+    batch=st.integers(1, 9),
+)
+def test_each_stretch_equals_its_file_and_no_line_waits_too_long(lengths, radius, batch):
+    model = toy_model(Path("model.onnx"), radius)
+    parts = np.split(shuffled(sum(lengths), 9), np.cumsum(lengths)[:-1])
+    meta, found, sent = LineReader(write_envi("x.img", parts[0]).with_suffix(".hdr")).meta, [], 0
+
+    def lines():
+        nonlocal sent
+        buffer = np.empty((9, 12), np.uint16)
+        for part in parts:
+            for buffer[...] in part:
+                assert sent - len(found) < radius + batch
+                sent += 1
+                yield buffer
+            yield GAP
+
+    with Mapper(OrtBackend.open(model, 2)) as mapper:
+        for line in classify_lines(mapper, lines(), meta, batch=batch):
+            found.append(line)
+    assert np.array_equal(found, np.concatenate([mapped(part) for part in parts]))
+
+
+@pytest.mark.parametrize("interleave", ["bil", "bip"])
+def test_a_stream_that_ends_mid_line_gives_its_whole_lines_then_an_error(toy, interleave):
+    cube = shuffled(40, 30)
+    data = write_envi("x.img", cube, interleave).read_bytes()
+    done = subprocess.run([*STREAM, "-o", "m.img"], input=data + bytes(10), capture_output=True)
+    assert done.returncode == 1
+    assert b"40 whole lines and 10 of" in done.stderr
+    assert done.stdout == mapped(cube).tobytes()
+    assert np.array_equal(ids_of("m.img"), mapped(cube))
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_a_killed_recording_holds_every_flushed_line(toy):
+    cube = shuffled(22, 30)
+    data = write_envi("x.img", cube).read_bytes()
+    with subprocess.Popen([*STREAM, "-o", "m.img", "--batch", "4"], **PIPES) as process:
+        process.stdin.write(data)
+        process.stdin.flush()
+        flushed = process.stdout.read(20 * 30)
+        process.kill()
+    assert flushed == mapped(cube)[:20].tobytes()
+    assert np.array_equal(ids_of("m.img"), mapped(cube)[:20])
+    with rasterio.open("m.img") as file:
+        assert np.array_equal(file.read(1), mapped(cube)[:20])
+
+
+def test_a_pause_is_a_gap(toy):
+    parts = np.split(shuffled(12, 30), 2)
+    write_envi("x.img", parts[0], "bip")
+    with subprocess.Popen([*STREAM, "--gap-seconds", "0.5"], **PIPES) as process:
+        for part in parts:
+            process.stdin.write(part.tobytes())
+            process.stdin.flush()
+            assert process.stdout.read(6 * 30) == mapped(part).tobytes()
+
+
+def test_bsq_has_no_lines(toy):
+    with pytest.raises(ElnasError, match="bsq"):
+        LineReader(write_envi("x.img", toy[0], "bsq").with_suffix(".hdr"))
+
+
+def test_the_batch_is_the_largest_within_the_latency(toy, monkeypatch):
+    monkeypatch.setattr(pacing, "batch_seconds", lambda mapper, cols, batch: 0.02 + 0.001 * batch)
+    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+        assert pacing.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.25)) == 16
+        with pytest.raises(ElnasError, match=r"least delay is 0\.086"):
+            pacing.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.05))
+
+
+def test_a_replay_keeps_the_sensors_pace(toy):
+    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+        start = time.perf_counter()
+        found = pacing.replay(mapper, 30, Sensor(line_rate=200, batch=8), 0.25)
+    assert time.perf_counter() - start >= 19 / 200
+    assert found.delay_p99_ms >= 1e3 * (8 - 1 + 2) / 200
