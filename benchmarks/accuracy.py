@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any, Literal
 
 from benchmarks import common
@@ -11,12 +12,16 @@ from elnas.pipeline.job import Job
 from elnas.pipeline.run import run
 
 
-def finished_run(name: str, index: int, model: Literal["nas", "mkl"] = "nas") -> dict[str, Any]:
-    """The metrics of the run in `RUNS/accuracy/MODEL/NAME-INDEX`, which is made if it is not there."""
+def finished_run(name: str, index: int, model: Literal["nas", "mkl"] = "nas") -> Path:
+    """The folder of the default run on a frozen split. It is made if it is not there."""
     folder = RUNS / "accuracy" / model / f"{name}-{index}"
     if not (folder / "metrics.json").exists():
         splitting = SplitOptions(radius=RADIUS[name])
         run(Job(sources=common.sources(name, index), model=model, splitting=splitting), folder)
+    return folder
+
+
+def metrics_of(folder: Path) -> Any:
     return json.loads((folder / "metrics.json").read_bytes())
 
 
@@ -26,7 +31,7 @@ def main() -> None:
     parser.add_argument("--model", choices=["nas", "mkl"], default="nas")
     given, rows = parser.parse_args(), []
     for name in given.names:
-        runs = [finished_run(name, index, given.model) for index in range(5)]
+        runs = [metrics_of(finished_run(name, index, given.model)) for index in range(5)]
         scores = [mean_and_deviation((r[k] for r in runs), 2) for k in ("macro_f1", "oa", "ece")]
         parameters = max(r["model"]["parameters"] for r in runs)
         rows.append([f"`{name}`", *scores, f"{parameters:,}"])

@@ -1,4 +1,4 @@
-"""Large scenes on disk, tiled from Indian Pines, and the model that maps them."""
+"""Large scenes on disk, tiled from Indian Pines."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,19 +9,12 @@ import rasterio
 from rasterio.windows import Window
 
 from benchmarks import common
-from benchmarks.accuracy import finished_run
 from elnas.files import atomic
 from elnas.scene.envi import AXES
 from elnas.scene.gdal import gdal
 
 COLS = 1024
 STRIP = 256
-
-
-def default_model() -> Path:
-    """The folder of the default run on the first random split, which benchmarks.accuracy shares."""
-    finished_run("indian_pines_random", 0)
-    return common.RUNS / "accuracy" / "nas" / "indian_pines_random-0"
 
 
 def strips(rows: int) -> Iterator[tuple[int, np.ndarray]]:

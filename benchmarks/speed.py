@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from benchmarks import common, contenders, cuda, files
+from benchmarks.accuracy import finished_run
 from benchmarks.common import print_table
 from benchmarks.contenders import Contender, backend_alone, race
 from elnas.export.checked import export_network
@@ -141,7 +142,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--plot", type=Path)
-    given, run = parser.parse_args(), files.default_model()
+    given, run = parser.parse_args(), finished_run("indian_pines_random", 0)
     with tempfile.TemporaryDirectory() as name:
         kinds = {"ENVI BIL": "bil", "ENVI BIP": "bip", "GeoTIFF": "tif"}
         scenes = {label: files.write_scene(Path(name), kind, 1024) for label, kind in kinds.items()}

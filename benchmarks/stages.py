@@ -2,18 +2,27 @@
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from benchmarks.common import remembered
 from elnas.evaluate.maps import read_map
 from elnas.evaluate.score import score_maps
+from elnas.evaluate.splits import TEST
 from elnas.export.checked import export_network
 from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset
 from elnas.pipeline.infer import map_scene
+from elnas.runtime.card import Precision
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.options import MapOptions
 from elnas.runtime.ort import OrtBackend
+from elnas.scene.opening import open_scene
+from elnas.scene.options import ReadOptions
+from elnas.scene.values import missing
 from elnas.search.genotype import Genotype
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import search_genotype
@@ -53,6 +62,51 @@ def trained(path: Path, dataset: Dataset, genotype: Genotype, training: TrainOpt
         return {**result, "parameters": card.parameters, "train_seconds": seconds}
 
     return remembered(path, train)
+
+
+def exported(dataset: Dataset, genotype: Genotype, precision: Precision = "fp32") -> bytes:
+    """The ONNX file of a genotype, trained with the default settings."""
+    samples = dataset.samples()
+    model = train_model(samples, genotype, TrainOptions())
+    card = learning.network_card(model, samples, learning.provenance(dataset, samples, 0))
+    return export_network(model, card, precision).content
+
+
+def mapped(
+    onnx: bytes, cube: np.ndarray, read: ReadOptions | None = None, unknown: bool = False
+) -> np.ndarray:
+    """The ids that `infer` gives an array."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Mapper(OrtBackend(onnx, "The model"), MapOptions(unknown=unknown)) as mapper,
+    ):
+        np.save(scene := Path(folder) / "scene.npy", cube)
+        map_scene(mapper, scene, path := Path(folder) / "map.npy", read)
+        return np.load(path)
+
+
+def cube_of(dataset: Dataset) -> np.ndarray:
+    """The scene as float32, with NaN for nodata."""
+    (member,) = dataset.members
+    with open_scene(member.scene, grid=member.labels.grid.shape) as scene:
+        values = scene.read()
+        return np.where(missing(values, scene.meta, member.read), np.float32("nan"), values).astype(
+            np.float32
+        )
+
+
+def with_cube(
+    dataset: Dataset, path: Path, cube: np.ndarray, read: ReadOptions | None = None
+) -> Dataset:
+    np.save(path, cube)
+    return replace(
+        dataset, members=(replace(dataset.members[0], scene=path, read=read or ReadOptions()),)
+    )
+
+
+def overall_accuracy(ids: np.ndarray, dataset: Dataset) -> float:
+    (member,) = dataset.members
+    return float(np.mean(ids[member.split.roles == TEST] == member.pixels(TEST)))
 
 
 def scored(onnx: bytes, dataset: Dataset) -> dict[str, Any]:

@@ -12,6 +12,11 @@ T = TypeVar("T")
 log = logging.getLogger("elnas")
 
 
+def log_to_stderr() -> None:
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+
+
 def track(
     items: Iterable[T],
     description: str,

@@ -46,6 +46,7 @@ def write_envi(path, cube, interleave="bil", extra=""):
 
 def write_tiff(path, cube, **profile):
     cube = np.atleast_3d(cube)
+    Path(path).unlink(missing_ok=True)
     size = dict(zip(("height", "width", "count"), cube.shape, strict=True))
     with gdal(), rasterio.open(path, "w", "GTiff", dtype=cube.dtype, **size, **profile) as file:
         file.write(cube.transpose(2, 0, 1))

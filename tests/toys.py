@@ -22,9 +22,9 @@ def toy_scene(rows=24, cols=30, bands=12, seed=0):
     return (spectra[index] + noise).astype(np.uint16), np.array(IDS, np.uint8)[index]
 
 
-def toy_samples(radius=2, bands=12, per_class=12, wavelengths=None):
+def toy_samples(radius=2, bands=12, per_class=12, wavelengths=None, scale=1.0):
     cube, labels = toy_scene(bands=bands)
-    padded = np.pad(cube.astype(np.float32), ((radius,) * 2, (radius,) * 2, (0, 0)), "reflect")
+    padded = np.pad(cube * np.float32(scale), ((radius,) * 2, (radius,) * 2, (0, 0)), "reflect")
     rng, size = np.random.default_rng(0), 2 * radius + 1
 
     def draw():

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from elnas.errors import ElnasError, optional_imports
-from elnas.progress import log
+from elnas.progress import log_to_stderr
 from elnas.records import Frozen, explain
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
@@ -77,7 +76,7 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
-        _log_to_stderr()
+        log_to_stderr()
         try:
             plain = {name: given[name] for name in parameters if name not in settings}
             with optional_imports():
@@ -108,8 +107,3 @@ def _build(model: type[Frozen], given: dict[str, Any]) -> Frozen:
     except ValidationError as error:
         option, _, message = explain(error, "--").partition(" ")
         raise ElnasError(f"{option.replace('_', '-')} {message}") from error
-
-
-def _log_to_stderr() -> None:
-    log.handlers = [logging.StreamHandler(sys.stderr)]
-    log.setLevel(logging.INFO)

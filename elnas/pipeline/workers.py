@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError
+from elnas.progress import log_to_stderr
 from elnas.records import Frozen
 
 Job, Result = TypeVar("Job"), TypeVar("Result")
@@ -48,7 +49,7 @@ def open_pool(options: WorkerOptions) -> Iterator[Pool]:
         from concurrent.futures import ProcessPoolExecutor
         from multiprocessing import get_context
 
-        with ProcessPoolExecutor(options.workers, get_context("spawn")) as executor:
+        with ProcessPoolExecutor(options.workers, get_context("spawn"), log_to_stderr) as executor:
             yield Pool(executor, options.workers)
     else:
         yield Pool(None, 1)

@@ -1,5 +1,6 @@
 """The whole search: pooling and front end first, then the cells, then the size."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Course(Frozen):
     trials: tuple[Trial, ...]
     epochs: tuple[Epoch, ...]
     searched: Genotype  # with the cells that EL-NAS found, whether or not they won
+    cell_seconds: float  # that finding them took
 
 
 class Budget(NamedTuple):
@@ -99,11 +101,12 @@ def _paper(
     base = budget.largest(base)
     device = pick_device(training.device)
     data = to_batches(front_end(samples.train, base.front), samples.train, recipe_for(base), device)
+    began = time.perf_counter()
     found, epochs = search_cells(
         base, data, len(samples.classes), radius, options, training, journal
     )
-    found = budget.largest(found)
-    return found, Course(trials=(), epochs=epochs, searched=found)
+    found, seconds = budget.largest(found), time.perf_counter() - began
+    return found, Course(trials=(), epochs=epochs, searched=found, cell_seconds=seconds)
 
 
 def _dense(
@@ -130,9 +133,11 @@ def _dense(
     pooled = [best.changed(pool=pool, decay=decay) for pool, decay in windows if pool]
     best = trials.contest("the pooling", sized([best, *pooled]))
     reach, data = min(radius - best.pool, CELL_REACH), trials.data(best)[0]
+    began = time.perf_counter()
     searched, epochs = search_cells(
         best, data, len(samples.classes), reach, options, training, journal
     )
+    seconds = time.perf_counter() - began
     if options.keep_cells:
         finalists = [budget.largest(searched), *budget.sizes(searched)[1:2]]
     else:
@@ -140,4 +145,6 @@ def _dense(
         others = budget.sizes(searched)[:1] + budget.sizes(best)[1:4:2]
         finalists = [best, *others, *filter(budget.admits, wider)]
     best = trials.contest("the cells and the size", finalists)
-    return best, Course(trials=trials.history, epochs=epochs, searched=searched)
+    return best, Course(
+        trials=trials.history, epochs=epochs, searched=searched, cell_seconds=seconds
+    )

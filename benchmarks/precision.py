@@ -1,0 +1,70 @@
+"""FP16 and INT8 against FP32 on whole scenes, under the executor that rounds after every operator."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from benchmarks import common, stages
+from benchmarks.accuracy import finished_run
+from benchmarks.common import RUNS, print_table, remembered
+from elnas.export.checked import export_network
+from elnas.export.rounding import run_rounded
+from elnas.pipeline.data import Dataset, load_dataset
+from elnas.runtime.ort import OrtBackend
+from elnas.search.genotype import Genotype
+from elnas.search.model import load_model
+
+
+def rounded_map(content: bytes, cube: np.ndarray) -> np.ndarray:
+    card = OrtBackend(content, "The model").card
+    used, rim = cube[:, :, list(card.bands.used)], (card.radius, card.radius)
+    valid = np.isfinite(used).all(2, keepdims=True)
+    pixels = np.pad(
+        np.where(valid, used, np.float32(card.bands.means)), (rim, rim, (0, 0)), "reflect"
+    )
+    index = run_rounded(onnx.load_from_string(content), pixels[None]).classes[0]
+    return np.where(valid[:, :, 0], np.array([item.id for item in card.classes])[index], 0)
+
+
+def agreement(fp32: bytes, fp16: bytes, cube: np.ndarray) -> float:
+    exact = stages.mapped(fp32, cube)
+    return float(np.mean((rounded_map(fp16, cube) == exact)[exact > 0]))
+
+
+def measure(dataset: Dataset, run: Path) -> list[float]:
+    loaded, cube = load_model(run / "model.pt"), stages.cube_of(dataset)
+    fp32, fp16, int8 = (export_network(*loaded, p).content for p in ("fp32", "fp16", "int8"))
+    maps = stages.mapped(fp32, cube), rounded_map(int8, cube)
+    exact, low = (stages.overall_accuracy(ids, dataset) for ids in maps)
+    loud, genotype = np.round(cube * 65_535 / np.nanmax(cube)), Genotype.read(run / "genotype.json")
+    with tempfile.TemporaryDirectory() as folder:
+        scaled = stages.with_cube(dataset, Path(folder) / "loud.npy", loud)
+        pair = [stages.exported(scaled, genotype, precision) for precision in ("fp32", "fp16")]
+    return [agreement(fp32, fp16, cube), agreement(pair[0], pair[1], loud), exact - low]
+
+
+def main() -> None:
+    rows = []
+    for name in ("indian_pines_random", "potsdam_random"):
+        results = 100 * np.array(
+            [
+                remembered(
+                    RUNS / "precision" / f"{name}-{index}.json",
+                    measure,
+                    load_dataset(common.sources(name, index), 4),
+                    finished_run(name, index),
+                )
+                for index in range(5)
+            ]
+        )
+        worst = (*results[:, :2].min(0), results[:, 2].max())
+        rows.append([f"`{name}`", *(f"{value:.2f}" for value in worst)])
+    print_table(
+        ["Worst of five", "FP16 agrees, %", "With counts to 65,535", "INT8 loses, OA"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()

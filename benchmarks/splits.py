@@ -1,0 +1,36 @@
+"""What the default disjoint split keeps of public label maps, and the audit's time on a large one."""
+
+import time
+
+import numpy as np
+
+from benchmarks import common
+from benchmarks.common import print_table
+from elnas.evaluate.audit import audit_split
+from elnas.evaluate.protocols import make_splits
+from elnas.evaluate.splits import SplitOptions
+from elnas.scene.labels import read_labels
+
+
+def main() -> None:
+    masks, rows = common.reference() / "scenes" / "masks", []
+    maps = {
+        "Indian Pines": read_labels(common.scene_files("indian_pines")[1]).ids,
+        "Salinas": read_labels(masks / "Salinas_gt.mat").ids,
+        "Pavia University": read_labels(masks / "PaviaU_gt.mat").ids,
+    }
+    for name, ids in maps.items():
+        for radius in (2, 4):
+            found = audit_split(ids, make_splits([ids], SplitOptions(radius=radius))[0], radius)
+            tested = f"{found.classes['test']} of {found.classes['train']}"
+            kept = f"{sum(found.pixels.values()) / (ids >= 0).sum():.0%}"
+            rows.append([name, radius, *(f"{n:,}" for n in found.pixels.values()), kept, tested])
+    print_table(["Labels", "Radius", "Train", "Validation", "Test", "Kept", "Classes tested"], rows)
+    large, start = np.tile(maps["Pavia University"], (5, 7))[:2517, :2335], time.perf_counter()
+    split, middle = make_splits([large], SplitOptions())[0], time.perf_counter()
+    audit_split(large, split, 4)
+    print(f"2517×2335: split {middle - start:.1f} s, audit {time.perf_counter() - middle:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

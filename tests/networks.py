@@ -1,0 +1,48 @@
+"""Random genotypes, and briefly trained models of them."""
+
+import numpy as np
+
+from elnas.pipeline.learning import network_card
+from elnas.runtime.card import Provenance
+from elnas.search.genotype import OPS, Edge, Front, Genotype
+from elnas.search.options import TrainOptions
+from elnas.search.training import train_model
+from tests.toys import toy_samples
+
+
+def random_genotype(seed, mode="dense"):
+    rng = np.random.default_rng(seed)
+
+    def cell():
+        pairs = [(s, t) for t in range(2, 7) for s in sorted(rng.choice(t, 2, replace=False))]
+        chances = [0.25, 0.08, 0.04, 0.25, 0.08, 0.3]
+        edges = (
+            Edge(source=s, target=t, op=rng.choice(OPS[1:], p=chances).item()) for s, t in pairs
+        )
+        return tuple(edges) if rng.random() < 0.8 else ()
+
+    front = Front(
+        kind=rng.choice(["bands", "pca", "mnf"]).item(),
+        components=rng.integers(3, 25),
+        normalise=bool(rng.integers(2)),
+    )
+    sizes = {
+        "width": rng.choice([2, 8, 16]),
+        "node_width": rng.choice([4, 8]),
+        "pool": rng.integers(3),
+    }
+    genotype = Genotype(mode=mode, radius=16, front=front, cells=(cell(), cell()), **sizes)
+    return genotype.changed(
+        radius=2 if mode == "patch" else genotype.reach + genotype.pool + rng.integers(2)
+    )
+
+
+def quick_model(genotype, effort=0.02, bands=12, scale=1.0):
+    """The model and its card. Patch mode counts its effort in 1000 epochs."""
+    samples = toy_samples(genotype.radius, bands, per_class=4, scale=scale)
+    model = train_model(
+        samples,
+        genotype,
+        TrainOptions(effort=effort / (3 if genotype.mode == "patch" else 1), device="cpu"),
+    )
+    return model, network_card(model, samples, Provenance())
