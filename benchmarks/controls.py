@@ -55,14 +55,12 @@ def candidates(dataset: Dataset, run: Path, seed: int) -> dict[str, Any]:
     trials = Trials(samples, TrainOptions(), cost_model(samples, SearchOptions()), Journal())
     contenders = {
         DEFAULT: Genotype.read(run / "genotype.json"),
-        "No search: plain layers, MNF, whole window": Genotype(
-            radius=base.radius, pool=base.radius
-        ),
+        "No search: plain layers, whole window": Genotype(radius=base.radius, pool=base.radius),
         "Searched cells": course.searched,
         "Fixed cells": fixed_cells(base),
     }
     with one_thread():
-        trials.data(base)
+        trials.learner.network(base)  # with its teachers, which the cell search does not pay for
         deadline = time.perf_counter() + course.cell_seconds
         while not trials.history or time.perf_counter() < deadline:
             trials.contest("random cells", [random_cells(base, rng)])

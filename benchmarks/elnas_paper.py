@@ -49,7 +49,10 @@ def main_table(name: str, data: Callable[[int], Dataset], given: argparse.Namesp
     """The preset, and the same cells on MNF components, which shows what the front end costs."""
     efforts, columns = (given.search_effort or 0.3, given.train_effort or 0.3), {}
     search, train = (TrainOptions(preset="paper", effort=effort) for effort in efforts)
-    for label, front in (("Preset", None), ("On MNF", Front(components=20, normalise=False))):
+    for label, front in (
+        ("Preset", None),
+        ("On MNF", Front(kind="mnf", components=20, normalise=False)),
+    ):
         results = []
         for index in range(given.splits or 5):
             folder, dataset = RUNS / "paper" / f"{name}-{index}-{efforts[0]}", data(index)

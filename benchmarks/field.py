@@ -39,7 +39,7 @@ def light(dataset: Dataset, genotype: Genotype) -> list[float]:
 
 
 def raw_counts(dataset: Dataset, genotype: Genotype) -> float:
-    """Agreement with the clean map, through a detector with uneven gain, offset and dead elements."""
+    """Agreement with the clean map, through uneven gain and offset, and dead elements."""
     cube, rng = stages.cube_of(dataset), np.random.default_rng(0)
     gain, offset = rng.uniform(1.5, 3, cube.shape[1:]), rng.uniform(100, 400, cube.shape[1:])
     gain[rng.random(gain.shape) < DEAD_SHARE] = 0

@@ -183,7 +183,8 @@ def main() -> None:
     curves = {method: [runs(method, count) for count in COUNTS] for method in PAPER_AT_50}
     cells = {
         method: [
-            f"{100 * mean(r, 'oa'):.1f}; {mean(r, 'pairwise'):,.0f}; {mean(r, 'train'):.2f}, {mean(r, 'test'):.2f}"
+            f"{100 * mean(r, 'oa'):.1f}; {mean(r, 'pairwise'):,.0f}; "
+            f"{mean(r, 'train'):.2f}, {mean(r, 'test'):.2f}"
             for r in curve
         ]
         for method, curve in curves.items()

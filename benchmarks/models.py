@@ -179,7 +179,8 @@ def main() -> None:
     missed = np.mean([c.shared.missed_by for c in disjoint], axis=0)
     print(
         f"Mean drop {shift.mean_drop:.3f}; largest rank shift {shift.largest_shift:g}; Spearman "
-        f"{shift.spearman:.2f}; mean error overlap {np.mean([c.shared.mean_overlap or 0 for c in disjoint]):.3f}; "
+        f"{shift.spearman:.2f}; mean error overlap "
+        f"{np.mean([c.shared.mean_overlap or 0 for c in disjoint]):.3f}; "
         f"missed by all {missed[-1]:.0f} of {disjoint[0].pixels:,} test pixels; of those that any "
         f"misses, {missed[8:].sum() / missed[1:].sum():.0%} are missed by eight or more.\n"
         f"Confusions that all share, first seed: {disjoint[0].shared.confusions[:3]}"

@@ -1,4 +1,4 @@
-"""FP16 and INT8 against FP32 on whole scenes, under the executor that rounds after every operator."""
+"""FP16 and INT8 against FP32 on whole scenes, rounding after every operator."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the default disjoint split keeps of public label maps, and the audit's time on a large one."""
+"""What the default disjoint split keeps of public label maps, and its time on a large one."""
 
 import time
 

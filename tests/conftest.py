@@ -32,7 +32,7 @@ def reference():
 
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
-    """Each test works in its own folder, with its own cache, and without TensorRT unless it asks."""
+    """Each test has its own folder and cache, and no TensorRT unless it asks."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.setenv("ELNAS_TENSORRT", "none")

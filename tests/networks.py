@@ -22,7 +22,7 @@ def random_genotype(seed, mode="dense"):
         return tuple(edges) if rng.random() < 0.8 else ()
 
     front = Front(
-        kind=rng.choice(["bands", "pca", "mnf"]).item(),
+        kind=rng.choice(["bands", "pca", "mnf", "mixed"]).item(),
         components=rng.integers(3, 25),
         normalise=bool(rng.integers(2)),
     )
@@ -31,7 +31,14 @@ def random_genotype(seed, mode="dense"):
         "node_width": rng.choice([4, 8]),
         "pool": rng.integers(3),
     }
-    genotype = Genotype(mode=mode, radius=16, front=front, cells=(cell(), cell()), **sizes)
+    genotype = Genotype(
+        mode=mode,
+        distil=mode == "dense" and rng.random() < 0.2,
+        radius=16,
+        front=front,
+        cells=(cell(), cell()),
+        **sizes,
+    )
     return genotype.changed(
         radius=2 if mode == "patch" else genotype.reach + genotype.pool + rng.integers(2)
     )

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from elnas.scene.samples import Windows
 
-Kind = Literal["bands", "pca", "mnf"]
+Kind = Literal["bands", "pca", "mnf", "mixed"]  # mixed: half MNF and half PCA
 
 DARKEST = 0.02  # of the mean spectrum's brightness; darker pixels are not brightened further
 MAX_WINDOWS = 1500  # that the statistics are taken from
@@ -66,13 +66,25 @@ def fit_front_end(
     if kind == "bands":
         return front.then(np.diag(scale))
     signal *= np.outer(scale, scale)
-    noise = (
-        _noise(spectra * scale.astype(np.float32), windows.valid, signal) if kind == "mnf" else None
+    counts = (
+        {"pca": components // 2, "mnf": -(-components // 2)}
+        if kind == "mixed"
+        else {kind: components}
     )
-    variances, axes = (part[..., ::-1][..., :components] for part in linalg.eigh(signal, noise))
+    parts = []
+    if "mnf" in counts:
+        noise = _noise(spectra * scale.astype(np.float32), windows.valid, signal)
+        parts.append(_leading_axes(signal, noise, counts["mnf"]))
+    if counts.get("pca"):
+        parts.append(_leading_axes(signal, None, counts["pca"]))
+    return front.then(scale[:, None] * np.hstack(parts))
+
+
+def _leading_axes(signal: np.ndarray, noise: np.ndarray | None, count: int) -> np.ndarray:
+    variances, axes = (part[..., ::-1][..., :count] for part in linalg.eigh(signal, noise))
     axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(axes.shape[1])])
     half = np.sqrt(_unit_scale(variances))
-    return front.then(scale[:, None] * axes * half / (np.sqrt(np.mean(variances * half**2)) or 1))
+    return axes * half / (np.sqrt(np.mean(variances * half**2)) or 1)
 
 
 def _gauge(pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:

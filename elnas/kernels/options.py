@@ -15,7 +15,7 @@ class KernelOptions(Frozen):
     weighting: Literal["simplex", "equal", "nmf", "knmf", "single"] = Field(
         "simplex", description="How the ten scales are combined; simplex is SimpleMKL."
     )
-    front: Literal["auto", "bands", "pca", "mnf"] = Field(
+    front: Literal["auto", "bands", "pca", "mnf", "mixed"] = Field(
         "auto", description="The spectral front end; auto chooses on held-out pixels."
     )
     keep_brightness: bool = Field(

@@ -21,11 +21,12 @@ from elnas.runtime.profiling import Profile
 from elnas.scene.samples import Samples
 from elnas.search.genotype import Genotype
 from elnas.search.journal import Journal
+from elnas.search.learner import front_end
 from elnas.search.model import Model, load_model, save_model
 from elnas.search.network import Network
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import Course, search_genotype
-from elnas.search.training import front_end, rehearse, train_model
+from elnas.search.training import rehearse, train_model
 from elnas.search.trials import Cost
 
 

@@ -50,8 +50,7 @@ def search_cells(
         search.run_epoch(
             epoch / (total + 1), is_due if options.greedy else DECISIONS * (epoch == total)
         )
-        journal.put_now_and_then("cells", search.state)
-    journal.put("cells", search.state())
+        journal.put("cells", search.state, is_last=epoch == total)
     return search.net.result(), search.history
 
 

@@ -88,7 +88,7 @@ def fit(
         descend(optimiser, recipe, step / steps)
         if step % 16 == 0 or step == steps - 1:
             check_finite(loss)
-        journal.put_now_and_then(key, state)
+        journal.put(key, state, is_last=step == steps - 1)
     network.eval()
 
 

@@ -28,7 +28,7 @@ Cell = tuple[Edge, ...]  # two edges into each node, or none at all: a plain 1×
 
 
 class Front(Frozen):
-    kind: Kind = "mnf"
+    kind: Kind = "mixed"
     components: int = Field(47, ge=1, le=512)  # at most; "bands" keeps them all
     normalise: bool = True  # divide brightness out, and keep it as one more feature
 
@@ -48,6 +48,7 @@ class Genotype(Record):
     noise: float = Field(0.0, ge=0, le=10)  # added to the features in training
     mixup: float = Field(0.0, ge=0, le=10)  # the Beta distribution's parameter
     balance: float = Field(0.5, ge=0, le=1)  # a class is drawn as its size to the power 1 - this
+    distil: bool = False  # learn from an ensemble, on all pixels of the training windows
     cells: tuple[Cell, Cell] = ((), ())
 
     @model_validator(mode="after")
@@ -59,6 +60,8 @@ class Genotype(Record):
                 raise ValueError(f"nodes 2 to {1 + NODES} each need two edges from earlier nodes")
         if self.mode == "dense" and self.reach + self.pool > self.radius:
             raise ValueError(f"reach {self.reach} plus pool {self.pool} exceeds the radius")
+        if self.mode == "patch" and self.distil:
+            raise ValueError("only dense mode can distil")
         return self
 
     @property

@@ -42,17 +42,13 @@ class Journal:
     def get(self, key: str) -> Any:
         return self._entries.get(key)
 
-    def put(self, key: str, value: Any) -> None:
-        with self._lock:
-            self._entries[key] = value
-            if self._path:
-                with atomic(self._path) as draft:
-                    torch.save(self._entries, draft)
-            self._saved = time.monotonic()
-
-    def put_now_and_then(self, key: str, value: Callable[[], Any]) -> None:
-        if self._path and time.monotonic() - self._saved > SAVE_SECONDS:
-            self.put(key, value())
+    def put(self, key: str, value: Callable[[], Any], is_last: bool) -> None:
+        """Save a last value, and any other only if the last save is a while ago."""
+        if self._path and (is_last or time.monotonic() - self._saved > SAVE_SECONDS):
+            with self._lock, atomic(self._path) as draft:
+                self._entries[key] = value()
+                torch.save(self._entries, draft)
+                self._saved = time.monotonic()
 
     def remove(self) -> None:
         if self._path:

@@ -24,7 +24,7 @@ class TrainOptions(Frozen):
 class SearchOptions(Frozen):
     model_config = ConfigDict(title="The search")
 
-    front: Literal["auto", "bands", "pca", "mnf"] = Field(
+    front: Literal["auto", "bands", "pca", "mnf", "mixed"] = Field(
         "auto", description="The spectral front end; auto chooses on validation pixels."
     )
     keep_brightness: bool = Field(

@@ -1,4 +1,4 @@
-"""The whole search: pooling and front end first, then the cells, then the size."""
+"""The whole search: front end, training and pooling first, then the cells, then the size."""
 
 import time
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from elnas.features.front import Kind
 from elnas.records import Frozen
 from elnas.scene.samples import Samples
 from elnas.search.cells import Epoch, search_cells
-from elnas.search.fitting import one_thread, pick_device
+from elnas.search.fitting import one_thread
 from elnas.search.genotype import Front, Genotype
 from elnas.search.journal import Journal
+from elnas.search.learner import Learner
 from elnas.search.options import SearchOptions, TrainOptions
-from elnas.search.training import front_end, recipe_for, to_batches
 from elnas.search.trials import Cost, Trial, Trials
 
 SIZES = (
@@ -26,6 +26,7 @@ SIZES = (
     (7, 16),
     (3, 8),
 )  # components, width
+KINDS: tuple[Kind, ...] = ("mixed", "mnf", "pca", "bands")
 WIDER = 96
 CELL_REACH = 2  # at most: beyond it, the head's window does better for less work
 STRONG = {"noise": 0.6, "mixup": 0.4, "balance": 0.3}  # suits mixed pixels
@@ -99,8 +100,7 @@ def _paper(
         mode="patch", radius=radius, balance=0, front=front, node_width=options.node_width
     )
     base = budget.largest(base)
-    device = pick_device(training.device)
-    data = to_batches(front_end(samples.train, base.front), samples.train, recipe_for(base), device)
+    data = Learner(samples.train, len(samples.classes), training).batches(base)
     began = time.perf_counter()
     found, epochs = search_cells(
         base, data, len(samples.classes), radius, options, training, journal
@@ -114,25 +114,33 @@ def _dense(
 ) -> tuple[Genotype, Course]:
     options, radius = budget.options, samples.train.radius
     trials = Trials(samples, training, budget.cost, journal)
-    plain = Genotype(radius=radius, node_width=options.node_width)
 
-    def start(kind: Kind, pool: int, strength: dict[str, float]) -> Genotype:
+    def on(genotype: Genotype, kind: Kind) -> Genotype:
         kind = kind if options.front == "auto" else options.front
-        front = Front(kind=kind, normalise=not options.keep_brightness)
-        return plain.changed(front=front, pool=pool, **strength)
+        return genotype.changed(front=Front(kind=kind, normalise=not options.keep_brightness))
 
-    def sized(genotypes: list[Genotype]) -> list[Genotype]:
+    def sized(*genotypes: Genotype) -> list[Genotype]:
         fitting = [option for genotype in genotypes for option in budget.sizes(genotype)[:1]]
         return fitting or [budget.largest(genotypes[0])]
 
-    fields = [start(kind, radius, {}) for kind in ("mnf", "pca")]
-    pixels = [start(kind, 0, STRONG) for kind in ("pca", "bands", "mnf")] + [start("pca", 0, {})]
-    best = trials.contest("the front end", sized(fields + pixels))
-    windows = [(radius, 0.15), (radius, 0.6), (radius // 2, 0.3)] if best.pool else []
-    windows.append((min(radius, 1), 2.0))
-    pooled = [best.changed(pool=pool, decay=decay) for pool, decay in windows if pool]
-    best = trials.contest("the pooling", sized([best, *pooled]))
-    reach, data = min(radius - best.pool, CELL_REACH), trials.data(best)[0]
+    fields = Genotype(radius=radius, pool=radius, node_width=options.node_width)
+    pixels = fields.changed(pool=0, distil=radius > 0, **STRONG)
+    best = trials.contest(
+        "fields or pixels", sized(on(fields, "mixed"), on(pixels, "pca")), margin=0
+    )
+    best = trials.contest(
+        "the training", sized(best, best.changed(distil=radius > 0 and not best.distil))
+    )
+    best = trials.contest("the front end", sized(best, *(on(best, kind) for kind in KINDS)))
+    windows = (
+        [(radius, 0.15), (radius, 0.6), (radius // 2, 0.3)]
+        if best.pool
+        else [(min(radius, 1), 2.0)]
+    )
+    best = trials.contest(
+        "the pooling", sized(best, *(best.changed(pool=p, decay=d) for p, d in windows if p))
+    )
+    reach, data = min(radius - best.pool, CELL_REACH), trials.learner.batches(best)
     began = time.perf_counter()
     searched, epochs = search_cells(
         best, data, len(samples.classes), reach, options, training, journal

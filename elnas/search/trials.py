@@ -13,12 +13,10 @@ from elnas.progress import track
 from elnas.records import Frozen
 from elnas.runtime.ort import default_threads
 from elnas.scene.samples import Samples
-from elnas.search.batches import Batches
-from elnas.search.fitting import fit, logits_of, pick_device
-from elnas.search.genotype import Front, Genotype
+from elnas.search.genotype import Genotype
 from elnas.search.journal import Journal
+from elnas.search.learner import Learner
 from elnas.search.options import TrainOptions
-from elnas.search.training import front_end, new_network, recipe_for, to_batches
 
 MOST_PIXELS = 2000  # on either side of a trial
 MOST_THREADS = 2  # more would wait for the interpreter's lock
@@ -49,38 +47,24 @@ class Trials:
         cost: Callable[[Genotype], Cost],
         journal: Journal,
     ) -> None:
-        self._options, self._cost, self._journal = options, cost, journal
-        self._windows = [
+        known, self._held = (
             w.at_most(MOST_PIXELS, options.seed) for w in samples.for_choosing(options.seed)
-        ]
-        self._classes, self._device = len(samples.classes), pick_device(options.device)
-        self._data: dict[Front, tuple[Batches, Batches]] = {}
+        )
+        self.learner, self._cost = Learner(known, len(samples.classes), options, journal), cost
         self.history: list[Trial] = []
 
-    def data(self, genotype: Genotype) -> tuple[Batches, Batches]:
-        """The pixels to fit on and to judge by, through the genotype's front end."""
-        if genotype.front not in self._data:
-            front = front_end(self._windows[0], genotype.front)
-            known, held = (
-                to_batches(front, w, recipe_for(genotype), self._device) for w in self._windows
-            )
-            self._data[genotype.front] = known, held
-        return self._data[genotype.front]
-
-    def contest(self, stage: str, genotypes: Sequence[Genotype], effort: float = 1.0) -> Genotype:
-        """The first genotype, unless another has a loss lower by more than a standard error.
+    def contest(self, stage: str, genotypes: Sequence[Genotype], margin: float = 1.5) -> Genotype:
+        """The first genotype, unless another's loss is lower by `margin` standard errors.
 
         Among a few hundred pixels, smaller differences are mostly chance.
         """
         genotypes = list(dict.fromkeys(genotypes))
-        for genotype in genotypes:
-            self.data(genotype)
         with ThreadPoolExecutor(min(default_threads(), MOST_THREADS)) as pool:
-            running = pool.map(lambda genotype: self._judge(genotype, effort), genotypes)
+            running = pool.map(self._judge, genotypes)
             results = list(track(running, f"Choosing {stage}", len(genotypes)))
         losses = np.stack([loss for loss, _ in results])
         gains = losses[0] - losses
-        best = int(np.argmax(gains.mean(1) - gains.std(1) / np.sqrt(gains.shape[1])))
+        best = int(np.argmax(gains.mean(1) - margin * gains.std(1) / np.sqrt(gains.shape[1])))
         self.history += [
             Trial(
                 stage=stage,
@@ -96,16 +80,9 @@ class Trials:
         ]
         return genotypes[best]
 
-    def _judge(self, genotype: Genotype, effort: float) -> tuple[np.ndarray, float]:
+    def _judge(self, genotype: Genotype) -> tuple[np.ndarray, float]:
         """Each held-out pixel's loss, and the accuracy."""
-        (known, held), key = self.data(genotype), f"{effort} {genotype.model_dump_json()}"
-        if not isinstance(logits := self._journal.get(key), torch.Tensor):
-            generator = torch.Generator().manual_seed(self._options.seed)
-            network = new_network(genotype, known, self._classes, generator)
-            steps = known.recipe.length(len(known), effort * self._options.effort)
-            fit(network, known, steps, generator, self._journal, key)
-            self._journal.put(key, logits := logits_of(network, held.features))
-        targets = held.targets.cpu()
-        sharpness = fit_sharpness(logits.numpy(), targets.numpy())[0]
-        losses = F.cross_entropy(sharpness * logits, targets, reduction="none")
-        return losses.numpy(), float((logits.argmax(1) == targets).float().mean())
+        logits, targets = self.learner.logits(genotype, self._held), self._held.targets
+        sharpness = fit_sharpness(logits.numpy(), targets)[0]
+        losses = F.cross_entropy(sharpness * logits, torch.as_tensor(targets), reduction="none")
+        return losses.numpy(), float(np.mean(logits.argmax(1).numpy() == targets))

@@ -9,7 +9,7 @@ from elnas.scene.samples import Windows, thin
 from tests.toys import toy_samples
 
 
-@pytest.mark.parametrize("kind", ["bands", "pca", "mnf"])
+@pytest.mark.parametrize("kind", ["bands", "pca", "mnf", "mixed"])
 @pytest.mark.parametrize("radius", [0, 2])
 def test_features_do_not_depend_on_the_light(kind, radius):
     windows = toy_samples(radius).train

@@ -7,7 +7,10 @@ import pytest
 
 from tests.helpers import cli, ids_of, mapped, refused
 
-REPEATS = "run scene.npy labels.npy --model mkl --radius 1 --protocol random --train 2 --val 2 --repeats 2 --json"
+REPEATS = (
+    "run scene.npy labels.npy --model mkl --radius 1 --protocol random --train 2 --val 2 "
+    "--repeats 2 --json"
+)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ FLAGS = (
 PROBE = """<script>addEventListener("load", () => { document.body.textContent = JSON.stringify({
   text: document.body.innerText, scripts: document.scripts.length,
   images: [...document.images].map(image => image.naturalWidth),
-  outside: document.querySelectorAll("[src]:not([src^='data:']), [href]:not([href^='data:'])").length,
+  outside: document.querySelectorAll("[src]:not([src^=data]), [href]:not([href^=data])").length,
   overflow: document.documentElement.scrollWidth - innerWidth}).replace(/[<>&]/g,
   mark => "\\\\u00" + mark.charCodeAt().toString(16)) })</script>"""
 
@@ -42,13 +42,15 @@ def shown(page):
 def test_both_reports_stand_alone_and_keep_names_as_text(toy):
     Path("names.csv").write_text(f"id,name\n3,{NAME}\n")
     cli(
-        "run scene.npy labels.npy -o out --class-names names.csv --effort 0.05 --radius 1 --ops se --protocol random"
+        "run scene.npy labels.npy -o out --class-names names.csv",
+        "--effort 0.05 --radius 1 --ops se --protocol random",
     )
     page = shown("out/report.html")
     assert len(page["images"]) == 4
     assert "This score leaks." in page["text"]
     assert "overstates how it will do on new ground" in page["text"]
     cli(
-        "compare out/map.tif labels.npy --labels labels.npy --split out/split.tif --scene scene.npy --all-pixels --class-names names.csv -o c.html"
+        "compare out/map.tif labels.npy --labels labels.npy --split out/split.tif",
+        "--scene scene.npy --all-pixels --class-names names.csv -o c.html",
     )
     assert "Odds ratio" in shown("c.html")["text"]

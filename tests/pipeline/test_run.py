@@ -39,7 +39,8 @@ def test_run_leaves_everything_and_its_parts_agree(toy):
     assert names < {path.name for path in Path("out").iterdir()}
     assert not list(Path("out").glob(".*"))
     again = cli(
-        "evaluate out/map.tif labels.npy --split out/split.tif --confidence out/map.confidence.tif --json"
+        "evaluate out/map.tif labels.npy --split out/split.tif",
+        "--confidence out/map.confidence.tif --json",
     )
     assert again.items() <= json.loads(Path("out/metrics.json").read_text()).items()
     assert cli("info out/model.pt --json")["parameters"] == metrics["model"]["parameters"]

@@ -110,7 +110,7 @@ def test_scale_is_honoured_or_refused_and_a_dark_scene_is_mapped(toy):
 
 @pytest.fixture
 def raw(toy):
-    """The toy scene as counts, with a dead element and a dead column, and a model for reflectance."""
+    """The toy scene as counts, with dead elements, and a model for calibrated values."""
     rng = np.random.default_rng(0)
     gain, dark = rng.uniform(0.5, 2, (30, 12)), rng.uniform(50, 300, (30, 12))
     gain[15] = gain[4, 5] = 0

@@ -14,11 +14,12 @@ from elnas.search.batches import Batches
 from elnas.search.cells import search_cells
 from elnas.search.genotype import EDGES, OPS, Genotype
 from elnas.search.journal import Journal
+from elnas.search.learner import Learner
 from elnas.search.model import load_model
 from elnas.search.operations import initialise
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.supernet import Supernet
-from elnas.search.training import front_end, recipe_for, to_batches, train_model
+from elnas.search.training import train_model
 from tests.toys import toy_samples
 
 SMALL = {"radius": 2, "width": 8, "node_width": 4}
@@ -26,9 +27,7 @@ SMALL = {"radius": 2, "width": 8, "node_width": 4}
 
 def search(mode="dense", path=None, **changes):
     base, windows = Genotype(mode=mode, **SMALL), toy_samples(per_class=4).train
-    data = to_batches(
-        front_end(windows, base.front), windows, recipe_for(base), torch.device("cpu")
-    )
+    data = Learner(windows, 3, TrainOptions(device="cpu")).batches(base)
     training = TrainOptions(preset="paper" if mode == "patch" else "default", effort=0.05)
     options = SearchOptions(**{"ops": "spatial,se"} | changes)
     return search_cells(base, data, 3, 1, options, training, Journal(path))
@@ -114,7 +113,8 @@ def test_a_killed_training_resumes_to_the_same_weights(monkeypatch):
     resumed, batches = interrupted(monkeypatch, 16, lambda: weights(Path("resume")))
     assert batches == 5
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
-    assert Journal(Path("resume"), 2).get("Training") is None
+    key = "all" + Genotype(pool=1, noise=0.2, **SMALL).model_dump_json()
+    assert [Journal(Path("resume"), inputs).get(key) is None for inputs in (1, 2)] == [False, True]
 
 
 def test_classes_of_one_pixel_are_learned():

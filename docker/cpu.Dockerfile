@@ -1,0 +1,18 @@
+# Runtime for any CPU, without torch.
+# Build from the repository's root: docker build -f docker/cpu.Dockerfile -t elnas:cpu .
+FROM python:3.12.7-slim-bookworm
+
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libexpat1 \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /src
+RUN /src/docker/install.sh /opt/elnas "/src" \
+    && useradd --create-home --uid 10001 --groups video elnas
+
+ENV PATH=/opt/elnas/bin:$PATH XDG_CACHE_HOME=/data/.cache
+USER 10001
+WORKDIR /data
+ENTRYPOINT ["elnas"]
+CMD ["doctor"]
