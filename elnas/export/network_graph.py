@@ -11,6 +11,7 @@ from elnas.export.lowering import lower
 from elnas.export.spectra import PLANES, shared_projection, write_front
 from elnas.export.writer import BODY, GraphWriter, Work
 from elnas.features.front import FrontEnd
+from elnas.features.novelty import COMPONENTS
 from elnas.runtime.card import ModelCard
 from elnas.search.model import Model
 from elnas.search.network import FAINTEST_VOTE, Network
@@ -69,7 +70,7 @@ def _layers(front: FrontEnd, network: Network, fused: bool) -> tuple[FrontEnd, M
     stem, logits = lower(network, source := Layer(features))
     if fused:
         fuse(logits)
-        if bands * stem.channels < 0.9 * features * (bands + stem.channels) - 16 * bands:
+        if bands * (stem.channels + COMPONENTS) < 0.9 * features * (bands + stem.channels):
             front = replace(front, matrix=(front.matrix @ stem.terms[source].T).astype(np.float32))
             stem.terms = {Layer(stem.channels): np.eye(stem.channels)}
     return front, stem, logits

@@ -7,8 +7,8 @@ import numpy as np
 from elnas.features.front import FrontEnd, fit_front_end
 from elnas.scene.samples import Samples, Windows
 
-COMPONENTS = 16
-KNOWN_SHARE = 0.98  # of validation pixels that stay below the threshold
+COMPONENTS = 8  # of the MNF; later ones add more noise than they tell materials apart
+KNOWN_SHARE = 0.975  # of validation pixels that stay below the threshold
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
+from elnas.scene.schema import Bands
 
 DEAD_SHARE = 0.1  # of the response of the elements around it, below which an element is dead
 NEIGHBOURS = 15  # columns that an element's response is compared with
@@ -70,6 +71,32 @@ def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:
         return sum(strip.sum(0, dtype=np.float64) for strip in strips) / np.float64(rows)
 
 
+class BandInterpolator:
+    """Fills a band from two others, in units of each band's deviation about its mean.
+
+    A straight line between the values themselves would cut across absorption features.
+    """
+
+    def __init__(self, bands: Bands) -> None:
+        self._means = np.asarray(bands.means, np.float32)
+        self._deviations = np.asarray([value or 1 for value in bands.deviations], np.float32)
+
+    def __call__(
+        self,
+        values: np.ndarray,
+        cols: np.ndarray | slice,
+        bands: np.ndarray,
+        before: np.ndarray,
+        after: np.ndarray,
+        weight: np.ndarray,
+    ) -> None:
+        low, high = (
+            (values[:, cols, i] - self._means[i]) / self._deviations[i] for i in (before, after)
+        )
+        between = low + weight * (high - low)
+        values[:, cols, bands] = self._means[bands] + self._deviations[bands] * between
+
+
 class Mender:
     """Interpolates dead elements from live ones of the same pixel, else of the same band.
 
@@ -77,12 +104,11 @@ class Mender:
     a column that is mostly dead is filled from the columns beside it.
     """
 
-    def __init__(self, dead: np.ndarray) -> None:
+    def __init__(self, dead: np.ndarray, between: BandInterpolator) -> None:
         self.dead_columns = dead.mean(1) > 0.5
         self._cols, self._bands = np.nonzero(dead & ~self.dead_columns[:, None])
-        before, after, self._weight = live_neighbours(dead)
-        self._before, self._after = (side[self._cols, self._bands] for side in (before, after))
-        self._weight = self._weight[self._cols, self._bands]
+        self._sides = [side[self._cols, self._bands] for side in live_neighbours(dead)]
+        self._between = between
         self._left, self._right, self._share = (
             side[0] for side in live_neighbours(self.dead_columns[None])
         )
@@ -96,9 +122,8 @@ class Mender:
         """Mend `(rows, cols, bands)` in place; its columns are a `support` from `first` on."""
         last = first + values.shape[1]
         inside = (self._cols >= first) & (self._cols < last)
-        cols, weight = self._cols[inside] - first, self._weight[inside]
-        before, after = values[:, cols, self._before[inside]], values[:, cols, self._after[inside]]
-        values[:, cols, self._bands[inside]] = before + weight * (after - before)
+        sides = [side[inside] for side in self._sides]
+        self._between(values, self._cols[inside] - first, self._bands[inside], *sides)
         for col in np.flatnonzero(self.dead_columns[first:last]) + first:
             left, right = values[:, self._left[col] - first], values[:, self._right[col] - first]
             values[:, col - first] = left + self._share[col] * (right - left)

@@ -52,6 +52,8 @@ def read_training_windows(picks: Sequence[Picks], radius: int) -> tuple[Windows,
         raise ElnasError(f"{picks[0].source}: every band is constant around the training pixels.")
     pixels = pixels[:: -(-len(pixels) // 200_000)][:, varying]
     bands = _describe(meta, np.flatnonzero(usable)[varying], pixels, picks[0].options)
+    if bands.calibrated:  # dead elements are mended with these statistics, as in inference
+        return read_windows(picks, radius, bands), bands
     values = windows.values if varying.all() else windows.values.compress(varying, axis=3)
     values[~windows.valid] = bands.means
     return Windows(values, windows.valid, windows.targets), bands

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.calibration import Calibration, Mender, live_neighbours
+from elnas.scene.calibration import BandInterpolator, Calibration, Mender, live_neighbours
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 
@@ -15,8 +15,7 @@ LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measu
 class Converter:
     """Picks the used bands, scales or calibrates them, and sets invalid pixels to the band means.
 
-    `filled` lists positions among the used bands that are interpolated from their neighbours,
-    in units of each band's deviation.
+    `filled` lists positions among the used bands that are interpolated from their neighbours.
     """
 
     def __init__(
@@ -29,7 +28,7 @@ class Converter:
         filled: Sequence[int] = (),
     ) -> None:
         self.means = np.asarray(model.means, np.float32)
-        self._deviations = np.asarray(model.deviations, np.float32)
+        self._between = BandInterpolator(model)
         self.filled = list(filled)
         self._live = np.delete(np.arange(len(used)), self.filled)
         gaps = np.isin(np.arange(len(used)), self.filled)
@@ -45,7 +44,7 @@ class Converter:
             gain, offset = calibration.gain, calibration.offset
             if calibration.dead[:, bands].any():
                 self._dead = calibration.dead[:, bands]
-                self._mender = Mender(self._dead)
+                self._mender = Mender(self._dead, self._between)
         self._gain, self._offset = (
             None if np.all(term == neutral) else _per_element(term, meta, bands)
             for term, neutral in ((gain, 1), (offset, 0))
@@ -75,7 +74,7 @@ class Converter:
         if invalid is not None:
             values[invalid] = self.means
         if self.filled:
-            self._fill(values)
+            self._between(values, slice(None), np.array(self.filled), *self._sides)
         if self._mender:
             self._mender.mend(values, wide.start)
             if invalid is not None:
@@ -85,12 +84,6 @@ class Converter:
             out[...] = values[:, inner]
             invalid = None if invalid is None else invalid[:, inner]
         return invalid
-
-    def _fill(self, values: np.ndarray) -> None:
-        *sides, weight = self._sides
-        before, after = ((values[:, :, i] - self.means[i]) / self._deviations[i] for i in sides)
-        spread = self._deviations[self.filled] * (before + weight * (after - before))
-        values[:, :, self.filled] = self.means[self.filled] + spread
 
     def _invalid(self, values: np.ndarray, cols: slice) -> np.ndarray | None:
         """Two reductions clear most windows; only the others are looked at pixel by pixel."""
