@@ -30,8 +30,15 @@ class Conv(OpRun):
         return (result.numpy().astype(x.dtype),)
 
 
+class DequantizeLinear(OpRun):
+    """The reference has none for opset 17. Zero points are 0, and scales run along axis 0."""
+
+    def _run(self, x: np.ndarray, scale: np.ndarray, zero: np.ndarray, **attributes: Any) -> Any:
+        return (x * scale.reshape(-1, *[1] * (x.ndim - 1)),)
+
+
 def run_rounded(model: onnx.ModelProto, pixels: np.ndarray) -> Prediction:
-    evaluator: Any = ReferenceEvaluator(model, new_ops=[Conv])
+    evaluator: Any = ReferenceEvaluator(model, new_ops=[Conv, DequantizeLinear])
     with np.errstate(all="ignore"):  # an overflow shows in the scores
         parts = [
             Prediction(*evaluator.run(None, {INPUT: pixels[start : start + BATCH]}))

@@ -85,7 +85,7 @@ def test_one_kernel_decides_as_scikit_learns_svc(classes):
     assert np.allclose(ours.pair_decisions(X), expected, atol=0.02)
 
 
-@pytest.mark.parametrize("metric", [LMNN(stiffness=0.01), ITML()], ids=repr)
+@pytest.mark.parametrize("metric", [LMNN(stiffness=0.01), ITML(slack=10)], ids=repr)
 def test_a_metric_finds_the_telling_axis_despite_tiny_classes_and_a_singular_covariance(metric):
     rng, y = np.random.default_rng(0), np.array([2, 3, 3, *np.arange(297) % 2])
     points = np.column_stack(

@@ -1,3 +1,4 @@
+import functools
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from tests.toys import toy_samples
 SMALL = {"radius": 2, "width": 8, "node_width": 4}
 
 
+@functools.cache
 def search(mode="dense", path=None, **changes):
     base, windows = Genotype(mode=mode, **SMALL), toy_samples(per_class=4).train
     data = Learner(windows, 3, TrainOptions(device="cpu")).batches(base)
