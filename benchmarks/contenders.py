@@ -128,7 +128,7 @@ def paper_sized_network(bands: int, classes: int) -> Network:
     names = ("ir3", "spectral", "ir5", "se", "ir3", "spatial", "ir5", "skip", "ir3", "ir5")
     cell = tuple(
         Edge(source=i % 2 + i // 4, target=2 + i // 2, op=op) for i, op in enumerate(names)
-    )  # type: ignore[arg-type]
+    )
     genotype = Genotype(mode="patch", radius=4, width=128, node_width=44, cells=(cell, cell))
     initialise(network := Network(genotype, bands, classes), torch.Generator())
     return network.eval()

@@ -52,7 +52,7 @@ def report(run: Path, rounds: int) -> None:
             },
         }
         for precision in ("fp32", "fp16", "int8") if tensorrt.installed() else ():
-            built = build_engine(export_network(model, card, precision).content, "The model")  # type: ignore[arg-type]
+            built = build_engine(export_network(model, card, precision).content, "The model")
             engine = stack.enter_context(TrtBackend(tensorrt.load(), Cuda(), *built))
             entries[f"{engine.name}, {precision.upper()}"] = backend_alone(engine, tile, 50)
         rates = race(entries, rounds)

@@ -96,7 +96,7 @@ def ablations(name: str, data: Callable[[int], Dataset], given: argparse.Namespa
             [],
             [],
         )
-        for index in range(given.splits or 3):
+        for index in range(given.splits or 2):
             search, train = (TrainOptions(preset="paper", effort=e, seed=index) for e in efforts)
             folder, dataset = (
                 RUNS / "ablations" / f"{name}-{number}-{index}-{efforts[0]}",

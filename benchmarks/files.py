@@ -30,7 +30,9 @@ def write_scene(folder: Path, kind: str, rows: int) -> Path:
     with atomic(path) as draft:
         if kind in AXES:
             axes = AXES[kind]
-            stored = np.memmap(draft, "<u2", "w+", shape=[shape[axes.index(i)] for i in range(3)])
+            stored = np.memmap(
+                draft, "<u2", "w+", shape=tuple(shape[axes.index(i)] for i in range(3))
+            )
             for top, values in strips(rows):
                 stored.transpose(axes)[top : top + STRIP] = values
             fields = f"samples = {COLS}\nlines = {rows}\nbands = 200\ninterleave = {kind}\n"

@@ -111,7 +111,8 @@ def speed(files: Sources) -> None:
         machine.svm,
     )
     single = SVC(
-        C=svm.C_, gamma=svm.components_[0, 0] ** 2 / (2 * svm.scales[svm.weights_.argmax()] ** 2)
+        C=svm.C_,
+        gamma=svm.components_[0, 0] ** 2 / (2 * svm.scales[int(svm.weights_.argmax())] ** 2),
     )
     single.fit(machine.features(samples.train), samples.train.targets)
     with (

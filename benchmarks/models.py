@@ -61,15 +61,10 @@ def write_map(
         MODELS[name](optuna.trial.FixedTrial(settings), samples, seed, steps),
         dataset.members,
     )
-    cube = stages.cube_of(dataset)[:, :, list(samples.bands.used)]
-    cube = np.pad(
-        np.where(np.isfinite(cube), cube, np.float32(samples.bands.means)),
-        ((RADIUS,) * 2, (RADIUS,) * 2, (0, 0)),
-        "reflect",
-    )
+    cube = stages.graph_input(stages.cube_of(dataset), samples.bands, RADIUS)[0]
     grid, legend, start = member.labels.grid, Legend(samples.classes), time.process_time()
     strips = [
-        fitted.classify(cube[None, top : top + STRIP + 2 * RADIUS])
+        fitted.classify(cube[:, top : top + STRIP + 2 * RADIUS])
         for top in range(0, grid.rows, STRIP)
     ]
     rate = grid.rows * grid.cols / (time.process_time() - start)

@@ -19,13 +19,9 @@ from elnas.search.model import load_model
 
 def rounded_map(content: bytes, cube: np.ndarray) -> np.ndarray:
     card = OrtBackend(content, "The model").card
-    used, rim = cube[:, :, list(card.bands.used)], (card.radius, card.radius)
-    valid = np.isfinite(used).all(2, keepdims=True)
-    pixels = np.pad(
-        np.where(valid, used, np.float32(card.bands.means)), (rim, rim, (0, 0)), "reflect"
-    )
-    index = run_rounded(onnx.load_from_string(content), pixels[None]).classes[0]
-    return np.where(valid[:, :, 0], np.array([item.id for item in card.classes])[index], 0)
+    pixels, valid = stages.graph_input(cube, card.bands, card.radius)
+    index = run_rounded(onnx.load_from_string(content), pixels).classes[0]
+    return np.where(valid, np.array([item.id for item in card.classes])[index], 0)
 
 
 def agreement(fp32: bytes, fp16: bytes, cube: np.ndarray) -> float:

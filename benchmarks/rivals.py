@@ -24,7 +24,7 @@ from elnas.runtime.card import Provenance
 from elnas.runtime.ort import OrtBackend
 from elnas.scene.samples import Samples
 from elnas.search.genotype import Front, Genotype
-from elnas.search.options import TrainOptions
+from elnas.search.options import RECIPES, TrainOptions
 from elnas.search.training import train_model
 
 COMPONENTS = 30
@@ -156,7 +156,11 @@ def our_network(trial: Any, samples: Samples, seed: int, steps: int) -> Fitted:
         "noise": trial.suggest_float("noise", 0, 0.3),
     }
     genotype = Genotype(radius=radius, pool=radius, front=front, **settings)
-    model = train_model(samples, genotype, TrainOptions(seed=seed, effort=steps / 400))
+    model = train_model(
+        samples,
+        genotype,
+        TrainOptions(seed=seed, effort=steps / RECIPES["default"].steps(len(samples.train))),
+    )
     model = replace(model, windows=model.windows[::20])
     return _exported(export_network(model, network_card(model, samples, Provenance())).content)
 

@@ -22,6 +22,7 @@ from elnas.runtime.options import MapOptions
 from elnas.runtime.ort import OrtBackend
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
+from elnas.scene.schema import Bands
 from elnas.scene.values import missing
 from elnas.search.genotype import Genotype
 from elnas.search.options import SearchOptions, TrainOptions
@@ -119,3 +120,11 @@ def scored(onnx: bytes, dataset: Dataset) -> dict[str, Any]:
             [read_map(path, member.labels, member.split)], [member.split], dataset.classes
         )
     return {**score.model_dump(exclude={"confusion", "reliability"}), "map_seconds": seconds}
+
+
+def graph_input(cube: np.ndarray, bands: Bands, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """A whole cube as one input `[1, H+2r, W+2r, bands]`, and which of its pixels are valid."""
+    used = cube[:, :, list(bands.used)]
+    valid = np.isfinite(used).sum(2) == used.shape[2]
+    used[~valid] = bands.means
+    return np.pad(used, [(radius, radius), (radius, radius), (0, 0)], "reflect")[None], valid

@@ -32,7 +32,7 @@ def probe_split(
     def picks(mask: np.ndarray) -> list[Picks]:
         places = np.argwhere(mask)
         places = places[np.random.default_rng(0).permutation(len(places))[:MOST_PIXELS]]
-        return [Picks(scene, read, ids.shape, places, ids[tuple(places.T)])]  # type: ignore[arg-type]
+        return [Picks(scene, read, ids.shape, places, ids[tuple(places.T)])]
 
     def macro_f1(roles: np.ndarray, **sets: np.ndarray) -> dict[str, float | None]:
         known, bands = read_training_windows(picks(roles == TRAIN), 0)

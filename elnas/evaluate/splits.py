@@ -142,7 +142,7 @@ def read_split(source: Path | str, labels: Labels) -> Split:
 def from_masks(train: Labels, test: Labels, val: Labels | None = None) -> tuple[Split, Labels]:
     """One split and one label map from a label map for each role."""
     parts = {role: part for role, part in zip(ROLES, (train, val, test), strict=True) if part}
-    if twice := int((sum(part.ids >= 0 for part in parts.values()) > 1).sum()):  # type: ignore[attr-defined]
+    if twice := int((np.sum([part.ids >= 0 for part in parts.values()], 0) > 1).sum()):
         raise ElnasError(f"{twice:,} pixels are labelled in more than one mask.")
     roles = np.select([part.ids >= 0 for part in parts.values()], list(parts)).astype(np.uint8)
     ids = np.maximum.reduce([part.ids for part in parts.values()])

@@ -37,7 +37,7 @@ class Mix(Layer):
 
     @property
     def multiply_adds(self) -> int:
-        return sum(np.count_nonzero(m) for m in self.terms.values() if not is_identity(m))
+        return sum(int(np.count_nonzero(m)) for m in self.terms.values() if not is_identity(m))
 
 
 @dataclass(eq=False)

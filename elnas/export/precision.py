@@ -1,6 +1,7 @@
 """Lowers the `body/` of an FP32 graph to FP16 or INT8. Front end, stem and head stay FP32."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -46,17 +47,17 @@ def to_int8(
     convolutions = [node for node in original if node.op_type == "Conv" and _in_body(node.name)]
     ranges, nodes = _ranges(model, [node.input[0] for node in convolutions], pixels), []
 
-    def quantised(name: str, largest: np.ndarray, **axis: int) -> str:
+    def quantised(name: str, largest: np.ndarray, **axis: Any) -> str:
         scale, zero, low, back = (f"{name}/{part}" for part in ("scale", "zero", "q", "dq"))
         if scale not in constants:
             constants[scale] = np.asarray(np.maximum(largest, 1e-6) / 127, np.float32)
             constants[zero] = np.zeros(np.shape(largest), np.int8)
             nodes.append(
                 helper.make_node("QuantizeLinear", [name, scale, zero], [low], low, **axis)
-            )  # type: ignore[arg-type]
+            )
             nodes.append(
                 helper.make_node("DequantizeLinear", [low, scale, zero], [back], back, **axis)
-            )  # type: ignore[arg-type]
+            )
         return back
 
     for node in original:

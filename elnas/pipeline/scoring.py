@@ -111,7 +111,8 @@ def audit(split_path: Path, truth: Truth, radius: int | None = None) -> tuple[Au
     split = read_split(split_path, labels)
     radius = int(split.settings.get("radius", DEFAULT_RADIUS)) if radius is None else radius
     found = audit_split(labels.ids, split, radius)
-    return found, truth.scene and probe_split(truth.scene, truth.read, labels.ids, split, radius)
+    probe = probe_split(truth.scene, truth.read, labels.ids, split, radius) if truth.scene else None
+    return found, probe
 
 
 def evaluate(

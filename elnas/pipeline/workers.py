@@ -11,7 +11,8 @@ from elnas.errors import ElnasError
 from elnas.progress import log_to_stderr
 from elnas.records import Frozen
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 CONNECT_SECONDS = 10
 
 

@@ -81,7 +81,7 @@ def synthetic_pixels(bands: Bands, shape: Shape, seed: int = 0) -> np.ndarray:
     patches = rng.normal(size=(*coarse, 8)) * 10 ** rng.uniform(-2.5, -0.5, (*coarse, 1))
     weights = patches.repeat(8, 1).repeat(8, 2)[:, :rows, :cols]
     weights = weights * rng.normal(1, 0.3, weights.shape)
-    return weights.astype(np.float32) @ waves.astype(np.float32) + np.float32(bands.means)
+    return weights.astype(np.float32) @ waves.astype(np.float32) + np.array(bands.means, np.float32)
 
 
 def as_inputs(card: ModelCard, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:

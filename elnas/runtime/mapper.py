@@ -106,7 +106,9 @@ class Mapper:
             rows.start,
             np.empty((lines, cols), self.legend.dtype),
             {name: np.empty((lines, cols), np.float32) for name in scores},
-            *(np.zeros(size, np.int64) for size in (len(self.legend.values), lines, lines)),
+            np.zeros(len(self.legend.values), np.int64),
+            np.zeros(lines, np.int64),
+            np.zeros(lines, np.int64),
         )
 
     def _submit(self, region: Region, converter: Converter, strip: Strip) -> list[Future[None]]:

@@ -119,7 +119,7 @@ def profile_backend(
 
 
 def _tile_seconds(backend: Backend, tile: int, seconds: float, warm_up: int) -> list[float]:
-    lane, times = backend.lanes[0], []
+    lane, times = backend.lanes[0], list[float]()
     pixels = tile_buffer(backend, lane, tile, tile)
     rows, cols, bands = pixels.shape
     pixels[...] = synthetic_pixels(backend.card.bands, (1, rows, cols, bands))[0]

@@ -68,7 +68,7 @@ def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:
             )
         step = max(1, STRIP_BYTES // (8 * cols * bands))
         strips = (capture.read(slice(top, top + step)) for top in range(0, rows, step))
-        return sum(strip.sum(0, dtype=np.float64) for strip in strips) / np.float64(rows)
+        return np.divide(sum(strip.sum(0, dtype=np.float64) for strip in strips), rows)
 
 
 class BandInterpolator:

@@ -25,7 +25,7 @@ class MappedArray:
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         first, last, _ = index[0].indices(self.shape[0])
         if last - first > 1 and self._is_sparse(index):
-            planes = [self._slab(i, i + 1)[(0, *index[1:])].copy() for i in range(first, last)]
+            planes = [self._slab(i, i + 1)[0][index[1:]].copy() for i in range(first, last)]
             return np.stack(planes)
         return self._slab(first, last)[(slice(None), *index[1:])]
 

@@ -81,4 +81,4 @@ def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarra
         return order
     rank = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
     cap = np.searchsorted(np.cumsum(np.bincount(rank)), total, side="right")
-    return np.sort(order[rank < max(cap, 1)])
+    return np.sort(order[rank < max(int(cap), 1)])

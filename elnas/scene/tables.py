@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,7 +86,7 @@ def class_names_csv(names: dict[int, str]) -> str:
 
 
 def _read_table(
-    path: Path, columns: dict[str, tuple[str, ...]], required: int
+    path: Path, columns: Mapping[str, tuple[str, ...]], required: int
 ) -> list[tuple[int, dict[str, str]]]:
     """The line number and filled cells of each row below the header.
 

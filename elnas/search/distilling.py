@@ -29,7 +29,7 @@ def teachers_of(genotype: Genotype) -> list[Genotype]:
         genotype.front.model_copy(update={"kind": kind, "components": 47})
         for kind in ("mnf", "pca")
     )
-    plain = {"width": 64, "cells": ((), ()), "distil": False, "decay": 0.3}
+    plain = {"width": 64, "cells": ((), ()), "distil": False, "decay": 0.5}
     return [genotype.changed(front=f, **plain) for f in fronts]
 
 

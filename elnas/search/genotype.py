@@ -44,7 +44,7 @@ class Genotype(Record):
     width: int = Field(64, ge=1, le=1024)  # between the cells
     node_width: int = Field(16, ge=1, le=256)  # inside them
     pool: int = Field(0, ge=0)  # the radius of the head's window, in dense mode
-    decay: float = Field(0.3, ge=0, le=10)  # of the head's weights with distance
+    decay: float = Field(0.5, ge=0, le=10)  # of the head's weights with distance
     noise: float = Field(0.0, ge=0, le=10)  # added to the features in training
     mixup: float = Field(0.0, ge=0, le=10)  # the Beta distribution's parameter
     balance: float = Field(0.5, ge=0, le=1)  # a class is drawn as its size to the power 1 - this

@@ -1,5 +1,6 @@
 """Settings of the search and of training, and the two presets' schedules."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -80,17 +81,15 @@ class Recipe(NamedTuple):
     rate: float
     weight_decay: float
     batch: int
-    epochs: int
-    steps: tuple[int, int]  # the fewest and the most, whatever the epochs come to
-    smoothing: float
-    dropout: float
-    clip: float | None
-    gain: float  # brightness is scaled by up to exp(±gain)
-    pooled_pixels: int  # drawn from the head's window in each step
+    steps: Callable[[int], float]  # for this many training pixels
+    smoothing: float = 0.0
+    dropout: float = 0.0
+    clip: float | None = None
+    gain: float = 0.0  # brightness is scaled by up to exp(±gain)
+    pooled_pixels: int = 1  # drawn from the head's window in each step
 
     def length(self, pixels: int, effort: float) -> int:
-        steps = self.epochs * -(-pixels // self.batch)
-        return max(round(effort * min(max(steps, self.steps[0]), self.steps[1])), 3)
+        return max(round(effort * self.steps(pixels)), 3)
 
 
 class Schedule(NamedTuple):
@@ -105,10 +104,31 @@ class Schedule(NamedTuple):
 
 
 RECIPES = {
-    "default": Recipe("adamw", 1e-2, 0.3, 48, 20, (400, 2000), 0.02, 0.0, None, 0.5, 16),
-    "paper": Recipe("sgd", 5e-3, 3e-4, 128, 1000, (1, 10**6), 0.0, 0.3, 1.0, 0.0, 0),
+    "default": Recipe(
+        optimiser="adamw",
+        rate=1e-2,
+        weight_decay=0.2,
+        batch=48,
+        steps=lambda pixels: min(max(35 * pixels**0.5, 400), 3000),
+        smoothing=0.02,
+        gain=0.5,
+        pooled_pixels=16,
+    ),
+    "paper": Recipe(
+        optimiser="sgd",
+        rate=5e-3,
+        weight_decay=3e-4,
+        batch=128,
+        steps=lambda pixels: 1000 * -(-pixels // 128),
+        dropout=0.3,
+        clip=1.0,
+    ),
 }
 SCHEDULES = {
-    "default": Schedule(24, 4, 12, 2, 4, 1e-2),
-    "paper": Schedule(64, 16, 50, 5, 10**6, 3e-4),
+    "default": Schedule(
+        batch=24, growth=4, warm_up=8, between_decisions=2, epoch_steps=3, alpha_rate=1e-2
+    ),
+    "paper": Schedule(
+        batch=64, growth=16, warm_up=50, between_decisions=5, epoch_steps=10**6, alpha_rate=3e-4
+    ),
 }

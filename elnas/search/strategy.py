@@ -132,11 +132,7 @@ def _dense(
         "the training", sized(best, best.changed(distil=radius > 0 and not best.distil))
     )
     best = trials.contest("the front end", sized(best, *(on(best, kind) for kind in KINDS)))
-    windows = (
-        [(radius, 0.15), (radius, 0.6), (radius // 2, 0.3)]
-        if best.pool
-        else [(min(radius, 1), 2.0)]
-    )
+    windows = [(radius, 0.2), (radius // 2, 0.5)] if best.pool else [(min(radius, 1), 2.0)]
     best = trials.contest(
         "the pooling", sized(best, *(best.changed(pool=p, decay=d) for p, d in windows if p))
     )

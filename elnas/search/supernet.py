@@ -1,6 +1,7 @@
 """The supernet: every edge a mixture of operations, until it is decided or pruned."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 from elnas.search import equations
 from elnas.search.genotype import EDGES, OPS, REACH, Edge, Genotype, OpName, longest_path
 from elnas.search.network import Cell, Network
-from elnas.search.operations import OPERATIONS
+from elnas.search.operations import OPERATIONS, Operation
 
 Slot = tuple[int, int]  # a searched cell, and the index of one of its edges
 
@@ -24,20 +25,20 @@ class MixedOp(nn.Module):
         self.ops = nn.ModuleDict({n: OPERATIONS[n](width, patch) for n in names if n != "none"})
 
     def forward(self, x: Tensor) -> Tensor:
-        entries = {name: e for name, op in self.ops.items() if (e := op.entry()) is not None}  # type: ignore[operator]
-        entered = {}
+        ops = {name: op for name, op in self.ops.items() if isinstance(op, Operation)}
+        entries = {name: entry for name, op in ops.items() if (entry := op.entry()) is not None}
+        entered = dict.fromkeys(ops, x)
         if entries:
             joined = F.linear(x, torch.cat(list(entries.values())))
-            entered = dict(
+            entered.update(
                 zip(entries, joined.split([len(e) for e in entries.values()], -1), strict=True)
             )
-        weights, total = dict(zip(OPS, self.weights.unbind(), strict=True)), None
-        for name, op in self.ops.items():
-            output = op.finish(x, entered.get(name, x))  # type: ignore[operator]
-            total = (
-                weights[name] * output if total is None else total.addcmul(weights[name], output)
-            )  # type: ignore[index]
-        return total  # type: ignore[return-value]
+        weights = dict(zip(map(str, OPS), self.weights.unbind(), strict=True))
+        first, *rest = ((weights[name], op.finish(x, entered[name])) for name, op in ops.items())
+        total = torch.mul(*first)
+        for weight, output in rest:
+            total = total.addcmul(weight, output)
+        return total
 
 
 class Supernet(Network):
@@ -101,7 +102,7 @@ class Supernet(Network):
         del self.open[slot]
         self.decided[slot] = name
         for edges, key in self._places(slot):
-            edges[key] = edges[key].ops[name]  # type: ignore[assignment,index]
+            edges[key] = edges[key].ops[name]
         siblings = [(slot[0], e) for e, edge in enumerate(EDGES) if edge[1] == EDGES[slot[1]][1]]
         if sum(other in self.decided for other in siblings) == 2:
             for other in siblings:
@@ -120,9 +121,9 @@ class Supernet(Network):
         ]
         return self.genotype.changed(cells=cells)
 
-    def _places(self, slot: Slot) -> list[tuple[nn.ModuleDict, str]]:
+    def _places(self, slot: Slot) -> list[tuple[Any, str]]:
         (source, target), cells = EDGES[slot[1]], list(self.cells)[slot[0] :: len(self.alpha)]
-        return [(cell.edges, f"{target}-{source}") for cell in cells]  # type: ignore[misc]
+        return [(cell.edges, f"{target}-{source}") for cell in cells]
 
     def _mask_what_no_longer_fits(self) -> None:
         """Open edges count as links without reach, so a pointwise operation always fits."""
@@ -139,4 +140,4 @@ class Supernet(Network):
             for name in [name for name in names if REACH[name] and not fits(slot, name)]:
                 names.remove(name)
                 for edges, key in self._places(slot):
-                    del edges[key].ops[name]  # type: ignore[union-attr]
+                    del edges[key].ops[name]

@@ -19,6 +19,7 @@ from elnas.search.learner import Learner
 from elnas.search.options import TrainOptions
 
 MOST_PIXELS = 2000  # on either side of a trial
+SHORTER = 0.6  # than the final training
 MOST_THREADS = 2  # more would wait for the interpreter's lock
 
 
@@ -50,6 +51,7 @@ class Trials:
         known, self._held = (
             w.at_most(MOST_PIXELS, options.seed) for w in samples.for_choosing(options.seed)
         )
+        options = options.model_copy(update={"effort": SHORTER * options.effort})
         self.learner, self._cost = Learner(known, len(samples.classes), options, journal), cost
         self.history: list[Trial] = []
 

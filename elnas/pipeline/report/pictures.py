@@ -69,7 +69,7 @@ def false_colour(source: Path, ground: Ground) -> np.ndarray:
             ]
             values = np.where(missing(values, meta, ground.read), np.nan, values)
             picture[top : top + len(values), left : left + values.shape[1]] = values
-    valid = np.isfinite(picture).all(2, keepdims=True)
+    valid = np.asarray(np.isfinite(picture).all(2, keepdims=True))
     low, high = np.percentile(picture[valid[:, :, 0]], [2, 98], axis=0) if valid.any() else (0, 1)
     stretched = np.nan_to_num((picture - low) / np.maximum(high - low, 1e-30)).clip(0, 1)
     return (255 * np.concatenate([stretched, valid], axis=2)).astype(np.uint8)

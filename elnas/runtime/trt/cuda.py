@@ -48,9 +48,8 @@ class MirroredBuffer:
         flags = cuda.api.cudaHostAllocDefault
         self._host = int(cuda.own(stack, "cudaFreeHost", "cudaHostAlloc", size, flags))
         self.device = int(cuda.own(stack, "cudaFree", "cudaMalloc", size))
-        self.array: np.ndarray = np.frombuffer(
-            (ctypes.c_byte * size).from_address(self._host), dtype
-        )
+        memory = (ctypes.c_byte * size).from_address(self._host)
+        self.array: np.ndarray = np.ctypeslib.as_array(memory).view(dtype)
         stack.callback(delattr, self, "array")
 
     def upload(self, count: int, stream: object) -> None:
