@@ -4,6 +4,7 @@
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import elnas
 from benchmarks import common, contenders, cuda, files
 from benchmarks.accuracy import finished_run
 from benchmarks.common import print_table
@@ -32,7 +34,7 @@ LIMIT, FUSED, UNFUSED = "SGEMM limit", "Back end: fused", "Back end: unfused"
 OPENVINO, PATCHES = "OpenVINO, unfused", "ONNX Runtime, patch by patch"
 TILES = (32, 56, 112, 176)
 BATCHES = (1, 4, 16, 64, 256)
-LIBRARIES = "numpy, onnxruntime, rasterio, pydantic, pydantic.main, typer"
+IMPORTS = "import numpy, onnxruntime, rasterio, typer; from pydantic import BaseModel, Field"
 
 
 def pin(cores: list[int]) -> None:
@@ -116,9 +118,10 @@ def start_up(model: Path, folder: Path, rounds: int) -> float:
         common.scene_files("indian_pines")[0],
         Path(sys.executable).with_name("elnas-infer"),
     )
+    compileall.compile_dir(Path(elnas.__file__).parent, quiet=1)  # as pip does when it installs
     commands: dict[str, list[str | Path]] = {
         "ours": [program, scene, "--engine", model, "-o", folder / "small.tif", "--overwrite"],
-        "imports": [sys.executable, "-c", f"import {LIBRARIES}"],
+        "imports": [sys.executable, "-c", IMPORTS],
     }
     launch = partial(subprocess.run, check=True, capture_output=True)
     rates = race(

@@ -60,7 +60,7 @@ class Mapper:
             binding = self.bind(scene.meta)
             binding.check_scene(scene)
         rows, cols = scene.grid.shape
-        height = -(-rows // -(-rows // self.tile))
+        height = -(-rows // -(-rows // self.tile))  # equal strips
         running: deque[tuple[list[Future[None]], Strip | None]] = deque()
         try:
             for region in self._timed(regions(scene, self.card.radius, height)):

@@ -47,7 +47,7 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
 
 def check_range(bands: Bands, pixels: np.ndarray, source: object) -> None:
     """Refuse values that are orders of magnitude from the training range; dark ones pass."""
-    low, high = np.percentile(pixels, [1, 99])
+    low, high = np.sort(pixels, axis=None)[[pixels.size // 100, -1 - pixels.size // 100]]
     ratio = max(abs(low), abs(high)) / max(abs(bands.low), abs(bands.high), 1e-30)
     if ratio > BRIGHTEST or 0 < ratio < 1 / DARKEST:
         raise ElnasError(

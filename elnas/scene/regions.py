@@ -9,6 +9,7 @@ import numpy as np
 from elnas.scene.base import Metadata, Scene
 
 REGION_BYTES = 16 << 20
+MAPPED_BYTES = 96 << 20
 
 
 class Excerpt(Scene):
@@ -50,8 +51,7 @@ def regions(scene: Scene, radius: int, height: int) -> Iterator[Region]:
     """
     rows, cols = scene.grid.shape
     if scene.block is None:
-        for top in range(0, rows, height):
-            yield Region(slice(top, min(top + height, rows)), slice(0, cols), scene)
+        yield from _mapped_regions(scene, radius, height)
         return
     down, across = _region_size(scene, scene.block, radius, height)
     above: dict[int, np.ndarray] = {}
@@ -71,6 +71,17 @@ def regions(scene: Scene, radius: int, height: int) -> Iterator[Region]:
                 Excerpt(scene.meta, values, *corner, scene),
             )
             del values
+
+
+def _mapped_regions(scene: Scene, radius: int, side: int) -> Iterator[Region]:
+    """Strips that are mapped once for all their tiles."""
+    rows, cols = scene.grid.shape
+    line = cols * scene.meta.bands * scene.meta.dtype.itemsize
+    height = min(side, max(MAPPED_BYTES // line - 2 * radius, 1))
+    for top in range(0, rows, height):
+        first, down = max(top - radius, 0), slice(top, min(top + height, rows))
+        lines = scene.read(slice(first, down.stop + radius))
+        yield Region(down, slice(0, cols), Excerpt(scene.meta, lines, first, 0))
 
 
 def _trailing(start: int, length: int, size: int, radius: int) -> slice:

@@ -9,6 +9,7 @@ from elnas.scene.calibration import BandInterpolator, Calibration, Mender, live_
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 
+GATHER_BYTES = 128 << 10
 LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
 
 
@@ -62,8 +63,7 @@ class Converter:
         wide = self.support(cols)
         values = out if wide == cols else np.empty((*stored.shape[:2], out.shape[2]), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            for target, source in self._runs:
-                np.copyto(values[:, :, target], stored[:, :, source], casting="unsafe")
+            self._copy(stored, values)
             if self.filled:
                 values[:, :, self.filled] = values[:, :, self._live[:1]]
             invalid = self._invalid(values, wide)
@@ -84,6 +84,15 @@ class Converter:
             out[...] = values[:, inner]
             invalid = None if invalid is None else invalid[:, inner]
         return invalid
+
+    def _copy(self, stored: np.ndarray, values: np.ndarray) -> None:
+        """Bands that lie far apart are gathered from small compact copies, which stay cached."""
+        is_spread = stored.strides[2] > stored.strides[1]
+        step = max(GATHER_BYTES // stored[0].nbytes, 1) if is_spread else len(stored)
+        for top in range(0, len(stored), step):
+            part = stored[top : top + step].copy("K") if is_spread else stored
+            for target, source in self._runs:
+                np.copyto(values[top : top + step, :, target], part[:, :, source], casting="unsafe")
 
     def _invalid(self, values: np.ndarray, cols: slice) -> np.ndarray | None:
         """Two reductions clear most windows; only the others are looked at pixel by pixel."""
