@@ -1,0 +1,74 @@
+"""Runs the commands and the code of the guides, on small scenes."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tests.helpers import ids_of, write_envi, write_tiff
+from tests.scene.test_labels import box, drawing
+from tests.toys import toy_scene
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL
+    )
+
+
+def follow(page):
+    script = "".join(blocks(page, "sh")).replace(
+        "elnas run", "elnas run --effort 0.15 --ops se --width 16"
+    )
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["sh", "-ec", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_drone_guide():
+    gain = np.random.default_rng(0).uniform(1, 2, (30, 12))
+    captures = {
+        "flight": toy_scene(48)[0],
+        "next": 0.8 * toy_scene(48, seed=1)[0],
+        "dark": 0,
+        "white": 5000,
+    }
+    for name, values in captures.items():
+        write_envi(f"{name}.raw", (np.ones((48, 1, 1)) * values * gain + 100).astype(np.uint16))
+    names = {3: "crop", 13: "soil", 23: "weed"}
+    drawing(
+        "fields.geojson",
+        *((box(x, -y, x + 4, -y - 4), name) for x, name in names.items() for y in (2, 14, 26, 38)),
+    )
+    assert "Held out: whole fields or objects" in follow("drone.md")
+    assert (ids_of("next-map.img") == np.arange(30) // 10 + 1).mean() > 0.85
+    assert [
+        c["name"] for c in json.loads(Path("next-map.img.json").read_text())["classes"]
+    ] == list(names.values())
+
+
+def test_the_conveyor_guide():
+    pixels, pieces = toy_scene(64, 192)[0].reshape(64, 3, 64, 12), np.zeros((64, 64), np.uint8)
+    for index, (top, left) in enumerate(np.ndindex(4, 4)):
+        pieces[16 * top + 4 : 16 * top + 11, 16 * left + 4 : 16 * left + 11] = 1 + index % 2
+    write_envi("belt.raw", np.take_along_axis(pixels, pieces[:, None, :, None], 1)[:, 0])
+    write_tiff("pieces.tif", pieces)
+    printed = follow("conveyor.md")
+    assert "False positives on the background" in printed
+    assert "times the sensor's rate" in printed
+    assert (np.fromfile("classes.raw", np.uint8).reshape(64, 64) == pieces).mean() > 0.9
+
+
+def test_the_python_example(toy, capsys):
+    exec(blocks("python.md", "python")[0], {})
+    first, *lines = capsys.readouterr().out.splitlines()
+    assert (first.split()[1], len(lines)) == ("leak-free", 15)
