@@ -21,9 +21,9 @@ UNUSED, TRAIN, VAL, TEST = range(4)
 ROLES = (TRAIN, VAL, TEST)
 LEGEND = Legend(
     (
-        ClassInfo(id=TRAIN, name="train", color=(0, 114, 178)),
-        ClassInfo(id=VAL, name="validation", color=(230, 159, 0)),
-        ClassInfo(id=TEST, name="test", color=(0, 158, 115)),
+        ClassInfo(id=TRAIN, name="train", color=(0, 70, 160)),
+        ClassInfo(id=VAL, name="validation", color=(230, 130, 0)),
+        ClassInfo(id=TEST, name="test", color=(185, 222, 205)),
     )
 )
 VERSION = 1

@@ -1,6 +1,5 @@
 """Measures a model on this device: latency, rate, where the time goes, memory and power."""
 
-import resource
 import sys
 import tempfile
 import time
@@ -56,7 +55,7 @@ class Profile(Record):
     pixels_per_second: float  # from a file to a GeoTIFF, on all lanes
     stage_seconds: dict[str, float]  # for a megapixel, summed over the threads
     layer_ms: dict[str, float]  # for a tile of the default size
-    peak_memory_mb: float  # resident, of the process
+    peak_memory_mb: float | None  # resident, of the process
     power_mode: str | None
     watts: float | None
     joules_per_megapixel: float | None
@@ -84,7 +83,7 @@ def profile_backend(
             binding.check_scene(source)
             with power.sampled_watts() as readings:
                 rate, stages = _end_to_end(mapper, source, binding, Path(folder), seconds)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak = _peak_megabytes()
         paced = sensor and (sensor.line_rate or sensor.max_latency)
         replayed = (
             replay(mapper, width or meta.grid.cols, sensor, 3 * seconds)
@@ -110,12 +109,21 @@ def profile_backend(
         pixels_per_second=rate,
         stage_seconds=stages,
         layer_ms={name: 1e3 * value for name, value in layers.items()},
-        peak_memory_mb=peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+        peak_memory_mb=peak,
         power_mode=power.power_mode(),
         watts=watts,
         joules_per_megapixel=watts and 1e6 * watts / rate,
         sensor=replayed,
     )
+
+
+def _peak_megabytes() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
 def _tile_seconds(backend: Backend, tile: int, seconds: float, warm_up: int) -> list[float]:
