@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import io
+import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 
 from elnas.errors import ElnasError, optional_imports
 from elnas.progress import log_to_stderr
@@ -37,7 +39,7 @@ def output_option(text: str) -> Any:
 
 
 def print_json(value: object) -> None:
-    print(to_json(value, indent=2, inf_nan_mode="null").decode())
+    print(json.dumps(to_jsonable_python(value), indent=2))
 
 
 def make_app(*functions: Callable[..., None], description: str | None = None) -> typer.Typer:
@@ -77,6 +79,8 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def run(**given: Any) -> None:
         log_to_stderr()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a class name's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             plain = {name: given[name] for name in parameters if name not in settings}
             with optional_imports():

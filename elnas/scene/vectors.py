@@ -96,6 +96,8 @@ def _placed(drawing: Drawing, grid: Grid) -> tuple[list[dict[str, Any]], Any]:
 
     geometries = [geometry for geometry, _ in drawing.shapes]
     bounds = np.array([features.bounds(geometry) for geometry in geometries])
+    if bounds.dtype.kind not in "if" or not np.isfinite(bounds).all():
+        raise ElnasError(f"{drawing.path} has a coordinate that is not a finite number.")
     if grid.transform is None:
         return geometries, Affine.scale(1, -1 if bounds[:, [1, 3]].mean() < 0 else 1)
     in_degrees = (np.abs(bounds) <= [360, 90, 360, 90]).all()

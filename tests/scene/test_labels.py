@@ -104,3 +104,10 @@ def test_class_names_stay_text_in_csv():
     Path("x.csv").write_text(text := class_names_csv(names))
     assert "1,'=SUM" in text
     assert read_class_names(Path("x.csv"))[0] == names
+
+
+@pytest.mark.parametrize("x", [float("nan"), float("inf"), "1.5", None])
+def test_a_coordinate_that_is_no_number_is_refused(x):
+    drawing("x.geojson", (box(0, 0, 2, -1), 1), ({"type": "Point", "coordinates": [x, -0.5]}, 2))
+    with pytest.raises(ElnasError, match=r"x\.geojson"):
+        read_labels("x.geojson", Grid(1, 3))
