@@ -1,6 +1,7 @@
 """Labels drawn as GeoJSON polygons or points."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,9 @@ def read_drawing(path: Path, field: str | None) -> Drawing:
         features = [feature for feature in features if feature.get("geometry")]
         if not features:
             raise ElnasError(f"{path} holds no polygons or points.")
+        for number, feature in enumerate(features, 1):
+            if not _is_numeric(feature["geometry"]):  # rasterio would crash on text
+                raise ElnasError(f"{path}: a coordinate of feature {number} is no finite number.")
         properties = [feature.get("properties") or {} for feature in features]
         field = _class_field(path, sorted({key for row in properties for key in row}), field)
         values = [_class_value(path, i, row.get(field)) for i, row in enumerate(properties, 1)]
@@ -96,8 +100,6 @@ def _placed(drawing: Drawing, grid: Grid) -> tuple[list[dict[str, Any]], Any]:
 
     geometries = [geometry for geometry, _ in drawing.shapes]
     bounds = np.array([features.bounds(geometry) for geometry in geometries])
-    if bounds.dtype.kind not in "if" or not np.isfinite(bounds).all():
-        raise ElnasError(f"{drawing.path} has a coordinate that is not a finite number.")
     if grid.transform is None:
         return geometries, Affine.scale(1, -1 if bounds[:, [1, 3]].mean() < 0 else 1)
     in_degrees = (np.abs(bounds) <= [360, 90, 360, 90]).all()
@@ -112,6 +114,15 @@ def _pixel_bounds(bounds: tuple[float, ...], transform: Any, grid: Grid) -> tupl
     top, left = np.clip(np.floor(corners.min(0)) - 1, 0, grid.shape).astype(int)
     bottom, right = np.clip(np.ceil(corners.max(0)) + 1, 0, grid.shape).astype(int)
     return slice(top, bottom), slice(left, right)
+
+
+def _is_numeric(part: Any) -> bool:
+    """Whether a geometry, or a nest of coordinates, ends in finite numbers throughout."""
+    if isinstance(part, dict):
+        return _is_numeric(part.get("coordinates", part.get("geometries")))
+    if isinstance(part, list):
+        return all(map(_is_numeric, part))
+    return isinstance(part, int | float) and math.isfinite(part)
 
 
 def _class_field(path: Path, fields: list[str], asked: str | None) -> str:
