@@ -75,7 +75,7 @@ def _raster(source: Path, read: ReadOptions) -> dict[str, Any]:
         "scale": np.unique(meta.scale).tolist(),
         "wavelengths_nm": None
         if meta.wavelengths is None
-        else [meta.wavelengths.min(), meta.wavelengths.max()],
+        else np.sort(meta.wavelengths)[[0, -1]].tolist(),
         "bad_bands": format_ranges([band + 1 for band in meta.bad_bands]),
         "crs": grid.crs and grid.crs.to_string(),
         "transform": grid.transform and list(grid.transform)[:6],
