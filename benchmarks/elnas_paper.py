@@ -88,7 +88,7 @@ def main_table(name: str, data: Callable[[int], Dataset], given: argparse.Namesp
 
 
 def ablations(name: str, data: Callable[[int], Dataset], given: argparse.Namespace) -> None:
-    """At half the width and on MNF components, so that short schedules still converge."""
+    """At half the width and on MNF components, to fit ten variants into a small CPU."""
     efforts, rows = (given.search_effort or 0.2, given.train_effort or 0.15), []
     for number, (label, (changes, paper)) in enumerate(ABLATIONS.items()):
         options, results, skips = (
