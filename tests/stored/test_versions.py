@@ -23,7 +23,8 @@ def test_a_stored_model_gives_its_map(model):
 
 def test_a_stored_genotype_trains_on_a_stored_split():
     cli(
-        "train scene.npy labels.npy --split split.tif --genotype genotype.json -o now.pt --effort 0.01"
+        "train scene.npy labels.npy --split split.tif --genotype genotype.json",
+        "-o now.pt --effort 0.01",
     )
     now, then = (cli("info --json", name) for name in ("now.pt", "model.pt"))
     assert now["parameters"] == then["parameters"]
