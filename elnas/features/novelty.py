@@ -7,8 +7,8 @@ import numpy as np
 from elnas.features.front import FrontEnd, fit_front_end
 from elnas.scene.samples import Samples, Windows
 
-COMPONENTS = 8  # of the MNF; later ones add more noise than they tell materials apart
-KNOWN_SHARE = 0.975  # of validation pixels that stay below the threshold
+COMPONENTS = 6  # of the MNF; later ones add more noise than they tell materials apart
+KNOWN_SHARE = 0.97  # of validation pixels that stay below the threshold
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def fit_novelty(samples: Samples, seed: int = 0, normalise: bool = True) -> Nove
     front = fit_front_end(samples.train, "mnf", COMPONENTS, normalise)
     fit, judge = samples.for_choosing(seed)
     distances = _whiten(front, fit)(judge.centres)
-    scale = max(float(np.quantile(distances, KNOWN_SHARE, method="higher")), 1.0) ** -0.5
+    scale = max(float(np.quantile(distances, KNOWN_SHARE)), 1.0) ** -0.5
     novelty = _whiten(front, samples.train)
     return Novelty(
         novelty.front.then(scale * np.eye(front.matrix.shape[1])), novelty.centres * scale

@@ -68,7 +68,7 @@ def test_the_fused_graph_has_one_projection_and_no_concatenation():
     assert model.genotype.cells[0] or model.genotype.cells[1]
     assert (kinds.count("MatMul"), kinds.count("Concat"), kinds[0]) == (1, 0, "Sub")
     assert (
-        max(tensor.dims[-1] for tensor in graph.initializer if len(tensor.dims) == 2) == 8 + 8 + 1
+        max(tensor.dims[-1] for tensor in graph.initializer if len(tensor.dims) == 2) == 6 + 8 + 1
     )
 
 
