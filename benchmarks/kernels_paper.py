@@ -5,6 +5,7 @@ The nine largest classes, with principal components scaled to 0..1 and σ from 0
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from elnas.runtime.ort import OrtBackend
 from elnas.scene.labels import read_labels
 from elnas.scene.opening import open_scene
 from elnas.scene.options import LabelOptions
+from elnas.scene.regions import Excerpt
 
 COUNTS = (10, 20, 30, 40, 50)
 DEFAULTS = "elnas's defaults, radius 0"
@@ -99,17 +101,15 @@ def measure(files: Sources, components: int, method: str, count: int, seed: int)
 
 
 def speed(files: Sources) -> None:
-    """The export from the file, against scikit-learn on features that are in memory already."""
+    """The export against scikit-learn, each from the same cube in memory to classes."""
     dataset = nine_classes(files, 50, 0)
     samples, spectra = dataset.samples(), stages.cube_of(dataset)
     checked, card = learning.train_kernel_machine(
         samples, KernelOptions(), learning.provenance(dataset, samples, 0)
     )
     machine = fit_kernel_machine(samples, KernelOptions())
-    features, svm = (
-        machine.features.front(spectra.reshape(-1, spectra.shape[2])[:, list(card.bands.used)]),
-        machine.svm,
-    )
+    cube, front, svm = np.ascontiguousarray(spectra), machine.features.front, machine.svm
+    pixels = cube.reshape(-1, cube.shape[2])[:, list(card.bands.used)]
     single = SVC(
         C=svm.C_,
         gamma=svm.components_[0, 0] ** 2 / (2 * svm.scales[int(svm.weights_.argmax())] ** 2),
@@ -119,14 +119,15 @@ def speed(files: Sources) -> None:
         Mapper(OrtBackend(checked.content, "The model")) as mapper,
         open_scene(files.scene) as scene,
     ):
+        in_memory = Excerpt.of_lines(replace(scene.meta, dtype=cube.dtype), cube)
         entries = {
-            f"Export, {len(svm.support_vectors_)} vectors": lambda: list(mapper.strips(scene)),
-            "The estimator": lambda: svm.predict(features),
+            f"Export, {len(svm.support_vectors_)} vectors": lambda: list(mapper.strips(in_memory)),
+            "The estimator": lambda: svm.predict(front(pixels)),
             f"SVC with its main kernel, {len(single.support_)} vectors": lambda: single.predict(
-                features
+                front(pixels)
             ),
         }
-        rates = race({name: repeated(work, 1, len(features)) for name, work in entries.items()}, 7)
+        rates = race({name: repeated(work, 1, len(pixels)) for name, work in entries.items()}, 7)
     best = next(iter(rates.values()))
     print_table(
         ["One thread", "Pixels a second", "The export's lead"],
