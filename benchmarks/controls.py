@@ -24,7 +24,7 @@ from elnas.search.strategy import CELL_REACH, Course
 from elnas.search.supernet import Supernet
 from elnas.search.trials import Trials
 
-NAMES = ("indian_pines_random", "indian_pines_disjoint", "potsdam_random")
+SPLITS = {"indian_pines_random": 5, "indian_pines_disjoint": 3, "potsdam_random": 3}  # of 5
 DEFAULT = "The search's choice"
 
 
@@ -80,9 +80,9 @@ def against(values: np.ndarray, default: np.ndarray) -> str:
 
 def main() -> None:
     rows = []
-    for name in NAMES:
+    for name, count in SPLITS.items():
         scores: dict[str, list[list[float]]] = {}
-        for index in range(5):
+        for index in range(count):
             folder, run = RUNS / "controls" / f"{name}-{index}", finished_run(name, index)
             dataset = load_dataset(common.sources(name, index), RADIUS[name])
             found = remembered(folder / "candidates.json", candidates, dataset, run, index)

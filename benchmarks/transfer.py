@@ -21,7 +21,7 @@ def drawn(files: Sources, train: str, seed: int) -> Dataset:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--draws", type=int, default=2)
     common.add_scene_option(parser)
     given, folder, rows = parser.parse_args(), RUNS / "transfer", []
     scenes = {name: common.sources(name) for name in ("indian_pines", "salinas_a", "potsdam")}

@@ -71,7 +71,7 @@ def test_simple_mkl_closes_its_gap_on_the_simplex():
 
 
 def test_nmf_weights_are_scikit_learns_rank_one_factor():
-    factor = NMF(1, tol=1e-9).fit_transform(BANK[:3].reshape(3, -1))[:, 0]
+    factor = NMF(1, tol=0).fit_transform(BANK[:3].reshape(3, -1))[:, 0]
     assert weights.nmf_weights(BANK[:3]) == pytest.approx(factor / factor.sum(), abs=1e-4)
 
 
