@@ -71,7 +71,7 @@ def sgemm(threads: int, library: str) -> Contender:
         step = (
             (lambda: left @ right) if library == "NumPy" else lambda: session.run(None, {"a": left})
         )
-        return repeated(step, 24, left.size * 512)
+        return repeated(step, 64, left.size * 512)
 
     return side_by_side([worker() for _ in range(threads)])
 

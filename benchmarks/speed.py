@@ -61,10 +61,11 @@ def cpu_rates(folder: Path, scenes: Mapping[str, Path], rounds: int) -> list[dic
             Mapper(OrtBackend(fused, "", threads)),
             contenders.paper_sized_network(200, 16),
         )
+        long = files.COLS**2 // side**2 // threads  # as long as a scene, to meet the same noise
         entries = {
             **{f"SGEMM {name}": contenders.sgemm(threads, name) for name in ("NumPy", "ORT")},
-            FUSED: alone(fused, tile(side)),
-            UNFUSED: alone(unfused, tile(side)),
+            FUSED: alone(fused, tile(side), long),
+            UNFUSED: alone(unfused, tile(side), long),
             "Back end: INT8": alone(int8, tile(side)),
             OPENVINO: contenders.openvino(unfused, tile(side), radius, threads),
             **{
@@ -143,7 +144,7 @@ def plot(rates: Mapping[str, float], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--plot", type=Path)
     given, run = parser.parse_args(), finished_run("indian_pines_random", 0)
     with tempfile.TemporaryDirectory() as name:
