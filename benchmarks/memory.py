@@ -3,11 +3,11 @@
 The peak is the kernel's VmHWM, which counts mapped pages and GDAL's cache. It needs 4 GB of disk.
 """
 
+import os
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks import files
@@ -30,18 +30,18 @@ CHILD = (
 
 
 def measure(kind: str, rows: int) -> list[float]:
-    """Megabytes, and seconds."""
+    """Megabytes, and processor seconds."""
     model = finished_run("indian_pines_random", 0) / "model.onnx"
     with tempfile.TemporaryDirectory() as folder:
         scene = files.write_scene(Path(folder), kind, rows)
         arguments = [str(scene), "--engine", str(model), "-o", f"{folder}/map.tif"]
-        start = time.perf_counter()
+        start = sum(os.times()[2:4])
         status = subprocess.run(
             [sys.executable, "-c", CHILD, *arguments], check=True, capture_output=True, text=True
         ).stdout
         return [
             int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6,
-            time.perf_counter() - start,
+            sum(os.times()[2:4]) - start,
         ]
 
 

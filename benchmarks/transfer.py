@@ -1,7 +1,7 @@
 """EL-NAS's transfer experiments: a genotype from one scene, trained on another with few labels.
 
 Each source is searched once, on 10% of its labels, in dense mode with its cells kept. The whole
-genotype moves: cells, kind of front end and pooling.
+genotype moves: cells, kind of front end and pooling. Two more pixels a class set the temperature.
 """
 
 import argparse
@@ -15,8 +15,8 @@ from elnas.search.options import SearchOptions, TrainOptions
 PAPER = {("indian_pines", "10"): "87.95, 88.60", ("indian_pines", "20"): "90.00, 90.39"}
 
 
-def drawn(files: Sources, train: str, seed: int) -> Dataset:
-    return load_dataset(files, 4, SplitOptions(protocol="random", train=train, val="0", seed=seed))
+def drawn(files: Sources, train: str, val: str, seed: int) -> Dataset:
+    return load_dataset(files, 4, SplitOptions(protocol="random", train=train, val=val, seed=seed))
 
 
 def main() -> None:
@@ -29,13 +29,13 @@ def main() -> None:
     options = SearchOptions(keep_cells=True)
     genotypes = {
         name: stages.searched(
-            folder / f"{name}.json", drawn(files, "10%", 100), options, TrainOptions()
+            folder / f"{name}.json", drawn(files, "10%", "0", 100), options, TrainOptions()
         )[0]
         for name, files in scenes.items()
     }
     for target, files in scenes.items():
         for count in ("10", "20"):
-            draws = [drawn(files, count, seed) for seed in range(given.draws)]
+            draws = [drawn(files, count, "2", seed) for seed in range(given.draws)]
             cells = [
                 mean_and_deviation(
                     stages.trained(
