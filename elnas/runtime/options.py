@@ -14,7 +14,7 @@ class EngineOptions(Frozen):
 
     device: Device = Field("auto", description="Where to run. A GPU that is asked for must work.")
     threads: int | None = Field(
-        None, ge=1, le=256, description="CPU workers; by default one a core, at most 12."
+        None, ge=1, le=256, description="CPU workers; by default one a core, at most 8."
     )
     fp16: bool = Field(False, description="Run a .pt model in FP16, on CUDA.")
 

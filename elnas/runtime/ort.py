@@ -16,7 +16,7 @@ from elnas.runtime.backend import Backend, Lane, Prediction
 from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard, Shape
 from elnas.runtime.seal import is_broken
 
-MAX_DEFAULT_THREADS = 12  # each one holds a tile's working memory
+MAX_DEFAULT_THREADS = 8  # each one holds a tile's working memory
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 

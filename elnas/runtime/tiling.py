@@ -10,6 +10,7 @@ from elnas.errors import ElnasError
 from elnas.runtime.backend import Backend, Lane, Prediction
 
 CPU_TILE_BYTES = 20 << 20  # of working memory; measured by benchmarks/speed.py
+ALL_CPU_TILES_BYTES = 64 << 20
 GPU_TILE_BYTES = 160 << 20
 MAX_TILE_BYTES = 2 << 30
 PATCH_TILE = 64
@@ -69,4 +70,5 @@ def _patch_by_patch(backend: Backend, lane: Lane, pixels: np.ndarray) -> Predict
 
 
 def _tile_bytes(backend: Backend) -> int:
-    return CPU_TILE_BYTES if backend.device == "CPU" else GPU_TILE_BYTES
+    share = min(CPU_TILE_BYTES, ALL_CPU_TILES_BYTES // len(backend.lanes))
+    return share if backend.device == "CPU" else GPU_TILE_BYTES
