@@ -28,14 +28,17 @@ Key = TypeVar("Key")
 TILES_A_ROUND = 24
 
 
-def race(entries: Mapping[Key, Contender], rounds: int) -> dict[Key, float]:
-    """Each one's median rate, over rounds in which they take turns. The first round warms up."""
+def race(entries: Mapping[Key, Contender], rounds: int, best: bool = False) -> dict[Key, float]:
+    """Each one's median or best rate, over rounds in which they take turns after a warm-up."""
     rates: dict[Key, list[float]] = {name: [] for name in entries}
     for _ in range(rounds + 1):
         for name, work in entries.items():
             start = time.perf_counter()
             rates[name].append(work() / (time.perf_counter() - start))
-    return {name: float(np.median(values[1:])) for name, values in rates.items()}
+    return {
+        name: float(max(values[1:]) if best else np.median(values[1:]))
+        for name, values in rates.items()
+    }
 
 
 def side_by_side(workers: Sequence[Contender]) -> Contender:
@@ -71,7 +74,7 @@ def sgemm(threads: int, library: str) -> Contender:
         step = (
             (lambda: left @ right) if library == "NumPy" else lambda: session.run(None, {"a": left})
         )
-        return repeated(step, 64, left.size * 512)
+        return repeated(step, 24, left.size * 512)
 
     return side_by_side([worker() for _ in range(threads)])
 

@@ -1,5 +1,6 @@
-"""Inference against the machine's limit. The contenders take turns, and each rate is a median.
+"""Inference against the machine's limit. The contenders take turns.
 
+Each rate is that of its best round, since other load on a machine only ever slows one.
 "One core" pins the whole process to one, reading and writing included.
 """
 
@@ -61,11 +62,10 @@ def cpu_rates(folder: Path, scenes: Mapping[str, Path], rounds: int) -> list[dic
             Mapper(OrtBackend(fused, "", threads)),
             contenders.paper_sized_network(200, 16),
         )
-        long = files.COLS**2 // side**2 // threads  # as long as a scene, to meet the same noise
         entries = {
             **{f"SGEMM {name}": contenders.sgemm(threads, name) for name in ("NumPy", "ORT")},
-            FUSED: alone(fused, tile(side), long),
-            UNFUSED: alone(unfused, tile(side), long),
+            FUSED: alone(fused, tile(side)),
+            UNFUSED: alone(unfused, tile(side)),
             "Back end: INT8": alone(int8, tile(side)),
             OPENVINO: contenders.openvino(unfused, tile(side), radius, threads),
             **{
@@ -100,7 +100,7 @@ def cpu_rates(folder: Path, scenes: Mapping[str, Path], rounds: int) -> list[dic
     entries = {
         (name, n): pinned(f[name], n) for name in fields[1] for n, f in fields.items() if name in f
     }
-    rates, results = race(entries, rounds), []
+    rates, results = race(entries, rounds, best=True), []
     pin(cores)
     for count in (1, len(cores)):
         own = {name: rates[name, count] for name in fields[count]}
