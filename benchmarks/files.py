@@ -10,8 +10,8 @@ from rasterio.windows import Window
 
 from benchmarks import common
 from elnas.files import atomic
-from elnas.scene.envi import AXES
-from elnas.scene.gdal import gdal
+from elnas.scene.formats.envi import AXES
+from elnas.scene.formats.gdal import gdal
 
 COLS = 1024
 STRIP = 256

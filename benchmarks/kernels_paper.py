@@ -29,7 +29,7 @@ from elnas.pipeline.data import Dataset, Sources, load_dataset
 from elnas.pipeline.report import charts
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.ort import OrtBackend
-from elnas.scene.labels import read_labels
+from elnas.scene.labels.reading import read_labels
 from elnas.scene.opening import open_scene
 from elnas.scene.options import LabelOptions
 from elnas.scene.regions import Excerpt

@@ -23,9 +23,9 @@ from elnas.evaluate.protocols import random_twin
 from elnas.evaluate.splits import SplitOptions, write_split
 from elnas.pipeline.data import Dataset, SampleOptions, load_dataset
 from elnas.pipeline.scoring import Truth, compare
-from elnas.scene.legend import Legend
-from elnas.scene.samples import Samples
-from elnas.scene.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster
+from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster
+from elnas.scene.labels.legend import Legend
+from elnas.scene.sampling.samples import Samples
 
 RADIUS = 2
 STRIP = 48

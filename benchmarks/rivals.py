@@ -22,7 +22,7 @@ from elnas.kernels.options import KernelOptions
 from elnas.pipeline.learning import network_card, train_kernel_machine
 from elnas.runtime.card import Provenance
 from elnas.runtime.ort import OrtBackend
-from elnas.scene.samples import Samples
+from elnas.scene.sampling.samples import Samples
 from elnas.search.genotype import Front, Genotype
 from elnas.search.options import RECIPES, TrainOptions
 from elnas.search.training import train_model

@@ -9,7 +9,7 @@ from benchmarks.common import print_table
 from elnas.evaluate.audit import audit_split
 from elnas.evaluate.protocols import make_splits
 from elnas.evaluate.splits import SplitOptions
-from elnas.scene.labels import read_labels
+from elnas.scene.labels.reading import read_labels
 
 
 def main() -> None:

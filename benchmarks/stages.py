@@ -23,7 +23,7 @@ from elnas.runtime.ort import OrtBackend
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values import missing
+from elnas.scene.values.conversion import missing
 from elnas.search.genotype import Genotype
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import search_genotype

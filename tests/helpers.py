@@ -14,9 +14,9 @@ from elnas.cli.main import app
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions
 from elnas.runtime.ort import OrtBackend
-from elnas.scene.envi import DATA_TYPES
-from elnas.scene.gdal import gdal
-from elnas.scene.labels import read_ids
+from elnas.scene.formats.envi import DATA_TYPES
+from elnas.scene.formats.gdal import gdal
+from elnas.scene.labels.reading import read_ids
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 

@@ -8,7 +8,7 @@ from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
 from elnas.runtime.card import ModelCard
 from elnas.runtime.seal import seal
-from elnas.scene.samples import Samples, Windows
+from elnas.scene.sampling.samples import Samples, Windows
 from elnas.scene.schema import Bands, ClassInfo
 
 IDS = (1, 3, 7)

@@ -12,11 +12,11 @@ from elnas.evaluate.metrics import Pixels
 from elnas.evaluate.splits import TEST, TRAIN, Split
 from elnas.progress import log
 from elnas.records import Frozen
-from elnas.scene.arrays import Wanted
-from elnas.scene.envi import NAMES_KEY
-from elnas.scene.labels import Labels, read_ids
+from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.envi import NAMES_KEY
+from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY
+from elnas.scene.labels.reading import Labels, read_ids
 from elnas.scene.opening import open_raster
-from elnas.scene.writing import RADIUS_KEY, SPLIT_KEY
 
 SMALLEST_BLOCK = 16
 MOST_BLOCKS = 2500

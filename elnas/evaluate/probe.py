@@ -10,7 +10,7 @@ from elnas.evaluate.protocols import random_twin
 from elnas.evaluate.splits import TEST, TRAIN, Split
 from elnas.records import Frozen
 from elnas.scene.options import ReadOptions
-from elnas.scene.patches import Picks, read_training_windows, read_windows
+from elnas.scene.sampling.patches import Picks, read_training_windows, read_windows
 
 MOST_PIXELS = 5000  # drawn from each set
 

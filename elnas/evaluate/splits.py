@@ -12,10 +12,10 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from elnas.errors import ElnasError
 from elnas.records import Frozen
-from elnas.scene.labels import Labels, read_ids
-from elnas.scene.legend import Legend
+from elnas.scene.formats.writing import Raster, write_raster
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.reading import Labels, read_ids
 from elnas.scene.schema import MAX_RADIUS, ClassInfo
-from elnas.scene.writing import Raster, write_raster
 
 UNUSED, TRAIN, VAL, TEST = range(4)
 ROLES = (TRAIN, VAL, TEST)

@@ -20,7 +20,7 @@ from elnas.runtime.backend import Prediction
 from elnas.runtime.card import ModelCard, Precision
 from elnas.runtime.ort import OrtBackend
 from elnas.runtime.seal import seal
-from elnas.scene.samples import Windows
+from elnas.scene.sampling.samples import Windows
 from elnas.search.model import Model
 
 

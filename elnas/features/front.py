@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import linalg
 
-from elnas.scene.samples import Windows
+from elnas.scene.sampling.samples import Windows
 
 Kind = Literal["bands", "pca", "mnf", "mixed"]  # mixed: half MNF and half PCA
 

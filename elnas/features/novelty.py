@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elnas.features.front import FrontEnd, fit_front_end
-from elnas.scene.samples import Samples, Windows
+from elnas.scene.sampling.samples import Samples, Windows
 
 COMPONENTS = 6  # of the MNF; later ones add more noise than they tell materials apart
 KNOWN_SHARE = 0.97  # of validation pixels that stay below the threshold

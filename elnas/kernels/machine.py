@@ -15,7 +15,7 @@ from elnas.kernels.metric import ITML, LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.progress import log, track
-from elnas.scene.samples import Samples, Windows
+from elnas.scene.sampling.samples import Samples, Windows
 
 MAX_TRAINING_PIXELS = 2000  # the bank of ten kernels grows with the square of this
 MAX_KERNEL_CLASSES = 64  # one SVM for each pair

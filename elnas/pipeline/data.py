@@ -13,16 +13,16 @@ from elnas.evaluate.protocols import check_classes, make_splits
 from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, VAL, Split, SplitOptions, read_split
 from elnas.progress import log
 from elnas.records import Frozen
-from elnas.scene.arrays import Wanted
 from elnas.scene.base import Grid
-from elnas.scene.labels import Labels, describe_classes, read_label_maps
+from elnas.scene.formats.arrays import Wanted
+from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
+from elnas.scene.labels.vectors import is_drawing
 from elnas.scene.opening import input_files, open_raster, open_scene
 from elnas.scene.options import LabelOptions, ReadOptions
-from elnas.scene.patches import Picks, read_training_windows, read_windows
-from elnas.scene.samples import Samples, Windows, thin
+from elnas.scene.sampling.patches import Picks, read_training_windows, read_windows
+from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.schema import Bands, ClassInfo
 from elnas.scene.tables import Entry, is_list, read_scene_list
-from elnas.scene.vectors import is_drawing
 
 WINDOW_BYTES = 400 << 20  # for the training windows, and half of it for validation
 

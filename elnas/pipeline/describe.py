@@ -17,11 +17,11 @@ from elnas.runtime.card import ModelCard
 from elnas.runtime.ort import default_threads
 from elnas.runtime.trt import library as tensorrt
 from elnas.runtime.trt.cuda import Cuda
-from elnas.scene.arrays import Wanted
-from elnas.scene.labels import read_ids
+from elnas.scene.formats.arrays import Wanted
+from elnas.scene.labels.reading import read_ids
+from elnas.scene.labels.vectors import read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import ReadOptions, format_ranges
-from elnas.scene.vectors import read_drawing
 from elnas.search.genotype import Genotype
 
 BASE = ("numpy", "onnxruntime", "rasterio", "scipy", "h5py", "pydantic")

@@ -15,10 +15,10 @@ from elnas.runtime.card import ModelCard, Precision
 from elnas.runtime.trt import library as tensorrt
 from elnas.runtime.trt.cuda import Cuda
 from elnas.runtime.trt.engines import build_engine, card_path, write_engine
-from elnas.scene.binding import Binding
 from elnas.scene.opening import input_files, open_scene
 from elnas.scene.options import ReadOptions
-from elnas.scene.values import fill_window
+from elnas.scene.values.binding import Binding
+from elnas.scene.values.conversion import fill_window
 
 SAMPLE_TILE = 24
 SAMPLE_GRID = 4  # tiles along each side of a scene

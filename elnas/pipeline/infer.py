@@ -18,9 +18,9 @@ from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.runtime.summary import Summary, Tally
+from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, create_raster, output_files
 from elnas.scene.opening import input_files, open_scene
 from elnas.scene.options import ReadOptions
-from elnas.scene.writing import RADIUS_KEY, SPLIT_KEY, Raster, create_raster, output_files
 
 
 class OutputOptions(Frozen):

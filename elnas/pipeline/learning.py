@@ -18,7 +18,7 @@ from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import Dataset, SampleOptions, Sources, load_dataset
 from elnas.runtime.card import ModelCard, Provenance
 from elnas.runtime.profiling import Profile
-from elnas.scene.samples import Samples
+from elnas.scene.sampling.samples import Samples
 from elnas.search.genotype import Genotype
 from elnas.search.journal import Journal
 from elnas.search.learner import front_end

@@ -13,11 +13,11 @@ from elnas.runtime.options import Sensor
 from elnas.runtime.pacing import choose_batch
 from elnas.runtime.streaming import stream_strips
 from elnas.runtime.summary import Summary, Tally
+from elnas.scene.formats.write_envi import record_envi
+from elnas.scene.formats.writing import ENVI_SUFFIXES, Raster, output_files
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions
-from elnas.scene.write_envi import record_envi
-from elnas.scene.writing import ENVI_SUFFIXES, Raster, output_files
 
 
 def infer_stream(

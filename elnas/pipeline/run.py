@@ -26,8 +26,8 @@ from elnas.pipeline.report.pictures import Ground
 from elnas.progress import log
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
-from elnas.scene.labels import read_ids
-from elnas.scene.samples import Samples
+from elnas.scene.labels.reading import read_ids
+from elnas.scene.sampling.samples import Samples
 from elnas.search.genotype import Genotype
 from elnas.search.model import save_model
 from elnas.search.strategy import Course, search_genotype

@@ -26,13 +26,13 @@ from elnas.evaluate.splits import (
 from elnas.files import check_outputs, write_atomic
 from elnas.pipeline.data import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
-from elnas.scene.arrays import Wanted
-from elnas.scene.labels import Labels, describe_classes, read_labels
-from elnas.scene.legend import Legend
+from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.writing import Raster, output_files, write_raster
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.reading import Labels, describe_classes, read_labels
+from elnas.scene.labels.vectors import is_drawing
 from elnas.scene.opening import input_files, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions
-from elnas.scene.vectors import is_drawing
-from elnas.scene.writing import Raster, output_files, write_raster
 
 
 class Truth(NamedTuple):

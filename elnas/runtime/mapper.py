@@ -15,11 +15,11 @@ from elnas.runtime.card import NOVELTY_THRESHOLD
 from elnas.runtime.options import MapOptions
 from elnas.runtime.tiling import classify_tile, spans, tile_buffer, tile_size
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.binding import Binding
-from elnas.scene.legend import Legend
+from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Region, regions
-from elnas.scene.values import Converter, fill_window
+from elnas.scene.values.binding import Binding
+from elnas.scene.values.conversion import Converter, fill_window
 
 
 @dataclass

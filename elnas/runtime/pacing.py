@@ -14,10 +14,10 @@ from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.streaming import DEFAULT_BATCH, stream_strips
 from elnas.scene.base import Grid, Metadata
-from elnas.scene.binding import Binding
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
 from elnas.scene.schema import Bands
+from elnas.scene.values.binding import Binding
 
 BATCHES = (1, 2, 4, 8, 16, 32, 64, 128)
 SLACK = 1.5  # on a batch's measured time, for jitter

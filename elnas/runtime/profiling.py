@@ -17,10 +17,10 @@ from elnas.runtime.options import MapOptions, Sensor
 from elnas.runtime.pacing import Replay, replay, synthetic_binding, synthetic_lines
 from elnas.runtime.tiling import classify_tile, tile_buffer, tile_size
 from elnas.scene.base import Scene
-from elnas.scene.binding import Binding
+from elnas.scene.formats.writing import Raster, create_raster
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
-from elnas.scene.writing import Raster, create_raster
+from elnas.scene.values.binding import Binding
 
 TILES = (16, 32, 64, 128, 256)
 WARM_UP_RUNS = 3

@@ -7,9 +7,9 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.runtime.mapper import Mapper, Strip
 from elnas.scene.base import Metadata
-from elnas.scene.binding import Binding
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
+from elnas.scene.values.binding import Binding
 
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32

@@ -8,7 +8,7 @@ from elnas.progress import log
 from elnas.records import Frozen, Record
 from elnas.runtime.mapper import Strip
 from elnas.scene.base import Grid
-from elnas.scene.legend import Legend
+from elnas.scene.labels.legend import Legend
 
 STRETCH = 32  # lines that are judged together
 MOSTLY = 0.5
@@ -116,7 +116,7 @@ def pixel_area(grid: Grid, row: float) -> float:
     from rasterio._err import CPLE_BaseError
     from rasterio.warp import transform
 
-    from elnas.scene.gdal import gdal
+    from elnas.scene.formats.gdal import gdal
 
     corners = [grid.transform * (grid.cols / 2 + x, row + y) for x, y in ((0, 0), (1, 0), (0, 1))]
     try:

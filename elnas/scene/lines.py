@@ -9,7 +9,7 @@ from queue import Empty, Queue
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.envi import read_header
+from elnas.scene.formats.envi import read_header
 
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
 PIPE_BYTES = 1 << 20

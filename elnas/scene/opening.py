@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from elnas.errors import ElnasError
-from elnas.scene.arrays import Wanted
 from elnas.scene.base import Scene, damage
-from elnas.scene.containers import open_mat5, open_npy, open_npz
-from elnas.scene.envi import NAMES_KEY, find_data, find_header, open_envi, read_header
+from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.containers import open_mat5, open_npy, open_npz
+from elnas.scene.formats.envi import NAMES_KEY, find_data, find_header, open_envi, read_header
 from elnas.scene.options import ReadOptions
 
 HDF = b"\x89HDF"
@@ -82,14 +82,14 @@ def _open(path: Path, wanted: Wanted) -> Scene:
     if start.startswith(b"PK\x03\x04") and path.suffix.lower() == ".npz":
         return open_npz(path, wanted)
     if HDF in (start[:4], start[512:516]):
-        from elnas.scene.hdf import open_hdf
+        from elnas.scene.formats.hdf import open_hdf
 
         return open_hdf(path, wanted, matlab=start.startswith(b"MATLAB"))
     if path.suffix.lower() == ".mat":
         return open_mat5(path, wanted)
     for signatures, driver in GDAL_DRIVERS.items():
         if start.startswith(signatures):
-            from elnas.scene.gdal import GdalScene
+            from elnas.scene.formats.gdal import GdalScene
 
             return GdalScene(path, driver)
     if header_path := find_header(path):

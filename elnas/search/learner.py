@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from elnas.features.front import FrontEnd, fit_front_end
-from elnas.scene.samples import Windows
+from elnas.scene.sampling.samples import Windows
 from elnas.search.batches import Batches
 from elnas.search.distilling import DistillingBatches, teachers_of
 from elnas.search.fitting import fit, logits_of, pick_device

@@ -15,7 +15,7 @@ from elnas.features.novelty import Novelty
 from elnas.files import atomic
 from elnas.runtime.card import ModelCard
 from elnas.scene.base import damage
-from elnas.scene.samples import Windows
+from elnas.scene.sampling.samples import Windows
 from elnas.search.genotype import Genotype
 from elnas.search.network import Network
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from elnas.errors import ElnasError
 from elnas.features.front import Kind
 from elnas.records import Frozen
-from elnas.scene.samples import Samples
+from elnas.scene.sampling.samples import Samples
 from elnas.search.cells import Epoch, search_cells
 from elnas.search.fitting import one_thread
 from elnas.search.genotype import Front, Genotype

@@ -9,7 +9,7 @@ import torch
 
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_sharpness
-from elnas.scene.samples import Samples
+from elnas.scene.sampling.samples import Samples
 from elnas.search.fitting import one_thread
 from elnas.search.genotype import Genotype
 from elnas.search.journal import Journal

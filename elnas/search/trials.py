@@ -12,7 +12,7 @@ from elnas.features.temperature import fit_sharpness
 from elnas.progress import track
 from elnas.records import Frozen
 from elnas.runtime.ort import default_threads
-from elnas.scene.samples import Samples
+from elnas.scene.sampling.samples import Samples
 from elnas.search.genotype import Genotype
 from elnas.search.journal import Journal
 from elnas.search.learner import Learner

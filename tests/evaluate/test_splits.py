@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from elnas.evaluate.audit import audit_split
 from elnas.evaluate.protocols import make_splits, random_twin
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, SplitOptions
-from elnas.scene.gdal import gdal
-from elnas.scene.labels import read_labels
+from elnas.scene.formats.gdal import gdal
+from elnas.scene.labels.reading import read_labels
 from tests.helpers import cli, ids_of, refused
 
 

@@ -5,7 +5,7 @@ from scipy.special import softmax
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_sharpness
-from elnas.scene.samples import Windows, thin
+from elnas.scene.sampling.samples import Windows, thin
 from tests.toys import toy_samples
 
 

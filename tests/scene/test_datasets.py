@@ -8,7 +8,7 @@ import pytest
 
 from elnas.errors import ElnasError
 from elnas.scene.datasets import fetch_scene
-from elnas.scene.labels import read_labels
+from elnas.scene.labels.reading import read_labels
 from elnas.scene.options import LabelOptions
 
 pytest.importorskip("pooch")

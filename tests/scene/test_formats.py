@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from elnas.errors import ElnasError
 from elnas.scene import regions
-from elnas.scene.arrays import Wanted
+from elnas.scene.formats.arrays import Wanted
 from elnas.scene.opening import open_raster, open_scene
 from elnas.scene.options import ReadOptions
 from tests.helpers import WRITERS, coded_cube, write_as, write_envi

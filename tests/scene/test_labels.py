@@ -9,7 +9,7 @@ from rasterio.warp import transform_geom
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid
-from elnas.scene.labels import describe_classes, read_label_maps, read_labels
+from elnas.scene.labels.reading import describe_classes, read_label_maps, read_labels
 from elnas.scene.options import LabelOptions
 from elnas.scene.tables import class_names_csv, read_class_names, read_scene_list
 from tests.helpers import UTM, write_tiff

@@ -6,10 +6,10 @@ import rasterio
 from rasterio.crs import CRS
 
 from elnas.scene.base import Grid
-from elnas.scene.labels import read_ids
-from elnas.scene.legend import Legend
+from elnas.scene.formats.writing import Raster, create_raster
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.reading import read_ids
 from elnas.scene.schema import ClassInfo
-from elnas.scene.writing import Raster, create_raster
 from tests.helpers import UTM
 
 NAMES = ["<b>&amp;", "a{b}, c; d", "=1+1 é"]

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from elnas.evaluate.splits import LEGEND, TEST, Split
-from elnas.scene.labels import Labels
-from elnas.scene.legend import Legend
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.reading import Labels
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import regions
 from elnas.scene.schema import ClassInfo
-from elnas.scene.values import missing
+from elnas.scene.values.conversion import missing
 
 LONGEST_SIDE = 900
 INFRARED_RED_GREEN = (850, 660, 550)  # nm

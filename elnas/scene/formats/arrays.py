@@ -9,7 +9,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata, Scene, check_whole
-from elnas.scene.mapped import MappedArray
+from elnas.scene.formats.memory_map import MappedArray
 from elnas.scene.options import ReadOptions
 
 Axes = tuple[int | None, int | None, int | None]  # the stored axis of rows, columns and bands

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.arrays import Wanted
 from elnas.scene.base import Grid, Metadata, Scene, check_whole
+from elnas.scene.formats.arrays import Wanted
+from elnas.scene.labels.vectors import is_drawing, rasterise, read_drawing
 from elnas.scene.opening import open_raster
 from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES, ClassInfo
 from elnas.scene.tables import Color, read_class_names
-from elnas.scene.vectors import is_drawing, rasterise, read_drawing
 
 UNLABELLED = -1
 MAX_ID = 2**31 - 3  # leaves room for a map's nodata and "unknown"

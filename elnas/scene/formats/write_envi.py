@@ -10,9 +10,9 @@ import numpy as np
 
 from elnas.files import atomic, write_atomic
 from elnas.scene.base import Grid
-from elnas.scene.envi import DATA_TYPES, FIELD, RECORDING_KEY
-from elnas.scene.legend import Legend
-from elnas.scene.writing import Append, Raster, output_files
+from elnas.scene.formats.envi import DATA_TYPES, FIELD, RECORDING_KEY
+from elnas.scene.formats.writing import Append, Raster, output_files
+from elnas.scene.labels.legend import Legend
 
 LIST_MARKS = str.maketrans("{},;", "()  ")  # ENVI has no escapes; `elnas_names` keeps exact names
 
@@ -93,7 +93,7 @@ def _map_info(grid: Grid) -> dict[str, str]:
         return {}
     import rasterio
 
-    from elnas.scene.gdal import gdal
+    from elnas.scene.formats.gdal import gdal
 
     profile = {"driver": "ENVI", "width": 2, "height": 1, "count": 1, "dtype": "uint8"}
     with gdal(), tempfile.TemporaryDirectory() as folder:

@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Metadata, Scene, check_whole, to_nanometres
-from elnas.scene.envi import find_header, read_header
+from elnas.scene.formats.envi import find_header, read_header
 
 CACHE_BYTES = 48 << 20  # GDAL's own default is 5% of the machine's memory
 DESCRIBED = re.compile(r"(\d+(?:\.\d+)?)\s*(nm|nanomet|µm|um|micromet)", re.IGNORECASE)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.arrays import ArrayScene
 from elnas.scene.base import Grid, Metadata, damage, to_nanometres
-from elnas.scene.mapped import MappedArray
+from elnas.scene.formats.arrays import ArrayScene
+from elnas.scene.formats.memory_map import MappedArray
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 AXES = {"bsq": (1, 2, 0), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # of rows, columns and bands

@@ -7,10 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from elnas.scene.arrays import ArrayScene, Wanted, pick_variable
 from elnas.scene.base import to_nanometres
-from elnas.scene.containers import MATLAB_TYPES, WAVELENGTH_NAMES, array_scene
-from elnas.scene.envi import georeference
+from elnas.scene.formats.arrays import ArrayScene, Wanted, pick_variable
+from elnas.scene.formats.containers import MATLAB_TYPES, WAVELENGTH_NAMES, array_scene
+from elnas.scene.formats.envi import georeference
 
 CHUNK_CACHE = 32 << 20
 BAND_AXIS_NAMES = {"band", "bands", "wavelength", "wavelengths"}

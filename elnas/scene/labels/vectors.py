@@ -56,7 +56,7 @@ def rasterise(drawing: Drawing, grid: Grid, ids: Mapping[str, int]) -> np.ndarra
     """Class ids on the grid, and -1 where nothing is drawn or two classes conflict."""
     from rasterio import Affine, features
 
-    from elnas.scene.gdal import gdal
+    from elnas.scene.formats.gdal import gdal
 
     labels, conflicts = np.full(grid.shape, -1, np.int32), np.zeros(grid.shape, bool)
     missed = []

@@ -6,12 +6,12 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.calibration import read_calibration
-from elnas.scene.matching import check_range, match_bands
 from elnas.scene.options import ReadOptions, format_ranges
 from elnas.scene.regions import regions
 from elnas.scene.schema import Bands
-from elnas.scene.values import Converter, missing
+from elnas.scene.values.calibration import read_calibration
+from elnas.scene.values.conversion import Converter, missing
+from elnas.scene.values.matching import check_range, match_bands
 
 PROBE = 8, 64  # rows and columns of a sampled window
 PROBE_PLACES = (0.5, 0.2, 0.8, 0.0, 1.0)

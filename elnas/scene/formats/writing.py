@@ -11,7 +11,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import atomic
 from elnas.scene.base import Grid
-from elnas.scene.legend import Legend
+from elnas.scene.labels.legend import Legend
 
 Append = Callable[[np.ndarray], object]  # takes the next rows, `[n, cols]`
 
@@ -56,12 +56,12 @@ def create_raster(path: Path, raster: Raster) -> AbstractContextManager[Append]:
     """The file gets its name when the block has appended every row and ended without error."""
     suffix = output_files(path)[0].suffix.lower()
     if suffix in ENVI_SUFFIXES:
-        from elnas.scene.write_envi import create_envi
+        from elnas.scene.formats.write_envi import create_envi
 
         return create_envi(path, raster)
     if suffix in (".npy", ".mat"):
         return _create_npy(path, raster) if suffix == ".npy" else _create_mat(path, raster)
-    from elnas.scene.write_gdal import create_geotiff, create_png
+    from elnas.scene.formats.write_gdal import create_geotiff, create_png
 
     return create_png(path, raster) if suffix == ".png" else create_geotiff(path, raster)
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.calibration import read_calibration
-from elnas.scene.matching import match_bands
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
-from elnas.scene.samples import Windows
+from elnas.scene.sampling.samples import Windows
 from elnas.scene.schema import Bands
-from elnas.scene.values import Converter, fill_window, missing
+from elnas.scene.values.calibration import read_calibration
+from elnas.scene.values.conversion import Converter, fill_window, missing
+from elnas.scene.values.matching import match_bands
 
 CELL = 32  # windows whose centres share a square of this size are read together
 SPARSE_BAND = 0.5  # a band that is missing in more of the training pixels than this is left out

@@ -16,9 +16,9 @@ from rasterio.windows import Window
 
 from elnas.errors import ElnasError
 from elnas.files import atomic, scratch
-from elnas.scene.gdal import gdal
-from elnas.scene.legend import Legend
-from elnas.scene.writing import Append, Raster
+from elnas.scene.formats.gdal import gdal
+from elnas.scene.formats.writing import Append, Raster
+from elnas.scene.labels.legend import Legend
 
 BLOCK = 256
 

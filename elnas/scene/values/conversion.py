@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.calibration import BandInterpolator, Calibration, Mender, live_neighbours
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
+from elnas.scene.values.calibration import BandInterpolator, Calibration, Mender, live_neighbours
 
 GATHER_BYTES = 128 << 10
 LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement

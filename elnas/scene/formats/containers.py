@@ -11,7 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.arrays import (
+from elnas.scene.base import Grid, Metadata, check_whole, to_nanometres
+from elnas.scene.formats.arrays import (
     ArrayScene,
     Axes,
     Wanted,
@@ -21,8 +22,7 @@ from elnas.scene.arrays import (
     settle_axes,
     sizes,
 )
-from elnas.scene.base import Grid, Metadata, check_whole, to_nanometres
-from elnas.scene.mapped import MappedArray
+from elnas.scene.formats.memory_map import MappedArray
 
 WAVELENGTH_NAMES = {"wavelength", "wavelengths", "wavelength_nm", "wl", "lambda"}
 MATLAB_TYPES = {"double": "f8", "single": "f4", "logical": "u1"} | {

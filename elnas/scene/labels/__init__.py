@@ -1,0 +1,1 @@
+"""Label maps from rasters and drawings, and the legends of class maps."""

@@ -1,0 +1,1 @@
+"""The windows around labelled pixels that models are fitted on."""
