@@ -13,15 +13,15 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
 
+from elnas.network.genotype import Edge, Genotype
+from elnas.network.network import Network
+from elnas.network.operations import initialise
 from elnas.pipeline.infer import map_scene
 from elnas.pipeline.live import infer_stream
 from elnas.runtime.backend import Backend
 from elnas.runtime.card import INPUT
 from elnas.runtime.mapper import Mapper
 from elnas.scene.opening import open_scene
-from elnas.search.genotype import Edge, Genotype
-from elnas.search.network import Network
-from elnas.search.operations import initialise
 
 Contender = Callable[[], float]
 Key = TypeVar("Key")

@@ -14,15 +14,15 @@ from scipy import stats
 from benchmarks import common, stages
 from benchmarks.accuracy import finished_run, metrics_of
 from benchmarks.common import RADIUS, RUNS, print_table, remembered
+from elnas.network.genotype import EDGES, OPS, Edge, Genotype
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.pipeline.learning import cost_model
-from elnas.search.fitting import one_thread
-from elnas.search.genotype import EDGES, OPS, Edge, Genotype
-from elnas.search.journal import Journal
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import CELL_REACH, Course
 from elnas.search.supernet import Supernet
 from elnas.search.trials import Trials
+from elnas.training.fitting import one_thread
+from elnas.training.resuming import Journal
 
 SPLITS = {"indian_pines_random": 5, "indian_pines_disjoint": 3, "potsdam_random": 3}  # of 5
 DEFAULT = "The search's choice"

@@ -11,8 +11,9 @@ import torch
 from benchmarks import common, files
 from benchmarks.common import print_table
 from benchmarks.contenders import Contender, backend_alone, race, repeated
-from elnas.export.checked import export_network
+from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses, TorchBackend
+from elnas.network.checkpoint import load_model
 from elnas.pipeline.data import load_dataset
 from elnas.pipeline.learning import cost_model
 from elnas.runtime.tiling import tile_size
@@ -20,10 +21,9 @@ from elnas.runtime.trt import library as tensorrt
 from elnas.runtime.trt.backend import TrtBackend
 from elnas.runtime.trt.cuda import Cuda
 from elnas.runtime.trt.engines import build_engine
-from elnas.search.model import load_model
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import search_genotype
-from elnas.search.training import train_model
+from elnas.training.train import train_model
 
 
 def report(run: Path, rounds: int) -> None:

@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table
 from elnas.evaluate.splits import SplitOptions
+from elnas.network.genotype import Front
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.scene.datasets import INDIAN_PINES
-from elnas.search.genotype import Front
 from elnas.search.options import SearchOptions, TrainOptions
 
 PAPER_CLASSES = (

@@ -10,10 +10,10 @@ from benchmarks import common, stages
 from benchmarks.accuracy import finished_run
 from benchmarks.common import RUNS, print_table, remembered
 from elnas.evaluate.splits import TEST, Split, SplitOptions
+from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
-from elnas.search.genotype import Genotype
 from elnas.search.options import SearchOptions, TrainOptions
 
 GAINS = (1.0, 0.7, 1.3)

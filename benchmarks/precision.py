@@ -9,12 +9,12 @@ import onnx
 from benchmarks import common, stages
 from benchmarks.accuracy import finished_run
 from benchmarks.common import RUNS, print_table, remembered
-from elnas.export.checked import export_network
+from elnas.export.parity import export_network
 from elnas.export.rounding import run_rounded
+from elnas.network.checkpoint import load_model
+from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.runtime.ort import OrtBackend
-from elnas.search.genotype import Genotype
-from elnas.search.model import load_model
 
 
 def rounded_map(content: bytes, cube: np.ndarray) -> np.ndarray:

@@ -15,17 +15,17 @@ from sklearn.svm import SVC
 from torch.nn import functional as F
 
 from benchmarks.zoo import NETWORKS
-from elnas.export.checked import export_network
+from elnas.export.parity import export_network
 from elnas.features.front import fit_front_end
 from elnas.features.temperature import fit_sharpness
 from elnas.kernels.options import KernelOptions
+from elnas.network.genotype import Front, Genotype
 from elnas.pipeline.learning import network_card, train_kernel_machine
 from elnas.runtime.card import Provenance
 from elnas.runtime.ort import OrtBackend
 from elnas.scene.sampling.samples import Samples
-from elnas.search.genotype import Front, Genotype
 from elnas.search.options import RECIPES, TrainOptions
-from elnas.search.training import train_model
+from elnas.training.train import train_model
 
 COMPONENTS = 30
 BATCH = 48

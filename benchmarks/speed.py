@@ -22,14 +22,14 @@ from benchmarks import common, contenders, cuda, files
 from benchmarks.accuracy import finished_run
 from benchmarks.common import print_table
 from benchmarks.contenders import Contender, backend_alone, race
-from elnas.export.checked import export_network
 from elnas.export.network_graph import network_graph
+from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses
+from elnas.network.checkpoint import load_model
 from elnas.pipeline.report import charts
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.ort import OrtBackend
 from elnas.runtime.tiling import tile_size
-from elnas.search.model import load_model
 
 LIMIT, FUSED, UNFUSED = "SGEMM limit", "Back end: fused", "Back end: unfused"
 OPENVINO, PATCHES = "OpenVINO, unfused", "ONNX Runtime, patch by patch"

@@ -12,7 +12,8 @@ from benchmarks.common import remembered
 from elnas.evaluate.maps import read_map
 from elnas.evaluate.score import score_maps
 from elnas.evaluate.splits import TEST
-from elnas.export.checked import export_network
+from elnas.export.parity import export_network
+from elnas.network.genotype import Genotype
 from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset
 from elnas.pipeline.infer import map_scene
@@ -24,10 +25,9 @@ from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 from elnas.scene.values.conversion import missing
-from elnas.search.genotype import Genotype
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import search_genotype
-from elnas.search.training import train_model
+from elnas.training.train import train_model
 
 
 def searched(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from elnas.network.genotype import OPS, Edge, Front, Genotype
 from elnas.pipeline.learning import network_card
 from elnas.runtime.card import Provenance
-from elnas.search.genotype import OPS, Edge, Front, Genotype
 from elnas.search.options import TrainOptions
-from elnas.search.training import train_model
+from elnas.training.train import train_model
 from tests.toys import toy_samples
 
 

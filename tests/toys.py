@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elnas.export.spectra import write_front
+from elnas.export.front_graph import write_front
 from elnas.export.writer import BODY, GraphWriter
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from elnas.export.spectra import PLANES, shared_projection, write_front
+from elnas.export.front_graph import PLANES, shared_projection, write_front
 from elnas.export.writer import GraphWriter, Work
 from elnas.kernels.machine import KernelMachine, pair_signs
 from elnas.kernels.svm import MultipleKernelSVC

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from elnas.export.layers import Depthwise, Gate, Layer, Mean, Mix, total
-from elnas.search import operations
-from elnas.search.network import Network
+from elnas.network import operations
+from elnas.network.network import Network
 
 
 def lower(network: Network, features: Layer) -> tuple[Mix, Mix]:

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 
 from elnas.errors import ElnasError
 from elnas.features.front import DARKEST, FrontEnd
+from elnas.network.checkpoint import Model, load_model
+from elnas.network.network import crop
 from elnas.runtime.agreement import check_agreement
 from elnas.runtime.backend import Backend, Lane, Prediction
 from elnas.runtime.card import ModelCard, Shape
 from elnas.runtime.options import EngineOptions
-from elnas.search.fitting import pick_device
-from elnas.search.model import Model, load_model
-from elnas.search.network import crop
+from elnas.training.fitting import pick_device
 
 MOST_GRAPHS = 8  # input shapes whose CUDA graphs a lane keeps
 

@@ -9,8 +9,8 @@ from sklearn.svm import SVC
 from elnas.errors import ElnasError
 from elnas.features.front import FrontEnd, Kind, fit_front_end
 from elnas.features.novelty import Novelty, fit_novelty
-from elnas.features.pooling import window_weights
 from elnas.features.temperature import fit_sharpness
+from elnas.features.window import window_weights
 from elnas.kernels.metric import ITML, LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC

@@ -11,6 +11,7 @@ import numpy as np
 from elnas import __version__
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import PREFIX
+from elnas.network.genotype import Genotype
 from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
 from elnas.runtime import power
 from elnas.runtime.card import ModelCard
@@ -22,7 +23,6 @@ from elnas.scene.labels.reading import read_ids
 from elnas.scene.labels.vectors import read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import ReadOptions, format_ranges
-from elnas.search.genotype import Genotype
 
 BASE = ("numpy", "onnxruntime", "rasterio", "scipy", "h5py", "pydantic")
 TRAINING = ("torch", "onnx", "scikit-learn", "matplotlib", "jinja2")

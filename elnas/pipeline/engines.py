@@ -43,7 +43,7 @@ def read_card(path: Path) -> ModelCard:
 
         return read_engine_card(path)
     if suffix == ".pt":
-        from elnas.search.model import load_model
+        from elnas.network.checkpoint import load_model
 
         return load_model(path)[1]
     return OrtBackend.open(path).card

@@ -109,8 +109,8 @@ def _obstacle_to_building() -> str | None:
 def _convert(
     path: Path, card: ModelCard, precision: Precision, tiles: list[np.ndarray]
 ) -> tuple[bytes, Agreement]:
-    from elnas.export.checked import change_precision, export_network
-    from elnas.search.model import load_model
+    from elnas.export.parity import change_precision, export_network
+    from elnas.network.checkpoint import load_model
 
     if model_suffix(path) == ".pt":
         return export_network(*load_model(path), precision, tiles)

@@ -7,27 +7,27 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.export.checked import Checked, export_kernel_machine
 from elnas.export.kernel_graph import kernel_work
 from elnas.export.network_graph import network_work
+from elnas.export.parity import Checked, export_kernel_machine
 from elnas.export.writer import Work
 from elnas.features.novelty import fit_novelty
 from elnas.files import check_outputs, write_atomic
 from elnas.kernels.machine import fit_kernel_machine
 from elnas.kernels.options import KernelOptions
+from elnas.network.checkpoint import Model, load_model, save_model
+from elnas.network.genotype import Genotype
+from elnas.network.network import Network
 from elnas.pipeline.data import Dataset, SampleOptions, Sources, load_dataset
 from elnas.runtime.card import ModelCard, Provenance
 from elnas.runtime.profiling import Profile
 from elnas.scene.sampling.samples import Samples
-from elnas.search.genotype import Genotype
-from elnas.search.journal import Journal
-from elnas.search.learner import front_end
-from elnas.search.model import Model, load_model, save_model
-from elnas.search.network import Network
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import Course, search_genotype
-from elnas.search.training import rehearse, train_model
 from elnas.search.trials import Cost
+from elnas.training.learner import front_end
+from elnas.training.resuming import Journal
+from elnas.training.train import rehearse, train_model
 
 
 def search(

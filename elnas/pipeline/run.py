@@ -14,8 +14,10 @@ from elnas.evaluate.audit import audit_split, shares_ground
 from elnas.evaluate.maps import read_map
 from elnas.evaluate.score import Score, score_maps
 from elnas.evaluate.splits import TEST, TRAIN, write_split
-from elnas.export.checked import export_network
+from elnas.export.parity import export_network
 from elnas.files import check_outputs, staged, write_atomic
+from elnas.network.checkpoint import save_model
+from elnas.network.genotype import Genotype
 from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.pipeline.engines import open_backend
@@ -28,10 +30,8 @@ from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.sampling.samples import Samples
-from elnas.search.genotype import Genotype
-from elnas.search.model import save_model
 from elnas.search.strategy import Course, search_genotype
-from elnas.search.training import train_model
+from elnas.training.train import train_model
 
 METRICS = {"format": "elnas-metrics", "version": 1}
 MAP_OUTPUTS = OutputOptions(png=True, confidence=True)

@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import nn
 
+from elnas.network.genotype import EDGES, NODES, Edge, Genotype
+from elnas.network.operations import initialise
 from elnas.progress import track
 from elnas.records import Frozen
 from elnas.search import equations
-from elnas.search.batches import Batches
-from elnas.search.fitting import check_finite, descend, make_optimiser
-from elnas.search.genotype import EDGES, NODES, Edge, Genotype
-from elnas.search.journal import Journal
-from elnas.search.operations import initialise
 from elnas.search.options import SCHEDULES, SearchOptions, TrainOptions
 from elnas.search.supernet import Supernet
+from elnas.training.batches import Batches
+from elnas.training.fitting import check_finite, descend, make_optimiser
+from elnas.training.resuming import Journal
 
 DECISIONS = 2 * NODES  # in each cell
 

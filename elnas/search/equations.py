@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from elnas.search.genotype import OPS
+from elnas.network.genotype import OPS
 
 NONE, SKIP = OPS.index("none"), OPS.index("skip")
 HEIGHT, BEST_SKIPS, SPREAD = 0.81, 1.22, 2.17  # a, μ and σ

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from elnas.network.genotype import OPS, OpName
 from elnas.records import Frozen
 from elnas.runtime.options import Device
-from elnas.search.genotype import OPS, OpName
 
 
 class TrainOptions(Frozen):

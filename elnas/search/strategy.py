@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from elnas.errors import ElnasError
 from elnas.features.front import Kind
+from elnas.network.genotype import Front, Genotype
 from elnas.records import Frozen
 from elnas.scene.sampling.samples import Samples
 from elnas.search.cells import Epoch, search_cells
-from elnas.search.fitting import one_thread
-from elnas.search.genotype import Front, Genotype
-from elnas.search.journal import Journal
-from elnas.search.learner import Learner
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.trials import Cost, Trial, Trials
+from elnas.training.fitting import one_thread
+from elnas.training.learner import Learner
+from elnas.training.resuming import Journal
 
 SIZES = (
     (47, 64),

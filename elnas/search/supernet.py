@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from elnas.network.genotype import EDGES, OPS, REACH, Edge, Genotype, OpName, longest_path
+from elnas.network.network import Cell, Network
+from elnas.network.operations import OPERATIONS, Operation
 from elnas.search import equations
-from elnas.search.genotype import EDGES, OPS, REACH, Edge, Genotype, OpName, longest_path
-from elnas.search.network import Cell, Network
-from elnas.search.operations import OPERATIONS, Operation
 
 Slot = tuple[int, int]  # a searched cell, and the index of one of its edges
 

@@ -9,14 +9,14 @@ import torch
 from torch.nn import functional as F
 
 from elnas.features.temperature import fit_sharpness
+from elnas.network.genotype import Genotype
 from elnas.progress import track
 from elnas.records import Frozen
 from elnas.runtime.ort import default_threads
 from elnas.scene.sampling.samples import Samples
-from elnas.search.genotype import Genotype
-from elnas.search.journal import Journal
-from elnas.search.learner import Learner
 from elnas.search.options import TrainOptions
+from elnas.training.learner import Learner
+from elnas.training.resuming import Journal
 
 MOST_PIXELS = 2000  # on either side of a trial
 SHORTER = 0.6  # than the final training

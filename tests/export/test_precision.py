@@ -8,11 +8,11 @@ import pytest
 import torch
 from onnx import TensorProto, numpy_helper
 
-from elnas.export import checked
+from elnas.export import parity as checked
 from elnas.export.rounding import run_rounded
 from elnas.export.torch_backend import TorchBackend
+from elnas.network.checkpoint import save_model
 from elnas.runtime.agreement import as_inputs, check_agreement
-from elnas.search.model import save_model
 from tests.export.test_fusion import tile_for
 from tests.helpers import cli, ids_of, refused
 from tests.networks import quick_model, random_genotype

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from elnas.errors import ElnasError
-from elnas.export.checked import change_precision
+from elnas.export.parity import change_precision
 from elnas.kernels import machine, weights
 from elnas.kernels.metric import ITML, LMNN, itml_loss, lmnn_loss
 from elnas.kernels.options import KernelOptions

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from elnas.network.checkpoint import load_model
 from elnas.pipeline import run as run_module
 from elnas.pipeline.data import SampleOptions, Sources, load_dataset
 from elnas.scene.options import LabelOptions
-from elnas.search.model import load_model
 from tests.helpers import UTM, cli, ids_of, refused, write_envi, write_tiff
 from tests.toys import toy_scene
 

@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
-from elnas.search import journal
-from elnas.search.batches import Batches
+from elnas.network.checkpoint import load_model
+from elnas.network.genotype import EDGES, OPS, Genotype
+from elnas.network.operations import initialise
 from elnas.search.cells import search_cells
-from elnas.search.genotype import EDGES, OPS, Genotype
-from elnas.search.journal import Journal
-from elnas.search.learner import Learner
-from elnas.search.model import load_model
-from elnas.search.operations import initialise
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.supernet import Supernet
-from elnas.search.training import train_model
+from elnas.training import resuming as journal
+from elnas.training.batches import Batches
+from elnas.training.learner import Learner
+from elnas.training.resuming import Journal
+from elnas.training.train import train_model
 from tests.toys import toy_samples
 
 SMALL = {"radius": 2, "width": 8, "node_width": 4}

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from elnas.errors import ElnasError
 from elnas.evaluate.metrics import Bin
 from elnas.files import write_atomic
+from elnas.network.genotype import NODES, Genotype
 from elnas.runtime.profiling import Profile
-from elnas.search.genotype import NODES, Genotype
 
 if TYPE_CHECKING:
     from elnas.search.strategy import Course

@@ -14,10 +14,10 @@ from elnas.evaluate.audit import Audit, audit_split
 from elnas.evaluate.compare import Comparison
 from elnas.evaluate.score import Score
 from elnas.evaluate.splits import LEGEND, TRAIN
+from elnas.network.genotype import Genotype
 from elnas.pipeline.report import charts
 from elnas.pipeline.report.pictures import VERDICTS, Ground, panels
 from elnas.runtime.card import ModelCard
-from elnas.search.genotype import Genotype
 
 if TYPE_CHECKING:
     from elnas.search.strategy import Course

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from elnas.errors import ElnasError
+from elnas.network.network import Network
 from elnas.progress import track
-from elnas.search.batches import Batches
-from elnas.search.journal import Journal
-from elnas.search.network import Network
 from elnas.search.options import Recipe
+from elnas.training.batches import Batches
+from elnas.training.resuming import Journal
 
 WARM_UP = 0.3  # of AdamW's steps
 

@@ -13,11 +13,11 @@ from elnas.errors import ElnasError
 from elnas.features.front import FrontEnd
 from elnas.features.novelty import Novelty
 from elnas.files import atomic
+from elnas.network.genotype import Genotype
+from elnas.network.network import Network
 from elnas.runtime.card import ModelCard
 from elnas.scene.base import damage
 from elnas.scene.sampling.samples import Windows
-from elnas.search.genotype import Genotype
-from elnas.search.network import Network
 
 FORMAT, VERSION = "elnas-checkpoint", 1
 KEPT_BYTES = 12 << 20  # of training windows

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from elnas.features.pooling import window_weights
-from elnas.search.genotype import NODES, Genotype
-from elnas.search.operations import OPERATIONS, Pointwise, depthwise
+from elnas.features.window import window_weights
+from elnas.network.genotype import NODES, Genotype
+from elnas.network.operations import OPERATIONS, Pointwise, depthwise
 
 FAINTEST_VOTE = 1e-12
 

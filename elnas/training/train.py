@@ -9,13 +9,13 @@ import torch
 
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_sharpness
+from elnas.network.checkpoint import Model, keep_windows
+from elnas.network.genotype import Genotype
 from elnas.scene.sampling.samples import Samples
-from elnas.search.fitting import one_thread
-from elnas.search.genotype import Genotype
-from elnas.search.journal import Journal
-from elnas.search.learner import Learner
-from elnas.search.model import Model, keep_windows
 from elnas.search.options import TrainOptions
+from elnas.training.fitting import one_thread
+from elnas.training.learner import Learner
+from elnas.training.resuming import Journal
 
 
 def train_model(

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from elnas.features.front import FrontEnd, fit_front_end
+from elnas.network.checkpoint import Model
+from elnas.network.genotype import Front, Genotype
+from elnas.network.network import Network
+from elnas.network.operations import initialise
 from elnas.scene.sampling.samples import Windows
-from elnas.search.batches import Batches
-from elnas.search.distilling import DistillingBatches, teachers_of
-from elnas.search.fitting import fit, logits_of, pick_device
-from elnas.search.genotype import Front, Genotype
-from elnas.search.journal import Journal
-from elnas.search.model import Model
-from elnas.search.network import Network
-from elnas.search.operations import initialise
 from elnas.search.options import RECIPES, TrainOptions
+from elnas.training.batches import Batches
+from elnas.training.distillation import DistillingBatches, teachers_of
+from elnas.training.fitting import fit, logits_of, pick_device
+from elnas.training.resuming import Journal
 
 T = TypeVar("T")
 ADAPTING_RATE = 0.3  # of the usual one

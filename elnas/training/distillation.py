@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from elnas.features.pooling import window_distances
-from elnas.search.batches import Batches, draw
-from elnas.search.genotype import Genotype
-from elnas.search.network import Network, crop
+from elnas.features.window import window_distances
+from elnas.network.genotype import Genotype
+from elnas.network.network import Network, crop
+from elnas.training.batches import Batches, draw
 
 PIXELS = 256  # in a step; a quarter of that where cells look at neighbours
 NEARNESS = 0.3  # a pixel is drawn as exp(-this * its distance from the centre)

@@ -14,6 +14,7 @@ from elnas.export.precision import has_body, to_fp16, to_int8
 from elnas.export.rounding import run_rounded
 from elnas.export.torch_backend import TorchBackend
 from elnas.kernels.machine import KernelMachine
+from elnas.network.checkpoint import Model
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, as_inputs, check_agreement
 from elnas.runtime.backend import Prediction
@@ -21,7 +22,6 @@ from elnas.runtime.card import ModelCard, Precision
 from elnas.runtime.ort import OrtBackend
 from elnas.runtime.seal import seal
 from elnas.scene.sampling.samples import Windows
-from elnas.search.model import Model
 
 
 class Checked(NamedTuple):

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from elnas.features.pooling import window_weights
-from elnas.search.genotype import Genotype
-from elnas.search.network import Network, crop, from_votes, to_votes
+from elnas.features.window import window_weights
+from elnas.network.genotype import Genotype
+from elnas.network.network import Network, crop, from_votes, to_votes
 from elnas.search.options import Recipe
 
 

@@ -1,0 +1,1 @@
+"""The network: operations, genotype, modules and the checkpoint file."""

@@ -1,0 +1,1 @@
+"""Fitting a network: batches, teachers, distillation and resuming."""
