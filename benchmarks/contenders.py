@@ -18,7 +18,7 @@ from elnas.network.network import Network
 from elnas.network.operations import initialise
 from elnas.pipeline.infer import map_scene
 from elnas.pipeline.live import infer_stream
-from elnas.runtime.backend import Backend
+from elnas.runtime.backends.base import Backend
 from elnas.runtime.card import INPUT
 from elnas.runtime.mapper import Mapper
 from elnas.scene.opening import open_scene

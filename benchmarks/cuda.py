@@ -16,11 +16,11 @@ from elnas.export.torch_backend import PixelsToClasses, TorchBackend
 from elnas.network.checkpoint import load_model
 from elnas.pipeline.data import load_dataset
 from elnas.pipeline.learning import cost_model
+from elnas.runtime.backends.trt import library as tensorrt
+from elnas.runtime.backends.trt.backend import TrtBackend
+from elnas.runtime.backends.trt.cuda import Cuda
+from elnas.runtime.backends.trt.engines import build_engine
 from elnas.runtime.tiling import tile_size
-from elnas.runtime.trt import library as tensorrt
-from elnas.runtime.trt.backend import TrtBackend
-from elnas.runtime.trt.cuda import Cuda
-from elnas.runtime.trt.engines import build_engine
 from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.strategy import search_genotype
 from elnas.training.train import train_model

@@ -26,9 +26,9 @@ from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset, Sources, load_dataset
-from elnas.pipeline.report import charts
+from elnas.report import charts
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.ort import OrtBackend
 from elnas.scene.labels.reading import read_labels
 from elnas.scene.opening import open_scene
 from elnas.scene.options import LabelOptions

@@ -19,8 +19,8 @@ from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table, remembered
 from benchmarks.rivals import MODELS
 from elnas.evaluate.compare import Comparison, protocol_shift
-from elnas.evaluate.protocols import random_twin
 from elnas.evaluate.splits import SplitOptions, write_split
+from elnas.evaluate.splits.protocols import random_twin
 from elnas.pipeline.data import Dataset, SampleOptions, load_dataset
 from elnas.pipeline.scoring import Truth, compare
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster

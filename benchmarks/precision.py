@@ -14,7 +14,7 @@ from elnas.export.rounding import run_rounded
 from elnas.network.checkpoint import load_model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Dataset, load_dataset
-from elnas.runtime.ort import OrtBackend
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 
 
 def rounded_map(content: bytes, cube: np.ndarray) -> np.ndarray:

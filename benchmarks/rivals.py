@@ -21,8 +21,8 @@ from elnas.features.temperature import fit_sharpness
 from elnas.kernels.options import KernelOptions
 from elnas.network.genotype import Front, Genotype
 from elnas.pipeline.learning import network_card, train_kernel_machine
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import Provenance
-from elnas.runtime.ort import OrtBackend
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import RECIPES, TrainOptions
 from elnas.training.train import train_model

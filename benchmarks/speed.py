@@ -26,9 +26,9 @@ from elnas.export.network_graph import network_graph
 from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses
 from elnas.network.checkpoint import load_model
-from elnas.pipeline.report import charts
+from elnas.report import charts
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.ort import OrtBackend
 from elnas.runtime.tiling import tile_size
 
 LIMIT, FUSED, UNFUSED = "SGEMM limit", "Back end: fused", "Back end: unfused"

@@ -17,10 +17,10 @@ from elnas.network.genotype import Genotype
 from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset
 from elnas.pipeline.infer import map_scene
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import Precision
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions
-from elnas.runtime.ort import OrtBackend
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands

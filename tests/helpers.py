@@ -11,9 +11,9 @@ from scipy.io import savemat
 from typer.testing import CliRunner
 
 from elnas.cli.main import app
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions
-from elnas.runtime.ort import OrtBackend
 from elnas.scene.formats.envi import DATA_TYPES
 from elnas.scene.formats.gdal import gdal
 from elnas.scene.labels.reading import read_ids

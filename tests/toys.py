@@ -7,7 +7,7 @@ from elnas.export.writer import BODY, GraphWriter
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
 from elnas.runtime.card import ModelCard
-from elnas.runtime.seal import seal
+from elnas.runtime.checksum import seal
 from elnas.scene.sampling.samples import Samples, Windows
 from elnas.scene.schema import Bands, ClassInfo
 

@@ -1,6 +1,8 @@
 """The `elnas` command."""
 
-from elnas.cli import judge, learn, look
+from elnas.cli import evaluate as judge
+from elnas.cli import info as look
+from elnas.cli import run as learn
 from elnas.cli.common import make_app
 from elnas.cli.export import export
 from elnas.cli.infer import infer

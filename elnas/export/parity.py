@@ -17,10 +17,10 @@ from elnas.kernels.machine import KernelMachine
 from elnas.network.checkpoint import Model
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, as_inputs, check_agreement
-from elnas.runtime.backend import Prediction
+from elnas.runtime.backends.base import Prediction
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import ModelCard, Precision
-from elnas.runtime.ort import OrtBackend
-from elnas.runtime.seal import seal
+from elnas.runtime.checksum import seal
 from elnas.scene.sampling.samples import Windows
 
 

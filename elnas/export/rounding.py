@@ -12,7 +12,7 @@ import torch
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from elnas.runtime.backend import Prediction
+from elnas.runtime.backends.base import Prediction
 from elnas.runtime.card import INPUT
 
 BATCH = 64

@@ -15,7 +15,7 @@ from elnas.features.front import DARKEST, FrontEnd
 from elnas.network.checkpoint import Model, load_model
 from elnas.network.network import crop
 from elnas.runtime.agreement import check_agreement
-from elnas.runtime.backend import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane, Prediction
 from elnas.runtime.card import ModelCard, Shape
 from elnas.runtime.options import EngineOptions
 from elnas.training.fitting import pick_device

@@ -9,8 +9,8 @@ from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError
 from elnas.evaluate.audit import largest_radius
-from elnas.evaluate.protocols import check_classes, make_splits
 from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, VAL, Split, SplitOptions, read_split
+from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.progress import log
 from elnas.records import Frozen
 from elnas.scene.base import Grid

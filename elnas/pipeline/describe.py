@@ -13,11 +13,11 @@ from elnas.errors import ElnasError
 from elnas.evaluate.splits import PREFIX
 from elnas.network.genotype import Genotype
 from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
-from elnas.runtime import power
+from elnas.runtime.backends.onnx_runtime import default_threads
+from elnas.runtime.backends.trt import library as tensorrt
+from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.card import ModelCard
-from elnas.runtime.ort import default_threads
-from elnas.runtime.trt import library as tensorrt
-from elnas.runtime.trt.cuda import Cuda
+from elnas.runtime.profiling import power
 from elnas.scene.formats.arrays import Wanted
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.labels.vectors import read_drawing

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.runtime.backend import Backend
+from elnas.runtime.backends.base import Backend
+from elnas.runtime.backends.onnx_runtime import OrtBackend, default_threads
 from elnas.runtime.card import ModelCard
 from elnas.runtime.options import EngineOptions
-from elnas.runtime.ort import OrtBackend, default_threads
 
 MODEL_SUFFIXES = (".onnx", ".trt", ".pt")
 
@@ -23,7 +23,7 @@ def open_backend(path: Path, options: EngineOptions | None = None) -> Backend:
             path, options.threads or default_threads(), options.device == "cuda"
         )
     elif suffix == ".trt":
-        from elnas.runtime.trt.engines import open_engine
+        from elnas.runtime.backends.trt.engines import open_engine
 
         if options.device == "cpu":
             raise ElnasError(f"{path} runs only on a GPU. For the CPU, give the ONNX file.")
@@ -39,7 +39,7 @@ def open_backend(path: Path, options: EngineOptions | None = None) -> Backend:
 def read_card(path: Path) -> ModelCard:
     suffix = model_suffix(path)
     if suffix == ".trt":
-        from elnas.runtime.trt.engines import read_engine_card
+        from elnas.runtime.backends.trt.engines import read_engine_card
 
         return read_engine_card(path)
     if suffix == ".pt":

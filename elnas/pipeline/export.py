@@ -11,10 +11,10 @@ from elnas.files import check_outputs, write_atomic
 from elnas.pipeline.engines import model_suffix, read_card
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, synthetic_pixels
+from elnas.runtime.backends.trt import library as tensorrt
+from elnas.runtime.backends.trt.cuda import Cuda
+from elnas.runtime.backends.trt.engines import build_engine, card_path, write_engine
 from elnas.runtime.card import ModelCard, Precision
-from elnas.runtime.trt import library as tensorrt
-from elnas.runtime.trt.cuda import Cuda
-from elnas.runtime.trt.engines import build_engine, card_path, write_engine
 from elnas.scene.opening import input_files, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding

@@ -8,9 +8,9 @@ from elnas.errors import ElnasError
 from elnas.files import check_outputs
 from elnas.pipeline.infer import map_notes, summary_path, write_summary
 from elnas.progress import log
+from elnas.runtime.latency import choose_batch
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
-from elnas.runtime.pacing import choose_batch
 from elnas.runtime.streaming import stream_strips
 from elnas.runtime.summary import Summary, Tally
 from elnas.scene.formats.write_envi import record_envi

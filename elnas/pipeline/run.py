@@ -23,9 +23,9 @@ from elnas.pipeline.data import Dataset, load_dataset
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions, distinct_names, map_scene
 from elnas.pipeline.job import Job
-from elnas.pipeline.report.pages import RunFacts, run_page
-from elnas.pipeline.report.pictures import Ground
 from elnas.progress import log
+from elnas.report.pages import RunFacts, run_page
+from elnas.report.pictures import Ground
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.scene.labels.reading import read_ids

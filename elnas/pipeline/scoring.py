@@ -11,8 +11,7 @@ from elnas.evaluate.audit import Audit, audit_split
 from elnas.evaluate.compare import Comparison, compare_maps, protocol_shift
 from elnas.evaluate.maps import MapReading, ScoredMap, read_map
 from elnas.evaluate.metrics import headline
-from elnas.evaluate.probe import Probe, probe_split
-from elnas.evaluate.protocols import make_splits, random_twin
+from elnas.evaluate.nearest_neighbour import Probe, probe_split
 from elnas.evaluate.score import Score, score_maps
 from elnas.evaluate.splits import (
     DEFAULT_RADIUS,
@@ -23,6 +22,7 @@ from elnas.evaluate.splits import (
     read_split,
     write_split,
 )
+from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import check_outputs, write_atomic
 from elnas.pipeline.data import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
@@ -170,8 +170,8 @@ def compare(
         own = {name: score.macro_f1 for name, score in result.scores.items()}
         result = result.model_copy(update={"versus": protocol_shift(own, theirs)})
     if report:
-        from elnas.pipeline.report.pages import comparison_page
-        from elnas.pipeline.report.pictures import Ground
+        from elnas.report.pages import comparison_page
+        from elnas.report.pictures import Ground
 
         ground = Ground(truth.scene, truth.read, labels, split, classes)
         write_atomic(

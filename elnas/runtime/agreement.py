@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.errors import ElnasError
 from elnas.records import Frozen
-from elnas.runtime.backend import Prediction
+from elnas.runtime.backends.base import Prediction
 from elnas.runtime.card import ModelCard, Precision, Shape
 from elnas.scene.schema import Bands
 

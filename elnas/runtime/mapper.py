@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from elnas.runtime.backend import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane, Prediction
 from elnas.runtime.card import NOVELTY_THRESHOLD
 from elnas.runtime.options import MapOptions
 from elnas.runtime.tiling import classify_tile, spans, tile_buffer, tile_size

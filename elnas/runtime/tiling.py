@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.errors import ElnasError
-from elnas.runtime.backend import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane, Prediction
 
 CPU_TILE_BYTES = 20 << 20  # of working memory; measured by benchmarks/speed.py
 ALL_CPU_TILES_BYTES = 64 << 20

@@ -12,7 +12,7 @@ from elnas.features.temperature import fit_sharpness
 from elnas.network.genotype import Genotype
 from elnas.progress import track
 from elnas.records import Frozen
-from elnas.runtime.ort import default_threads
+from elnas.runtime.backends.onnx_runtime import default_threads
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import TrainOptions
 from elnas.training.learner import Learner

@@ -18,8 +18,8 @@ from elnas.kernels.metric import ITML, LMNN, itml_loss, lmnn_loss
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.pipeline.learning import train_kernel_machine
+from elnas.runtime.backends.trt.engines import build_engine
 from elnas.runtime.card import Provenance
-from elnas.runtime.trt.engines import build_engine
 from tests.toys import toy_samples
 
 X, Y = make_classification(90, 6, n_informative=4, n_classes=3, random_state=0)

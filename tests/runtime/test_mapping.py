@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.errors import ElnasError
-from elnas.runtime.ort import OrtBackend
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.scene import regions
 from elnas.scene.options import ReadOptions
 from tests.helpers import UTM, WRITERS, cli, ids_of, mapped, write_as, write_envi, write_tiff

@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 
 from elnas.errors import ElnasError
+from elnas.runtime.backends.onnx_runtime import CUDA, OrtBackend
 from elnas.runtime.card import CARD_KEY
-from elnas.runtime.ort import CUDA, OrtBackend
 from tests.helpers import mapped, refused
 
 

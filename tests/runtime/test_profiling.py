@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from elnas.runtime import power, profiling
+from elnas.runtime import profiling
+from elnas.runtime.profiling import power
 from tests.helpers import cli
 
 

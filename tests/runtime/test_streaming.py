@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
-from elnas.runtime import pacing
+from elnas.runtime import latency as pacing
+from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
-from elnas.runtime.ort import OrtBackend
 from elnas.runtime.streaming import GAP, classify_lines
 from elnas.scene.lines import LineReader
 from tests.helpers import ELNAS, ids_of, mapped, write_envi

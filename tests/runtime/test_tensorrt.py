@@ -11,10 +11,10 @@ import pytest
 from elnas.errors import ElnasError
 from elnas.pipeline.engines import open_backend
 from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.backends.trt import build, library
+from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.streaming import classify_lines
-from elnas.runtime.trt import build, library
-from elnas.runtime.trt.cuda import Cuda
 from elnas.scene.opening import open_scene
 from tests.helpers import cli, ids_of, mapped, refused
 from tests.runtime.fake_cuda import FakeCuda

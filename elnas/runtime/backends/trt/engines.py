@@ -10,13 +10,13 @@ from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.progress import log
 from elnas.runtime.agreement import as_inputs, check_agreement, synthetic_pixels
-from elnas.runtime.backend import Prediction
+from elnas.runtime.backends.base import Prediction
+from elnas.runtime.backends.onnx_runtime import OrtBackend
+from elnas.runtime.backends.trt import library as tensorrt
+from elnas.runtime.backends.trt.backend import StalePlanError, TrtBackend
+from elnas.runtime.backends.trt.build import ANY_RTX, build_plan, cache_file, remember, sha256
+from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.card import EngineInfo, ModelCard
-from elnas.runtime.ort import OrtBackend
-from elnas.runtime.trt import library as tensorrt
-from elnas.runtime.trt.backend import StalePlanError, TrtBackend
-from elnas.runtime.trt.build import ANY_RTX, build_plan, cache_file, remember, sha256
-from elnas.runtime.trt.cuda import Cuda
 
 CHECKED_PIXELS = 4096
 

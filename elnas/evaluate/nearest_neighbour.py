@@ -6,8 +6,8 @@ import numpy as np
 
 from elnas.evaluate.audit import is_boundary, masked
 from elnas.evaluate.metrics import Pixels, headline
-from elnas.evaluate.protocols import random_twin
 from elnas.evaluate.splits import TEST, TRAIN, Split
+from elnas.evaluate.splits.protocols import random_twin
 from elnas.records import Frozen
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.patches import Picks, read_training_windows, read_windows

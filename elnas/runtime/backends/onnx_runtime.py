@@ -12,9 +12,9 @@ import numpy as np
 import onnxruntime
 
 from elnas.errors import ElnasError
-from elnas.runtime.backend import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane, Prediction
 from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard, Shape
-from elnas.runtime.seal import is_broken
+from elnas.runtime.checksum import is_broken
 
 MAX_DEFAULT_THREADS = 8  # each one holds a tile's working memory
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"

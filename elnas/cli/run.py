@@ -102,7 +102,7 @@ def search(
 ) -> None:
     """Find a network for these labels, and write its genotype."""
     from elnas.pipeline import learning
-    from elnas.pipeline.report import charts
+    from elnas.report import charts
 
     sources = Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning)
     check_outputs([output, *charts.check_plot_name(plot)], sources.files(), overwrite)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from elnas.evaluate.dealing import deal, quality
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, VAL
+from elnas.evaluate.splits.assignment import deal, quality
 
 TOUCHING = np.ones((3, 3), bool)
 SMALLEST_SHARE = 0.3  # of the wanted training and test pixels, for a class to be split by objects

@@ -37,7 +37,7 @@ def profile(
     if sensor.line_rate and not (width or scene):
         raise ElnasError("--line-rate needs the sensor's --width, or a --scene.")
     if plot:
-        from elnas.pipeline.report import charts
+        from elnas.report import charts
 
         check_outputs(charts.check_plot_name(plot), [engine], overwrite)
     with open_backend(engine, running) as backend:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.disjoint import disjoint_roles
 from elnas.evaluate.splits import DEFAULT_RADIUS, ROLES, TRAIN, VAL, Split, SplitOptions
+from elnas.evaluate.splits.disjoint import disjoint_roles
 from elnas.progress import log
 
 SINGLE_PIXELS = "single pixels drawn at random"

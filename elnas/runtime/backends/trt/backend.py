@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.runtime.backend import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane, Prediction
+from elnas.runtime.backends.trt.build import LANES, shape_profile
+from elnas.runtime.backends.trt.cuda import Cuda, MirroredBuffer
+from elnas.runtime.backends.trt.library import Library
 from elnas.runtime.card import INPUT, OUTPUTS, ModelCard, Shape
-from elnas.runtime.trt.build import LANES, shape_profile
-from elnas.runtime.trt.cuda import Cuda, MirroredBuffer
-from elnas.runtime.trt.library import Library
 
 
 class StalePlanError(ElnasError):

@@ -9,9 +9,9 @@ from typing import Any
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.progress import log
+from elnas.runtime.backends.trt.library import Library
 from elnas.runtime.card import INPUT, EngineInfo, ModelCard, Shape
 from elnas.runtime.tiling import GPU_TILE_BYTES
-from elnas.runtime.trt.library import Library
 
 LANES = 2  # contexts that run at once each need a profile of their own
 WORKSPACE_BYTES = 1 << 30

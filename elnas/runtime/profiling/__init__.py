@@ -9,12 +9,12 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from elnas.records import Frozen, Record
-from elnas.runtime import power
 from elnas.runtime.agreement import synthetic_pixels
-from elnas.runtime.backend import Backend
+from elnas.runtime.backends.base import Backend
+from elnas.runtime.latency import Replay, replay, synthetic_binding, synthetic_lines
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions, Sensor
-from elnas.runtime.pacing import Replay, replay, synthetic_binding, synthetic_lines
+from elnas.runtime.profiling import power
 from elnas.runtime.tiling import classify_tile, tile_buffer, tile_size
 from elnas.scene.base import Scene
 from elnas.scene.formats.writing import Raster, create_raster

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from elnas.errors import ElnasError
-from elnas.evaluate.dealing import deal, quality
-from elnas.evaluate.placing import TOUCHING, ClassPlacer, separate
+from elnas.evaluate.splits.assignment import deal, quality
+from elnas.evaluate.splits.per_class import TOUCHING, ClassPlacer, separate
 
 NEARLY = 0.85  # of the best quality
 MOST_TRIES = 16

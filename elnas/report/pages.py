@@ -15,8 +15,8 @@ from elnas.evaluate.compare import Comparison
 from elnas.evaluate.score import Score
 from elnas.evaluate.splits import LEGEND, TRAIN
 from elnas.network.genotype import Genotype
-from elnas.pipeline.report import charts
-from elnas.pipeline.report.pictures import VERDICTS, Ground, panels
+from elnas.report import charts
+from elnas.report.pictures import VERDICTS, Ground, panels
 from elnas.runtime.card import ModelCard
 
 if TYPE_CHECKING:

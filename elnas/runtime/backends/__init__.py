@@ -1,0 +1,1 @@
+"""What runs a model: ONNX Runtime and TensorRT, behind one interface."""
