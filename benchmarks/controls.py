@@ -18,11 +18,11 @@ from elnas.network.genotype import EDGES, OPS, Edge, Genotype
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.pipeline.learning import cost_model
 from elnas.search.options import SearchOptions, TrainOptions
-from elnas.search.strategy import CELL_REACH, Course
+from elnas.search.strategy import CELL_REACH, SearchHistory
 from elnas.search.supernet import Supernet
 from elnas.search.trials import Trials
 from elnas.training.fitting import one_thread
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 SPLITS = {"indian_pines_random": 5, "indian_pines_disjoint": 3, "potsdam_random": 3}  # of 5
 DEFAULT = "The search's choice"
@@ -50,9 +50,9 @@ def fixed_cells(base: Genotype) -> Genotype:
 
 def candidates(dataset: Dataset, run: Path, seed: int) -> dict[str, Any]:
     """Each contender's genotype, with its accuracy on validation pixels."""
-    course, samples = Course.model_validate(metrics_of(run)["search"]), dataset.samples()
+    course, samples = SearchHistory.model_validate(metrics_of(run)["search"]), dataset.samples()
     base, rng = course.searched.changed(cells=((), ())), np.random.default_rng(seed)
-    trials = Trials(samples, TrainOptions(), cost_model(samples, SearchOptions()), Journal())
+    trials = Trials(samples, TrainOptions(), cost_model(samples, SearchOptions()), ResumeFile())
     contenders = {
         DEFAULT: Genotype.read(run / "genotype.json"),
         "No search: plain layers, whole window": Genotype(radius=base.radius, pool=base.radius),

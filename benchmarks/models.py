@@ -22,7 +22,7 @@ from elnas.evaluate.compare import Comparison, protocol_shift
 from elnas.evaluate.splits import SplitOptions, write_split
 from elnas.evaluate.splits.protocols import random_twin
 from elnas.pipeline.data import Dataset, SampleOptions, load_dataset
-from elnas.pipeline.scoring import Truth, compare
+from elnas.pipeline.scoring import LabelSource, compare
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.sampling.samples import Samples
@@ -108,7 +108,12 @@ def protocol(
         confidences = [path.with_suffix(".confidence.tif") for path in maps]
         results.append(
             compare(
-                maps, Truth(labels), split, None, confidences, all_pixels=folder.name == "random"
+                maps,
+                LabelSource(labels),
+                split,
+                None,
+                confidences,
+                all_pixels=folder.name == "random",
             )
         )
     return results, facts

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from benchmarks.zoo import NETWORKS
 from elnas.export.parity import export_network
 from elnas.features.front import fit_front_end
-from elnas.features.temperature import fit_sharpness
+from elnas.features.temperature import fit_inverse_temperature
 from elnas.kernels.options import KernelOptions
 from elnas.network.genotype import Front, Genotype
 from elnas.pipeline.learning import network_card, train_kernel_machine
@@ -56,10 +56,12 @@ def by_patches(learn: Learner, trial: Any, samples: Samples, seed: int, steps: i
         batches = zip(*(np.array_split(axis, -(-len(axis) // 256)) for axis in places), strict=True)
         return np.concatenate([scorer(windows[batch]) for batch in batches])
 
-    sharpness = fit_sharpness(logits(samples.val.values), samples.val.targets)[0]
+    inverse_temperature = fit_inverse_temperature(logits(samples.val.values), samples.val.targets)[
+        0
+    ]
 
     def classify(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        chances = softmax(sharpness * logits(pixels), axis=1)
+        chances = softmax(inverse_temperature * logits(pixels), axis=1)
         return chances.argmax(1), chances.max(1)
 
     return Fitted(classify, parameters)

@@ -37,7 +37,7 @@ def searched(
 
     def search() -> dict[str, Any]:
         samples, start = dataset.samples(training.seed), time.process_time()
-        journal = learning.open_journal(path, samples, options, training)
+        journal = learning.open_resume_file(path, samples, options, training)
         cost = learning.cost_model(samples, options)
         genotype = search_genotype(samples, options, training, cost, journal)[0]
         journal.remove()
@@ -52,7 +52,7 @@ def trained(path: Path, dataset: Dataset, genotype: Genotype, training: TrainOpt
 
     def train() -> dict[str, Any]:
         samples, start = dataset.samples(training.seed), time.process_time()
-        journal = learning.open_journal(path, samples, genotype, training)
+        journal = learning.open_resume_file(path, samples, genotype, training)
         model = train_model(samples, genotype, training, journal)
         seconds = time.process_time() - start
         card = learning.network_card(

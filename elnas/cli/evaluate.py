@@ -39,7 +39,7 @@ def split(
     read: ReadOptions,
 ) -> None:
     """Give each labelled pixel a role: training, validation or test."""
-    truth = scoring.Truth(labels, meaning, scene, read)
+    truth = scoring.LabelSource(labels, meaning, scene, read)
     if (val_mask and not test_mask) or (test_mask and twin_of):
         raise ElnasError("--val-mask needs --test-mask, and neither goes with --twin-of.")
     if test_mask:
@@ -72,7 +72,7 @@ def audit(
     read: ReadOptions,
 ) -> None:
     """Say how far a split keeps test pixels from training, and what that allows."""
-    found, probe = scoring.audit(split, scoring.Truth(labels, meaning, scene, read), radius)
+    found, probe = scoring.audit(split, scoring.LabelSource(labels, meaning, scene, read), radius)
     if as_json:
         return print_json({**dict(found), "probe": probe})
     print_table(
@@ -96,7 +96,9 @@ def evaluate(
     meaning: LabelOptions,
 ) -> None:
     """Score a map on a split's test pixels."""
-    score = scoring.evaluate(map_path, scoring.Truth(labels, meaning), split, reading, confidence)
+    score = scoring.evaluate(
+        map_path, scoring.LabelSource(labels, meaning), split, reading, confidence
+    )
     (print_json if as_json else print_score)(score.model_dump())
 
 
@@ -122,7 +124,7 @@ def compare(
     read: ReadOptions,
 ) -> None:
     """Compare maps on the test pixels that are leak-free for all of them."""
-    truth, other = scoring.Truth(labels, meaning, scene, read), (versus or (), versus_split)
+    truth, other = scoring.LabelSource(labels, meaning, scene, read), (versus or (), versus_split)
     result = scoring.compare(
         maps, truth, split, reading, confidence or (), all_pixels, *other, output, overwrite
     )

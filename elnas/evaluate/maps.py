@@ -12,7 +12,7 @@ from elnas.evaluate.metrics import Pixels
 from elnas.evaluate.splits import TEST, TRAIN, Split
 from elnas.progress import log
 from elnas.records import Frozen
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi import NAMES_KEY
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY
 from elnas.scene.labels.reading import Labels, read_ids
@@ -101,7 +101,7 @@ def _point_out_shift(
 
 
 def _confidence(source: Path, labels: Labels) -> np.ndarray:
-    with open_raster(source, Wanted("map", grid=labels.grid.shape)) as raster:
+    with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
         values = raster.read()[:, :, 0].astype(np.float32)
         values[values == raster.meta.nodata] = np.nan
     if values.shape != labels.grid.shape or (values < 0).any() or (values > 1.001).any():

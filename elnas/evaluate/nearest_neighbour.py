@@ -10,7 +10,7 @@ from elnas.evaluate.splits import TEST, TRAIN, Split
 from elnas.evaluate.splits.protocols import random_twin
 from elnas.records import Frozen
 from elnas.scene.options import ReadOptions
-from elnas.scene.sampling.patches import Picks, read_training_windows, read_windows
+from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
 
 MOST_PIXELS = 5000  # drawn from each set
 
@@ -29,10 +29,10 @@ class Probe(Frozen):
 def probe_split(
     scene: Path, read: ReadOptions, ids: np.ndarray, split: Split, radius: int
 ) -> Probe:
-    def picks(mask: np.ndarray) -> list[Picks]:
+    def picks(mask: np.ndarray) -> list[LabelledPixels]:
         places = np.argwhere(mask)
         places = places[np.random.default_rng(0).permutation(len(places))[:MOST_PIXELS]]
-        return [Picks(scene, read, ids.shape, places, ids[tuple(places.T)])]
+        return [LabelledPixels(scene, read, ids.shape, places, ids[tuple(places.T)])]
 
     def macro_f1(roles: np.ndarray, **sets: np.ndarray) -> dict[str, float | None]:
         known, bands = read_training_windows(picks(roles == TRAIN), 0)

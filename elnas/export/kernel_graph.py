@@ -34,7 +34,9 @@ def kernel_graph(machine: KernelMachine, card: ModelCard) -> onnx.ModelProto:
     )
     classes = graph.op("ArgMax", graph.op("Add", votes, tie_break), axis=1, keepdims=0)
     soft_votes = graph.pointwise(graph.op("Clip", decisions, -1.0, 1.0), signs)
-    return graph.finish(classes, graph.confidence(soft_votes, machine.sharpness), novelty, card)
+    return graph.finish(
+        classes, graph.confidence(soft_votes, machine.inverse_temperature), novelty, card
+    )
 
 
 def kernel_work(machine: KernelMachine) -> Work:

@@ -41,7 +41,7 @@ def network_graph(model: Model, card: ModelCard, fused: bool = True) -> onnx.Mod
     if is_pooled:
         scores = _pool_votes(graph, scores, network.window.numpy(), len(logits.bias))
     classes = graph.op("ArgMax", scores, axis=1, keepdims=0)
-    confidence = graph.confidence(scores, model.sharpness * (1 + is_pooled))
+    confidence = graph.confidence(scores, model.inverse_temperature * (1 + is_pooled))
     return graph.finish(classes, confidence, novelty, card)
 
 

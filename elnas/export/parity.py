@@ -24,14 +24,14 @@ from elnas.runtime.checksum import seal
 from elnas.scene.sampling.samples import Windows
 
 
-class Checked(NamedTuple):
+class CheckedGraph(NamedTuple):
     content: bytes
     agreement: Agreement
 
 
 def export_network(
     model: Model, card: ModelCard, precision: Precision = "fp32", tiles: Sequence[np.ndarray] = ()
-) -> Checked:
+) -> CheckedGraph:
     """Checked on every pixel of the windows that the model kept, and on `tiles` of a scene."""
     rim = ((0, 0), (card.radius,) * 2, (card.radius,) * 2, (0, 0))
     pixels = [np.pad(model.windows.values, rim, "reflect"), *tiles]
@@ -41,7 +41,7 @@ def export_network(
 
 def change_precision(
     content: bytes, source: object, precision: Precision, tiles: Sequence[np.ndarray]
-) -> Checked:
+) -> CheckedGraph:
     backend = OrtBackend(content, source)
     if backend.card.precision != "fp32":
         raise ElnasError(
@@ -50,13 +50,17 @@ def change_precision(
     return _checked(onnx.load_from_string(content), backend.card, precision, backend.predict, tiles)
 
 
-def export_kernel_machine(machine: KernelMachine, card: ModelCard, windows: Windows) -> Checked:
+def export_kernel_machine(
+    machine: KernelMachine, card: ModelCard, windows: Windows
+) -> CheckedGraph:
     content = seal(kernel_graph(machine, card).SerializeToString())
-    confidence = torch.tensor(machine.sharpness * machine.soft_votes(windows)).softmax(1).amax(1)
+    confidence = (
+        torch.tensor(machine.inverse_temperature * machine.soft_votes(windows)).softmax(1).amax(1)
+    )
     classes = machine.svm.predict(machine.features(windows))
     expected = Prediction(classes, confidence.numpy(), machine.novelty(windows.centres))
     found = Prediction.join([OrtBackend(content, "The export").predict(windows.values)])
-    return Checked(content, check_agreement(expected, found, card, "The export"))
+    return CheckedGraph(content, check_agreement(expected, found, card, "The export"))
 
 
 def _checked(
@@ -65,7 +69,7 @@ def _checked(
     precision: Precision,
     reference: Callable[[np.ndarray], Prediction],
     tiles: Sequence[np.ndarray],
-) -> Checked:
+) -> CheckedGraph:
     pixels = as_inputs(card, tiles)
     if precision == "int8" and not has_body(graph):
         raise ElnasError("A kernel machine has no INT8 form: its squared distances would cancel.")
@@ -78,6 +82,6 @@ def _checked(
     exact = backend.card.precision == "fp32"
     found = [backend.predict(part) if exact else run_rounded(graph, part) for part in pixels]
     expected = Prediction.join([reference(part) for part in pixels])
-    return Checked(
+    return CheckedGraph(
         content, check_agreement(expected, Prediction.join(found), backend.card, "The export")
     )

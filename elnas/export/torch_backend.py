@@ -46,7 +46,10 @@ class PixelsToClasses(nn.Module):
     def __init__(self, model: Model, half: bool = False) -> None:
         super().__init__()
         self.front, self.whiten = Projection(model.front), Projection(model.novelty.front)
-        self.network, self.sharpness = copy.deepcopy(model.network), model.sharpness
+        self.network, self.inverse_temperature = (
+            copy.deepcopy(model.network),
+            model.inverse_temperature,
+        )
         self.register_buffer("centres", torch.tensor(model.novelty.centres, dtype=torch.float32))
         self._radius, self._half = model.genotype.radius, half
         self.eval().requires_grad_(False)
@@ -55,7 +58,7 @@ class PixelsToClasses(nn.Module):
         features = self.front(pixels)
         with torch.autocast(pixels.device.type, torch.float16, self._half, cache_enabled=False):
             logits = self.network(features)
-        confidence, classes = (self.sharpness * logits).softmax(-1).max(-1)
+        confidence, classes = (self.inverse_temperature * logits).softmax(-1).max(-1)
         point = self.whiten(crop(pixels, self._radius))
         nearest = ((self.centres**2).sum(1) - 2 * point @ self.centres.T).amin(-1)
         return classes.int(), confidence, nearest + (point**2).sum(-1)

@@ -59,10 +59,10 @@ class GraphWriter:
         """A 1×1 convolution by `[outputs, inputs]`."""
         return self.op("Conv", planes, matrix[:, :, None, None], *[] if bias is None else [bias])
 
-    def confidence(self, logits: str, sharpness: float) -> str:
+    def confidence(self, logits: str, inverse_temperature: float) -> str:
         """The largest softmax value over the channels, with the temperature folded in."""
         shifted = self.op("Sub", logits, self.op("ReduceMax", logits, axes=[1]))
-        powers = self.op("Exp", self.op("Mul", shifted, sharpness))
+        powers = self.op("Exp", self.op("Mul", shifted, inverse_temperature))
         return self.op("Reciprocal", self.op("ReduceSum", powers, [1], keepdims=0))
 
     def finish(

@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 
-def fit_sharpness(
+def fit_inverse_temperature(
     logits: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[float, float]:
     """The factor 1/T with the least cross-entropy, and that loss.

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from elnas.errors import ElnasError
 from elnas.features.front import FrontEnd, Kind, fit_front_end
 from elnas.features.novelty import Novelty, fit_novelty
-from elnas.features.temperature import fit_sharpness
+from elnas.features.temperature import fit_inverse_temperature
 from elnas.features.window import window_weights
 from elnas.kernels.metric import ITML, LMNN
 from elnas.kernels.options import KernelOptions
@@ -49,7 +49,7 @@ class Features:
 class KernelMachine:
     features: Features  # with the metric folded into its front end
     svm: MultipleKernelSVC
-    sharpness: float  # on the soft votes
+    inverse_temperature: float  # on the soft votes
     novelty: Novelty
 
     def soft_votes(self, windows: Windows) -> np.ndarray:
@@ -88,7 +88,10 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
 
     machine, (part, held) = fit(samples.train), samples.for_choosing(seed)
     judged = machine if len(samples.val) else fit(part)
-    return replace(machine, sharpness=fit_sharpness(judged.soft_votes(held), held.targets)[0])
+    return replace(
+        machine,
+        inverse_temperature=fit_inverse_temperature(judged.soft_votes(held), held.targets)[0],
+    )
 
 
 def _choose_features(

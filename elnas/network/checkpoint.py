@@ -16,7 +16,7 @@ from elnas.files import atomic
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
 from elnas.runtime.card import ModelCard
-from elnas.scene.base import damage
+from elnas.scene.base import reading_errors
 from elnas.scene.sampling.samples import Windows
 
 FORMAT, VERSION = "elnas-checkpoint", 1
@@ -27,7 +27,7 @@ KEPT_BYTES = 12 << 20  # of training windows
 class Model:
     front: FrontEnd
     network: Network
-    sharpness: float  # 1 / temperature
+    inverse_temperature: float  # 1 / temperature
     novelty: Novelty
     windows: Windows  # some that it was trained on: for parity, INT8 ranges and rehearsal
 
@@ -51,7 +51,7 @@ def save_model(path: Path, model: Model, card: ModelCard) -> None:
         "version": VERSION,
         "card": card.model_dump_json(),
         "genotype": model.genotype.model_dump_json(),
-        "sharpness": model.sharpness,
+        "sharpness": model.inverse_temperature,
         "weights": {name: value.cpu() for name, value in model.network.state_dict().items()},
         **{k: {n: torch.tensor(a) for n, a in group.items()} for k, group in arrays.items()},
     }
@@ -62,7 +62,7 @@ def save_model(path: Path, model: Model, card: ModelCard) -> None:
 def load_model(path: Path) -> tuple[Model, ModelCard]:
     if not path.is_file():
         raise ElnasError(f"{path} does not exist.")
-    with damage(path):
+    with reading_errors(path):
         content = _read(path)
         card, genotype = (
             ModelCard.parse(content["card"], path),

@@ -14,12 +14,12 @@ from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.progress import log
 from elnas.records import Frozen
 from elnas.scene.base import Grid
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
 from elnas.scene.labels.vectors import is_drawing
 from elnas.scene.opening import input_files, open_raster, open_scene
 from elnas.scene.options import LabelOptions, ReadOptions
-from elnas.scene.sampling.patches import Picks, read_training_windows, read_windows
+from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
 from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.schema import Bands, ClassInfo
 from elnas.scene.tables import Entry, is_list, read_scene_list
@@ -61,7 +61,7 @@ class SampleOptions(Frozen):
 
 
 @dataclass(frozen=True)
-class Member:
+class LabelledScene:
     scene: Path
     read: ReadOptions
     labels: Labels
@@ -73,7 +73,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Dataset:
-    members: tuple[Member, ...]
+    members: tuple[LabelledScene, ...]
     classes: tuple[ClassInfo, ...]  # of all labels, also those that never train
     background: int | None
     radius: int
@@ -125,7 +125,9 @@ class Dataset:
             self.background if self.background in ids else None,
         )
 
-    def _picks(self, role: int, cap: int, most: int, rng: np.random.Generator) -> list[Picks]:
+    def _picks(
+        self, role: int, cap: int, most: int, rng: np.random.Generator
+    ) -> list[LabelledPixels]:
         ids, picks = self.ids(role), []
         sizes = np.unique(ids, return_counts=True)[1]
         total = min(np.minimum(sizes, cap).sum(), max(most, 10 * len(sizes)))
@@ -134,7 +136,7 @@ class Dataset:
             flat, shape = np.flatnonzero(member.split.roles == role), member.labels.grid.shape
             own = chosen[(chosen >= start) & (chosen < start + len(flat))]
             places = np.column_stack(np.divmod(flat[own - start], shape[1]))
-            picks.append(Picks(member.scene, member.read, shape, places, ids[own]))
+            picks.append(LabelledPixels(member.scene, member.read, shape, places, ids[own]))
             start += len(flat)
         return picks
 
@@ -172,7 +174,7 @@ def load_dataset(
             [maps[i].ids for i in rest], splitting.model_copy(update={"radius": radius})
         )
         splits.update(zip(rest, made, strict=True))
-    members = [Member(e.scene, reads[i], maps[i], splits[i]) for i, e in enumerate(entries)]
+    members = [LabelledScene(e.scene, reads[i], maps[i], splits[i]) for i, e in enumerate(entries)]
     log_classes(classes, maps)
     return Dataset(tuple(members), classes, background, radius)
 
@@ -181,7 +183,7 @@ def scene_grid(scene: Path, labels: Path, read: ReadOptions) -> Grid:
     """The scene's grid; the labels' shape tells whether a bare array has its bands first."""
     shape = None
     if not is_drawing(labels):
-        with open_raster(labels, Wanted("map")) as raster:
+        with open_raster(labels, OpenHints("map")) as raster:
             shape = raster.grid.shape
     with open_scene(scene, read, grid=shape) as opened:
         return opened.grid

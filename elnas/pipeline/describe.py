@@ -18,7 +18,7 @@ from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.card import ModelCard
 from elnas.runtime.profiling import power
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.labels.vectors import read_drawing
 from elnas.scene.opening import locate, open_raster
@@ -62,7 +62,7 @@ def _model(card: ModelCard) -> dict[str, Any]:
 
 
 def _raster(source: Path, read: ReadOptions) -> dict[str, Any]:
-    with open_raster(source, Wanted("any", options=read)) as raster:
+    with open_raster(source, OpenHints("any", options=read)) as raster:
         meta, grid = raster.meta, raster.grid
     finite = meta.nodata is None or np.isfinite(meta.nodata)
     found = {

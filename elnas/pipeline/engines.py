@@ -1,4 +1,4 @@
-"""Picks the back end for a model file."""
+"""LabelledPixels the back end for a model file."""
 
 from pathlib import Path
 

@@ -9,7 +9,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.export.kernel_graph import kernel_work
 from elnas.export.network_graph import network_work
-from elnas.export.parity import Checked, export_kernel_machine
+from elnas.export.parity import CheckedGraph, export_kernel_machine
 from elnas.export.writer import Work
 from elnas.features.novelty import fit_novelty
 from elnas.files import check_outputs, write_atomic
@@ -23,10 +23,10 @@ from elnas.runtime.card import ModelCard, Provenance
 from elnas.runtime.profiling import Profile
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import SearchOptions, TrainOptions
-from elnas.search.strategy import Course, search_genotype
+from elnas.search.strategy import SearchHistory, search_genotype
 from elnas.search.trials import Cost
 from elnas.training.learner import front_end
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 from elnas.training.train import rehearse, train_model
 
 
@@ -38,12 +38,12 @@ def search(
     training: TrainOptions | None = None,
     sampling: SampleOptions | None = None,
     overwrite: bool = False,
-) -> tuple[Genotype, Course]:
+) -> tuple[Genotype, SearchHistory]:
     """Write a genotype. Without a split, all labels are used and a part of them is held out."""
     options, training = options or SearchOptions(), training or TrainOptions()
     check_outputs([output], [*sources.files(), *filter(None, [options.profile])], overwrite)
     samples = load_dataset(sources, radius).samples(training.seed, sampling)
-    journal = open_journal(output, samples, options, training)
+    journal = open_resume_file(output, samples, options, training)
     genotype, course = search_genotype(
         samples, options, training, cost_model(samples, options), journal
     )
@@ -80,7 +80,7 @@ def train(
         genotype = Genotype.read(origin)
         dataset = load_dataset(sources, genotype.radius)
         samples = dataset.samples(training.seed, sampling)
-    journal = open_journal(output, samples, origin.read_bytes(), training)
+    journal = open_resume_file(output, samples, origin.read_bytes(), training)
     model = train_model(samples, genotype, training, journal, start)
     card = network_card(model, samples, provenance(dataset, samples, training.seed, **adapted))
     save_model(output, model, card)
@@ -90,7 +90,7 @@ def train(
 
 def train_kernel_machine(
     samples: Samples, options: KernelOptions, origin: Provenance
-) -> tuple[Checked, ModelCard]:
+) -> tuple[CheckedGraph, ModelCard]:
     machine = fit_kernel_machine(samples, options, origin.seed)
     origin = origin.model_copy(update={"training_pixels": machine.svm.svm_.shape_fit_[0]})
     card = _card("mkl", "dense", samples, kernel_work(machine), origin)
@@ -112,9 +112,9 @@ def provenance(dataset: Dataset, samples: Samples, seed: int, **more: object) ->
     return Provenance.model_validate(fields | more)
 
 
-def open_journal(output: Path, samples: Samples, *settings: object) -> Journal:
+def open_resume_file(output: Path, samples: Samples, *settings: object) -> ResumeFile:
     arrays = (a for windows in (samples.train, samples.val) for a in vars(windows).values())
-    return Journal(output.with_name(f".{output.name}.resume"), *arrays, *settings)
+    return ResumeFile(output.with_name(f".{output.name}.resume"), *arrays, *settings)
 
 
 def cost_model(samples: Samples, options: SearchOptions) -> Callable[[Genotype], Cost]:

@@ -25,12 +25,12 @@ from elnas.pipeline.infer import OutputOptions, distinct_names, map_scene
 from elnas.pipeline.job import Job
 from elnas.progress import log
 from elnas.report.pages import RunFacts, run_page
-from elnas.report.pictures import Ground
+from elnas.report.pictures import ScenePictures
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.sampling.samples import Samples
-from elnas.search.strategy import Course, search_genotype
+from elnas.search.strategy import SearchHistory, search_genotype
 from elnas.training.train import train_model
 
 METRICS = {"format": "elnas-metrics", "version": 1}
@@ -75,7 +75,9 @@ class _Run:
         is_split = len(member.pixels(TRAIN)) and len(member.pixels(TEST))
         audit = audit_split(member.labels.ids, member.split, dataset.radius) if is_split else None
         facts = RunFacts(card, score, unscored, audit, genotype, course, self.job.refit)
-        ground = Ground(member.scene, member.read, member.labels, member.split, dataset.classes)
+        ground = ScenePictures(
+            member.scene, member.read, member.labels, member.split, dataset.classes
+        )
         write_atomic(
             self.folder / "report.html", run_page(facts, ground, read_ids(self.maps[shown])[0])
         )
@@ -106,11 +108,11 @@ class _Run:
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 2)
 
-    def _search(self, samples: Samples) -> tuple[Genotype, Course]:
+    def _search(self, samples: Samples) -> tuple[Genotype, SearchHistory]:
         path, settings = self.folder / "genotype.json", (self.job.searching, self.job.training)
         with self._stage("search", f"Searching at radius {samples.train.radius}."):
             cost = learning.cost_model(samples, self.job.searching)
-            journal = learning.open_journal(path, samples, *settings)
+            journal = learning.open_resume_file(path, samples, *settings)
             genotype, course = search_genotype(samples, *settings, cost, journal)
         write_atomic(path, genotype.model_dump_json(indent=1) + "\n")
         return genotype, course
@@ -124,7 +126,7 @@ class _Run:
                 checked, card = learning.train_kernel_machine(samples, self.job.kernel, origin)
             else:
                 path, training = self.folder / "model.pt", self.job.training
-                journal = learning.open_journal(path, samples, genotype, training)
+                journal = learning.open_resume_file(path, samples, genotype, training)
                 model = train_model(samples, genotype, training, journal)
                 save_model(path, model, card := learning.network_card(model, samples, origin))
                 checked = export_network(model, card)

@@ -26,7 +26,7 @@ from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import check_outputs, write_atomic
 from elnas.pipeline.data import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.writing import Raster, output_files, write_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import Labels, describe_classes, read_labels
@@ -35,7 +35,7 @@ from elnas.scene.opening import input_files, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions
 
 
-class Truth(NamedTuple):
+class LabelSource(NamedTuple):
     """Labels, and what it takes to read them. Drawn labels get their grid from `scene`."""
 
     labels: Path
@@ -47,7 +47,7 @@ class Truth(NamedTuple):
         """Without a scene, the labels go on the grid of the raster `like`, if it has a place."""
         grid = scene_grid(self.scene, self.labels, self.read) if self.scene else None
         if grid is None and like:
-            with open_raster(like, Wanted("map")) as raster:
+            with open_raster(like, OpenHints("map")) as raster:
                 if is_drawing(self.labels) or raster.grid.transform:
                     grid = raster.grid
         labels = read_labels(self.labels, grid, self.meaning)
@@ -63,7 +63,7 @@ class Truth(NamedTuple):
 
 
 def split_labels(
-    truth: Truth,
+    truth: LabelSource,
     output: Path,
     options: SplitOptions | None = None,
     twin_of: Path | None = None,
@@ -82,7 +82,7 @@ def split_labels(
 
 
 def split_from_masks(
-    train: Truth, test: Path, val: Path | None, output: Path, overwrite: bool = False
+    train: LabelSource, test: Path, val: Path | None, output: Path, overwrite: bool = False
 ) -> tuple[Split, Labels]:
     """Write the split, and the joined labels as `OUTPUT.labels.tif`."""
     joined = output.with_suffix(".labels.tif")
@@ -105,7 +105,9 @@ def role_counts(split: Split, labels: Labels) -> dict[int, list[int]]:
     return dict(zip(keys.tolist(), counts.reshape(-1, 4)[:, 1:].tolist(), strict=True))
 
 
-def audit(split_path: Path, truth: Truth, radius: int | None = None) -> tuple[Audit, Probe | None]:
+def audit(
+    split_path: Path, truth: LabelSource, radius: int | None = None
+) -> tuple[Audit, Probe | None]:
     """At the radius that the split was made for, else 4. The spectral probe needs the scene."""
     labels = truth.load(split_path)
     split = read_split(split_path, labels)
@@ -117,7 +119,7 @@ def audit(split_path: Path, truth: Truth, radius: int | None = None) -> tuple[Au
 
 def evaluate(
     map_path: Path,
-    truth: Truth,
+    truth: LabelSource,
     split_path: Path | None = None,
     reading: MapReading | None = None,
     confidence: Path | None = None,
@@ -134,7 +136,7 @@ def evaluate(
 
 def compare(
     maps: Sequence[Path],
-    truth: Truth,
+    truth: LabelSource,
     split_path: Path,
     reading: MapReading | None = None,
     confidences: Sequence[Path] = (),
@@ -171,9 +173,9 @@ def compare(
         result = result.model_copy(update={"versus": protocol_shift(own, theirs)})
     if report:
         from elnas.report.pages import comparison_page
-        from elnas.report.pictures import Ground
+        from elnas.report.pictures import ScenePictures
 
-        ground = Ground(truth.scene, truth.read, labels, split, classes)
+        ground = ScenePictures(truth.scene, truth.read, labels, split, classes)
         write_atomic(
             report, comparison_page(result, ground, {name: m.ids for name, m in scored.items()})
         )

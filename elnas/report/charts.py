@@ -14,7 +14,7 @@ from elnas.network.genotype import NODES, Genotype
 from elnas.runtime.profiling import Profile
 
 if TYPE_CHECKING:
-    from elnas.search.strategy import Course
+    from elnas.search.strategy import SearchHistory
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a9299"
 OP_COLORS = {
@@ -98,7 +98,7 @@ def cells(genotype: Genotype) -> Figure:
     return figure
 
 
-def course(searched: "Course") -> Figure:
+def course(searched: "SearchHistory") -> Figure:
     """The supernet's losses with its decisions, and each candidate's accuracy and speed."""
     figure, axes = new_axes(1 + bool(searched.trials), 11, 3.4)
     epochs = range(1, len(searched.epochs) + 1)

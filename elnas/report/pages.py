@@ -16,11 +16,11 @@ from elnas.evaluate.score import Score
 from elnas.evaluate.splits import LEGEND, TRAIN
 from elnas.network.genotype import Genotype
 from elnas.report import charts
-from elnas.report.pictures import VERDICTS, Ground, panels
+from elnas.report.pictures import VERDICTS, ScenePictures, panels
 from elnas.runtime.card import ModelCard
 
 if TYPE_CHECKING:
-    from elnas.search.strategy import Course
+    from elnas.search.strategy import SearchHistory
 
 
 class RunFacts(NamedTuple):
@@ -29,11 +29,11 @@ class RunFacts(NamedTuple):
     unscored: str | None
     audit: Audit | None
     genotype: Genotype | None
-    course: "Course | None"
+    course: "SearchHistory | None"
     refit: bool
 
 
-def run_page(facts: RunFacts, ground: Ground, predicted: np.ndarray) -> str:
+def run_page(facts: RunFacts, ground: ScenePictures, predicted: np.ndarray) -> str:
     course, score = facts.course, facts.score
     return _page(
         "run",
@@ -46,7 +46,9 @@ def run_page(facts: RunFacts, ground: Ground, predicted: np.ndarray) -> str:
     )
 
 
-def comparison_page(result: Comparison, ground: Ground, maps: Mapping[str, np.ndarray]) -> str:
+def comparison_page(
+    result: Comparison, ground: ScenePictures, maps: Mapping[str, np.ndarray]
+) -> str:
     curves = {name: score.reliability for name, score in result.scores.items() if score.reliability}
     has_training = (ground.split.roles == TRAIN).any()
     radius = max(score.leakage.radius or 0 for score in result.scores.values())
@@ -61,7 +63,7 @@ def comparison_page(result: Comparison, ground: Ground, maps: Mapping[str, np.nd
     )
 
 
-def _page(name: str, ground: Ground, **values: object) -> str:
+def _page(name: str, ground: ScenePictures, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

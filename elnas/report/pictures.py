@@ -26,7 +26,7 @@ VERDICTS = Legend(
 )
 
 
-class Ground(NamedTuple):
+class ScenePictures(NamedTuple):
     scene: Path | None
     read: ReadOptions
     labels: Labels
@@ -52,7 +52,7 @@ class Ground(NamedTuple):
         return pictures
 
 
-def false_colour(source: Path, ground: Ground) -> np.ndarray:
+def false_colour(source: Path, ground: ScenePictures) -> np.ndarray:
     """Near infrared, red and green, or three spread bands, each stretched from 2 to 98%."""
     step, shape = ground.step, ground.labels.grid.shape
     with open_scene(source, ground.read, grid=shape) as scene:

@@ -96,7 +96,7 @@ class Scene(ABC):
         """The stored values of a window as `(rows, cols, bands)`, in any memory order."""
         rows = slice(*rows.indices(self.grid.rows)[:2])
         cols = slice(*cols.indices(self.grid.cols)[:2])
-        with damage(self.path):
+        with reading_errors(self.path):
             return self._read(rows, cols)
 
     @abstractmethod
@@ -113,7 +113,7 @@ class Scene(ABC):
 
 
 @contextmanager
-def damage(path: Path) -> Iterator[None]:
+def reading_errors(path: Path) -> Iterator[None]:
     """Blame the file for whatever a format's library raises; they share no error class."""
     try:
         yield

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Scene, damage
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.base import Scene, reading_errors
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.containers import open_mat5, open_npy, open_npz
 from elnas.scene.formats.envi import NAMES_KEY, find_data, find_header, open_envi, read_header
 from elnas.scene.options import ReadOptions
@@ -31,17 +31,17 @@ def open_scene(
 
     A known band count or grid settles whether a bare array has its bands first or last.
     """
-    return open_raster(source, Wanted("cube", None, options or ReadOptions(), bands, grid))
+    return open_raster(source, OpenHints("cube", None, options or ReadOptions(), bands, grid))
 
 
-def open_raster(source: Path | str, wanted: Wanted) -> Scene:
+def open_raster(source: Path | str, hints: OpenHints) -> Scene:
     path, variable = locate(source)
-    with damage(path):
-        scene = _open(path, replace(wanted, variable=variable))
+    with reading_errors(path):
+        scene = _open(path, replace(hints, variable=variable))
         if names := scene.meta.tags.get(NAMES_KEY):
             exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
             scene.meta = replace(scene.meta, names=exact)
-    if wanted.kind == "map" and scene.meta.bands != 1:
+    if hints.kind == "map" and scene.meta.bands != 1:
         scene.close()
         raise ElnasError(f"{path} has {scene.meta.bands} bands; expected one band of class ids.")
     return scene
@@ -69,24 +69,24 @@ def input_files(source: Path | str) -> list[Path]:
     return [path, *filter(None, [find_header(path)])]
 
 
-def _open(path: Path, wanted: Wanted) -> Scene:
+def _open(path: Path, hints: OpenHints) -> Scene:
     if path.suffix.lower() == ".hdr":
         header = read_header(path)
         data = find_data(path)
         is_tiff = header.fields.get("file type", "").upper() == "TIFF"
-        return _open(data, wanted) if is_tiff else open_envi(data, header)
+        return _open(data, hints) if is_tiff else open_envi(data, header)
     with path.open("rb") as file:
         start = file.read(1024)
     if start.startswith(b"\x93NUMPY"):
-        return open_npy(path, wanted)
+        return open_npy(path, hints)
     if start.startswith(b"PK\x03\x04") and path.suffix.lower() == ".npz":
-        return open_npz(path, wanted)
+        return open_npz(path, hints)
     if HDF in (start[:4], start[512:516]):
         from elnas.scene.formats.hdf import open_hdf
 
-        return open_hdf(path, wanted, matlab=start.startswith(b"MATLAB"))
+        return open_hdf(path, hints, matlab=start.startswith(b"MATLAB"))
     if path.suffix.lower() == ".mat":
-        return open_mat5(path, wanted)
+        return open_mat5(path, hints)
     for signatures, driver in GDAL_DRIVERS.items():
         if start.startswith(signatures):
             from elnas.scene.formats.gdal import GdalScene

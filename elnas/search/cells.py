@@ -15,7 +15,7 @@ from elnas.search.options import SCHEDULES, SearchOptions, TrainOptions
 from elnas.search.supernet import Supernet
 from elnas.training.batches import Batches
 from elnas.training.fitting import check_finite, descend, make_optimiser
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 DECISIONS = 2 * NODES  # in each cell
 
@@ -33,11 +33,11 @@ def search_cells(
     reach: int,
     options: SearchOptions,
     training: TrainOptions,
-    journal: Journal | None = None,
+    journal: ResumeFile | None = None,
 ) -> tuple[Genotype, list[Epoch]]:
     """`base` with searched cells. Half of `data` fits the weights, and half the architecture."""
     search = _Search(base, data, classes, reach, options, training)
-    journal, schedule = journal or Journal(), SCHEDULES[training.preset]
+    journal, schedule = journal or ResumeFile(), SCHEDULES[training.preset]
     warm_up, between = (
         max(round(training.effort * epochs), 1)
         for epochs in (schedule.warm_up, schedule.between_decisions)

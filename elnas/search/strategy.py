@@ -14,7 +14,7 @@ from elnas.search.options import SearchOptions, TrainOptions
 from elnas.search.trials import Cost, Trial, Trials
 from elnas.training.fitting import one_thread
 from elnas.training.learner import Learner
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 SIZES = (
     (47, 64),
@@ -32,7 +32,7 @@ CELL_REACH = 2  # at most: beyond it, the head's window does better for less wor
 STRONG = {"noise": 0.6, "mixup": 0.4, "balance": 0.3}  # suits mixed pixels
 
 
-class Course(Frozen):
+class SearchHistory(Frozen):
     """What a search tried."""
 
     trials: tuple[Trial, ...]
@@ -83,17 +83,17 @@ def search_genotype(
     options: SearchOptions,
     training: TrainOptions,
     cost: Callable[[Genotype], Cost],
-    journal: Journal | None = None,
-) -> tuple[Genotype, Course]:
+    journal: ResumeFile | None = None,
+) -> tuple[Genotype, SearchHistory]:
     """Search within the radius of the samples' windows. `cost` says what a candidate costs."""
     search = _paper if training.preset == "paper" else _dense
     with one_thread():
-        return search(samples, Budget(cost, options), training, journal or Journal())
+        return search(samples, Budget(cost, options), training, journal or ResumeFile())
 
 
 def _paper(
-    samples: Samples, budget: Budget, training: TrainOptions, journal: Journal
-) -> tuple[Genotype, Course]:
+    samples: Samples, budget: Budget, training: TrainOptions, journal: ResumeFile
+) -> tuple[Genotype, SearchHistory]:
     options, radius = budget.options, samples.train.radius
     front = Front(kind="bands" if options.front == "auto" else options.front, normalise=False)
     base = Genotype(
@@ -106,12 +106,12 @@ def _paper(
         base, data, len(samples.classes), radius, options, training, journal
     )
     found, seconds = budget.largest(found), time.perf_counter() - began
-    return found, Course(trials=(), epochs=epochs, searched=found, cell_seconds=seconds)
+    return found, SearchHistory(trials=(), epochs=epochs, searched=found, cell_seconds=seconds)
 
 
 def _dense(
-    samples: Samples, budget: Budget, training: TrainOptions, journal: Journal
-) -> tuple[Genotype, Course]:
+    samples: Samples, budget: Budget, training: TrainOptions, journal: ResumeFile
+) -> tuple[Genotype, SearchHistory]:
     options, radius = budget.options, samples.train.radius
     trials = Trials(samples, training, budget.cost, journal)
 
@@ -149,6 +149,6 @@ def _dense(
         others = budget.sizes(searched)[:1] + budget.sizes(best)[1:4:2]
         finalists = [best, *others, *filter(budget.admits, wider)]
     best = trials.contest("the cells and the size", finalists)
-    return best, Course(
+    return best, SearchHistory(
         trials=trials.history, epochs=epochs, searched=searched, cell_seconds=seconds
     )

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from elnas.features.temperature import fit_sharpness
+from elnas.features.temperature import fit_inverse_temperature
 from elnas.network.genotype import Genotype
 from elnas.progress import track
 from elnas.records import Frozen
@@ -16,7 +16,7 @@ from elnas.runtime.backends.onnx_runtime import default_threads
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import TrainOptions
 from elnas.training.learner import Learner
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 MOST_PIXELS = 2000  # on either side of a trial
 SHORTER = 0.6  # than the final training
@@ -46,7 +46,7 @@ class Trials:
         samples: Samples,
         options: TrainOptions,
         cost: Callable[[Genotype], Cost],
-        journal: Journal,
+        journal: ResumeFile,
     ) -> None:
         known, self._held = (
             w.at_most(MOST_PIXELS, options.seed) for w in samples.for_choosing(options.seed)
@@ -85,6 +85,8 @@ class Trials:
     def _judge(self, genotype: Genotype) -> tuple[np.ndarray, float]:
         """Each held-out pixel's loss, and the accuracy."""
         logits, targets = self.learner.logits(genotype, self._held), self._held.targets
-        sharpness = fit_sharpness(logits.numpy(), targets)[0]
-        losses = F.cross_entropy(sharpness * logits, torch.as_tensor(targets), reduction="none")
+        inverse_temperature = fit_inverse_temperature(logits.numpy(), targets)[0]
+        losses = F.cross_entropy(
+            inverse_temperature * logits, torch.as_tensor(targets), reduction="none"
+        )
         return losses.numpy(), float(np.mean(logits.argmax(1).numpy() == targets))

@@ -13,7 +13,7 @@ from elnas.network.network import Network
 from elnas.progress import track
 from elnas.search.options import Recipe
 from elnas.training.batches import Batches
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 WARM_UP = 0.3  # of AdamW's steps
 
@@ -64,12 +64,12 @@ def fit(
     batches: Batches,
     steps: int,
     generator: torch.Generator,
-    journal: Journal | None = None,
+    journal: ResumeFile | None = None,
     key: str = "",
     title: str | None = None,
 ) -> None:
     """Train in place, and leave the network in evaluation mode. `title` asks for a progress bar."""
-    journal, recipe, first = journal or Journal(), batches.recipe, 0
+    journal, recipe, first = journal or ResumeFile(), batches.recipe, 0
     optimiser = make_optimiser(network.parameters(), recipe)
     if saved := journal.get(key):
         first = saved["step"]

@@ -17,7 +17,7 @@ from elnas.search.options import RECIPES, TrainOptions
 from elnas.training.batches import Batches
 from elnas.training.distillation import DistillingBatches, teachers_of
 from elnas.training.fitting import fit, logits_of, pick_device
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 T = TypeVar("T")
 ADAPTING_RATE = 0.3  # of the usual one
@@ -39,13 +39,13 @@ class Learner:
         windows: Windows,
         classes: int,
         options: TrainOptions,
-        journal: Journal | None = None,
+        journal: ResumeFile | None = None,
         name: str = "",
         start: Model | None = None,
     ) -> None:
         self._windows, self._classes, self._options, self._start = windows, classes, options, start
         self._journal, self._name, self._device = (
-            journal or Journal(),
+            journal or ResumeFile(),
             name,
             pick_device(options.device),
         )

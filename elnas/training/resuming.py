@@ -17,7 +17,7 @@ from elnas.progress import log
 SAVE_SECONDS = 5.0
 
 
-class Journal:
+class ResumeFile:
     """Named entries in one file. Without a path it keeps nothing.
 
     `inputs` is all that the result depends on; a file from other inputs is ignored.

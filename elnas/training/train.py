@@ -8,21 +8,21 @@ import numpy as np
 import torch
 
 from elnas.features.novelty import fit_novelty
-from elnas.features.temperature import fit_sharpness
+from elnas.features.temperature import fit_inverse_temperature
 from elnas.network.checkpoint import Model, keep_windows
 from elnas.network.genotype import Genotype
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import TrainOptions
 from elnas.training.fitting import one_thread
 from elnas.training.learner import Learner
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 
 
 def train_model(
     samples: Samples,
     genotype: Genotype,
     options: TrainOptions,
-    journal: Journal | None = None,
+    journal: ResumeFile | None = None,
     start: Model | None = None,
 ) -> Model:
     """Fit on the training windows, afresh or from the model `start`.
@@ -42,7 +42,7 @@ def train_model(
     return Model(
         learner.front(genotype.front),
         network.cpu(),
-        fit_sharpness(logits.numpy(), held.targets)[0],
+        fit_inverse_temperature(logits.numpy(), held.targets)[0],
         fit_novelty(samples, options.seed, genotype.front.normalise),
         keep_windows(samples.train, options.seed),
     )

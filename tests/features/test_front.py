@@ -4,7 +4,7 @@ from scipy.special import softmax
 
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
-from elnas.features.temperature import fit_sharpness
+from elnas.features.temperature import fit_inverse_temperature
 from elnas.scene.sampling.samples import Windows, thin
 from tests.toys import toy_samples
 
@@ -41,7 +41,7 @@ def test_the_temperature_that_made_the_labels_is_found():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 4, (4000, 5))
     targets = rng.multinomial(1, softmax(0.4 * logits, axis=1)).argmax(1)
-    assert fit_sharpness(logits, targets)[0] == pytest.approx(0.4, abs=0.03)
+    assert fit_inverse_temperature(logits, targets)[0] == pytest.approx(0.4, abs=0.03)
 
 
 def test_thinning_spares_small_classes():

@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from elnas.errors import ElnasError
 from elnas.scene import regions
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.opening import open_raster, open_scene
 from elnas.scene.options import ReadOptions
 from tests.helpers import WRITERS, coded_cube, write_as, write_envi
@@ -38,7 +38,7 @@ def test_real_samples_read_to_their_values(reference):
         source = f"{reference / 'formats' / name}" + (
             f":{facts['variable']}" if "variable" in facts else ""
         )
-        with open_raster(source, Wanted("any")) as scene:
+        with open_raster(source, OpenHints("any")) as scene:
             values = scene.read()
             assert scene.shape == (facts["rows"], facts["cols"], facts["bands"]), name
             assert np.nansum(values, dtype=float) == pytest.approx(facts["sum"], rel=1e-6), name

@@ -19,7 +19,7 @@ from elnas.search.supernet import Supernet
 from elnas.training import resuming as journal
 from elnas.training.batches import Batches
 from elnas.training.learner import Learner
-from elnas.training.resuming import Journal
+from elnas.training.resuming import ResumeFile
 from elnas.training.train import train_model
 from tests.toys import toy_samples
 
@@ -32,7 +32,7 @@ def search(mode="dense", path=None, **changes):
     data = Learner(windows, 3, TrainOptions(device="cpu")).batches(base)
     training = TrainOptions(preset="paper" if mode == "patch" else "default", effort=0.05)
     options = SearchOptions(**{"ops": "spatial,se"} | changes)
-    return search_cells(base, data, 3, 1, options, training, Journal(path))
+    return search_cells(base, data, 3, 1, options, training, ResumeFile(path))
 
 
 def interrupted(monkeypatch, after, work):
@@ -109,14 +109,19 @@ def test_a_killed_search_resumes_to_the_same_result(monkeypatch):
 def test_a_killed_training_resumes_to_the_same_weights(monkeypatch):
     def weights(path):
         genotype, options = Genotype(pool=1, noise=0.2, **SMALL), TrainOptions(effort=0.05)
-        return train_model(toy_samples(), genotype, options, Journal(path, 1)).network.state_dict()
+        return train_model(
+            toy_samples(), genotype, options, ResumeFile(path, 1)
+        ).network.state_dict()
 
     whole = weights(None)
     resumed, batches = interrupted(monkeypatch, 16, lambda: weights(Path("resume")))
     assert batches == 5
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
     key = "all" + Genotype(pool=1, noise=0.2, **SMALL).model_dump_json()
-    assert [Journal(Path("resume"), inputs).get(key) is None for inputs in (1, 2)] == [False, True]
+    assert [ResumeFile(Path("resume"), inputs).get(key) is None for inputs in (1, 2)] == [
+        False,
+        True,
+    ]
 
 
 def test_classes_of_one_pixel_are_learned():

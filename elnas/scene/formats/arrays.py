@@ -16,7 +16,7 @@ Axes = tuple[int | None, int | None, int | None]  # the stored axis of rows, col
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OpenHints:
     """What the caller is after, and what it knows that settles a bare array's axes."""
 
     kind: Literal["cube", "map", "any"] = "cube"
@@ -65,39 +65,39 @@ def sizes(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
     return rows, cols, bands
 
 
-def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], wanted: Wanted) -> str:
+def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: OpenHints) -> str:
     """The named variable, else the only cube or the only label map."""
     listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no arrays"
-    if wanted.variable:
-        if (name := wanted.variable.strip("/")) not in shapes:
+    if hints.variable:
+        if (name := hints.variable.strip("/")) not in shapes:
             raise ElnasError(f"{path} has no array called {name}. It holds {listing}.")
         return name
     long_axes = {name: sum(size > 1 for size in shape) for name, shape in shapes.items()}
     cubes = [name for name in shapes if long_axes[name] == 3]
     cubes = cubes or [name for name in shapes if len(shapes[name]) == 3]
     maps = [name for name in shapes if long_axes[name] == 2]
-    if wanted.kind == "map":
-        found = [name for name in maps if shapes[name] == wanted.grid] or maps
-    elif wanted.options.shape:
-        pixels = np.prod(_rows_and_cols(wanted.options.shape))
+    if hints.kind == "map":
+        found = [name for name in maps if shapes[name] == hints.grid] or maps
+    elif hints.options.shape:
+        pixels = np.prod(_rows_and_cols(hints.options.shape))
         found = [name for name in maps if pixels in shapes[name]]
-        found = [name for name in found if wanted.bands in shapes[name]] or found
+        found = [name for name in found if hints.bands in shapes[name]] or found
     else:
         found = cubes or maps
     found = found or list(shapes)
     if len(found) != 1:
-        what = {"cube": "scene", "map": "label map", "any": "array"}[wanted.kind]
+        what = {"cube": "scene", "map": "label map", "any": "array"}[hints.kind]
         raise ElnasError(f"{path} holds {listing}. Name the {what} as {path.name}:NAME.")
     return found[0]
 
 
-def is_matrix(shape: tuple[int, ...], wanted: Wanted) -> bool:
-    return wanted.kind != "map" and len(shape) == 2 and wanted.options.shape is not None
+def is_matrix(shape: tuple[int, ...], hints: OpenHints) -> bool:
+    return hints.kind != "map" and len(shape) == 2 and hints.options.shape is not None
 
 
-def fold_matrix(path: Path, matrix: np.ndarray, wanted: Wanted) -> np.ndarray:
+def fold_matrix(path: Path, matrix: np.ndarray, hints: OpenHints) -> np.ndarray:
     """A cube from a matrix of spectra, whose pixels run in the order of the format's language."""
-    rows, cols = _rows_and_cols(str(wanted.options.shape))
+    rows, cols = _rows_and_cols(str(hints.options.shape))
     if rows * cols not in matrix.shape:
         raise ElnasError(f"{path} is a {matrix.shape} matrix: it has no {rows}x{cols} pixels.")
     check_whole(path, matrix.nbytes, "a matrix of spectra")
@@ -105,15 +105,15 @@ def fold_matrix(path: Path, matrix: np.ndarray, wanted: Wanted) -> np.ndarray:
     return spectra.reshape((rows, cols, -1), order="F" if path.suffix.lower() == ".mat" else "C")
 
 
-def settle_axes(path: Path, shape: tuple[int, ...], wanted: Wanted, bands: int | None) -> Axes:
+def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int | None) -> Axes:
     """The axes of a bare array. `bands` is the length of the file's wavelength list."""
     axes = list(range(len(shape)))
-    most = 2 if wanted.kind == "map" else 3
+    most = 2 if hints.kind == "map" else 3
     while len(axes) > most and (singles := [axis for axis in axes if shape[axis] == 1]):
-        axes.remove(singles[-1] if wanted.kind == "map" else singles[0])
-    if len(axes) == 2 and wanted.kind != "cube":
+        axes.remove(singles[-1] if hints.kind == "map" else singles[0])
+    if len(axes) == 2 and hints.kind != "cube":
         return axes[0], axes[1], None
-    if wanted.kind == "map":
+    if hints.kind == "map":
         raise ElnasError(f"{path} has the shape {shape}; expected one band of rows and columns.")
     if len(axes) != 3:
         raise ElnasError(
@@ -121,21 +121,21 @@ def settle_axes(path: Path, shape: tuple[int, ...], wanted: Wanted, bands: int |
             "bands and pixels, give its rows and columns with --shape ROWSxCOLS."
         )
     last, first = (axes[0], axes[1], axes[2]), (axes[1], axes[2], axes[0])
-    if wanted.options.layout:
-        return first if wanted.options.layout == "bands-first" else last
-    known = bands or wanted.bands
+    if hints.options.layout:
+        return first if hints.options.layout == "bands-first" else last
+    known = bands or hints.bands
     fits = [
         order
         for order in (last, first)
-        if known in (None, shape[order[2]]) and wanted.grid in (None, sizes(shape, order)[:2])
+        if known in (None, shape[order[2]]) and hints.grid in (None, sizes(shape, order)[:2])
     ]
-    if len(fits) == 2 and (known or wanted.grid):
+    if len(fits) == 2 and (known or hints.grid):
         raise ElnasError(
             f"{path} has the shape {shape}, so its bands could be first or last. "
             "Say which with --layout bands-last or --layout bands-first."
         )
     if not fits and not bands:
-        expected = f"{known} bands" if known else f"a grid of {wanted.grid}"
+        expected = f"{known} bands" if known else f"a grid of {hints.grid}"
         raise ElnasError(
             f"{path} has the shape {shape}, but {expected} was expected. If the scene is the "
             "right one, say where its bands are with --layout bands-last or bands-first."

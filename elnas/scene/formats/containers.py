@@ -15,7 +15,7 @@ from elnas.scene.base import Grid, Metadata, check_whole, to_nanometres
 from elnas.scene.formats.arrays import (
     ArrayScene,
     Axes,
-    Wanted,
+    OpenHints,
     fold_matrix,
     is_matrix,
     pick_variable,
@@ -33,7 +33,7 @@ MATLAB_TYPES = {"double": "f8", "single": "f4", "logical": "u1"} | {
 def array_scene(
     path: Path,
     array: Any,
-    wanted: Wanted,
+    hints: OpenHints,
     *,
     flipped: bool = False,
     close: Callable[[], object] = lambda: None,
@@ -43,17 +43,17 @@ def array_scene(
     """A scene from a bare array, which is stored with its axes reversed where `flipped`."""
     shape = array.shape[::-1] if flipped else array.shape
     wavelengths = fields.get("wavelengths")
-    if wavelengths is not None and (wanted.kind == "map" or len(wavelengths) not in shape):
+    if wavelengths is not None and (hints.kind == "map" or len(wavelengths) not in shape):
         wavelengths = fields["wavelengths"] = None
     axes: Axes
-    if is_matrix(shape, wanted):
+    if is_matrix(shape, hints):
         check_whole(path, math.prod(shape) * array.dtype.itemsize, "a matrix of spectra")
         array, axes = (
-            fold_matrix(path, array[:, :].T if flipped else array[:, :], wanted),
+            fold_matrix(path, array[:, :].T if flipped else array[:, :], hints),
             (0, 1, 2),
         )
     else:
-        axes = settle_axes(path, shape, wanted, None if wavelengths is None else len(wavelengths))
+        axes = settle_axes(path, shape, hints, None if wavelengths is None else len(wavelengths))
         if flipped:
             down, across, deep = (None if axis is None else len(shape) - 1 - axis for axis in axes)
             axes = down, across, deep
@@ -62,17 +62,17 @@ def array_scene(
     return ArrayScene(array, axes, meta, close)
 
 
-def open_npy(path: Path, wanted: Wanted) -> ArrayScene:
+def open_npy(path: Path, hints: OpenHints) -> ArrayScene:
     with path.open("rb") as file:
         shape, fortran, dtype = _npy_header(file)
         offset = file.tell()
     if dtype.hasobject:
         raise ElnasError(f"{path} holds pickled Python objects, which are never loaded.")
     array = MappedArray(path, shape[::-1] if fortran else shape, dtype, offset)
-    return array_scene(path, array, wanted, flipped=fortran, close=array.close)
+    return array_scene(path, array, hints, flipped=fortran, close=array.close)
 
 
-def open_npz(path: Path, wanted: Wanted) -> ArrayScene:
+def open_npz(path: Path, hints: OpenHints) -> ArrayScene:
     with zipfile.ZipFile(path) as archive:
         headers = {}
         for member in archive.namelist():
@@ -81,10 +81,10 @@ def open_npz(path: Path, wanted: Wanted) -> ArrayScene:
             if dtype.kind in "biuf":
                 headers[member.removesuffix(".npy")] = shape, dtype
     with np.load(path) as arrays:
-        return _load_whole(path, headers, arrays.__getitem__, wanted, "an .npz array")
+        return _load_whole(path, headers, arrays.__getitem__, hints, "an .npz array")
 
 
-def open_mat5(path: Path, wanted: Wanted) -> ArrayScene:
+def open_mat5(path: Path, hints: OpenHints) -> ArrayScene:
     from scipy.io import loadmat, whosmat
 
     variables = whosmat(path)
@@ -98,7 +98,7 @@ def open_mat5(path: Path, wanted: Wanted) -> ArrayScene:
         values = loadmat(path, variable_names=[name])[name]
         return values if values.dtype.kind == "c" else values.astype(headers[name][1], copy=False)
 
-    scene = _load_whole(path, headers, load, wanted, "a MAT v5 array")
+    scene = _load_whole(path, headers, load, hints, "a MAT v5 array")
     if any((name, kind) == ("elnas", "char") for name, _, kind in variables):
         tags = json.loads(loadmat(path, variable_names=["elnas"])["elnas"][0])
         scene.meta = replace(scene.meta, tags=tags)
@@ -109,7 +109,7 @@ def _load_whole(
     path: Path,
     headers: Mapping[str, tuple[tuple[int, ...], np.dtype]],
     load: Callable[[str], np.ndarray],
-    wanted: Wanted,
+    hints: OpenHints,
     what: str,
 ) -> ArrayScene:
     def checked(name: str) -> np.ndarray:
@@ -117,10 +117,10 @@ def _load_whole(
         check_whole(path, math.prod(shape) * dtype.itemsize, what)
         return load(name)
 
-    name = pick_variable(path, {name: shape for name, (shape, _) in headers.items()}, wanted)
+    name = pick_variable(path, {name: shape for name, (shape, _) in headers.items()}, hints)
     lists = [other for other in headers if other.lower() in WAVELENGTH_NAMES and other != name]
     wavelengths = to_nanometres(checked(lists[0])) if lists else None
-    return array_scene(path, checked(name), wanted, wavelengths=wavelengths)
+    return array_scene(path, checked(name), hints, wavelengths=wavelengths)
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

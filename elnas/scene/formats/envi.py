@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Grid, Metadata, damage, to_nanometres
+from elnas.scene.base import Grid, Metadata, reading_errors, to_nanometres
 from elnas.scene.formats.arrays import ArrayScene
 from elnas.scene.formats.memory_map import MappedArray
 
@@ -67,7 +67,7 @@ class Header:
         return name
 
     def metadata(self, rows: int, files: tuple[Path, ...]) -> Metadata:
-        with damage(self.path):
+        with reading_errors(self.path):
             place = georeference(
                 self.fields.get("map info", ""), self.fields.get("coordinate system string", "")
             )

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from elnas.scene.base import to_nanometres
-from elnas.scene.formats.arrays import ArrayScene, Wanted, pick_variable
+from elnas.scene.formats.arrays import ArrayScene, OpenHints, pick_variable
 from elnas.scene.formats.containers import MATLAB_TYPES, WAVELENGTH_NAMES, array_scene
 from elnas.scene.formats.envi import georeference
 
@@ -16,16 +16,16 @@ CHUNK_CACHE = 32 << 20
 BAND_AXIS_NAMES = {"band", "bands", "wavelength", "wavelengths"}
 
 
-def open_hdf(path: Path, wanted: Wanted, matlab: bool) -> ArrayScene:
+def open_hdf(path: Path, hints: OpenHints, matlab: bool) -> ArrayScene:
     file = h5py.File(path, "r", locking=False, rdcc_nbytes=CHUNK_CACHE, rdcc_nslots=10007)
     try:
-        return _scene(path, file, wanted, matlab)
+        return _scene(path, file, hints, matlab)
     except BaseException:
         file.close()
         raise
 
 
-def _scene(path: Path, file: h5py.File, wanted: Wanted, matlab: bool) -> ArrayScene:
+def _scene(path: Path, file: h5py.File, hints: OpenHints, matlab: bool) -> ArrayScene:
     datasets: dict[str, h5py.Dataset] = {}
 
     def collect(name: str, item: object) -> None:
@@ -39,16 +39,16 @@ def _scene(path: Path, file: h5py.File, wanted: Wanted, matlab: bool) -> ArraySc
         if _is_numeric(data)
     }
     cubes = [name for name in shapes if _leaf(name) in ("reflectance_data", "reflectance")]
-    if len(cubes) == 1 and wanted.kind != "map" and not wanted.variable:
-        wanted = replace(wanted, variable=cubes[0])  # NEON has colour images beside its cube
-    data = datasets[pick_variable(path, shapes, wanted)]
+    if len(cubes) == 1 and hints.kind != "map" and not hints.variable:
+        hints = replace(hints, variable=cubes[0])  # NEON has colour images beside its cube
+    data = datasets[pick_variable(path, shapes, hints)]
     leaves = {_leaf(name): item for name, item in datasets.items() if item != data}
-    if (layout := _declared_layout(data)) and not wanted.options.layout:
-        wanted = replace(wanted, options=wanted.options.model_copy(update={"layout": layout}))
+    if (layout := _declared_layout(data)) and not hints.options.layout:
+        hints = replace(hints, options=hints.options.model_copy(update={"layout": layout}))
     return array_scene(
         path,
         data,
-        wanted,
+        hints,
         flipped=matlab,
         close=file.close,
         place=_place(leaves),

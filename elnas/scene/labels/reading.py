@@ -9,7 +9,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Metadata, Scene, check_whole
-from elnas.scene.formats.arrays import Wanted
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.vectors import is_drawing, rasterise, read_drawing
 from elnas.scene.opening import open_raster
 from elnas.scene.options import LabelOptions, parse_ranges
@@ -82,7 +82,7 @@ def read_ids(
 
     With `keep_zero`, 0 is a value even where the file calls it nodata.
     """
-    with open_raster(source, Wanted("map", grid=grid.shape if grid else None)) as raster:
+    with open_raster(source, OpenHints("map", grid=grid.shape if grid else None)) as raster:
         meta = raster.meta
         values, place = _on_grid(raster, grid or meta.grid)
     blank = ~(values >= 0) | np.isinf(values)

@@ -11,7 +11,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.scene.base import Grid, damage
+from elnas.scene.base import Grid, reading_errors
 
 CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "label")
 
@@ -34,7 +34,7 @@ def is_drawing(path: Path | str) -> bool:
 
 
 def read_drawing(path: Path, field: str | None) -> Drawing:
-    with damage(path):
+    with reading_errors(path):
         document = json.loads(path.read_bytes())
         features = document.get("features", [document])
         features = [feature for feature in features if feature.get("geometry")]
@@ -60,7 +60,7 @@ def rasterise(drawing: Drawing, grid: Grid, ids: Mapping[str, int]) -> np.ndarra
 
     labels, conflicts = np.full(grid.shape, -1, np.int32), np.zeros(grid.shape, bool)
     missed = []
-    with gdal(), damage(drawing.path):
+    with gdal(), reading_errors(drawing.path):
         geometries, transform = _placed(drawing, grid)
         for number, (geometry, (_, value)) in enumerate(
             zip(geometries, drawing.shapes, strict=True), 1

@@ -21,7 +21,7 @@ SPARSE_BAND = 0.5  # a band that is missing in more of the training pixels than 
 
 
 @dataclass(frozen=True)
-class Picks:
+class LabelledPixels:
     """Labelled pixels of one scene."""
 
     source: Path
@@ -34,7 +34,7 @@ class Picks:
         return open_scene(self.source, self.options, grid=self.grid)
 
 
-def read_training_windows(picks: Sequence[Picks], radius: int) -> tuple[Windows, Bands]:
+def read_training_windows(picks: Sequence[LabelledPixels], radius: int) -> tuple[Windows, Bands]:
     """The training windows, with the bands that are usable in them and their statistics."""
     picks = [pick for pick in picks if len(pick.places)]
     with picks[0].open() as scene:
@@ -59,7 +59,7 @@ def read_training_windows(picks: Sequence[Picks], radius: int) -> tuple[Windows,
     return Windows(values, windows.valid, windows.targets), bands
 
 
-def read_windows(picks: Sequence[Picks], radius: int, bands: Bands) -> Windows:
+def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> Windows:
     """The windows of these bands. Those whose centre is invalid are left out."""
     size, count = 2 * radius + 1, sum(len(pick.places) for pick in picks)
     values = np.empty((count, size, size, len(bands.used)), np.float32)
@@ -92,7 +92,7 @@ def _cells(places: np.ndarray, radius: int) -> Iterator[tuple[np.ndarray, list[i
         yield members, (first - radius).tolist(), (last - first + 2 * radius + 1).tolist()
 
 
-def _usable_bands(pick: Picks, first: Metadata) -> np.ndarray:
+def _usable_bands(pick: LabelledPixels, first: Metadata) -> np.ndarray:
     """Which of the first scene's bands this scene has data in, at its training pixels."""
     with pick.open() as scene:
         meta = scene.meta
