@@ -14,14 +14,15 @@ from scipy import stats
 from benchmarks import common, stages
 from benchmarks.accuracy import finished_run, metrics_of
 from benchmarks.common import RADIUS, RUNS, print_table, remembered
+from elnas.export.cards import cost_model
 from elnas.network.genotype import EDGES, OPS, Edge, Genotype
 from elnas.pipeline.data import Dataset, load_dataset
-from elnas.pipeline.learning import cost_model
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
 from elnas.search.strategy import CELL_REACH, SearchHistory
 from elnas.search.supernet import Supernet
 from elnas.search.trials import Trials
 from elnas.training.fitting import one_thread
+from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 
 SPLITS = {"indian_pines_random": 5, "indian_pines_disjoint": 3, "potsdam_random": 3}  # of 5

@@ -11,18 +11,19 @@ import torch
 from benchmarks import common, files
 from benchmarks.common import print_table
 from benchmarks.contenders import Contender, backend_alone, race, repeated
+from elnas.export.cards import cost_model
 from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses, TorchBackend
 from elnas.network.checkpoint import load_model
 from elnas.pipeline.data import load_dataset
-from elnas.pipeline.learning import cost_model
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.backend import TrtBackend
 from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.backends.trt.engines import build_engine
 from elnas.runtime.tiling import tile_size
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
 from elnas.search.strategy import search_genotype
+from elnas.training.options import TrainOptions
 from elnas.training.train import train_model
 
 

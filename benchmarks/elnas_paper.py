@@ -15,7 +15,8 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.network.genotype import Front
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.scene.datasets import INDIAN_PINES
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
+from elnas.training.options import TrainOptions
 
 PAPER_CLASSES = (
     *(68.18, 90.57, 95.57, 87.05, 92.09, 96.56, 96.30, 100.0),

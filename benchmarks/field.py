@@ -14,7 +14,8 @@ from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
+from elnas.training.options import TrainOptions
 
 GAINS = (1.0, 0.7, 1.3)
 WHITE = 10_000.0  # the panel, in the scene's units

@@ -15,16 +15,17 @@ from sklearn.svm import SVC
 from torch.nn import functional as F
 
 from benchmarks.zoo import NETWORKS
+from elnas.export.cards import network_card
 from elnas.export.parity import export_network
 from elnas.features.front import fit_front_end
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.kernels.options import KernelOptions
 from elnas.network.genotype import Front, Genotype
-from elnas.pipeline.learning import network_card, train_kernel_machine
+from elnas.pipeline.learning import train_kernel_machine
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import Provenance
 from elnas.scene.sampling.samples import Samples
-from elnas.search.options import RECIPES, TrainOptions
+from elnas.training.options import RECIPES, TrainOptions
 from elnas.training.train import train_model
 
 COMPONENTS = 30

@@ -12,6 +12,7 @@ from benchmarks.common import remembered
 from elnas.evaluate.maps import read_map
 from elnas.evaluate.score import score_maps
 from elnas.evaluate.splits import TEST
+from elnas.export.cards import cost_model, network_card
 from elnas.export.parity import export_network
 from elnas.network.genotype import Genotype
 from elnas.pipeline import learning
@@ -25,8 +26,9 @@ from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 from elnas.scene.values.conversion import missing
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
 from elnas.search.strategy import search_genotype
+from elnas.training.options import TrainOptions
 from elnas.training.train import train_model
 
 
@@ -38,7 +40,7 @@ def searched(
     def search() -> dict[str, Any]:
         samples, start = dataset.samples(training.seed), time.process_time()
         journal = learning.open_resume_file(path, samples, options, training)
-        cost = learning.cost_model(samples, options)
+        cost = cost_model(samples, options)
         genotype = search_genotype(samples, options, training, cost, journal)[0]
         journal.remove()
         return {"genotype": genotype.model_dump(), "seconds": time.process_time() - start}
@@ -55,9 +57,7 @@ def trained(path: Path, dataset: Dataset, genotype: Genotype, training: TrainOpt
         journal = learning.open_resume_file(path, samples, genotype, training)
         model = train_model(samples, genotype, training, journal)
         seconds = time.process_time() - start
-        card = learning.network_card(
-            model, samples, learning.provenance(dataset, samples, training.seed)
-        )
+        card = network_card(model, samples, learning.provenance(dataset, samples, training.seed))
         result = scored(export_network(model, card).content, dataset)
         journal.remove()
         return {**result, "parameters": card.parameters, "train_seconds": seconds}
@@ -69,7 +69,7 @@ def exported(dataset: Dataset, genotype: Genotype, precision: Precision = "fp32"
     """The ONNX file of a genotype, trained with the default settings."""
     samples = dataset.samples()
     model = train_model(samples, genotype, TrainOptions())
-    card = learning.network_card(model, samples, learning.provenance(dataset, samples, 0))
+    card = network_card(model, samples, learning.provenance(dataset, samples, 0))
     return export_network(model, card, precision).content
 
 

@@ -10,7 +10,8 @@ from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import Dataset, Sources, load_dataset
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
+from elnas.training.options import TrainOptions
 
 PAPER = {("indian_pines", "10"): "87.95, 88.60", ("indian_pines", "20"): "90.00, 90.39"}
 

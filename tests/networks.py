@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from elnas.export.cards import network_card
 from elnas.network.genotype import OPS, Edge, Front, Genotype
-from elnas.pipeline.learning import network_card
 from elnas.runtime.card import Provenance
-from elnas.search.options import TrainOptions
+from elnas.training.options import TrainOptions
 from elnas.training.train import train_model
 from tests.toys import toy_samples
 

@@ -33,7 +33,9 @@ def toy_samples(radius=2, bands=12, per_class=12, wavelengths=None, scale=1.0):
         )
         values = np.stack([padded[r : r + size, c : c + size] for r, c in places])
         targets = np.repeat(np.arange(len(IDS)), per_class)
-        return Windows(values, np.ones(values.shape[:3], bool), targets)
+        return Windows(
+            values, np.ones(values.shape[:3], bool), targets, np.insert(places, 0, 0, axis=1)
+        )
 
     train = draw()
     pixels = train.values.reshape(-1, bands)

@@ -25,7 +25,8 @@ from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
 from elnas.scene.options import LabelOptions, ReadOptions
 from elnas.scene.schema import MAX_RADIUS
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
+from elnas.training.options import TrainOptions
 
 
 def run(
@@ -102,13 +103,13 @@ def search(
 ) -> None:
     """Find a network for these labels, and write its genotype."""
     from elnas.pipeline import learning
-    from elnas.report import charts
+    from elnas.report import charts, search_charts
 
     sources = Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning)
     check_outputs([output, *charts.check_plot_name(plot)], sources.files(), overwrite)
     course = learning.search(sources, output, radius, searching, training, sampling, overwrite)[1]
     if plot:
-        charts.save(charts.course(course), plot)
+        charts.save(search_charts.history(course), plot)
     log.info(f"Wrote {output}.")
 
 

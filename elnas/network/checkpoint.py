@@ -17,7 +17,7 @@ from elnas.network.genotype import Genotype
 from elnas.network.network import Network
 from elnas.runtime.card import ModelCard
 from elnas.scene.base import reading_errors
-from elnas.scene.sampling.samples import Windows
+from elnas.scene.sampling.samples import Windows, unplaced
 
 FORMAT, VERSION = "elnas-checkpoint", 1
 KEPT_BYTES = 12 << 20  # of training windows
@@ -44,7 +44,7 @@ def save_model(path: Path, model: Model, card: ModelCard) -> None:
     arrays = {
         "front": vars(model.front),
         "novelty": {**vars(model.novelty.front), "centres": model.novelty.centres},
-        "windows": vars(model.windows),
+        "windows": {k: v for k, v in vars(model.windows).items() if k != "places"},
     }
     content = {
         "format": FORMAT,
@@ -78,7 +78,7 @@ def load_model(path: Path) -> tuple[Model, ModelCard]:
         parts = (
             float(content["sharpness"]),
             Novelty(FrontEnd(**novelty), centres),
-            Windows(**windows),
+            Windows(**windows, places=unplaced(len(windows["targets"]))),
         )
         return Model(FrontEnd(**front), network.eval(), *parts), card
 

@@ -123,6 +123,7 @@ class Dataset:
             bands,
             tuple(described[key] for key in ids),
             self.background if self.background in ids else None,
+            tuple(int(np.count_nonzero(self.ids(TRAIN) == key)) for key in ids),
         )
 
     def _picks(

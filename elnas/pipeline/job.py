@@ -10,7 +10,8 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import SampleOptions, Sources
 from elnas.records import Frozen
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
+from elnas.training.options import TrainOptions
 
 
 class Job(Frozen):

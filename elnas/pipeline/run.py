@@ -14,6 +14,7 @@ from elnas.evaluate.audit import audit_split, shares_ground
 from elnas.evaluate.maps import read_map
 from elnas.evaluate.score import Score, score_maps
 from elnas.evaluate.splits import TEST, TRAIN, write_split
+from elnas.export.cards import cost_model, network_card
 from elnas.export.parity import export_network
 from elnas.files import check_outputs, staged, write_atomic
 from elnas.network.checkpoint import save_model
@@ -111,7 +112,7 @@ class _Run:
     def _search(self, samples: Samples) -> tuple[Genotype, SearchHistory]:
         path, settings = self.folder / "genotype.json", (self.job.searching, self.job.training)
         with self._stage("search", f"Searching at radius {samples.train.radius}."):
-            cost = learning.cost_model(samples, self.job.searching)
+            cost = cost_model(samples, self.job.searching)
             journal = learning.open_resume_file(path, samples, *settings)
             genotype, course = search_genotype(samples, *settings, cost, journal)
         write_atomic(path, genotype.model_dump_json(indent=1) + "\n")
@@ -128,7 +129,7 @@ class _Run:
                 path, training = self.folder / "model.pt", self.job.training
                 journal = learning.open_resume_file(path, samples, genotype, training)
                 model = train_model(samples, genotype, training, journal)
-                save_model(path, model, card := learning.network_card(model, samples, origin))
+                save_model(path, model, card := network_card(model, samples, origin))
                 checked = export_network(model, card)
         write_atomic(onnx := self.folder / "model.onnx", checked.content)
         with (

@@ -15,7 +15,7 @@ from elnas.evaluate.compare import Comparison
 from elnas.evaluate.score import Score
 from elnas.evaluate.splits import LEGEND, TRAIN
 from elnas.network.genotype import Genotype
-from elnas.report import charts
+from elnas.report import charts, search_charts
 from elnas.report.pictures import VERDICTS, ScenePictures, panels
 from elnas.runtime.card import ModelCard
 
@@ -41,8 +41,7 @@ def run_page(facts: RunFacts, ground: ScenePictures, predicted: np.ndarray) -> s
         **facts._asdict(),
         overview=panels(ground.setting() | ground.result(predicted)),
         reliability=score and score.reliability and charts.reliability({"": score.reliability}),
-        cells=course and charts.cells(course.searched),
-        course_chart=course and charts.course(course),
+        search=course and search_charts.section(course),
     )
 
 

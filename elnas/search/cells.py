@@ -11,10 +11,11 @@ from elnas.network.operations import initialise
 from elnas.progress import track
 from elnas.records import Frozen
 from elnas.search import equations
-from elnas.search.options import SCHEDULES, SearchOptions, TrainOptions
+from elnas.search.options import SCHEDULES, SearchOptions
 from elnas.search.supernet import Supernet
 from elnas.training.batches import Batches
 from elnas.training.fitting import check_finite, descend, make_optimiser
+from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 
 DECISIONS = 2 * NODES  # in each cell

@@ -1,6 +1,5 @@
-"""Settings of the search and of training, and the two presets' schedules."""
+"""Settings of the search, and the two presets' schedules."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -8,18 +7,6 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from elnas.network.genotype import OPS, OpName
 from elnas.records import Frozen
-from elnas.runtime.options import Device
-
-
-class TrainOptions(Frozen):
-    model_config = ConfigDict(title="Training")
-
-    preset: Literal["default", "paper"] = Field(
-        "default", description="paper: EL-NAS as published, on patches, with its long schedules."
-    )
-    effort: float = Field(1.0, gt=0, le=100, description="Multiplies the length of all schedules.")
-    device: Device = Field("auto", description="Where to train: CUDA if there is one, or the CPU.")
-    seed: int = Field(0, ge=0, lt=2**32, description="Repeats a result.")
 
 
 class SearchOptions(Frozen):
@@ -74,24 +61,6 @@ class SearchOptions(Frozen):
         )
 
 
-class Recipe(NamedTuple):
-    """How weights are fitted."""
-
-    optimiser: Literal["adamw", "sgd"]
-    rate: float
-    weight_decay: float
-    batch: int
-    steps: Callable[[int], float]  # for this many training pixels
-    smoothing: float = 0.0
-    dropout: float = 0.0
-    clip: float | None = None
-    gain: float = 0.0  # brightness is scaled by up to exp(±gain)
-    pooled_pixels: int = 1  # drawn from the head's window in each step
-
-    def length(self, pixels: int, effort: float) -> int:
-        return max(round(effort * self.steps(pixels)), 3)
-
-
 class Schedule(NamedTuple):
     """The cell search, in epochs of at most `epoch_steps` steps."""
 
@@ -103,27 +72,6 @@ class Schedule(NamedTuple):
     alpha_rate: float
 
 
-RECIPES = {
-    "default": Recipe(
-        optimiser="adamw",
-        rate=1e-2,
-        weight_decay=0.2,
-        batch=48,
-        steps=lambda pixels: min(max(35 * pixels**0.5, 400), 3000),
-        smoothing=0.02,
-        gain=0.5,
-        pooled_pixels=16,
-    ),
-    "paper": Recipe(
-        optimiser="sgd",
-        rate=5e-3,
-        weight_decay=3e-4,
-        batch=128,
-        steps=lambda pixels: 1000 * -(-pixels // 128),
-        dropout=0.3,
-        clip=1.0,
-    ),
-}
 SCHEDULES = {
     "default": Schedule(
         batch=24, growth=4, warm_up=8, between_decisions=2, epoch_steps=3, alpha_rate=1e-2

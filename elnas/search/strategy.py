@@ -10,10 +10,11 @@ from elnas.network.genotype import Front, Genotype
 from elnas.records import Frozen
 from elnas.scene.sampling.samples import Samples
 from elnas.search.cells import Epoch, search_cells
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
 from elnas.search.trials import Cost, Trial, Trials
 from elnas.training.fitting import one_thread
 from elnas.training.learner import Learner
+from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 
 SIZES = (

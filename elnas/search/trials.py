@@ -14,8 +14,8 @@ from elnas.progress import track
 from elnas.records import Frozen
 from elnas.runtime.backends.onnx_runtime import default_threads
 from elnas.scene.sampling.samples import Samples
-from elnas.search.options import TrainOptions
 from elnas.training.learner import Learner
+from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 
 MOST_PIXELS = 2000  # on either side of a trial

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from elnas.features.window import window_weights
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network, crop, from_votes, to_votes
-from elnas.search.options import Recipe
+from elnas.training.options import Recipe
 
 
 class Batches:

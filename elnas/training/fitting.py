@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from elnas.errors import ElnasError
 from elnas.network.network import Network
 from elnas.progress import track
-from elnas.search.options import Recipe
 from elnas.training.batches import Batches
+from elnas.training.options import Recipe
 from elnas.training.resuming import ResumeFile
 
 WARM_UP = 0.3  # of AdamW's steps

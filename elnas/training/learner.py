@@ -13,10 +13,10 @@ from elnas.network.genotype import Front, Genotype
 from elnas.network.network import Network
 from elnas.network.operations import initialise
 from elnas.scene.sampling.samples import Windows
-from elnas.search.options import RECIPES, TrainOptions
 from elnas.training.batches import Batches
 from elnas.training.distillation import DistillingBatches, teachers_of
 from elnas.training.fitting import fit, logits_of, pick_device
+from elnas.training.options import RECIPES, TrainOptions
 from elnas.training.resuming import ResumeFile
 
 T = TypeVar("T")

@@ -12,9 +12,9 @@ from elnas.features.temperature import fit_inverse_temperature
 from elnas.network.checkpoint import Model, keep_windows
 from elnas.network.genotype import Genotype
 from elnas.scene.sampling.samples import Samples
-from elnas.search.options import TrainOptions
 from elnas.training.fitting import one_thread
 from elnas.training.learner import Learner
+from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 
 

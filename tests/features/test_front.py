@@ -5,7 +5,7 @@ from scipy.special import softmax
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
-from elnas.scene.sampling.samples import Windows, thin
+from elnas.scene.sampling.samples import Windows, thin, unplaced
 from tests.toys import toy_samples
 
 
@@ -24,7 +24,9 @@ def test_mnf_finds_the_smooth_direction_where_pca_finds_the_loud_one():
     rng = np.random.default_rng(0)
     smooth, loud = rng.normal(size=(200, 1, 1, 1)), rng.normal(size=(200, 3, 3, 1))
     values = smooth * [1, 1, 0, 0, 0] + loud * [0, 0, 9, 9, 9] + rng.normal(0, 0.1, (200, 3, 3, 5))
-    windows = Windows(values.astype(np.float32), np.ones((200, 3, 3), bool), np.zeros(200, int))
+    windows = Windows(
+        values.astype(np.float32), np.ones((200, 3, 3), bool), np.zeros(200, int), unplaced(200)
+    )
     for kind, source in (("mnf", smooth[:, 0, 0, 0]), ("pca", loud[:, 1, 1, 0])):
         first = fit_front_end(windows, kind, 1, normalise=False)(windows.centres)[:, 0]
         assert abs(np.corrcoef(first, source)[0, 1]) > 0.98

@@ -14,11 +14,12 @@ from elnas.network.checkpoint import load_model
 from elnas.network.genotype import EDGES, OPS, Genotype
 from elnas.network.operations import initialise
 from elnas.search.cells import search_cells
-from elnas.search.options import SearchOptions, TrainOptions
+from elnas.search.options import SearchOptions
 from elnas.search.supernet import Supernet
 from elnas.training import resuming as journal
 from elnas.training.batches import Batches
 from elnas.training.learner import Learner
+from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.train import train_model
 from tests.toys import toy_samples

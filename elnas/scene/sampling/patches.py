@@ -1,7 +1,7 @@
 """Reads the windows around chosen pixels of several scenes, and nothing else of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +56,7 @@ def read_training_windows(picks: Sequence[LabelledPixels], radius: int) -> tuple
         return read_windows(picks, radius, bands), bands
     values = windows.values if varying.all() else windows.values.compress(varying, axis=3)
     values[~windows.valid] = bands.means
-    return Windows(values, windows.valid, windows.targets), bands
+    return replace(windows, values=values), bands
 
 
 def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> Windows:
@@ -79,7 +79,9 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
                     valid[start + index] = True if invalid is None else ~invalid[window]
         start += len(pick.places)
     targets = np.concatenate([pick.targets for pick in picks]).astype(np.int64)
-    windows, kept = Windows(values, valid, targets), valid[:, radius, radius]
+    places = [np.insert(pick.places, 0, number, axis=1) for number, pick in enumerate(picks)]
+    windows = Windows(values, valid, targets, np.concatenate(places).astype(np.int64))
+    kept = valid[:, radius, radius]
     return windows if kept.all() else windows[kept]
 
 

@@ -14,19 +14,17 @@ class Windows:
     values: np.ndarray  # float32 [N, 2r+1, 2r+1, bands]
     valid: np.ndarray  # bool [N, 2r+1, 2r+1]
     targets: np.ndarray  # int64 [N], the centre's index into the classes
+    places: np.ndarray  # int64 [N, 3], the centre's scene number, row and column
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Windows":
-        return Windows(self.values[index], self.valid[index], self.targets[index])
+        return Windows(*(array[index] for array in vars(self).values()))
 
     def __add__(self, other: "Windows") -> "Windows":
-        return Windows(
-            np.concatenate([self.values, other.values]),
-            np.concatenate([self.valid, other.valid]),
-            np.concatenate([self.targets, other.targets]),
-        )
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Windows(*(np.concatenate(pair) for pair in pairs))
 
     @property
     def radius(self) -> int:
@@ -61,6 +59,7 @@ class Samples:
     bands: Bands
     classes: tuple[ClassInfo, ...]
     background: int | None = None  # a class id
+    label_counts: tuple[int, ...] | None = None  # of each class's training pixels, before thinning
 
     def for_choosing(self, seed: int) -> tuple[Windows, Windows]:
         """Windows to fit on and windows to judge by: without validation pixels, held-out ones.
@@ -82,3 +81,8 @@ def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarra
     rank = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
     cap = np.searchsorted(np.cumsum(np.bincount(rank)), total, side="right")
     return np.sort(order[rank < max(int(cap), 1)])
+
+
+def unplaced(count: int) -> np.ndarray:
+    """Places for windows whose origin is not known: each lies in a scene of its own."""
+    return np.column_stack([-1 - np.arange(count), np.zeros((count, 2), np.int64)])
