@@ -19,8 +19,13 @@ class Frozen(BaseModel):
 
     def absolute(self: F) -> F:
         """With every path absolute, for a worker that has another working folder."""
-        fields = {name: v.absolute() for name, v in self if isinstance(v, Path | Frozen)}
-        return self.model_copy(update=fields)
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        paths = {
+            name: value.absolute()
+            for name, value in given.items()
+            if isinstance(value, Path | Frozen)
+        }
+        return self.model_copy(update=paths)
 
 
 class Record(Frozen):

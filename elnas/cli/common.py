@@ -76,13 +76,18 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
             if name not in flat:
                 flat[name] = _option(model, name)
 
+    flat["context"] = inspect.Parameter(
+        "context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context
+    )
+
     @functools.wraps(function)
-    def run(**given: Any) -> None:
+    def run(*, context: typer.Context, **values: Any) -> None:
         log_to_stderr()
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a class name's letters
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            plain = {name: given[name] for name in parameters if name not in settings}
+            plain = {name: values[name] for name in parameters if name not in settings}
+            given = {name: value for name, value in values.items() if _is_given(context, name)}
             with optional_imports():
                 function(**plain, **{name: _build(m, given) for name, m in settings.items()})
         except (ElnasError, OSError) as error:
@@ -105,7 +110,14 @@ def _option(model: type[Frozen], name: str) -> inspect.Parameter:
     )
 
 
+def _is_given(context: typer.Context, name: str) -> bool:
+    """Whether the user typed this option, even if with its default value."""
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
+
+
 def _build(model: type[Frozen], given: dict[str, Any]) -> Frozen:
+    """The settings, whose `model_fields_set` names exactly the options that the user typed."""
     try:
         return model(**{name: given[name] for name in model.model_fields if name in given})
     except ValidationError as error:
