@@ -1,14 +1,18 @@
 """One way to open every raster format."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Scene, reading_errors
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.containers import open_mat5, open_npy, open_npz
 from elnas.scene.formats.envi import NAMES_KEY, find_data, find_header, open_envi, read_header
+from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
 from elnas.scene.options import ReadOptions
 
 HDF = b"\x89HDF"
@@ -20,30 +24,64 @@ GDAL_DRIVERS = {
 }
 
 
+SceneSource = Path | str | np.ndarray | Scene  # an open scene is borrowed, and stays open
+
+
 def open_scene(
-    source: Path | str,
+    source: SceneSource,
     options: ReadOptions | None = None,
     *,
     bands: int | None = None,
     grid: tuple[int, int] | None = None,
 ) -> Scene:
-    """Open a cube; `file.mat:name` picks a variable.
+    """Open a cube.
 
-    A known band count or grid settles whether a bare array has its bands first or last.
+    Args:
+        source: A path, where `file.mat:name` picks a variable; an array; or an open scene.
+        options: What the source does not say about itself.
+        bands: The expected band count, which settles where a bare array has its bands.
+        grid: The expected rows and columns, which settle the same.
     """
     return open_raster(source, OpenHints("cube", None, options or ReadOptions(), bands, grid))
 
 
-def open_raster(source: Path | str, hints: OpenHints) -> Scene:
+def open_raster(source: SceneSource, hints: OpenHints) -> Scene:
+    """Open a cube or a one-band map, as `hints.kind` asks."""
+    scene: Scene
+    if isinstance(source, Scene):
+        scene = BorrowedScene(source)
+    elif isinstance(source, np.ndarray):
+        scene = open_array(source, hints)
+    elif isinstance(source, str | os.PathLike):
+        scene = _open_file(source, hints)
+    else:
+        raise ElnasError(
+            f"Expected a path, a NumPy array or an open scene, and got {type(source).__name__}."
+        )
+    if hints.kind == "map" and scene.meta.bands != 1:
+        scene.close()
+        raise ElnasError(
+            f"{scene.path} has {scene.meta.bands} bands; expected one band of class ids."
+        )
+    return scene
+
+
+def source_name(source: SceneSource) -> str:
+    """Return the name that messages, summaries and model cards use: no folder, or `array`."""
+    if isinstance(source, Scene):
+        return source.path.name
+    if isinstance(source, np.ndarray):
+        return ARRAY_NAME
+    return Path(source).name
+
+
+def _open_file(source: Path | str, hints: OpenHints) -> Scene:
     path, variable = locate(source)
     with reading_errors(path):
         scene = _open(path, replace(hints, variable=variable))
         if names := scene.meta.tags.get(NAMES_KEY):
             exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
             scene.meta = replace(scene.meta, names=exact)
-    if hints.kind == "map" and scene.meta.bands != 1:
-        scene.close()
-        raise ElnasError(f"{path} has {scene.meta.bands} bands; expected one band of class ids.")
     return scene
 
 
@@ -57,8 +95,12 @@ def locate(source: Path | str) -> tuple[Path, str | None]:
     raise ElnasError(f"{source} {'is not a file' if Path(source).exists() else 'does not exist'}.")
 
 
-def input_files(source: Path | str) -> list[Path]:
-    """Every file that reading `source` may touch, so that no output replaces one."""
+def input_files(source: SceneSource) -> list[Path]:
+    """Return every file that reading `source` may touch, so that no output replaces one."""
+    if isinstance(source, np.ndarray):
+        return []
+    if isinstance(source, Scene):
+        return [file for file in source.meta.files if file.is_file()]
     path = Path(source)
     if not path.exists():
         path = Path(str(source).rpartition(":")[0] or source)

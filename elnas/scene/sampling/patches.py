@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata, Scene
-from elnas.scene.opening import open_scene
+from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.samples import Windows
 from elnas.scene.schema import Bands
@@ -24,7 +23,7 @@ SPARSE_BAND = 0.5  # a band that is missing in more of the training pixels than 
 class LabelledPixels:
     """Labelled pixels of one scene."""
 
-    source: Path
+    source: SceneSource
     options: ReadOptions
     grid: tuple[int, int]
     places: np.ndarray  # [N, 2] row and column
@@ -41,15 +40,15 @@ def read_training_windows(picks: Sequence[LabelledPixels], radius: int) -> tuple
         meta = scene.meta
     usable = np.logical_and.reduce([_usable_bands(pick, meta) for pick in picks])
     if not usable.any():
-        raise ElnasError(f"{picks[0].source}: no band holds data at the training pixels.")
+        raise ElnasError(f"{meta.files[0]}: no band holds data at the training pixels.")
     draft = _describe(meta, np.flatnonzero(usable), np.zeros((1, usable.sum())), picks[0].options)
     windows = read_windows(picks, radius, draft)
     if not len(windows):
-        raise ElnasError(f"{picks[0].source}: every training pixel is nodata or saturated.")
+        raise ElnasError(f"{meta.files[0]}: every training pixel is nodata or saturated.")
     pixels = windows.values[windows.valid]
     varying = pixels.min(0) < pixels.max(0)
     if not varying.any():
-        raise ElnasError(f"{picks[0].source}: every band is constant around the training pixels.")
+        raise ElnasError(f"{meta.files[0]}: every band is constant around the training pixels.")
     pixels = pixels[:: -(-len(pixels) // 200_000)][:, varying]
     bands = _describe(meta, np.flatnonzero(usable)[varying], pixels, picks[0].options)
     if bands.calibrated:  # dead elements are mended with these statistics, as in inference
@@ -109,7 +108,9 @@ def _usable_bands(pick: LabelledPixels, first: Metadata) -> np.ndarray:
     absent = absent[~absent.all(1)]
     usable = absent.sum(0) <= SPARSE_BAND * len(absent)
     if beyond := [band + 1 for band in pick.options.dropped if band >= meta.bands]:
-        raise ElnasError(f"--drop-bands names band {max(beyond)}; {pick.source} has {meta.bands}.")
+        raise ElnasError(
+            f"--drop-bands names band {max(beyond)}; {meta.files[0]} has {meta.bands}."
+        )
     calibration = read_calibration(meta, pick.options)
     dead = calibration.dead_bands if calibration else frozenset()
     usable[list(meta.bad_bands | pick.options.dropped | dead)] = False

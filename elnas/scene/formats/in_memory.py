@@ -1,0 +1,46 @@
+"""Scenes that a Python caller hands over: arrays, and scenes that are open already."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from elnas.scene.base import Scene
+from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.formats.containers import array_scene
+
+ARRAY_NAME = "array"  # stands for a file name in messages and summaries
+
+
+class BorrowedScene(Scene):
+    """Reads through the caller's open scene, and leaves it open when it is closed itself."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self.meta = scene.meta
+        self.block = scene.block
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        return self._scene.read(rows, cols)
+
+    def close(self) -> None:
+        """Do nothing: the scene belongs to the caller."""
+
+
+def open_array(array: np.ndarray, hints: OpenHints) -> Scene:
+    """Return a scene over an array without copying it. Masked values become NaN.
+
+    A cube is `(rows, cols, bands)`, unless the options say otherwise or only bands-first fits the
+    known band count and grid.
+    """
+    if np.ma.is_masked(array):
+        array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
+    array = np.asarray(array)
+    fits_bands_last = (
+        array.ndim == 3
+        and hints.bands in (None, array.shape[2])
+        and hints.grid in (None, array.shape[:2])
+    )
+    if fits_bands_last and hints.options.layout is None:
+        hints = replace(hints, options=hints.options.model_copy(update={"layout": "bands-last"}))
+    return array_scene(Path(ARRAY_NAME), array, hints)
