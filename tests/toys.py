@@ -60,11 +60,10 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_us
     means = np.stack([front(train.centres[train.targets == k]).mean(0) for k in range(len(IDS))])
     taps = np.random.default_rng(1).uniform(0.5, 1.5, (size, size)) / size**2
     graph = GraphWriter()
-    planes, novelty, to_features = write_front(graph, front, fit_novelty(samples), radius)
+    planes, to_features, novelty = write_front(graph, front, fit_novelty(samples), radius)
     kernel = (means @ to_features)[:, :, None, None] * taps
     with graph.scope(BODY):
         logits = graph.op("Conv", planes, kernel, -(means**2).sum(1) / 2)
-    confidence = graph.confidence(logits, 1.0)
     fields = {
         "family": "nas",
         "mode": mode,
@@ -76,6 +75,5 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_us
         "bytes_per_pixel": 12 * bands + 200,
     }
     card = ModelCard(**fields)
-    classes = graph.op("ArgMax", logits, axis=1, keepdims=0)
-    path.write_bytes(seal(graph.finish(classes, confidence, novelty, card).SerializeToString()))
+    path.write_bytes(seal(graph.finish(logits, 1.0, novelty, card).SerializeToString()))
     return path

@@ -1,6 +1,7 @@
 """The parts of the graph that every model family shares: front end and novelty. Both stay FP32."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,33 +13,37 @@ from elnas.runtime.card import INPUT
 PLANES = (2, 3)  # the axes of rows and columns in `[N, C, H, W]`
 
 
-def write_front(
-    graph: GraphWriter, front: FrontEnd, novelty: Novelty, radius: int, fused: bool = True
-) -> tuple[str, str, np.ndarray]:
-    """Write the projection and the novelty `[N, H, W]`.
+class FrontPlanes(NamedTuple):
+    """What the front end's part of a graph hands to the rest."""
 
-    Returns the projected planes `[N, C, H+2r, W+2r]`, the novelty, and the matrix `[F, C]` that
-    takes the planes to the front end's features. Fused, one projection serves both.
-    """
-    if not fused:
-        planes, own = _project(graph, front), _project(graph, novelty.front)
-        to_features, to_point = (
-            np.eye(*_columns(f).shape[1:])[: f.matrix.shape[1]] for f in (front, novelty.front)
-        )
-        return planes, _novelty(graph, own, to_point, novelty.centres, radius), to_features
+    planes: str  # the projected pixels, `[N, C, H+2r, W+2r]`
+    to_features: np.ndarray  # `[features, C]`, which takes the planes to the front end's features
+    novelty: str  # `[N, H, W]`
+
+
+def write_front(graph: GraphWriter, front: FrontEnd, novelty: Novelty, radius: int) -> FrontPlanes:
+    """Write the projection and the novelty. One projection serves both where they centre alike."""
     shared = shared_projection(front, novelty)
     planes = _project(graph, shared)
-    to_features, to_point = (
-        _combination(_columns(shared), f.matrix)[0] for f in (front, novelty.front)
+    if front.centres_like(novelty.front):
+        source, source_planes = shared, planes
+    else:
+        source, source_planes = novelty.front, _project(graph, novelty.front)
+    to_point = _combination(_columns(source), novelty.front.matrix)[0]
+    return FrontPlanes(
+        planes=planes,
+        to_features=_combination(_columns(shared), front.matrix)[0],
+        novelty=_novelty(graph, source_planes, to_point, novelty.centres, radius),
     )
-    return planes, _novelty(graph, planes, to_point, novelty.centres, radius), to_features
 
 
 def shared_projection(front: FrontEnd, novelty: Novelty) -> FrontEnd:
     """The front end's columns, after the novelty's where those are not combinations of them."""
-    if _combination(_columns(front), novelty.front.matrix)[1]:
-        return replace(front, matrix=_columns(front))
-    return replace(front, matrix=np.hstack([novelty.front.matrix, _columns(front)]))
+    columns = _columns(front)
+    is_spanned = _combination(columns, novelty.front.matrix)[1]
+    if is_spanned or not front.centres_like(novelty.front):
+        return replace(front, matrix=columns)
+    return replace(front, matrix=np.hstack([novelty.front.matrix, columns]))
 
 
 def _columns(front: FrontEnd) -> np.ndarray:

@@ -4,7 +4,6 @@ from functools import partial, reduce
 
 import numpy as np
 import onnx
-from onnx import TensorProto
 
 from elnas.export.front_graph import PLANES, shared_projection, write_front
 from elnas.export.writer import GraphWriter, Work
@@ -15,7 +14,7 @@ from elnas.runtime.card import ModelCard
 
 def kernel_graph(machine: KernelMachine, card: ModelCard) -> onnx.ModelProto:
     graph, svm = GraphWriter(), machine.svm
-    planes, novelty, to_features = write_front(
+    planes, to_features, novelty = write_front(
         graph, machine.features.front, machine.novelty, card.radius
     )
     with graph.scope("kernel"):
@@ -24,19 +23,10 @@ def kernel_graph(machine: KernelMachine, card: ModelCard) -> onnx.ModelProto:
             _kernel(graph, points, svm), svm.pair_coefficients_.T, svm.pair_intercepts_
         )
     signs = pair_signs(len(svm.classes_)).T
-    wins = graph.op("Cast", graph.op("Greater", decisions, 0.0), to=TensorProto.FLOAT)
-    votes, margins = (
-        graph.pointwise(wins, signs, (signs < 0).sum(1)),
-        graph.pointwise(decisions, signs),
-    )
-    tie_break = graph.op(
-        "Div", margins, graph.op("Mul", graph.op("Add", graph.op("Abs", margins), 1.0), 3.0)
-    )
-    classes = graph.op("ArgMax", graph.op("Add", votes, tie_break), axis=1, keepdims=0)
-    soft_votes = graph.pointwise(graph.op("Clip", decisions, -1.0, 1.0), signs)
-    return graph.finish(
-        classes, graph.confidence(soft_votes, machine.inverse_temperature), novelty, card
-    )
+    margins = graph.pointwise(decisions, signs / 2)
+    sizes = graph.pointwise(graph.op("Abs", decisions), np.abs(signs) / 2)
+    scores = graph.op("Sub", margins, sizes)
+    return graph.finish(scores, machine.inverse_temperature, novelty, card)
 
 
 def kernel_work(machine: KernelMachine) -> Work:

@@ -19,11 +19,10 @@ from elnas.runtime.card import ModelCard
 NEVER = -1e4  # the logit of a class that only fills the vector width
 
 
-def network_graph(model: Model, card: ModelCard, fused: bool = True) -> onnx.ModelProto:
-    """Unfused, each layer is written as it was trained, but for its batch norm."""
+def network_graph(model: Model, card: ModelCard) -> onnx.ModelProto:
     graph, network = GraphWriter(), model.network
-    front, stem, logits = _layers(model.front, network, fused)
-    planes, novelty, to_features = write_front(graph, front, model.novelty, card.radius, fused)
+    front, stem, logits = _layers(model.front, network)
+    planes, to_features, novelty = write_front(graph, front, model.novelty, card.radius)
     ((source, matrix),) = stem.terms.items()
     stem.terms = {source: matrix @ to_features}
     is_pooled = network.genotype.mode == "dense" and network.genotype.pool > 0
@@ -34,21 +33,19 @@ def network_graph(model: Model, card: ModelCard, fused: bool = True) -> onnx.Mod
     tensors = {source: graph.crop(planes, network.unused_margin, PLANES)}
     for layer in in_order(logits)[1:]:
         with graph.scope("stem" if layer is stem else BODY):
-            tensors[layer] = _write(graph, layer, tensors, fused)
+            tensors[layer] = _write(graph, layer, tensors)
     scores = tensors[logits]
     if network.genotype.mode == "dense":
         scores = graph.crop(scores, network.reach, PLANES)
     if is_pooled:
         scores = _pool_votes(graph, scores, network.window.numpy(), len(logits.bias))
-    classes = graph.op("ArgMax", scores, axis=1, keepdims=0)
-    confidence = graph.confidence(scores, model.inverse_temperature * (1 + is_pooled))
-    return graph.finish(classes, confidence, novelty, card)
+    return graph.finish(scores, model.inverse_temperature * (1 + is_pooled), novelty, card)
 
 
 def network_work(model: Model) -> Work:
     """Parameters are the trained ones and the front end's. Multiply-adds are the fused graph's."""
     network, genotype = model.network, model.genotype
-    front, _, logits = _layers(model.front, network, fused=True)
+    front, _, logits = _layers(model.front, network)
     projection, layers = shared_projection(front, model.novelty).matrix, in_order(logits)
     point, centres = model.novelty.front.matrix.shape[1], len(model.novelty.centres)
     each_pixel = projection.size + point * (projection.shape[1] + centres)
@@ -64,19 +61,18 @@ def network_work(model: Model) -> Work:
     )
 
 
-def _layers(front: FrontEnd, network: Network, fused: bool) -> tuple[FrontEnd, Mix, Mix]:
+def _layers(front: FrontEnd, network: Network) -> tuple[FrontEnd, Mix, Mix]:
     """Front end, stem and logits. The stem joins the projection if that is less work."""
     bands, features = front.matrix.shape
     stem, logits = lower(network, source := Layer(features))
-    if fused:
-        fuse(logits)
-        if bands * (stem.channels + COMPONENTS) < 0.9 * features * (bands + stem.channels):
-            front = replace(front, matrix=(front.matrix @ stem.terms[source].T).astype(np.float32))
-            stem.terms = {Layer(stem.channels): np.eye(stem.channels)}
+    fuse(logits)
+    if bands * (stem.channels + COMPONENTS) < 0.9 * features * (bands + stem.channels):
+        front = replace(front, matrix=(front.matrix @ stem.terms[source].T).astype(np.float32))
+        stem.terms = {Layer(stem.channels): np.eye(stem.channels)}
     return front, stem, logits
 
 
-def _write(graph: GraphWriter, layer: Layer, tensors: dict[Layer, str], fused: bool) -> str:
+def _write(graph: GraphWriter, layer: Layer, tensors: dict[Layer, str]) -> str:
     inputs = [tensors[source] for source in layer.sources]
     if isinstance(layer, Gate):
         return graph.op("Mul", *inputs)
@@ -92,8 +88,6 @@ def _write(graph: GraphWriter, layer: Layer, tensors: dict[Layer, str], fused: b
     terms = dict(zip(inputs, layer.terms.values(), strict=True))
     plain = [tensor for tensor, matrix in terms.items() if is_identity(matrix)]
     mapped = {tensor: matrix for tensor, matrix in terms.items() if tensor not in plain}
-    if not fused and len(mapped) > 1:
-        mapped = {graph.op("Concat", *mapped, axis=1): np.hstack(list(mapped.values()))}
     parts = [
         graph.pointwise(t, m, None if i else layer.bias) for i, (t, m) in enumerate(mapped.items())
     ]

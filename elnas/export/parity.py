@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import torch
+from scipy.special import softmax
 
 from elnas.errors import ElnasError
 from elnas.export.kernel_graph import kernel_graph
@@ -54,11 +55,8 @@ def export_kernel_machine(
     machine: KernelMachine, card: ModelCard, windows: Windows
 ) -> CheckedGraph:
     content = seal(kernel_graph(machine, card).SerializeToString())
-    confidence = (
-        torch.tensor(machine.inverse_temperature * machine.soft_votes(windows)).softmax(1).amax(1)
-    )
-    classes = machine.svm.predict(machine.features(windows))
-    expected = Prediction(classes, confidence.numpy(), machine.novelty(windows.centres))
+    shares = softmax(machine.inverse_temperature * machine.scores(windows), axis=1)
+    expected = Prediction(shares.argmax(1), shares.max(1), machine.novelty(windows.centres))
     found = Prediction.join([OrtBackend(content, "The export").predict(windows.values)])
     return CheckedGraph(content, check_agreement(expected, found, card, "The export"))
 

@@ -9,7 +9,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from elnas.errors import ElnasError
-from elnas.export.writer import BODY
+from elnas.export.writer import BODY, PROBABILITIES_KEY
 from elnas.runtime.card import CARD_KEY, INPUT, ModelCard, Precision
 
 CLIPPED = 1e-4  # the share of activations that INT8 may saturate
@@ -107,6 +107,7 @@ def _rebuilt(
         numpy_helper.from_array(v, name) for name, v in constants.items()
     )
     card = card.model_copy(update={"precision": precision})
-    helper.set_model_props(result, {CARD_KEY: card.model_dump_json()})
+    kept = {e.key: e.value for e in model.metadata_props if e.key == PROBABILITIES_KEY}
+    helper.set_model_props(result, {CARD_KEY: card.model_dump_json(), **kept})
     onnx.checker.check_model(result, full_check=True)
     return result

@@ -3,6 +3,7 @@
 A node's name starts with its scope. Only `body/` may be lowered to FP16 or INT8.
 """
 
+import base64
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard
 
 OPSET = 17
 BODY = "body"
+PROBABILITIES_KEY = "elnas.probabilities"
 
 Operand = str | np.ndarray | float | Sequence[int]
 
@@ -59,16 +61,18 @@ class GraphWriter:
         """A 1×1 convolution by `[outputs, inputs]`."""
         return self.op("Conv", planes, matrix[:, :, None, None], *[] if bias is None else [bias])
 
-    def confidence(self, logits: str, inverse_temperature: float) -> str:
-        """The largest softmax value over the channels, with the temperature folded in."""
-        shifted = self.op("Sub", logits, self.op("ReduceMax", logits, axes=[1]))
-        powers = self.op("Exp", self.op("Mul", shifted, inverse_temperature))
-        return self.op("Reciprocal", self.op("ReduceSum", powers, [1], keepdims=0))
-
     def finish(
-        self, classes: str, confidence: str, novelty: str, card: ModelCard
+        self, scores: str, inverse_temperature: float, novelty: str, card: ModelCard
     ) -> onnx.ModelProto:
-        """The model with these `[N, H, W]` outputs. `classes` may have any numeric type."""
+        """The model whose class probabilities are the softmax of `scores * inverse_temperature`.
+
+        `scores` is `[N, C, H, W]`, with a channel for each class and perhaps some spare ones after
+        them. `novelty` is `[N, H, W]`.
+        """
+        classes = self.op("ArgMax", scores, axis=1, keepdims=0)
+        shifted = self.op("Sub", scores, self.op("ReduceMax", scores, axes=[1]))
+        powers = self.op("Exp", self.op("Mul", shifted, inverse_temperature))
+        confidence = self.op("Reciprocal", self.op("ReduceSum", powers, [1], keepdims=0))
         sources = (self.op("Cast", classes, to=TensorProto.INT32), confidence, novelty)
         self.nodes += [
             helper.make_node("Identity", [source], [name], f"head/{name}")
@@ -97,7 +101,9 @@ class GraphWriter:
             producer_name="elnas",
             producer_version=__version__,
         )
-        helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
+        extension = _probabilities_extension(powers, confidence, len(card.classes))
+        metadata = {CARD_KEY: card.model_dump_json(), PROBABILITIES_KEY: extension}
+        helper.set_model_props(model, metadata)
         onnx.checker.check_model(model)
         return model
 
@@ -108,3 +114,20 @@ class GraphWriter:
         name = f"{self._scope}/constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(value, name))
         return name
+
+
+def _probabilities_extension(powers: str, confidence: str, class_count: int) -> str:
+    """The bytes, in base64, that add the output `probabilities` when appended to the ONNX file.
+
+    Protobuf merges messages that follow each other, so a reader needs no ONNX library for that,
+    and a graph that is not asked for probabilities spends nothing on them.
+    """
+    graph = GraphWriter()
+    with graph.scope("probabilities"):
+        known = graph.op("Slice", powers, [0], [class_count], [1])
+        shares = graph.op("Mul", known, graph.op("Unsqueeze", confidence, [1]))
+    graph.nodes.append(helper.make_node("Identity", [shares], ["probabilities"]))
+    shape: list[int | str] = ["batch", class_count, "rows", "cols"]
+    output = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
+    part = onnx.GraphProto(node=graph.nodes, initializer=graph.constants, output=[output])
+    return base64.b64encode(onnx.ModelProto(graph=part).SerializeToString()).decode()

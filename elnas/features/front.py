@@ -31,6 +31,10 @@ class FrontEnd:
     def normalises(self) -> bool:
         return bool(self.gauge.any())
 
+    def centres_like(self, other: "FrontEnd") -> bool:
+        """Whether both subtract the same mean and divide by the same brightness."""
+        return np.array_equal(self.mean, other.mean) and np.array_equal(self.gauge, other.gauge)
+
     def brightness(self, values: np.ndarray) -> np.ndarray:
         return np.maximum(1 + (values - self.mean) @ self.gauge, DARKEST)
 

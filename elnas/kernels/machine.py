@@ -49,12 +49,18 @@ class Features:
 class KernelMachine:
     features: Features  # with the metric folded into its front end
     svm: MultipleKernelSVC
-    inverse_temperature: float  # on the soft votes
+    inverse_temperature: float  # on the scores
     novelty: Novelty
 
-    def soft_votes(self, windows: Windows) -> np.ndarray:
+    def scores(self, windows: Windows) -> np.ndarray:
+        """`[N, classes]`: minus the sum of the margins by which a class loses its pairs.
+
+        A class that wins every pair scores 0 and is chosen, as it is by counting votes. Unlike a
+        count, the score does not jump where a pair's decision passes through 0.
+        """
         decisions = self.svm.pair_decisions(self.features(windows))
-        return decisions.clip(-1, 1) @ pair_signs(len(self.svm.classes_))
+        signs = pair_signs(len(self.svm.classes_))
+        return (decisions @ signs - np.abs(decisions) @ np.abs(signs)) / 2
 
 
 def pair_signs(classes: int) -> np.ndarray:
@@ -90,7 +96,7 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
     judged = machine if len(samples.val) else fit(part)
     return replace(
         machine,
-        inverse_temperature=fit_inverse_temperature(judged.soft_votes(held), held.targets)[0],
+        inverse_temperature=fit_inverse_temperature(judged.scores(held), held.targets)[0],
     )
 
 

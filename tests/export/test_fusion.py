@@ -22,8 +22,8 @@ def tile_for(card, rows=5, cols=6):
     return pixels[np.random.default_rng(0).integers(len(pixels), size=shape)]
 
 
-def exported(model, card, fused=True):
-    return OrtBackend(network_graph(model, card, fused).SerializeToString(), "graph")
+def exported(model, card):
+    return OrtBackend(network_graph(model, card).SerializeToString(), "graph")
 
 
 def assert_same(first, second):
@@ -35,12 +35,11 @@ def assert_same(first, second):
 
 
 @given(seed=seeds, mode=st.sampled_from(["dense", "patch"]), bands=st.sampled_from([12, 60]))
-def test_fused_equals_unfused_equals_torch(seed, mode, bands):
+def test_the_fused_graph_equals_torch(seed, mode, bands):
     model, card = quick_model(random_genotype(seed, mode), bands=bands)
     (pixels,) = as_inputs(card, [tile_for(card)])
     expected = TorchBackend(model, card, torch.device("cpu")).predict(pixels)
-    for fused in (True, False):
-        assert_same(expected, exported(model, card, fused).predict(pixels))
+    assert_same(expected, exported(model, card).predict(pixels))
 
 
 @given(seed=seeds, rows=st.integers(1, 7), cols=st.integers(1, 7))
