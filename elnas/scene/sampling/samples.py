@@ -60,6 +60,7 @@ class Samples:
     classes: tuple[ClassInfo, ...]
     background: int | None = None  # a class id
     label_counts: tuple[int, ...] | None = None  # of each class's training pixels, before thinning
+    training_labels: tuple[np.ndarray, ...] = ()  # for each scene, class indices or -1
 
     def for_choosing(self, seed: int) -> tuple[Windows, Windows]:
         """Windows to fit on and windows to judge by: without validation pixels, held-out ones.
