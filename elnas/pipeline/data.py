@@ -1,11 +1,13 @@
 """Labelled scenes with their splits, and the windows that a model may be fitted on."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PlainValidator
 
 from elnas.errors import ElnasError
 from elnas.evaluate.audit import largest_radius
@@ -13,46 +15,86 @@ from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, VAL, Split, SplitOption
 from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.progress import log
 from elnas.records import Frozen
-from elnas.scene.base import Grid
+from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
 from elnas.scene.labels.vectors import is_drawing
-from elnas.scene.opening import input_files, open_raster, open_scene
+from elnas.scene.opening import SceneSource, input_files, open_raster, open_scene, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
 from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
 from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.schema import Bands, ClassInfo
-from elnas.scene.tables import Entry, is_list, read_scene_list
+from elnas.scene.tables import is_list, read_scene_list
 
 WINDOW_BYTES = 400 << 20  # for the training windows, and half of it for validation
 
 
-class Sources(Frozen):
-    """A scene with its labels and perhaps a split, or a CSV list of such."""
+def _as_source(value: object) -> SceneSource:
+    if isinstance(value, str | os.PathLike):
+        return Path(value)
+    if isinstance(value, np.ndarray | Scene):
+        return value
+    raise ValueError(f"expected a path, an array or an open scene, not {type(value).__name__}")
 
-    scene: Path
-    labels: Path | None = None
-    split: Path | None = None
+
+SourceField = Annotated[SceneSource, PlainValidator(_as_source)]
+
+
+class SceneEntry(NamedTuple):
+    """One scene with its labels. A role or a split, if given, says what its pixels are for."""
+
+    scene: SceneSource
+    labels: SceneSource
+    read: ReadOptions
+    role: int | None = None
+    split: SceneSource | None = None
+
+    @property
+    def has_roles(self) -> bool:
+        return self.role is not None or self.split is not None
+
+
+class Sources(Frozen):
+    """A scene with its labels and perhaps a split, or a CSV list of such.
+
+    The scene, the labels and the split are each a path, an array or an open scene.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    scene: SourceField
+    labels: SourceField | None = None
+    split: SourceField | None = None
     read: ReadOptions = ReadOptions()
     meaning: LabelOptions = LabelOptions()
 
-    def entries(self) -> list[Entry]:
-        if not is_list(self.scene):
+    def entries(self) -> list[SceneEntry]:
+        """Return the one scene, or the rows of the list."""
+        if not (isinstance(self.scene, Path) and is_list(self.scene)):
             if self.labels is None:
                 raise ElnasError("Give the labels after the scene, or a CSV list of both.")
-            return [Entry(self.scene, self.labels, split=self.split)]
-        if self.labels or self.split:
+            return [SceneEntry(self.scene, self.labels, self.read, split=self.split)]
+        if self.labels is not None or self.split is not None:
             raise ElnasError(f"{self.scene} is a list: labels and splits go into its columns.")
-        return read_scene_list(self.scene)
+        entries = []
+        for row in read_scene_list(self.scene):
+            read = self.read
+            if row.white:
+                read = read.model_copy(update={"dark": row.dark, "white": row.white})
+            entries.append(SceneEntry(row.scene, row.labels, read, row.role, row.split))
+        return entries
 
     def files(self) -> list[Path]:
-        named = [self.scene, self.meaning.class_names, *self.read.references]
+        """Return every file that reading the scenes and labels may touch."""
+        named = [self.scene, self.meaning.class_names]
         for entry in self.entries():
-            named += [entry.scene, entry.labels, entry.split, entry.dark, entry.white]
-        return [file for source in named if source for file in input_files(source)]
+            named += [entry.scene, entry.labels, entry.split, *entry.read.references]
+        return [file for source in named if source is not None for file in input_files(source)]
 
 
 class SampleOptions(Frozen):
+    """How many of the labelled pixels train."""
+
     model_config = ConfigDict(title="Training")
 
     max_per_class: int = Field(
@@ -62,17 +104,29 @@ class SampleOptions(Frozen):
 
 @dataclass(frozen=True)
 class LabelledScene:
-    scene: Path
+    """A scene with its labels, and the role of each labelled pixel."""
+
+    scene: SceneSource
     read: ReadOptions
     labels: Labels
     split: Split
 
+    @property
+    def name(self) -> str:
+        return source_name(self.scene)
+
+    def open(self) -> Scene:
+        return open_scene(self.scene, self.read, grid=self.labels.grid.shape)
+
     def pixels(self, role: int) -> np.ndarray:
+        """Return the class ids of the pixels that have this role, in row order."""
         return self.labels.ids[self.split.roles == role]
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """Labelled scenes, and the radius of the windows that are read from them."""
+
     members: tuple[LabelledScene, ...]
     classes: tuple[ClassInfo, ...]  # of all labels, also those that never train
     background: int | None
@@ -83,11 +137,17 @@ class Dataset:
         return " ".join(dict.fromkeys(member.split.hash for member in self.members))
 
     def ids(self, role: int) -> np.ndarray:
+        """Return the class ids of the pixels that have this role, scene after scene."""
         return np.concatenate([member.pixels(role) for member in self.members])
 
+    def with_splits(self, splits: Sequence[Split]) -> "Dataset":
+        """Return the same scenes and labels with other roles: one split for each scene."""
+        pairs = zip(self.members, splits, strict=True)
+        return replace(self, members=tuple(replace(m, split=split) for m, split in pairs))
+
     def all_training(self) -> "Dataset":
-        members = (replace(m, split=_one_role(m.labels, TRAIN)) for m in self.members)
-        return replace(self, members=tuple(members))
+        """Return the dataset in which every labelled pixel trains."""
+        return self.with_splits([_one_role(member.labels, TRAIN) for member in self.members])
 
     def samples(
         self,
@@ -96,15 +156,22 @@ class Dataset:
         bands: Bands | None = None,
         known: Sequence[ClassInfo] = (),
     ) -> Samples:
-        """Read the training and validation windows. `bands` and `known` are an earlier model's."""
-        rng, cap = np.random.default_rng(seed), (options or SampleOptions()).max_per_class
-        with open_scene(
-            self.members[0].scene, self.members[0].read, grid=self.members[0].labels.grid.shape
-        ) as scene:
-            most = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
-        if not len(self.ids(TRAIN)):
+        """Read the windows around the training and validation pixels.
+
+        Args:
+            seed: Decides which pixels of a large class are kept.
+            options: The most pixels of a class.
+            bands: An earlier model's bands. Without them, the training pixels decide.
+            known: An earlier model's classes, which stay classes even without a new label.
+        """
+        training_ids = self.ids(TRAIN)
+        if not len(training_ids):
             raise ElnasError("The split has no training pixels, which it marks with 1.")
-        picks = self._picks(TRAIN, cap, most, rng)
+        rng = np.random.default_rng(seed)
+        per_class = (options or SampleOptions()).max_per_class
+        with self.members[0].open() as scene:
+            in_all = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
+        picks = self._pick(TRAIN, per_class, in_all, rng)
         if bands is None:
             train, bands = read_training_windows(picks, self.radius)
         else:
@@ -115,26 +182,31 @@ class Dataset:
             log.warning(
                 f"Classes {untrained} have no training pixel with data, and are never predicted."
             )
-        val = read_windows(self._picks(VAL, -(-cap // 2), most // 2, rng), self.radius, bands)
+        picks = self._pick(VAL, (per_class + 1) // 2, in_all // 2, rng)
+        val = read_windows(picks, self.radius, bands)
         described = {item.id: item for item in (*self.classes, *known)}
         return Samples(
-            _indexed(train, ids),
-            _indexed(val, ids),
+            _with_class_indices(train, ids),
+            _with_class_indices(val, ids),
             bands,
             tuple(described[key] for key in ids),
             self.background if self.background in ids else None,
-            tuple(int(np.count_nonzero(self.ids(TRAIN) == key)) for key in ids),
+            tuple(int(np.count_nonzero(training_ids == key)) for key in ids),
         )
 
-    def _picks(
-        self, role: int, cap: int, most: int, rng: np.random.Generator
+    def _pick(
+        self, role: int, per_class: int, in_all: int, rng: np.random.Generator
     ) -> list[LabelledPixels]:
-        ids, picks = self.ids(role), []
+        """Return each scene's pixels of a role, with the largest classes thinned to the limits."""
+        ids = self.ids(role)
         sizes = np.unique(ids, return_counts=True)[1]
-        total = min(np.minimum(sizes, cap).sum(), max(most, 10 * len(sizes)))
-        chosen, start = thin(ids, total, rng), 0
+        total = min(np.minimum(sizes, per_class).sum(), max(in_all, 10 * len(sizes)))
+        chosen = thin(ids, total, rng)
+        picks = []
+        start = 0
         for member in self.members:
-            flat, shape = np.flatnonzero(member.split.roles == role), member.labels.grid.shape
+            flat = np.flatnonzero(member.split.roles == role)
+            shape = member.labels.grid.shape
             own = chosen[(chosen >= start) & (chosen < start + len(flat))]
             places = np.column_stack(np.divmod(flat[own - start], shape[1]))
             picks.append(LabelledPixels(member.scene, member.read, shape, places, ids[own]))
@@ -148,42 +220,47 @@ def load_dataset(
     splitting: SplitOptions | None = None,
     known: Mapping[int, str] | None = None,
 ) -> Dataset:
-    """Scenes without a role or a split are split by `splitting`; without that they train whole."""
+    """Read the labels and splits of `sources`. No spectrum is read yet.
+
+    Args:
+        sources: The scenes and their labels.
+        radius: Of the windows. By default 4, or what the given splits keep apart.
+        splitting: How to split the scenes that have no role or split. Without it they train whole.
+        known: An earlier model's class names by id. Labels of the same name get that id.
+    """
     entries = sources.entries()
-    reads = [_read_options(entry, sources.read) for entry in entries]
-    grids = [
-        (e.labels, scene_grid(e.scene, e.labels, read))
-        for e, read in zip(entries, reads, strict=True)
-    ]
+    background = sources.meaning.background
+    grids = [(entry.labels, scene_grid(entry.scene, entry.labels, entry.read)) for entry in entries]
     maps = read_label_maps(grids, sources.meaning, known)
-    classes = describe_classes(maps, background := sources.meaning.background)
-    check_classes(
-        sorted({*(item.id for item in classes), *(known or ())}), f"The labels of {sources.scene}"
-    )
-    if background is not None and background not in [item.id for item in classes]:
+    classes = describe_classes(maps, background)
+    ids = [item.id for item in classes]
+    check_classes(sorted({*ids, *(known or ())}), f"The labels of {source_name(sources.scene)}")
+    if background is not None and background not in ids:
         raise ElnasError(f"--background is {background}, but no pixel has that label.")
-    splits = {
-        i: read_split(entry.split, labels)
-        if entry.split
-        else _one_role(labels, entry.role or TRAIN)
-        for i, (entry, labels) in enumerate(zip(entries, maps, strict=True))
-        if entry.split or entry.role or not splitting
-    }
-    radius = _radius_for(list(splits.values())) if radius is None else radius
-    if splitting and (rest := [i for i in range(len(entries)) if i not in splits]):
-        made = make_splits(
-            [maps[i].ids for i in rest], splitting.model_copy(update={"radius": radius})
-        )
+    splits = {}
+    for index, (entry, labels) in enumerate(zip(entries, maps, strict=True)):
+        if entry.split is not None:
+            splits[index] = read_split(entry.split, labels)
+        elif entry.role or not splitting:
+            splits[index] = _one_role(labels, entry.role or TRAIN)
+    if radius is None:
+        radius = _default_radius(list(splits.values()))
+    if splitting and (rest := [index for index in range(len(entries)) if index not in splits]):
+        splitting = splitting.model_copy(update={"radius": radius})
+        made = make_splits([maps[index].ids for index in rest], splitting)
         splits.update(zip(rest, made, strict=True))
-    members = [LabelledScene(e.scene, reads[i], maps[i], splits[i]) for i, e in enumerate(entries)]
+    members = tuple(
+        LabelledScene(entry.scene, entry.read, maps[index], splits[index])
+        for index, entry in enumerate(entries)
+    )
     log_classes(classes, maps)
-    return Dataset(tuple(members), classes, background, radius)
+    return Dataset(members, classes, background, radius)
 
 
-def scene_grid(scene: Path, labels: Path, read: ReadOptions) -> Grid:
-    """The scene's grid; the labels' shape tells whether a bare array has its bands first."""
+def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Grid:
+    """Return the scene's grid. The labels' shape tells whether a bare array has its bands first."""
     shape = None
-    if not is_drawing(labels):
+    if not (isinstance(labels, Path | str) and is_drawing(labels)):
         with open_raster(labels, OpenHints("map")) as raster:
             shape = raster.grid.shape
     with open_scene(scene, read, grid=shape) as opened:
@@ -191,32 +268,28 @@ def scene_grid(scene: Path, labels: Path, read: ReadOptions) -> Grid:
 
 
 def log_classes(classes: Sequence[ClassInfo], maps: Sequence[Labels]) -> None:
-    counts = np.unique(np.concatenate([m.ids[m.ids >= 0] for m in maps]), return_counts=True)[1]
+    """Log how many labelled pixels each class has."""
+    labelled = np.concatenate([labels.ids[labels.ids >= 0] for labels in maps])
+    counts = np.unique(labelled, return_counts=True)[1]
     listing = (f"{c.id} {c.name}: {count:,}" for c, count in zip(classes, counts, strict=True))
     log.info(f"Labelled pixels: {'; '.join(listing)}.")
-
-
-def _read_options(entry: Entry, shared: ReadOptions) -> ReadOptions:
-    return (
-        shared.model_copy(update={"dark": entry.dark, "white": entry.white})
-        if entry.white
-        else shared
-    )
 
 
 def _one_role(labels: Labels, role: int) -> Split:
     return Split((labels.ids >= 0) * np.uint8(role), {"held_out": "whole scenes"})
 
 
-def _radius_for(splits: Sequence[Split]) -> int:
-    """What the splits were made for, else up to 4 as far as they keep windows apart."""
-    if made_for := [int(r) for s in splits if (r := s.settings.get("radius", "")).isdecimal()]:
+def _default_radius(splits: Sequence[Split]) -> int:
+    """Return the radius that the splits were made for, else up to 4 as far as they allow."""
+    stated = [split.settings.get("radius", "") for split in splits]
+    if made_for := [int(text) for text in stated if text.isdecimal()]:
         return min(made_for)
     return min([DEFAULT_RADIUS, *filter(None, map(largest_radius, splits))])
 
 
-def _indexed(windows: Windows, ids: np.ndarray) -> Windows:
-    """With class indices in place of ids, and without the classes that do not train."""
-    if not (trained := np.isin(windows.targets, ids)).all():
-        windows = windows[trained]
+def _with_class_indices(windows: Windows, ids: np.ndarray) -> Windows:
+    """Return the windows of the classes `ids`, with a class's index in place of its id."""
+    is_trained = np.isin(windows.targets, ids)
+    if not is_trained.all():
+        windows = windows[is_trained]
     return replace(windows, targets=np.searchsorted(ids, windows.targets))

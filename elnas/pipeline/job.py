@@ -1,8 +1,10 @@
 """Everything that decides the result of `elnas run`."""
 
 import hashlib
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, TypeVar
 
+import numpy as np
 from pydantic import model_validator
 
 from elnas.errors import ElnasError
@@ -10,11 +12,19 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import SampleOptions, Sources
 from elnas.records import Frozen
+from elnas.scene.base import Scene
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 
+Options = TypeVar("Options", bound=Frozen)
+
+# The front end's settings are fields of both families' options, and reach both from either.
+SHARED_OPTIONS = SearchOptions.model_fields.keys() & KernelOptions.model_fields.keys()
+
 
 class Job(Frozen):
+    """The inputs and settings of a run. A setting that would have no effect is refused."""
+
     sources: Sources
     model: Literal["nas", "mkl"] = "nas"
     refit: bool = False
@@ -25,25 +35,67 @@ class Job(Frozen):
     kernel: KernelOptions = KernelOptions()
 
     @model_validator(mode="after")
-    def _nothing_is_ignored(self) -> "Job":
-        searches = (
-            self.searching.max_params or self.searching.min_rate or self.training.preset == "paper"
-        )
-        if self.model == "mkl" and searches:
-            raise ElnasError("--max-params, --min-rate and --preset are for --model nas.")
+    def _options_suit_the_family(self) -> "Job":
+        for name in SHARED_OPTIONS & self.searching.model_fields_set & self.kernel.model_fields_set:
+            if getattr(self.searching, name) != getattr(self.kernel, name):
+                raise ElnasError(f"`searching` and `kernel` disagree about {name}. Set it once.")
+        if self.model == "nas":
+            unused = self.kernel.model_fields_set - SHARED_OPTIONS
+            refuse_unused(unused, "on a network", "pass --model mkl")
+        else:
+            unused = self.searching.model_fields_set - SHARED_OPTIONS
+            unused |= self.training.model_fields_set - {"seed", "device"}
+            if self.training.device == "cuda":
+                unused.add("device")
+            refuse_unused(unused, "on the kernel machine", "use --model nas")
         return self
 
+    @property
+    def search_options(self) -> SearchOptions:
+        """`searching`, with the front end's settings that were given in `kernel`."""
+        return _with_shared(self.searching, self.kernel)
+
+    @property
+    def kernel_options(self) -> KernelOptions:
+        """`kernel`, with the front end's settings that were given in `searching`."""
+        return _with_shared(self.kernel, self.searching)
+
     def repeat(self, index: int) -> "Job":
-        """With the next seeds for the split and for training."""
-        seeded = {
-            name: part.model_copy(update={"seed": part.seed + index})
-            for name, part in (("splitting", self.splitting), ("training", self.training))
-        }
-        return self.model_copy(update=seeded)
+        """Return the job with the seeds of the split and of training raised by `index`."""
+        splitting = self.splitting.model_copy(update={"seed": self.splitting.seed + index})
+        training = self.training.model_copy(update={"seed": self.training.seed + index})
+        return self.model_copy(update={"splitting": splitting, "training": training})
 
     def fingerprint(self) -> str:
-        """Changes with the settings, and with an input's size or date."""
-        stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in self.sources.files()]
-        return hashlib.sha256(f"{self.absolute().model_dump_json()}{stamps}".encode()).hexdigest()[
-            :16
-        ]
+        """Return a hash of the settings, each input file's size and date, and each array."""
+        job = self.absolute()
+        digest = hashlib.sha256(job.model_dump_json(exclude={"sources"}).encode())
+        for _, value in job.sources:
+            if isinstance(value, Scene) and not any(f.is_file() for f in value.meta.files):
+                value = value.read()
+            if isinstance(value, np.ndarray):
+                digest.update(f"{value.shape}{value.dtype}".encode())
+                for line in value:
+                    digest.update(line.tobytes())
+            else:
+                digest.update(
+                    repr(value.meta.files if isinstance(value, Scene) else value).encode()
+                )
+        for file in self.sources.files():
+            digest.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
+        return digest.hexdigest()[:16]
+
+
+def refuse_unused(fields: Iterable[str], where: str, alternative: str | None = None) -> None:
+    """Raise an error that names these settings as options without effect, if there are any."""
+    options = [f"--{name.replace('_', '-')}" for name in sorted(fields)]
+    if not options:
+        return
+    verb, pronoun = ("has", "it") if len(options) == 1 else ("have", "them")
+    advice = f"Leave {pronoun} out, or {alternative}" if alternative else f"Leave {pronoun} out"
+    raise ElnasError(f"{', '.join(options)} {verb} no effect {where}. {advice}.")
+
+
+def _with_shared(options: Options, other: Frozen) -> Options:
+    given = SHARED_OPTIONS & other.model_fields_set
+    return options.model_copy(update={name: getattr(other, name) for name in given})

@@ -10,13 +10,13 @@ from elnas.kernels.machine import fit_kernel_machine
 from elnas.kernels.options import KernelOptions
 from elnas.network.checkpoint import load_model, save_model
 from elnas.network.genotype import Genotype
-from elnas.pipeline.data import Dataset, SampleOptions, Sources, load_dataset
+from elnas.pipeline.data import SampleOptions, Sources, load_dataset
+from elnas.pipeline.families import open_resume_file, provenance
 from elnas.runtime.card import ModelCard, Provenance
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import SearchHistory, search_genotype
 from elnas.training.options import TrainOptions
-from elnas.training.resuming import ResumeFile
 from elnas.training.train import rehearse, train_model
 
 
@@ -86,18 +86,3 @@ def train_kernel_machine(
     card = kernel_machine_card(machine, samples, origin)
     windows = samples.train.at_most(2000, 0) + samples.val.at_most(2000, 0)
     return export_kernel_machine(machine, card, windows), card
-
-
-def provenance(dataset: Dataset, samples: Samples, seed: int, **more: object) -> Provenance:
-    fields = {
-        "seed": seed,
-        "scenes": [member.scene.name for member in dataset.members],
-        "split_hash": dataset.split_hash,
-        "training_pixels": len(samples.train),
-    }
-    return Provenance.model_validate(fields | more)
-
-
-def open_resume_file(output: Path, samples: Samples, *settings: object) -> ResumeFile:
-    arrays = (a for windows in (samples.train, samples.val) for a in vars(windows).values())
-    return ResumeFile(output.with_name(f".{output.name}.resume"), *arrays, *settings)

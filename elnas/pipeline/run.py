@@ -1,9 +1,6 @@
 """The main job: from labelled scenes to a model, its maps, a score and a report."""
 
 import json
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -14,25 +11,17 @@ from elnas.evaluate.audit import audit_split, shares_ground
 from elnas.evaluate.maps import read_map
 from elnas.evaluate.score import Score, score_maps
 from elnas.evaluate.splits import TEST, TRAIN, write_split
-from elnas.export.cards import cost_model, network_card
-from elnas.export.parity import export_network
 from elnas.files import check_outputs, staged, write_atomic
-from elnas.network.checkpoint import save_model
-from elnas.network.genotype import Genotype
-from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.pipeline.engines import open_backend
+from elnas.pipeline.families import GRAPH, family_of, fit_model, provenance, timed
 from elnas.pipeline.infer import OutputOptions, distinct_names, map_scene
 from elnas.pipeline.job import Job
 from elnas.progress import log
 from elnas.report.pages import RunFacts, run_page
 from elnas.report.pictures import ScenePictures
-from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.scene.labels.reading import read_ids
-from elnas.scene.sampling.samples import Samples
-from elnas.search.strategy import SearchHistory, search_genotype
-from elnas.training.train import train_model
 
 METRICS = {"format": "elnas-metrics", "version": 1}
 MAP_OUTPUTS = OutputOptions(png=True, confidence=True)
@@ -67,15 +56,16 @@ class _Run:
         self.seconds: dict[str, float] = {}
 
     def complete(self, dataset: Dataset, unscored: str | None) -> dict[str, Any]:
-        samples = dataset.samples(self.seed, self.job.sampling)
-        genotype, course = self._search(samples) if self.job.model == "nas" else (None, None)
-        card = self._train_and_map(dataset, samples, genotype)
+        fitted = fit_model(self.job, dataset, self.folder)
+        card, course = fitted.card, fitted.history
+        self.seconds |= fitted.seconds
+        self._map(dataset)
         score = None if unscored else self._score(dataset)
         shown = max(range(len(self.maps)), key=lambda i: len(dataset.members[i].pixels(TEST)))
         member = dataset.members[shown]
         is_split = len(member.pixels(TRAIN)) and len(member.pixels(TEST))
         audit = audit_split(member.labels.ids, member.split, dataset.radius) if is_split else None
-        facts = RunFacts(card, score, unscored, audit, genotype, course, self.job.refit)
+        facts = RunFacts(card, score, unscored, audit, None, course, self.job.refit)
         ground = ScenePictures(
             member.scene, member.read, member.labels, member.split, dataset.classes
         )
@@ -86,7 +76,9 @@ class _Run:
             before = score and score.model_dump(include={"macro_f1", "oa", "aa", "kappa"})
             dataset = dataset.all_training()
             samples = dataset.samples(self.seed, self.job.sampling)
-            card = self._train_and_map(dataset, samples, genotype, score_before_refit=before or {})
+            origin = provenance(dataset, samples, self.seed, score_before_refit=before or {})
+            card = family_of(self.job).refit(samples, origin, self.folder, self.folder).card
+            self._map(dataset)
         metrics = {
             **METRICS,
             **(score.model_dump(mode="json") if score else {"unscored": unscored}),
@@ -102,46 +94,17 @@ class _Run:
         write_atomic(self.folder / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False))
         return metrics
 
-    @contextmanager
-    def _stage(self, name: str, message: str) -> Iterator[None]:
-        log.info(message)
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 2)
-
-    def _search(self, samples: Samples) -> tuple[Genotype, SearchHistory]:
-        path, settings = self.folder / "genotype.json", (self.job.searching, self.job.training)
-        with self._stage("search", f"Searching at radius {samples.train.radius}."):
-            cost = cost_model(samples, self.job.searching)
-            journal = learning.open_resume_file(path, samples, *settings)
-            genotype, course = search_genotype(samples, *settings, cost, journal)
-        write_atomic(path, genotype.model_dump_json(indent=1) + "\n")
-        return genotype, course
-
-    def _train_and_map(
-        self, dataset: Dataset, samples: Samples, genotype: Genotype | None, **more: object
-    ) -> ModelCard:
-        origin = learning.provenance(dataset, samples, self.seed, **more)
-        with self._stage("train", f"Training on {len(samples.train):,} pixels."):
-            if genotype is None:
-                checked, card = learning.train_kernel_machine(samples, self.job.kernel, origin)
-            else:
-                path, training = self.folder / "model.pt", self.job.training
-                journal = learning.open_resume_file(path, samples, genotype, training)
-                model = train_model(samples, genotype, training, journal)
-                save_model(path, model, card := network_card(model, samples, origin))
-                checked = export_network(model, card)
-        write_atomic(onnx := self.folder / "model.onnx", checked.content)
+    def _map(self, dataset: Dataset) -> None:
+        log.info("Mapping.")
         with (
-            self._stage("map", "Mapping."),
-            open_backend(onnx) as backend,
+            timed(self.seconds, "map"),
+            open_backend(self.folder / GRAPH) as backend,
             Mapper(backend) as mapper,
         ):
             for member, path in zip(dataset.members, self.maps, strict=True):
                 map_scene(
                     mapper, member.scene, path, member.read, MAP_OUTPUTS, member.labels.grid.shape
                 )
-        return card
 
     def _score(self, dataset: Dataset) -> Score:
         maps = [

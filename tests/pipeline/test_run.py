@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from elnas.network.checkpoint import load_model
-from elnas.pipeline import run as run_module
+from elnas.pipeline import families
 from elnas.pipeline.data import SampleOptions, Sources, load_dataset
 from elnas.scene.options import LabelOptions
 from tests.helpers import UTM, cli, ids_of, refused, write_envi, write_tiff
@@ -121,7 +121,7 @@ def test_an_interrupted_run_goes_on_without_overwrite(toy, monkeypatch, caplog):
         raise RuntimeError("killed")
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr(run_module, "train_model", interrupt)
+        patch.setattr(families, "train_model", interrupt)
         cli("run scene.npy labels.npy -o out", QUICK)
     assert [path.name for path in Path("out").iterdir()] == [".unfinished"]
     cli("run scene.npy labels.npy -o out", QUICK)
