@@ -192,6 +192,7 @@ class Dataset:
             tuple(described[key] for key in ids),
             self.background if self.background in ids else None,
             tuple(int(np.count_nonzero(training_ids == key)) for key in ids),
+            tuple(_training_labels(member, ids) for member in self.members),
         )
 
     def _pick(
@@ -293,3 +294,13 @@ def _with_class_indices(windows: Windows, ids: np.ndarray) -> Windows:
     if not is_trained.all():
         windows = windows[is_trained]
     return replace(windows, targets=np.searchsorted(ids, windows.targets))
+
+
+def _training_labels(member: LabelledScene, ids: np.ndarray) -> np.ndarray:
+    """Return the index in `ids` of each training pixel's class, and -1 for every other pixel."""
+    indices = np.full(member.labels.grid.shape, -1, np.int16)
+    own = member.pixels(TRAIN)
+    indices[member.split.roles == TRAIN] = np.where(
+        np.isin(own, ids), np.searchsorted(ids, own), -1
+    )
+    return indices

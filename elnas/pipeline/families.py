@@ -179,7 +179,7 @@ def open_resume_file(output: Path | None, samples: Samples, *settings: object) -
         return ResumeFile()
     arrays = [*vars(samples.train).values(), *vars(samples.val).values()]
     path = output.with_name(f".{output.name}.resume")
-    return ResumeFile(path, *arrays, samples.label_counts, *settings)
+    return ResumeFile(path, *arrays, *samples.training_labels, *settings)
 
 
 @contextmanager
