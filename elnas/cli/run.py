@@ -56,9 +56,6 @@ def run(
     workers: WorkerOptions,
 ) -> None:
     """Split, search, train, export, map and score."""
-    from elnas.pipeline.repeats import run_repeats
-    from elnas.pipeline.run import run as run_once
-
     job = Job(
         sources=Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning),
         model=model,
@@ -69,6 +66,9 @@ def run(
         searching=searching,
         kernel=kernel,
     )
+    from elnas.pipeline.repeats import run_repeats
+    from elnas.pipeline.run import run as run_once
+
     metrics = (
         run_repeats(job, output, repeats, workers, overwrite)
         if repeats
