@@ -1,6 +1,7 @@
 """Frozen settings, and the versioned JSON records that users store."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -18,7 +19,7 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def absolute(self: F) -> F:
-        """With every path absolute, for a worker that has another working folder."""
+        """A copy with every given path absolute, for a worker in another working folder."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         paths = {
             name: value.absolute()
@@ -42,10 +43,12 @@ class Record(Frozen):
             fields = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise ElnasError(f"{source}: the {cls.noun} is not valid JSON ({error}).") from error
-        name, newest = (cls.model_fields[key].default for key in ("format", "version"))
-        if not isinstance(fields, dict) or fields.get("format") != name:
+        own_format = cls.model_fields["format"].default
+        if not isinstance(fields, dict) or fields.get("format") != own_format:
             raise ElnasError(f"{source} holds no elnas {cls.noun}.")
-        if isinstance(version := fields.get("version"), int) and version > newest:
+        version = fields.get("version")
+        newest = cls.model_fields["version"].default
+        if isinstance(version, int) and version > newest:
             raise ElnasError(
                 f"{source}: the {cls.noun} has version {version}, and this elnas reads up to "
                 f"version {newest}. Upgrade elnas."
@@ -56,9 +59,9 @@ class Record(Frozen):
             raise ElnasError(f"{source}: the {cls.noun} is damaged ({explain(error)}).") from error
 
 
-def explain(error: ValidationError, prefix: str = "") -> str:
-    """The first fault of a validation, in one line."""
+def explain(error: ValidationError, spell: Callable[[str], str] = str) -> str:
+    """The first fault of a validation, in one line. `spell` rewrites the name of its field."""
     fault = error.errors()[0]
-    where = ".".join(str(part) for part in fault["loc"])
+    field = ".".join(str(part) for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ")
-    return f"{prefix}{where}: {message}" if where else message
+    return f"{spell(field)}: {message}" if field else message

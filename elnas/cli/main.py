@@ -1,19 +1,33 @@
-"""The `elnas` command."""
+"""The `elnas` program."""
 
-from elnas.cli import evaluate as judge
-from elnas.cli import info as look
-from elnas.cli import run as learn
 from elnas.cli.common import make_app
+from elnas.cli.data import data
+from elnas.cli.doctor import doctor
+from elnas.cli.evaluate import audit, compare, evaluate, split
 from elnas.cli.export import export
 from elnas.cli.infer import infer
+from elnas.cli.info import info
+from elnas.cli.profile import profile
+from elnas.cli.run import run, search, train
 
 app = make_app(
-    *(learn.run, learn.search, learn.train, export, infer),
-    *(judge.split, judge.audit, judge.evaluate, judge.compare),
-    *(look.profile, look.info, look.data, look.doctor),
+    run,
+    search,
+    train,
+    export,
+    infer,
+    split,
+    audit,
+    evaluate,
+    compare,
+    profile,
+    info,
+    data,
+    doctor,
     description="Hyperspectral classification for embedded GPUs.",
 )
 
 
 def main() -> None:
+    """Run the command that the command line names."""
     app(prog_name="elnas")
