@@ -13,6 +13,7 @@ log = logging.getLogger("elnas")
 
 
 def log_to_stderr() -> None:
+    """Print the library's notes and warnings on stderr, as the commands do."""
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
 
@@ -23,7 +24,10 @@ def track(
     total: int | None = None,
     size: Callable[[T], int] = lambda item: 1,
 ) -> Iterator[T]:
-    """Iterate under a progress bar where stderr is a terminal. Each item adds its `size`."""
+    """Yield the items, under a progress bar if stderr is a terminal.
+
+    Each item advances the bar by its `size`, towards `total` or else the number of items.
+    """
     if not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
         yield from items
         return

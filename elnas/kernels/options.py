@@ -8,6 +8,8 @@ from elnas.records import Frozen
 
 
 class KernelOptions(Frozen):
+    """What the kernel machine is made of."""
+
     model_config = ConfigDict(title="The kernel machine (--model mkl)")
 
     kernel: Literal["gaussian", "polynomial"] = Field("gaussian", description="The kernels' kind.")

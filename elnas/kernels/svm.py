@@ -1,6 +1,6 @@
 """The multiple-kernel SVM, as a scikit-learn classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,13 @@ from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from elnas.kernels.weights import nmf_weights, pair_coefficients, simple_mkl
+from elnas.kernels.weights import (
+    combine,
+    nmf_weights,
+    pair_coefficients,
+    pair_intercepts,
+    simple_mkl,
+)
 
 SCALES = tuple(2 ** (step / 2) for step in range(-2, 8))
 FOLDS = 3
@@ -18,12 +24,18 @@ CHUNK = 2048  # pixels whose kernel values are held at once
 
 
 class MultipleKernelSVC(ClassifierMixin, BaseEstimator):
-    """An SVM on Σ d_h k_h, with one Gaussian or quadratic kernel for each scale σ_h.
+    """An SVM on the kernel Σ d_h k_h, with one kernel k_h for each scale σ_h.
 
-    `metric` is a transformer such as `LMNN()`, or None for the Euclidean distance. After it, the
-    features are centred and scaled to a mean squared distance of 1, which is the unit of `scales`.
-    `weighting` is "equal", "simplex" (SimpleMKL), "nmf", "knmf", or "single" for the one kernel
-    that cross-validation prefers. Cross-validation also picks C among `Cs`.
+    After `fit`, `weights_` holds the d_h and `C_` the chosen C.
+
+    Args:
+        kernel: "gaussian", or "polynomial" for quadratic kernels.
+        metric: A transformer such as `LMNN()`, or None for the Euclidean distance.
+        weighting: How the d_h are found: "equal", "simplex" (SimpleMKL), "nmf", "knmf", or
+            "single" for the one kernel that cross-validation prefers.
+        scales: The σ_h. Their unit is the root mean squared distance between the training points,
+            under the metric.
+        Cs: The SVM's penalties, of which cross-validation picks one.
     """
 
     def __init__(
@@ -34,10 +46,14 @@ class MultipleKernelSVC(ClassifierMixin, BaseEstimator):
         scales: Sequence[float] = SCALES,
         Cs: Sequence[float] = (10.0, 100.0, 1000.0),
     ) -> None:
-        self.kernel, self.metric, self.weighting = kernel, metric, weighting
-        self.scales, self.Cs = scales, Cs
+        self.kernel = kernel
+        self.metric = metric
+        self.weighting = weighting
+        self.scales = scales
+        self.Cs = Cs
 
     def fit(self, X: Any, y: Any) -> "MultipleKernelSVC":
+        """Fit on the rows of `X` and their classes `y`, and return the estimator."""
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, y = np.unique(y, return_inverse=True)
@@ -45,80 +61,104 @@ class MultipleKernelSVC(ClassifierMixin, BaseEstimator):
             raise ValueError("An SVM needs two classes; got 1 class.")
         if self.kernel not in ("gaussian", "polynomial"):
             raise ValueError(f"kernel is 'gaussian' or 'polynomial', not {self.kernel!r}.")
-        root = (
-            np.eye(X.shape[1]) if self.metric is None else clone(self.metric).fit(X, y).components_
-        )
+
+        if self.metric is None:
+            root = np.eye(X.shape[1])
+        else:
+            root = clone(self.metric).fit(X, y).components_
+        usual_distance = np.sqrt(2 * (X @ root.T).var(0).sum()) or 1.0
         self.mean_ = X.mean(0)
-        self.components_ = root / (np.sqrt(2 * (X @ root.T).var(0).sum()) or 1.0)
+        self.components_ = root / usual_distance
         points = (X - self.mean_) @ self.components_.T
-        base = self._base(points, points)
-        bank = np.stack([self._kernel(base, scale) for scale in self.scales])
-        self.weights_, self.C_ = self._choose(bank, y)
+
+        pairwise = self._pairwise(points, points)
+        bank = np.stack([self._kernel(pairwise, scale) for scale in self.scales])
+        self.weights_, self.C_ = self._choose_weights_and_penalty(bank, y)
         self.svm_ = SVC(C=self.C_, kernel="precomputed", break_ties=True)
-        self.svm_.fit(np.tensordot(self.weights_, bank, 1), y)
+        self.svm_.fit(combine(bank, self.weights_), y)
         self.support_vectors_ = points[self.svm_.support_]
         self.pair_coefficients_ = pair_coefficients(self.svm_)
-        self.pair_intercepts_ = self.svm_.intercept_ * (-1 if len(self.classes_) == 2 else 1)
+        self.pair_intercepts_ = pair_intercepts(self.svm_)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        indices = [self.svm_.predict(kernel) for kernel in self._kernels(X)]
+        """The class of each row, by the votes of one SVM for each pair of classes."""
+        indices = [self.svm_.predict(kernel) for kernel in self._combined_kernel(X)]
         return self.classes_[np.concatenate(indices)]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        return np.concatenate([self.svm_.decision_function(k) for k in self._kernels(X)])
+        """Each row's score for each class, as scikit-learn's `SVC` gives it."""
+        scores = [self.svm_.decision_function(kernel) for kernel in self._combined_kernel(X)]
+        return np.concatenate(scores)
 
     def pair_decisions(self, X: Any) -> np.ndarray:
-        """`[n, class pairs]`, positive for a pair's first class."""
-        kernels = (kernel[:, self.svm_.support_] for kernel in self._kernels(X))
-        return (
-            np.concatenate([k @ self.pair_coefficients_ for k in kernels]) + self.pair_intercepts_
-        )
+        """The `[n, class pairs]` decisions of the SVMs, positive for a pair's first class."""
+        sums = [
+            kernel[:, self.svm_.support_] @ self.pair_coefficients_
+            for kernel in self._combined_kernel(X)
+        ]
+        return np.concatenate(sums) + self.pair_intercepts_
 
-    def _kernels(self, X: Any) -> Any:
-        """The combined kernel in chunks; the SVM reads only the support vectors' columns."""
+    def _combined_kernel(self, X: Any) -> Iterator[np.ndarray]:
+        """The kernel between chunks of `X` and the training points.
+
+        Only the support vectors' columns are filled, since the SVM reads no others.
+        """
         check_is_fitted(self)
         points = (validate_data(self, X, reset=False) - self.mean_) @ self.components_.T
         for start in range(0, len(points), CHUNK):
-            base = self._base(points[start : start + CHUNK], self.support_vectors_)
-            kernel = np.zeros((len(base), self.svm_.shape_fit_[0]))
-            terms = zip(self.weights_, self.scales, strict=True)
-            kernel[:, self.svm_.support_] = sum(w * self._kernel(base, s) for w, s in terms if w)
+            pairwise = self._pairwise(points[start : start + CHUNK], self.support_vectors_)
+            kernel = np.zeros((len(pairwise), self.svm_.shape_fit_[0]))
+            kernel[:, self.svm_.support_] = sum(
+                weight * self._kernel(pairwise, scale)
+                for weight, scale in zip(self.weights_, self.scales, strict=True)
+                if weight
+            )
             yield kernel
 
-    def _base(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def _pairwise(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """What the kernels of all scales are functions of: squared distances, or dot products."""
         if self.kernel == "gaussian":
             return euclidean_distances(points, others, squared=True)
         return points @ others.T
 
-    def _kernel(self, base: np.ndarray, scale: float) -> np.ndarray:
+    def _kernel(self, pairwise: np.ndarray, scale: float) -> np.ndarray:
         if self.kernel == "gaussian":
-            return np.exp(np.maximum(base / (-2 * scale**2), -80))
-        return ((scale**2 + base) / (scale**2 + 0.5)) ** 2  # about 1 on the diagonal
+            return np.exp(np.maximum(pairwise / (-2 * scale**2), -80))  # lower would be subnormal
+        return ((scale**2 + pairwise) / (scale**2 + 0.5)) ** 2  # about 1 on the diagonal
 
-    def _choose(self, bank: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    def _choose_weights_and_penalty(
+        self, bank: np.ndarray, y: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """The kernels' weights and C. SimpleMKL takes the C that is best for equal weights."""
         if self.weighting in ("equal", "simplex"):
-            options = np.full((1, len(bank)), 1 / len(bank))
+            candidates = np.full((1, len(bank)), 1 / len(bank))
         elif self.weighting in ("nmf", "knmf"):
-            options = nmf_weights(bank, self.weighting == "knmf")[None]
+            candidates = nmf_weights(bank, kernelised=self.weighting == "knmf")[None]
         elif self.weighting == "single":
-            options = np.eye(len(bank))[::-1]
+            candidates = np.eye(len(bank))[::-1]  # the widest kernel wins a tie
         else:
             raise ValueError(f"{self.weighting!r} is not a known weighting.")
         weights, C = max(
-            ((weights, C) for weights in options for C in self.Cs),
-            key=lambda pair: _cross_validate(np.tensordot(pair[0], bank, 1), y, pair[1]),
+            ((weights, C) for weights in candidates for C in self.Cs),
+            key=lambda choice: _count_right(combine(bank, choice[0]), y, C=choice[1]),
         )
-        return (simple_mkl(bank, y, C) if self.weighting == "simplex" else weights), C
+        if self.weighting == "simplex":
+            weights = simple_mkl(bank, y, C)
+        return weights, C
 
 
-def _cross_validate(kernel: np.ndarray, y: np.ndarray, C: float) -> int:
-    """The right answers over stratified folds. A class of one pixel trains in all of them."""
+def _count_right(kernel: np.ndarray, y: np.ndarray, C: float) -> int:
+    """How many points are classified right over stratified folds.
+
+    A class of one point trains in all of them.
+    """
     fold = np.empty(len(y), int)
     fold[np.argsort(y, kind="stable")] = np.arange(len(y)) % FOLDS
     fold[np.bincount(y)[y] == 1] = -1
     right = 0
-    for held in (fold == index for index in np.unique(fold[fold >= 0])):
+    for index in np.unique(fold[fold >= 0]):
+        held = fold == index
         svm = SVC(C=C, kernel="precomputed").fit(kernel[np.ix_(~held, ~held)], y[~held])
         right += int((svm.predict(kernel[np.ix_(held, ~held)]) == y[held]).sum())
     return right

@@ -13,10 +13,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from elnas.errors import ElnasError
 from elnas.export.parity import change_precision
-from elnas.kernels import machine, weights
-from elnas.kernels.metric import ITML, LMNN, itml_loss, lmnn_loss
+from elnas.kernels import ITML, LMNN, MultipleKernelSVC, machine, weights
+from elnas.kernels.metric import itml_loss, lmnn_loss
 from elnas.kernels.options import KernelOptions
-from elnas.kernels.svm import MultipleKernelSVC
 from elnas.pipeline.learning import train_kernel_machine
 from elnas.runtime.backends.trt.engines import build_engine
 from elnas.runtime.card import Provenance
