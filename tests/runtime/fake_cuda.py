@@ -14,13 +14,21 @@ class FakeCuda:
     cudaMemcpyKind = enum.Enum("cudaMemcpyKind", "cudaMemcpyHostToDevice cudaMemcpyDeviceToHost")
 
     def __init__(self):
-        self.gpu, self.calls, self.failing_call = "Orin", 0, None
-        self.pinned, self.device, self.streams, self.events = {}, {}, {}, set()
-        self.allocations, self.used_streams = 0, set()
-        self._handles, self._lock = itertools.count(1), threading.RLock()
+        self.gpu = "Orin"
+        self.calls = 0
+        self.failing_call = None  # the number of the call that reports an error
+        self.pinned = {}  # host memory, by address
+        self.device = {}  # device memory, by address
+        self.streams = {}  # each stream's queued work
+        self.events = set()
+        self.allocations = 0
+        self.used_streams = set()
+        self._handles = itertools.count(1)
+        self._lock = threading.RLock()
 
     @property
     def live(self):
+        """How many buffers, streams and events have not been freed."""
         return len(self.pinned) + len(self.device) + len(self.streams) + len(self.events)
 
     def __getattr__(self, name):

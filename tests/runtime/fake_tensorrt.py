@@ -1,4 +1,4 @@
-"""A stand-in for `tensorrt` that runs the ONNX graph. It has only the names of one real version."""
+"""A stand-in for `tensorrt` that runs the ONNX graph. It has only the names that elnas uses."""
 
 import enum
 import json
@@ -7,27 +7,42 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import onnxruntime
 
+ENUMS = {
+    "BuilderFlag": ["TF32"],
+    "NetworkDefinitionCreationFlag": ["STRONGLY_TYPED"],
+    "MemoryPoolType": ["WORKSPACE"],
+}
+SETTABLE = {"IExecutionContext": ["profiler"]}  # the attributes that a caller may assign
 
-def fake_tensorrt(api, version, cuda):
-    """`api` maps each class of that version to its members."""
+
+def fake_tensorrt(version, cuda):
+    """A module that poses as this version of TensorRT, on the `FakeCuda` device `cuda`.
+
+    Tests steer it through `module.state`. `module.offered` lists the members of each class, for
+    comparison with the real bindings.
+    """
     module = ModuleType("tensorrt")
     module.__version__ = version
-    module.state = state = SimpleNamespace(build=0, builds=0, is_faulty=False, cache_in=None)
+    state = SimpleNamespace(build=0, builds=0, is_faulty=False, cache_in=None)
+    module.state = state
+    module.offered = dict(ENUMS)
 
     def offered(cls):
-        public = {name for name in vars(cls) if not name.startswith("_")}
-        assert public <= set(api[cls.__name__]), public - set(api[cls.__name__])
+        settable = SETTABLE.get(cls.__name__, [])
+        methods = [name for name in vars(cls) if not name.startswith("_")]
+        module.offered[cls.__name__] = methods + settable
 
         def guarded(self, name, value):
-            assert name.startswith("_") or name in api[cls.__name__], name
+            assert name.startswith("_") or name in settable, name
             object.__setattr__(self, name, value)
 
         cls.__setattr__ = guarded
         setattr(module, cls.__name__, cls)
         return cls
 
-    for name in ("BuilderFlag", "NetworkDefinitionCreationFlag", "MemoryPoolType"):
-        setattr(module, name, enum.IntEnum(name, list(api[name]), start=0))
+    first_value = int(version.split(".")[0])  # real values differ between versions too
+    for name, members in ENUMS.items():
+        setattr(module, name, enum.IntEnum(name, members, start=first_value))
     module.IProfiler = type("IProfiler", (), {})
     module.ILogger = type("ILogger", (), {"ERROR": 1})
 
@@ -49,7 +64,8 @@ def fake_tensorrt(api, version, cuda):
     @offered
     class IBuilderConfig:
         def __init__(self):
-            self._profiles, self._flags = [], {module.BuilderFlag.TF32}
+            self._profiles = []
+            self._flags = {module.BuilderFlag.TF32}
 
         def clear_flag(self, flag):
             self._flags.discard(flag)
@@ -101,7 +117,9 @@ def fake_tensorrt(api, version, cuda):
     @offered
     class IExecutionContext:
         def __init__(self, engine):
-            self._engine, self._addresses, self.profiler = engine, {}, None
+            self._engine = engine
+            self._addresses = {}
+            self.profiler = None
 
         def set_optimization_profile_async(self, profile_index, stream_handle):
             self._limits = self._engine._profiles.pop(profile_index)  # one context for each
@@ -116,20 +134,18 @@ def fake_tensorrt(api, version, cuda):
             return bool((np.clip(shape, *self._limits) == shape).all())
 
         def execute_async_v3(self, stream_handle):
-            shape, session = self._shape, self._engine._session
+            shape = self._shape
+            session = self._engine._session
 
             def memory(name, dtype, count):
                 return np.frombuffer(cuda.device[self._addresses[name]], dtype, count)
 
             def execute():
                 pixels = memory("pixels", np.float32, np.prod(shape)).reshape(shape)
-                results = session.run(
-                    None,
-                    {
-                        "pixels": pixels
-                        * (1 + 0.3 * state.is_faulty * (np.arange(shape[3]) % 2)).astype("f4")
-                    },
-                )
+                if state.is_faulty:
+                    pixels = pixels.copy()
+                    pixels[..., 1::2] *= 1.3
+                results = session.run(None, {"pixels": pixels})
                 for output, values in zip(session.get_outputs(), results, strict=True):
                     memory(output.name, values.dtype, values.size)[:] = values.ravel()
                 if self.profiler:

@@ -1,6 +1,7 @@
 """The TensorRT back end's contract: on a stand-in for each version, and with `-m gpu` for real."""
 
 import json
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -24,33 +25,47 @@ from tests.toys import toy_model
 
 VERSIONS = ("10.3", "10.13", "11.4")
 ENGINE = Path("model.trt")
+ROOT = Path.cwd()  # where pytest was started; each test runs in a folder of its own
 
 
-def install_fakes(version, request, monkeypatch):
-    api = json.loads(
-        (request.getfixturevalue("reference").parent / f"tensorrt-api/{version}.json").read_text()
-    )
+def check_against_listing(module, version):
+    """Where the real bindings' names lie beside the reference data, the stand-in has no others."""
+    reference = os.environ.get("ELNAS_REFERENCE_DATA")
+    if not reference:
+        return
+    listing = ROOT.joinpath(reference).parent / "tensorrt-api" / f"{version}.json"
+    if listing.is_file():
+        real = json.loads(listing.read_text())
+        for name, members in module.offered.items():
+            assert set(members) <= set(real[name]), name
+
+
+def install_fakes(version, monkeypatch):
+    """Make elnas find stand-ins for TensorRT and CUDA, and return the one for CUDA."""
     cuda = FakeCuda()
-    module = fake_tensorrt(api, f"{version}.0", cuda)
+    module = fake_tensorrt(f"{version}.0", cuda)
+    check_against_listing(module, version)
     module.__spec__ = ModuleSpec("tensorrt", None)
     monkeypatch.setitem(sys.modules, "tensorrt", module)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", cuda)
     monkeypatch.setenv("ELNAS_TENSORRT", "tensorrt")
     monkeypatch.setattr(build, "GPU_TILE_BYTES", 1 << 19)
-    cuda.__spec__, cuda.tensorrt = None, module.state
+    cuda.__spec__ = None
+    cuda.tensorrt = module.state
     return cuda
 
 
 @pytest.fixture(params=[*VERSIONS, pytest.param("real", marks=pytest.mark.gpu)])
 def device(request, monkeypatch, toy):
     if request.param != "real":
-        cuda = install_fakes(request.param, request, monkeypatch)
+        cuda = install_fakes(request.param, monkeypatch)
         yield
         assert cuda.live == 0
         return
     monkeypatch.delenv("ELNAS_TENSORRT")
     try:
-        library.load(), Cuda()
+        library.load()
+        Cuda()
     except ElnasError as error:
         pytest.skip(str(error))
     yield
@@ -58,7 +73,7 @@ def device(request, monkeypatch, toy):
 
 @pytest.fixture(params=VERSIONS)
 def fake(request, monkeypatch, toy):
-    cuda = install_fakes(request.param, request, monkeypatch)
+    cuda = install_fakes(request.param, monkeypatch)
     cli("export model.onnx")
     yield cuda
     assert cuda.live == 0
@@ -103,7 +118,8 @@ def test_a_damaged_plan_is_refused(device):
 
 def test_buffers_are_made_once_and_both_streams_work(fake):
     np.save("x.npy", shuffled(100, 100))
-    before, fake.used_streams = fake.allocations, set()
+    before = fake.allocations
+    fake.used_streams = set()
     cli("infer x.npy scene.npy --engine model.trt -o maps")
     assert fake.allocations - before == 2 * 2 * 4  # lanes, host and device, tensors
     assert len(fake.used_streams) == 2
@@ -137,7 +153,10 @@ def test_the_timing_cache_serves_the_next_build(fake):
 
 @pytest.mark.parametrize("change", ["gpu", "build"])
 def test_a_stale_engine_is_rebuilt_once_into_the_cache(fake, toy, change):
-    setattr(*((fake, "gpu", "Thor") if change == "gpu" else (fake.tensorrt, "build", 1)))
+    if change == "gpu":
+        fake.gpu = "Thor"
+    else:
+        fake.tensorrt.build += 1
     plan = ENGINE.read_bytes()
     for name in ("a.tif", "b.tif"):
         cli("infer scene.npy --engine model.trt -o", name)
