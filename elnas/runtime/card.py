@@ -1,8 +1,8 @@
 """The model card: all that the runtime needs to know about a model."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from elnas import __version__
 from elnas.records import Frozen, Record
@@ -16,6 +16,30 @@ NOVELTY_THRESHOLD = 1.0  # the graph scales its distance so that a larger one is
 Mode = Literal["dense", "patch"]
 Precision = Literal["fp32", "fp16", "int8"]
 Shape = tuple[int, int, int, int]
+Footprint = tuple[float, float, float, float]  # west, south, east and north, in degrees
+
+
+class SeenScene(Frozen):
+    """One scene under one split, of which a fit read the training and validation windows."""
+
+    name: str
+    shape: tuple[int, int]
+    fingerprint: str  # a hash of a few pixels, which recognises the scene under another name
+    split_hash: str
+    used: bool = True  # False where the scene only has test pixels
+    earlier: bool = False  # seen by the genotype or the model that this fit started from
+    doubt: str | None = None  # why the split's test pixels may not be new to the fit
+    footprint: Footprint | None = None  # of the windows that were read
+    spectra: str = ""  # hashes of a sample of the spectra that were read, in base64
+
+
+class Seen(Frozen):
+    """What a genotype or a model has seen. The verdict on a score is drawn from this."""
+
+    radius: int = Field(ge=0, le=MAX_RADIUS)  # of the training windows
+    scenes: tuple[SeenScene, ...] = ()
+    omitted: int = 0  # scenes that the record had no room for
+    gap: str | None = None  # says what else went into the fit and left no record
 
 
 class Provenance(Frozen):
@@ -28,6 +52,7 @@ class Provenance(Frozen):
     training_pixels: int = 0
     adapted_from: str | None = None  # the file that `train --from` started with
     score_before_refit: dict[str, float] | None = None  # set where all labels trained the model
+    seen: Seen | None = None  # None where the model does not say, as in version 1
 
 
 class EngineInfo(Frozen):
@@ -48,11 +73,11 @@ class ModelCard(Record):
 
     noun: ClassVar[str] = "model card"
     format: Literal["elnas-model"] = "elnas-model"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
 
     family: Literal["nas", "mkl"]
     mode: Mode
-    radius: int = Field(ge=0, le=MAX_RADIUS)
+    radius: int = Field(ge=0, le=MAX_RADIUS)  # how far the model reads
     precision: Precision = "fp32"
     bands: Bands
     classes: tuple[ClassInfo, ...] = Field(min_length=2, max_length=MAX_CLASSES)
@@ -62,3 +87,11 @@ class ModelCard(Record):
     bytes_per_pixel: int = Field(gt=0)  # working memory for one input pixel
     provenance: Provenance = Provenance()
     engine: EngineInfo | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, fields: Any) -> Any:
+        """Version 2 only adds fields, whose defaults say that they are not known."""
+        if isinstance(fields, dict) and fields.get("version") == 1:
+            return {**fields, "version": 2}
+        return fields
