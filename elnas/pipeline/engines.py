@@ -1,57 +1,86 @@
-"""LabelledPixels the back end for a model file."""
+"""Picks the back end for a model file. Each back end is one entry of `MODEL_FORMATS`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.onnx_runtime import OrtBackend, default_threads
+from elnas.runtime.backends.trt.engines import open_engine, read_engine_card
 from elnas.runtime.card import ModelCard
 from elnas.runtime.options import EngineOptions
 
-MODEL_SUFFIXES = (".onnx", ".trt", ".pt")
+
+class ModelFormat(NamedTuple):
+    """How to run one kind of model file, and how to read its card alone."""
+
+    open: Callable[[Path, EngineOptions], Backend]
+    read_card: Callable[[Path], ModelCard]
 
 
-def open_backend(path: Path, options: EngineOptions | None = None) -> Backend:
-    """Load a `.trt`, `.onnx` or `.pt` model, and say what will run it."""
-    options, suffix = options or EngineOptions(), model_suffix(path)
+def _open_onnx(path: Path, options: EngineOptions) -> Backend:
+    return OrtBackend.open(path, options.threads or default_threads(), options.device == "cuda")
+
+
+def _read_onnx_card(path: Path) -> ModelCard:
+    return OrtBackend.open(path).card
+
+
+def _open_tensorrt(path: Path, options: EngineOptions) -> Backend:
+    if options.device == "cpu":
+        raise ElnasError(f"{path} runs only on a GPU. For the CPU, give the ONNX file.")
+    return open_engine(path)
+
+
+def _open_torch(path: Path, options: EngineOptions) -> Backend:
+    from elnas.export.torch_backend import open_torch
+
+    return open_torch(path, options)
+
+
+def _read_torch_card(path: Path) -> ModelCard:
+    from elnas.network.checkpoint import load_model
+
+    return load_model(path)[1]
+
+
+MODEL_FORMATS = {
+    ".trt": ModelFormat(_open_tensorrt, read_engine_card),
+    ".onnx": ModelFormat(_open_onnx, _read_onnx_card),
+    ".pt": ModelFormat(_open_torch, _read_torch_card),
+}
+MODEL_SUFFIXES = tuple(MODEL_FORMATS)
+
+
+def open_backend(path: Path | str, options: EngineOptions | None = None) -> Backend:
+    """Load a model, and log what will run it.
+
+    Args:
+        path: A `.trt`, `.onnx` or `.pt` file.
+        options: The device and the number of threads.
+    """
+    path = Path(path)
+    options = options or EngineOptions()
+    suffix = model_suffix(path)
     if options.fp16 and suffix != ".pt":
         raise ElnasError(f"{path} has its precision built in; --fp16 is for .pt models on CUDA.")
-    backend: Backend
-    if suffix == ".onnx":
-        backend = OrtBackend.open(
-            path, options.threads or default_threads(), options.device == "cuda"
-        )
-    elif suffix == ".trt":
-        from elnas.runtime.backends.trt.engines import open_engine
-
-        if options.device == "cpu":
-            raise ElnasError(f"{path} runs only on a GPU. For the CPU, give the ONNX file.")
-        backend = open_engine(path)
-    else:
-        from elnas.export.torch_backend import open_torch
-
-        backend = open_torch(path, options)
+    backend = MODEL_FORMATS[suffix].open(path, options)
     log.info(f"{path.name} runs in {backend.name} on {backend.device}, {backend.card.precision}.")
     return backend
 
 
 def read_card(path: Path) -> ModelCard:
-    suffix = model_suffix(path)
-    if suffix == ".trt":
-        from elnas.runtime.backends.trt.engines import read_engine_card
-
-        return read_engine_card(path)
-    if suffix == ".pt":
-        from elnas.network.checkpoint import load_model
-
-        return load_model(path)[1]
-    return OrtBackend.open(path).card
+    """Return the card of a model file. No GPU is needed."""
+    return MODEL_FORMATS[model_suffix(path)].read_card(path)
 
 
 def model_suffix(path: Path) -> str:
+    """Return a model file's suffix in lower case, or refuse a path that is no model."""
     if not path.is_file():
         raise ElnasError(f"The model {path} does not exist.")
-    if path.suffix.lower() not in MODEL_SUFFIXES:
-        raise ElnasError(f"{path} is no model: expected a .trt, .onnx or .pt file.")
+    if path.suffix.lower() not in MODEL_FORMATS:
+        *others, last = MODEL_FORMATS
+        raise ElnasError(f"{path} is no model: expected a {', '.join(others)} or {last} file.")
     return path.suffix.lower()

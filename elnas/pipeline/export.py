@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.files import check_outputs, write_atomic
+from elnas.files import FileSet
 from elnas.pipeline.engines import model_suffix, read_card
+from elnas.pipeline.outputs import claim_outputs
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, synthetic_pixels
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.backends.trt.engines import build_engine, card_path, write_engine
 from elnas.runtime.card import ModelCard, Precision
-from elnas.scene.opening import input_files, open_scene
+from elnas.scene.opening import SceneSource, input_files, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding
 from elnas.scene.values.conversion import fill_window
@@ -25,65 +26,92 @@ SAMPLE_GRID = 4  # tiles along each side of a scene
 
 
 class Exported(NamedTuple):
+    """The files of an export, and how well the ONNX file agrees with its source."""
+
     onnx: Path
     engine: Path | None
     agreement: Agreement | None  # None where the ONNX file was the input
 
 
 def export_model(
-    model: Path,
-    output: Path | None = None,
+    model: Path | str,
+    output: Path | str | None = None,
     precision: Precision | None = None,
-    scene: Path | None = None,
+    scene: SceneSource | None = None,
     read: ReadOptions | None = None,
     overwrite: bool = False,
 ) -> Exported:
-    """Write nothing unless every form agrees with the one that it was made from."""
+    """Export a model. Nothing is written unless each form agrees with the one that it is made from.
+
+    Args:
+        model: A `.pt` or `.onnx` file.
+        output: An `.onnx` file, or a `.trt` engine with its `.onnx` file beside it. By default
+            both, as far as this machine can build them, beside the model.
+        precision: `fp32`, `fp16` or `int8`; by default the model's own.
+        scene: More real pixels for the checks and for INT8's ranges.
+        read: What that scene does not say about itself.
+        overwrite: Whether to replace existing files.
+    """
+    model = Path(model)
+    read = read or ReadOptions()
     if model_suffix(model) == ".trt":
         raise ElnasError(f"{model} is an engine already. Export from the .pt or .onnx file.")
-    card, read = read_card(model), read or ReadOptions()
-    converts = model_suffix(model) == ".pt" or precision not in (None, card.precision)
-    infix = f".{precision}" if precision not in (None, card.precision) else ""
+    card = read_card(model)
+    new_precision = precision if precision != card.precision else None
+    converts = model_suffix(model) == ".pt" or new_precision is not None
+    onnx, engine = _output_names(model, Path(output) if output else None, new_precision, converts)
+    outputs = [engine, card_path(engine)] if engine else []
+    if converts or not _holds(onnx, model.read_bytes()):
+        outputs.insert(0, onnx)
+    sources = [source for source in (scene, *read.references) if source is not None]
+    inputs = [model, *(file for source in sources for file in input_files(source))]
+    with claim_outputs(outputs, inputs, overwrite), FileSet() as files:
+        tiles = [] if scene is None else [sample_tiles(card, scene, read)]
+        if converts:
+            content, agreement = _convert(model, card, precision or "fp32", tiles)
+        else:
+            content = model.read_bytes()
+            agreement = None
+        if not _holds(onnx, content):  # an unchanged file keeps what was made from it
+            files.write(onnx, content)
+        if engine:
+            write_engine(engine, *build_engine(content, onnx, tiles), files)
+    if engine is None:
+        log.info(
+            f"No engine was built. {_obstacle_to_building() or ''}\n"
+            f"To build it on the device, run: elnas-export {shlex.quote(onnx.name)}"
+        )
+    return Exported(onnx, engine, agreement)
+
+
+def _output_names(
+    model: Path, output: Path | None, new_precision: Precision | None, converts: bool
+) -> tuple[Path, Path | None]:
+    """Return the ONNX file's name, and the engine's if one is to be built."""
+    infix = f".{new_precision}" if new_precision else ""
     named = output or model.with_suffix(infix + (".onnx" if converts else ".trt"))
     if named.suffix not in (".onnx", ".trt") or (named.suffix == ".onnx" and not converts):
         raise ElnasError(
             f"{named}: the output is an .onnx file from a .pt model or in another "
             "precision, or else a .trt engine."
         )
-    onnx, obstacle = named.with_suffix(".onnx"), _obstacle_to_building()
-    if named.suffix == ".trt" and obstacle:
+    onnx = named.with_suffix(".onnx")
+    if output == onnx:
+        return onnx, None
+    obstacle = _obstacle_to_building()
+    if obstacle and named.suffix == ".trt":
         raise ElnasError(f"Cannot build {named}. {obstacle}")
-    engine = None if obstacle or output == onnx else named.with_suffix(".trt")
-    is_there = not converts and onnx.is_file() and onnx.read_bytes() == model.read_bytes()
-    outputs = [onnx] * (not is_there) + ([engine, card_path(engine)] if engine else [])
-    inputs = [
-        model,
-        *(f for source in (scene, *read.references) if source for f in input_files(source)),
-    ]
-    check_outputs(outputs, inputs, overwrite)
-    tiles = [sample_tiles(card, scene, read)] if scene else []
-    content, agreement = (
-        _convert(model, card, precision or "fp32", tiles)
-        if converts
-        else (model.read_bytes(), None)
-    )
-    built = build_engine(content, onnx, tiles) if engine else None
-    if not is_there:
-        write_atomic(onnx, content)
-    if engine and built:
-        write_engine(engine, *built)
-    else:
-        command = f"elnas-export {shlex.quote(onnx.name)}"
-        log.info(
-            f"No engine was built. {obstacle or ''}\nTo build it on the device, run: {command}"
-        )
-    return Exported(onnx, engine, agreement)
+    return onnx, None if obstacle else named.with_suffix(".trt")
 
 
-def sample_tiles(card: ModelCard, source: Path, read: ReadOptions) -> np.ndarray:
-    """Tiles with their halo from all over a scene, as the model sees them."""
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
+
+
+def sample_tiles(card: ModelCard, source: SceneSource, read: ReadOptions) -> np.ndarray:
+    """Return tiles with their halo from all over a scene, as the model sees them."""
     with open_scene(source, read, bands=card.bands.count) as scene:
-        binding = Binding(card.bands, scene.meta, read, fill=False)
+        binding = Binding(card.bands, scene.meta, read)
         binding.check_scene(scene)
         sizes = [min(SAMPLE_TILE, size) for size in scene.grid.shape]
         tops, lefts = (
@@ -98,6 +126,7 @@ def sample_tiles(card: ModelCard, source: Path, read: ReadOptions) -> np.ndarray
 
 
 def _obstacle_to_building() -> str | None:
+    """Return why this machine cannot build an engine, or None if it can."""
     try:
         if not tensorrt.load().is_rtx:
             Cuda()
@@ -109,6 +138,7 @@ def _obstacle_to_building() -> str | None:
 def _convert(
     path: Path, card: ModelCard, precision: Precision, tiles: list[np.ndarray]
 ) -> tuple[bytes, Agreement]:
+    """Return a checked ONNX file of this precision, from a `.pt` or an FP32 `.onnx` file."""
     from elnas.export.parity import change_precision, export_network
     from elnas.network.checkpoint import load_model
 

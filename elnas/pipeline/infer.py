@@ -1,7 +1,7 @@
 """From scene files to map files."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,8 +9,16 @@ from typing import Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError
-from elnas.files import check_outputs, write_atomic
+from elnas.files import FileSet, removing_derived
 from elnas.pipeline.engines import open_backend
+from elnas.pipeline.outputs import (
+    COMPANION_KEY,
+    SCORE_LAYERS,
+    claim_outputs,
+    derived_files,
+    is_summary,
+    summary_path,
+)
 from elnas.pipeline.workers import WorkerOptions, open_pool
 from elnas.progress import log, track
 from elnas.records import Frozen
@@ -18,12 +26,15 @@ from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.runtime.summary import Summary, Tally
-from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, create_raster, output_files
-from elnas.scene.opening import input_files, open_scene
+from elnas.scene.formats.raster import Raster
+from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, create_raster, output_files
+from elnas.scene.opening import SceneSource, input_files, open_scene, source_name
 from elnas.scene.options import ReadOptions
 
 
 class OutputOptions(Frozen):
+    """A map's format, and the files that are written along with it."""
+
     model_config = ConfigDict(title="Outputs")
 
     format: Literal["tif", "img", "mat", "npy", "png"] = Field(
@@ -34,19 +45,27 @@ class OutputOptions(Frozen):
     novelty: bool = Field(False, description="Also write MAP.novelty.tif; above 1 is novel.")
 
     def layers(self, path: Path) -> dict[Path, str]:
-        """Each raster that a map of this name comes with, and what it holds."""
+        """Return each raster of a map of this name, the map first, with what it holds."""
+        layers = {path: "classes"}
+        if self.png:
+            layers[path.with_suffix(".png")] = "classes"
         suffix = ".tif" if path.suffix.lower() == ".png" else path.suffix
-        scores = [name for name in ("confidence", "novelty") if getattr(self, name)]
-        maps = [path, *[path.with_suffix(".png")] * self.png]
-        return dict.fromkeys(maps, "classes") | {
-            path.with_suffix(f".{s}{suffix}"): s for s in scores
-        }
+        for name in SCORE_LAYERS:
+            if getattr(self, name):
+                layers[path.with_suffix(f".{name}{suffix}")] = name
+        return layers
 
     def files(self, path: Path) -> list[Path]:
-        return [file for raster in self.layers(path) for file in output_files(raster)]
+        """Return the files of those rasters, and any other file that the summary would replace."""
+        files = [file for raster in self.layers(path) for file in output_files(raster)]
+        if summary_path(path).exists() and not is_summary(summary_path(path)):
+            files.append(summary_path(path))
+        return files
 
 
 class Mapped(NamedTuple):
+    """The outcome for one scene: a summary, or the reason why it has no map."""
+
     scene: Path
     path: Path
     ran_on: str
@@ -55,9 +74,9 @@ class Mapped(NamedTuple):
 
 
 def infer(
-    scenes: Sequence[Path],
-    engine: Path,
-    output: Path | None = None,
+    scenes: Sequence[Path | str],
+    engine: Path | str,
+    output: Path | str | None = None,
     *,
     read: ReadOptions | None = None,
     running: EngineOptions | None = None,
@@ -66,22 +85,38 @@ def infer(
     workers: WorkerOptions | None = None,
     overwrite: bool = False,
 ) -> list[Mapped]:
-    """Map each scene, and go on past one that fails. `output` is one map, or a folder."""
-    read, outputs, workers = (
-        read or ReadOptions(),
-        outputs or OutputOptions(),
-        workers or WorkerOptions(),
-    )
-    paths = map_paths(scenes, output, outputs.format)
-    inputs = [engine, *(f for source in (*scenes, *read.references) for f in input_files(source))]
-    check_outputs((file for path in paths for file in outputs.files(path)), inputs, overwrite)
-    check_outputs(map(summary_path, paths), inputs, overwrite=True)
-    jobs = list(zip(scenes, paths, strict=True))
+    """Map each scene, go on past one that fails, and return the outcomes in the scenes' order.
+
+    Args:
+        scenes: The cubes' files.
+        engine: A `.trt`, `.onnx` or `.pt` model.
+        output: One map, or a folder. By default the maps go into the working folder.
+        read: What the scenes' files do not say about themselves.
+        running: The device and the number of threads.
+        mapping: The tile size, and which pixels become "unknown".
+        outputs: The format, and the files to write along with each map.
+        workers: The processes or the cluster that share the scenes.
+        overwrite: Whether to replace existing maps.
+    """
+    sources = [Path(scene) for scene in scenes]
+    engine = Path(engine)
+    read = read or ReadOptions()
+    outputs = outputs or OutputOptions()
+    workers = workers or WorkerOptions()
+    paths = map_paths(sources, Path(output) if output else None, outputs.format)
+    files = [file for path in paths for file in outputs.files(path)]
+    inputs = [
+        engine,
+        *(file for name in (*sources, *read.references) for file in input_files(name)),
+    ]
+    jobs = list(zip(sources, paths, strict=True))
     if workers.cluster:
         jobs = [(scene.absolute(), path.absolute()) for scene, path in jobs]
-        engine, read = engine.absolute(), read.absolute()
-    work = partial(_map_batch, engine, read, running, mapping, outputs)
-    with open_pool(workers) as pool:
+        inputs = [file.absolute() for file in inputs]
+        engine = engine.absolute()
+        read = read.absolute()
+    work = partial(_map_batch, engine, read, running, mapping or MapOptions(), outputs, inputs)
+    with claim_outputs(files, inputs, overwrite), open_pool(workers) as pool:
         batches = [jobs[i :: pool.size] for i in range(min(pool.size, len(jobs)))]
         done = {item.path: item for batch in pool.map(work, batches) for item in batch}
     return [done[path] for _, path in jobs]
@@ -89,47 +124,47 @@ def infer(
 
 def map_scene(
     mapper: Mapper,
-    source: Path,
+    source: SceneSource,
     path: Path,
     read: ReadOptions | None = None,
     outputs: OutputOptions | None = None,
     grid: tuple[int, int] | None = None,
 ) -> Summary:
-    """Write one scene's map and its summary, over whatever is there."""
-    layers, notes = (outputs or OutputOptions()).layers(path), map_notes(mapper.card)
-    scores = tuple(name for name in layers.values() if name != "classes")
+    """Write one scene's map, score layers and summary over whatever is there; return the summary.
+
+    `grid` is the scene's rows and columns, where they are known.
+    """
+    layers = (outputs or OutputOptions()).layers(path)
+    scores = tuple(name for name in layers.values() if name in SCORE_LAYERS)
+    name = source_name(source)
     bands = None if grid else mapper.card.bands.count
-    with open_scene(source, read, bands=bands, grid=grid) as scene, ExitStack() as stack:
+    with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
         binding = mapper.bind(scene.meta, read)
         binding.check_scene(scene)
-        tally, writers = Tally(source.name, scene.grid, mapper.legend), []
-        for file, name in layers.items():
-            raster = Raster(scene.grid, None if name in scores else mapper.legend, notes)
-            writers.append((name, stack.enter_context(create_raster(file, raster))))
-        strips = mapper.strips(scene, binding, scores)
-        stack.callback(strips.close)
-        for strip in track(strips, f"Mapping {source.name}", scene.grid.rows, lambda s: len(s.ids)):
-            tally.add(strip)
-            for name, append in writers:
-                append(strip.scores.get(name, strip.ids))
-    summary = tally.finish()
-    write_summary(path, summary)
+        notes = {**map_notes(mapper.card), COMPANION_KEY: output_files(path)[0].suffix.lower()}
+        tally = Tally(name, scene.grid, mapper.legend)
+        with ExitStack() as stack:
+            writers = []
+            for file, layer in layers.items():
+                raster = Raster(scene.grid, None if layer in scores else mapper.legend, notes)
+                writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
+            strips = stack.enter_context(closing(mapper.strips(scene, binding, scores)))
+            for strip in track(strips, f"Mapping {name}", scene.grid.rows, lambda s: len(s.ids)):
+                tally.add(strip)
+                for layer, append in writers:
+                    append(strip.scores.get(layer, strip.ids))
+        summary = tally.finish()
+        files.write(summary_path(path), summary.as_text())
     return summary
 
 
 def map_notes(card: ModelCard) -> dict[str, str]:
+    """Return the tags in which a map says what its model has seen."""
     return {RADIUS_KEY: str(card.radius), SPLIT_KEY: card.provenance.split_hash or "unknown"}
 
 
-def summary_path(path: Path) -> Path:
-    return path.with_name(path.name + ".json")
-
-
-def write_summary(path: Path, summary: Summary) -> None:
-    write_atomic(summary_path(path), summary.model_dump_json(exclude_none=True) + "\n")
-
-
 def map_paths(scenes: Sequence[Path], output: Path | None, suffix: str) -> list[Path]:
+    """Return each scene's map: `output` if that names a file, else `SCENE.map.SUFFIX` in it."""
     if output and output.suffix and not output.is_dir():
         if len(scenes) > 1:
             raise ElnasError(
@@ -140,7 +175,7 @@ def map_paths(scenes: Sequence[Path], output: Path | None, suffix: str) -> list[
 
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
-    """The stems, with as much more of each path as it takes to tell them apart."""
+    """Return the stems, with as much more of each path as it takes to tell them apart."""
     names = [path.stem for path in paths]
     for depth in range(1, max(len(path.parts) for path in paths) + 1):
         if len(set(names)) == len(names):
@@ -154,19 +189,25 @@ def _map_batch(
     engine: Path,
     read: ReadOptions,
     running: EngineOptions | None,
-    mapping: MapOptions | None,
+    mapping: MapOptions,
     outputs: OutputOptions,
+    inputs: Sequence[Path],
     jobs: Sequence[tuple[Path, Path]],
 ) -> list[Mapped]:
+    """Map one worker's share of the scenes, with the model loaded once."""
     results = []
-    with open_backend(engine, running) as backend, Mapper(backend, mapping) as mapper:
+    with (
+        open_backend(engine, running) as backend,
+        Mapper(backend, mapping) as mapper,
+        removing_derived(derived_files, inputs),  # another process does not inherit the claim
+    ):
         ran_on = f"{backend.name} on {backend.device}"
         for scene, path in jobs:
             try:
-                results.append(
-                    Mapped(scene, path, ran_on, map_scene(mapper, scene, path, read, outputs), None)
-                )
-                log.info(f"Wrote {path}.")
+                summary = map_scene(mapper, scene, path, read, outputs)
             except (ElnasError, OSError) as error:
                 results.append(Mapped(scene, path, ran_on, None, str(error)))
+            else:
+                results.append(Mapped(scene, path, ran_on, summary, None))
+                log.info(f"Wrote {path}.")
     return results

@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from elnas.errors import ElnasError
-from elnas.files import check_outputs
-from elnas.pipeline.infer import map_notes, summary_path, write_summary
+from elnas.files import check_outputs, write_atomic
+from elnas.pipeline.infer import map_notes
+from elnas.pipeline.outputs import summary_path
 from elnas.progress import log
 from elnas.runtime.latency import choose_batch
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.streaming import stream_strips
 from elnas.runtime.summary import Summary, Tally
-from elnas.scene.formats.write_envi import record_envi
-from elnas.scene.formats.writing import ENVI_SUFFIXES, Raster, output_files
+from elnas.scene.formats.raster import Raster
+from elnas.scene.formats.write_envi import ENVI_SUFFIXES, record_envi
+from elnas.scene.formats.writing import output_files
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions
@@ -60,7 +62,7 @@ def infer_stream(
         finally:
             summary = tally.finish()
             if record and summary.rows:
-                write_summary(record, summary)
+                write_atomic(summary_path(record), summary.as_text())
     if not summary.rows:
         raise ElnasError("The stream ended before its first line.")
     return summary

@@ -37,6 +37,10 @@ class Summary(Record):
     mostly_novel: bool
     novel_lines: tuple[tuple[int, int], ...]  # first and last line of stretches, from 0
 
+    def as_text(self) -> str:
+        """Return the content of `MAP.json`."""
+        return self.model_dump_json(exclude_none=True) + "\n"
+
 
 class Tally:
     """Adds up strips in order. A live one reports a novel stretch as it begins."""

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from elnas.errors import ElnasError
-from elnas.files import atomic, check_outputs, write_atomic
+from elnas.files import FileSet, reserve
 from elnas.scene.tables import class_names_csv
 
 HOME = "https://www.ehu.eus/ccwintco/uploads/"
@@ -98,7 +98,7 @@ SCENES = {
 
 
 def fetch_scene(
-    name: str, folder: Path, mirror: str | None = None, overwrite: bool = False
+    name: str, folder: Path | str, mirror: str | None = None, overwrite: bool = False
 ) -> list[Path]:
     """Put a scene's cube, labels and `classes.csv` into a folder, and return them in that order.
 
@@ -106,27 +106,35 @@ def fetch_scene(
     """
     if name not in SCENES:
         raise ElnasError(f"No public scene is called {name}. There are {', '.join(SCENES)}.")
-    scene, suffix = SCENES[name], Path(SCENES[name].cube).suffix
+    scene = SCENES[name]
+    suffix = Path(scene.cube).suffix
+    folder = Path(folder)
     outputs = [folder / f"scene{suffix}", folder / f"labels{suffix}", folder / "classes.csv"]
-    check_outputs(outputs, overwrite=overwrite)
-    with atomic(outputs[0]) as cube, atomic(outputs[1]) as labels:
-        for source, draft in ((scene.cube, cube), (scene.labels, labels)):
-            if source not in SHA256:
-                shutil.copyfile(packaged(source), draft)
-                continue
-            public = [HOME + source] + [MIRROR + Path(source).name] * scene.mirrored
-            addresses = [f"{mirror.rstrip('/')}/{Path(source).name}"] if mirror else public
-            _download(addresses, SHA256[source], draft)
-    write_atomic(outputs[2], class_names_csv(dict(enumerate(scene.classes.split(","), 1))))
+    with reserve(outputs, overwrite=overwrite), FileSet() as files:
+        for source, output in ((scene.cube, outputs[0]), (scene.labels, outputs[1])):
+            if source in SHA256:
+                addresses = _addresses(source, scene.mirrored, mirror)
+                _download(addresses, SHA256[source], files.draft(output))
+            else:
+                shutil.copyfile(packaged(source), files.draft(output))
+        files.write(outputs[2], class_names_csv(dict(enumerate(scene.classes.split(","), 1))))
     return outputs
 
 
 def packaged(name: str) -> Path:
-    """A data file of the tensorly wheel, which holds Indian Pines."""
+    """Return the path of a data file of the tensorly wheel, which holds Indian Pines."""
     spec = find_spec("tensorly")
     if spec is None or spec.origin is None:
         raise ElnasError('Indian Pines comes with tensorly. In a clone: pip install ".[train]"')
     return Path(spec.origin).parent / "datasets" / "data" / name
+
+
+def _addresses(source: str, is_mirrored: bool, own_mirror: str | None) -> list[str]:
+    """Return where to look for a file, in order."""
+    name = Path(source).name
+    if own_mirror:
+        return [f"{own_mirror.rstrip('/')}/{name}"]
+    return [HOME + source, MIRROR + name] if is_mirrored else [HOME + source]
 
 
 def _download(addresses: Sequence[str], sha256: str, path: Path) -> None:

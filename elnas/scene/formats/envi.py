@@ -123,21 +123,31 @@ def read_header(path: Path) -> Header:
     return Header(path, fields)
 
 
+def header_names(data: Path) -> list[Path]:
+    """Return `x.img.hdr` and `x.hdr` for `x.img`, with the suffix in either case."""
+    stems = dict.fromkeys((data.name, data.stem))
+    return [data.with_name(stem + suffix) for stem in stems for suffix in (".hdr", ".HDR")]
+
+
 def find_header(data: Path) -> Path | None:
-    """`x.img.hdr` or `x.hdr` for `x.img`, with the suffix in either case."""
-    names = [stem + suffix for stem in (data.name, data.stem) for suffix in (".hdr", ".HDR")]
-    return next((path for name in names if (path := data.with_name(name)).is_file()), None)
+    """Return the header of a data file, if it has one."""
+    return next((path for path in header_names(data) if path.is_file()), None)
 
 
-def find_data(header: Path) -> Path:
-    """The one data file that a header belongs to."""
+def data_files(header: Path) -> list[Path]:
+    """Return the files beside a header whose names make them its data."""
     if (bare := header.with_suffix("")).is_file():
-        return bare
-    found = [
+        return [bare]
+    return [
         path
         for path in sorted(header.parent.iterdir())
         if path.stem == header.stem and path.suffix.lower() in DATA_SUFFIXES and path.is_file()
     ]
+
+
+def find_data(header: Path) -> Path:
+    """Return the one data file that a header belongs to."""
+    found = data_files(header)
     if len(found) != 1:
         names = " and ".join(path.name for path in found) or "no data file"
         raise ElnasError(f"Beside the header {header} there is {names}. Give the data's path.")

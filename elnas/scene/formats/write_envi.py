@@ -1,27 +1,48 @@
 """ENVI output: finished maps, and recordings that stay readable while they grow."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from elnas.files import atomic, write_atomic
+from elnas.errors import ElnasError
+from elnas.files import FileSet, write_atomic
 from elnas.scene.base import Grid
-from elnas.scene.formats.envi import DATA_TYPES, FIELD, RECORDING_KEY
-from elnas.scene.formats.writing import Append, Raster, output_files
+from elnas.scene.formats.envi import DATA_TYPES, FIELD, RECORDING_KEY, data_files, header_names
+from elnas.scene.formats.raster import Append, Raster
 from elnas.scene.labels.legend import Legend
 
+ENVI_SUFFIXES = (".img", ".dat", ".hdr")
 LIST_MARKS = str.maketrans("{},;", "()  ")  # ENVI has no escapes; `elnas_names` keeps exact names
 
 
+def envi_files(path: Path) -> list[Path]:
+    """Return the data file and the header of a raster that is named by either."""
+    if path.suffix.lower() == ".hdr":
+        return [path.with_suffix(".img"), path]
+    return [path, path.with_suffix(".hdr")]
+
+
+def check_header_is_free(outputs: Sequence[Path]) -> None:
+    """Refuse to replace a header that describes a data file which would stay."""
+    for header in outputs:
+        if header.suffix.lower() != ".hdr" or not header.is_file():
+            continue
+        for data in data_files(header):
+            if data not in outputs:
+                raise ElnasError(
+                    f"{header} is the header of {data.name}, which would no longer open. Give "
+                    "the output another name."
+                )
+
+
 @contextmanager
-def create_envi(path: Path, raster: Raster) -> Iterator[Append]:
-    data, header = output_files(path)
-    with atomic(header) as header_draft, atomic(data) as draft, draft.open("wb") as file:
-        header_draft.write_bytes(_header(raster, raster.grid.rows))
+def create_envi(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
+    """Write a data file and its header."""
+    with _add_pair(files, path, _header(raster, raster.grid.rows)).open("wb") as file:
         yield lambda rows: file.write(rows.tobytes())
 
 
@@ -31,26 +52,39 @@ def record_envi(path: Path, raster: Raster) -> Iterator[Append]:
 
     After each write, the header's line count is updated in place, in a field of fixed width.
     """
-    data, header = output_files(path)
+    data, header = envi_files(path)
     growing = replace(raster, notes={**raster.notes, RECORDING_KEY: "1"})
-    text, count = _header(growing, 0), 0
-    field = text.index(b"lines = ") + len(b"lines = ")
+    field = _header(growing, 0).index(b"lines = ") + len(b"lines = ")
+    count = 0
 
     def append(rows: np.ndarray) -> None:
         nonlocal count
-        if not count:
-            write_atomic(data, b"")
-            write_atomic(header, text)
-        with data.open("ab") as file:
-            file.write(rows.tobytes())
+        if count == 0:
+            with FileSet() as files:
+                _add_pair(files, path, _header(growing, len(rows))).write_bytes(rows.tobytes())
+        else:
+            with data.open("ab") as file:
+                file.write(rows.tobytes())
+            with header.open("rb+") as file:
+                file.seek(field)
+                file.write(b"%-12d" % (count + len(rows)))
         count += len(rows)
-        with header.open("rb+") as file:
-            file.seek(field)
-            file.write(b"%-12d" % count)
 
     yield append
     if count:
         write_atomic(header, _header(raster, count))
+
+
+def _add_pair(files: FileSet, path: Path, header_text: bytes) -> Path:
+    """Add a data file and its header to the set, and return the data's draft.
+
+    An old header under any other name goes too, since a reader might prefer it.
+    """
+    data, header = envi_files(path)
+    draft = files.draft(data)
+    files.write(header, header_text)
+    files.remove(name for name in header_names(data) if name != header)
+    return draft
 
 
 def _header(raster: Raster, rows: int) -> bytes:
@@ -88,7 +122,7 @@ def _classification(legend: Legend | None) -> dict[str, object]:
 
 
 def _map_info(grid: Grid) -> dict[str, str]:
-    """The fields in which GDAL would write this CRS and transform."""
+    """Return the fields in which GDAL would write this CRS and transform."""
     if grid.transform is None:
         return {}
     import rasterio

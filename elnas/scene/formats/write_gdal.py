@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,32 +15,32 @@ from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from elnas.errors import ElnasError
-from elnas.files import atomic, scratch
+from elnas.files import FileSet, scratch
 from elnas.scene.formats.gdal import gdal
-from elnas.scene.formats.writing import Append, Raster
+from elnas.scene.formats.raster import Append, Raster
 from elnas.scene.labels.legend import Legend
 
 BLOCK = 256
 
 
 @contextmanager
-def create_geotiff(path: Path, raster: Raster) -> Iterator[Append]:
-    """GDAL and QGIS look for class names in a file beside the map, so that is written too."""
-    sidecar = path.with_name(path.name + ".aux.xml")
-    with ExitStack() as stack:
-        if raster.legend or sidecar.exists():  # an old one would hold the old file's statistics
-            stack.enter_context(atomic(sidecar)).write_bytes(_category_names(raster.legend))
-        with atomic(path) as draft, _blame_disk(path), _tiff(draft, raster) as tiff:
-            yield tiff.append
+def create_geotiff(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
+    """Write a GeoTIFF, and the file beside it in which GDAL and QGIS look for class names."""
+    draft = files.draft(path)
+    if raster.legend:
+        files.write(path.with_name(path.name + ".aux.xml"), _category_names(raster.legend))
+    with _blame_disk(path), _tiff(draft, raster) as tiff:
+        yield tiff.append
 
 
 @contextmanager
-def create_png(path: Path, raster: Raster) -> Iterator[Append]:
-    """Ids under a palette, or colours alone where the ids exceed a palette's 256."""
+def create_png(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
+    """Write ids under a palette, or colours alone where the ids exceed a palette's 256."""
     if (legend := raster.legend) is None:
         raise ElnasError(f"{path}: a PNG cannot hold scores. Write a .tif.")
     paint = legend.dtype != np.uint8
-    with atomic(path) as draft, scratch(path.with_suffix(".tif")) as spool, _blame_disk(path):
+    draft = files.draft(path)
+    with scratch(path.with_suffix(".tif")) as spool, _blame_disk(path):
         with _tiff(spool, raster, paint) as tiff:
             yield (lambda rows: tiff.append(legend.paint(rows))) if paint else tiff.append
         with gdal(), rasterio.Env(GDAL_PAM_ENABLED=False):
@@ -48,11 +48,14 @@ def create_png(path: Path, raster: Raster) -> Iterator[Append]:
         tiff.verify(draft)
 
 
-class _Tiff:
+class _TiffWriter:
     """Gathers rows into whole rows of blocks, so that each block is compressed once."""
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset, self._top, self._held, self._checksum = dataset, 0, 0, 0
+        self._dataset = dataset
+        self._top = 0  # rows written
+        self._held = 0  # rows gathered since
+        self._checksum = 0
         shape = (min(BLOCK, dataset.height), dataset.width, dataset.count)
         self._rows = np.empty(shape, dataset.dtypes[0])
 
@@ -67,7 +70,8 @@ class _Tiff:
                 window = Window(0, self._top, full.shape[1], len(full))
                 self._dataset.write(full.transpose(2, 0, 1), window=window)
                 self._checksum = zlib.crc32(full.data, self._checksum)
-                self._top, self._held = self._top + len(full), 0
+                self._top += len(full)
+                self._held = 0
 
     def verify(self, path: Path) -> None:
         """Read the file back: GDAL does not report every write that fails as it closes."""
@@ -81,8 +85,9 @@ class _Tiff:
 
 
 @contextmanager
-def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_Tiff]:
-    grid, legend = raster.grid, raster.legend
+def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_TiffWriter]:
+    grid = raster.grid
+    legend = raster.legend
     band = {"count": 1, "dtype": raster.dtype, "nodata": raster.nodata}
     with gdal():
         dataset = rasterio.open(
@@ -105,7 +110,7 @@ def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_Tiff]:
         dataset.update_tags(**raster.tags)
         if legend and not rgba and legend.dtype.itemsize <= 2:
             dataset.write_colormap(1, {key: item.color for key, item in legend.entries.items()})
-        tiff = _Tiff(dataset)
+        tiff = _TiffWriter(dataset)
         yield tiff
     tiff.verify(path)
 
@@ -119,11 +124,12 @@ def _blame_disk(path: Path) -> Iterator[None]:
         raise ElnasError(f"{path} could not be written: {cause}. Is the disk full?") from error
 
 
-def _category_names(legend: Legend | None) -> bytes:
+def _category_names(legend: Legend) -> bytes:
     root = ElementTree.Element("PAMDataset")
-    if legend and legend.dtype.itemsize <= 2:
+    if legend.dtype.itemsize <= 2:
         band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
-        categories, entries = ElementTree.SubElement(band, "CategoryNames"), legend.entries
+        categories = ElementTree.SubElement(band, "CategoryNames")
+        entries = legend.entries
         for key in range(max(entries) + 1):
             name = entries[key].name if key in entries else ""
             ElementTree.SubElement(categories, "Category").text = "".join(

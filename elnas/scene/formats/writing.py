@@ -1,93 +1,79 @@
 """Writes one-band rasters strip by strip, in the format that the suffix names."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+import pkgutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.files import atomic
-from elnas.scene.base import Grid
-from elnas.scene.labels.legend import Legend
+from elnas.files import FileSet
+from elnas.scene.formats.raster import Append, Raster
+from elnas.scene.formats.write_envi import ENVI_SUFFIXES, envi_files
 
-Append = Callable[[np.ndarray], object]  # takes the next rows, `[n, cols]`
+RADIUS_KEY = "elnas_radius"  # notes that a map carries
+SPLIT_KEY = "elnas_trained_on"
 
-ENVI_SUFFIXES = (".img", ".dat", ".hdr")
-SUFFIXES = (".tif", ".tiff", *ENVI_SUFFIXES, ".mat", ".npy", ".png")
-RADIUS_KEY, SPLIT_KEY = "elnas_radius", "elnas_trained_on"  # notes that a map carries
-MAX_MAT_BYTES = 2**31 - 2**20
+# What GDAL, QGIS, ArcGIS and ENVI append to a raster's name for its overviews, statistics, mask
+# and attribute table. They would apply these to any new file of that name.
+SIDECARS = (".ovr", ".ovr.aux.xml", ".aux.xml", ".aux", ".msk", ".msk.ovr", ".vat.dbf", ".enp")
 
 
-@dataclass(frozen=True)
-class Raster:
-    """A class map, or without a legend a layer of float32 scores with NaN as nodata."""
+class MapFormat(NamedTuple):
+    """A format that maps are written in."""
 
-    grid: Grid
-    legend: Legend | None = None
-    notes: Mapping[str, str] = field(default_factory=dict)
+    suffixes: tuple[str, ...]
+    writer: str  # `module:function` in this package, imported on first use since GDAL loads slowly
+    files: Callable[[Path], list[Path]] = lambda path: [path]
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self.legend.dtype if self.legend else np.dtype(np.float32)
 
-    @property
-    def nodata(self) -> float:
-        return self.legend.nodata if self.legend else float("nan")
-
-    @property
-    def tags(self) -> dict[str, str]:
-        return {**self.notes, **(self.legend.tags if self.legend else {})}
+MAP_FORMATS = (
+    MapFormat((".tif", ".tiff"), "write_gdal:create_geotiff"),
+    MapFormat(ENVI_SUFFIXES, "write_envi:create_envi", envi_files),
+    MapFormat((".mat",), "write_arrays:create_mat"),
+    MapFormat((".npy",), "write_arrays:create_npy"),
+    MapFormat((".png",), "write_gdal:create_png"),
+)
+SUFFIXES = {suffix: entry for entry in MAP_FORMATS for suffix in entry.suffixes}
 
 
 def output_files(path: Path) -> list[Path]:
-    """The files that hold a raster of this name, the pixels first."""
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ElnasError(f"{path}: the suffix names the format, one of {', '.join(SUFFIXES)}.")
-    if suffix == ".hdr":
-        return [path.with_suffix(".img"), path]
-    return [path, path.with_suffix(".hdr")] if suffix in ENVI_SUFFIXES else [path]
+    """Return the files that hold a raster of this name, the pixels first."""
+    return _format_of(path).files(path)
 
 
-def create_raster(path: Path, raster: Raster) -> AbstractContextManager[Append]:
-    """The file gets its name when the block has appended every row and ended without error."""
-    suffix = output_files(path)[0].suffix.lower()
-    if suffix in ENVI_SUFFIXES:
-        from elnas.scene.formats.write_envi import create_envi
-
-        return create_envi(path, raster)
-    if suffix in (".npy", ".mat"):
-        return _create_npy(path, raster) if suffix == ".npy" else _create_mat(path, raster)
-    from elnas.scene.formats.write_gdal import create_geotiff, create_png
-
-    return create_png(path, raster) if suffix == ".png" else create_geotiff(path, raster)
+def sidecar_files(path: Path) -> list[Path]:
+    """Return the names under which GIS programs keep what they derive from this raster."""
+    return [path.with_name(path.name + suffix) for suffix in SIDECARS]
 
 
-def write_raster(path: Path, raster: Raster, values: np.ndarray) -> None:
-    with create_raster(path, raster) as append:
+@contextmanager
+def create_raster(path: Path, raster: Raster, files: FileSet | None = None) -> Iterator[Append]:
+    """Yield a function that appends rows. An old raster goes, with its overviews and statistics.
+
+    Args:
+        path: The raster's name. Its suffix names the format.
+        raster: Its grid, legend and notes.
+        files: The set with which it gets its name. By default it does when the block succeeds.
+    """
+    create = pkgutil.resolve_name(f"{__package__}.{_format_of(path).writer}")
+    with nullcontext(files) if files else FileSet() as file_set:
+        file_set.remove(sidecar_files(output_files(path)[0]))
+        with create(path, raster, file_set) as append:
+            yield append
+
+
+def write_raster(
+    path: Path, raster: Raster, values: np.ndarray, files: FileSet | None = None
+) -> None:
+    """Write `[rows, cols]` values at once; see `create_raster`."""
+    with create_raster(path, raster, files) as append:
         append(values.astype(raster.dtype))
 
 
-@contextmanager
-def _create_npy(path: Path, raster: Raster) -> Iterator[Append]:
-    with atomic(path) as draft, draft.open("wb") as file:
-        header = {"descr": raster.dtype.str, "fortran_order": False, "shape": raster.grid.shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        yield lambda rows: file.write(rows.tobytes())
-
-
-@contextmanager
-def _create_mat(path: Path, raster: Raster) -> Iterator[Append]:
-    """MAT files run down the columns, so the map is gathered in memory."""
-    from scipy.io import savemat
-
-    if raster.grid.rows * raster.grid.cols * raster.dtype.itemsize > MAX_MAT_BYTES:
-        raise ElnasError(f"{path}: a MAT map holds up to 2 GiB. Write a .tif.")
-    strips: list[np.ndarray] = []
-    yield strips.append
-    with atomic(path) as draft, draft.open("wb") as file:
-        variables = {"map": np.concatenate(strips), "elnas": json.dumps(raster.tags)}
-        savemat(file, variables, do_compression=True)
+def _format_of(path: Path) -> MapFormat:
+    if path.suffix.lower() not in SUFFIXES:
+        raise ElnasError(f"{path}: the suffix names the format, one of {', '.join(SUFFIXES)}.")
+    return SUFFIXES[path.suffix.lower()]

@@ -6,6 +6,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata, Scene
+from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions, format_ranges
 from elnas.scene.regions import regions
 from elnas.scene.schema import Bands
@@ -23,7 +24,9 @@ Probe = tuple[np.ndarray, slice]  # stored values, and their columns
 class Binding:
     """A scene's metadata with the model that reads it. Mismatches are refused here."""
 
-    def __init__(self, bands: Bands, meta: Metadata, options: ReadOptions, fill: bool) -> None:
+    def __init__(
+        self, bands: Bands, meta: Metadata, options: ReadOptions, fill: bool | None = None
+    ) -> None:
         self._bands, self.meta, self._options, self._fill = bands, meta, options, fill
         self._used = np.array(match_bands(bands, meta, options))
         self._calibration = read_calibration(meta, options)
@@ -93,6 +96,14 @@ class Binding:
             )
         used, filled = self._used.tolist(), np.flatnonzero(empty).tolist()
         return Converter(self.meta, self._options, self._calibration, used, self._bands, filled)
+
+
+def check_scene(
+    source: SceneSource, bands: Bands, read: ReadOptions, grid: tuple[int, int] | None = None
+) -> None:
+    """Refuse a scene that no model with these bands could map."""
+    with open_scene(source, read, bands=None if grid else bands.count, grid=grid) as scene:
+        Binding(bands, scene.meta, read).check_scene(scene)
 
 
 def _probe_windows(scene: Scene) -> Iterator[tuple[slice, slice]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.files import write_atomic
+from elnas.files import FileSet
 from elnas.progress import log
 from elnas.runtime.agreement import as_inputs, check_agreement, synthetic_pixels
 from elnas.runtime.backends.base import Prediction
@@ -89,9 +89,10 @@ def open_engine(path: Path) -> TrtBackend:
     return TrtBackend(library, cuda, plan, card)
 
 
-def write_engine(path: Path, plan: bytes, card: ModelCard) -> None:
-    write_atomic(path, plan)
-    write_atomic(card_path(path), card.model_dump_json(indent=1))
+def write_engine(path: Path, plan: bytes, card: ModelCard, files: FileSet) -> None:
+    """Add a plan and its card to a set of files."""
+    files.write(path, plan)
+    files.write(card_path(path), card.model_dump_json(indent=1))
 
 
 def _engine(card: ModelCard, source: object) -> EngineInfo:
