@@ -12,11 +12,12 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from elnas.errors import ElnasError
-from elnas.export.parity import change_precision
+from elnas.export.cards import kernel_machine_card
+from elnas.export.parity import change_precision, export_kernel_machine
 from elnas.kernels import ITML, LMNN, MultipleKernelSVC, machine, weights
 from elnas.kernels.metric import itml_loss, lmnn_loss
 from elnas.kernels.options import KernelOptions
-from elnas.pipeline.learning import train_kernel_machine
+from elnas.pipeline.families import KernelFamily
 from elnas.runtime.backends.trt.engines import build_engine
 from elnas.runtime.card import Provenance
 from tests.toys import toy_samples
@@ -108,28 +109,29 @@ def test_a_metric_finds_the_telling_axis_despite_tiny_classes_and_a_singular_cov
     ],
 )
 def test_the_graph_agrees_with_the_estimator(radius, options):
-    checked, card = train_kernel_machine(
-        toy_samples(radius, per_class=40), KernelOptions(**options), Provenance()
-    )
-    assert (checked.agreement.overall, card.family) == (1, "mkl")
-    assert checked.agreement.confidence_gap < 1e-4
+    samples = toy_samples(radius, per_class=40)
+    fitted = machine.fit_kernel_machine(samples, KernelOptions(**options))
+    card = kernel_machine_card(fitted, samples, Provenance())
+    agreement = export_kernel_machine(fitted, card, samples.train + samples.val).agreement
+    assert (agreement.overall, card.family) == (1, "mkl")
+    assert agreement.confidence_gap < 1e-4
 
 
 def test_kernels_stay_fp32_and_too_many_pixels_are_capped(monkeypatch):
     monkeypatch.setattr(machine, "MAX_TRAINING_PIXELS", 30)
     samples = toy_samples(per_class=40)
-    checked, card = train_kernel_machine(samples, KernelOptions(), Provenance())
-    assert card.provenance.training_pixels == 30
+    fitted = KernelFamily(KernelOptions()).fit(samples, Provenance())
+    assert fitted.card.provenance.training_pixels == 30
     assert (
         b'"precision":"fp32"'
-        in change_precision(checked.content, "m", "fp16", [samples.val.values]).content
+        in change_precision(fitted.onnx, "m", "fp16", [samples.val.values]).content
     )
     with pytest.raises(ElnasError, match="no INT8 form"):
-        change_precision(checked.content, "m", "int8", [samples.val.values])
+        change_precision(fitted.onnx, "m", "int8", [samples.val.values])
 
 
 @pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="TensorRT-RTX is not installed")
 def test_the_real_builder_takes_a_kernel_machine(monkeypatch):
     monkeypatch.setenv("ELNAS_TENSORRT", "tensorrt_rtx")
-    content = train_kernel_machine(toy_samples(), KernelOptions(), Provenance())[0].content
+    content = KernelFamily(KernelOptions()).fit(toy_samples(), Provenance()).onnx
     assert build_engine(content, "m")[1].engine.tensorrt.startswith("TensorRT-RTX")
