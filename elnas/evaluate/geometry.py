@@ -79,6 +79,12 @@ def number_objects(ids: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1][runs]
 
 
+def number_islands(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Return a number for each group of masked pixels whose windows overlap, also in a chain."""
+    grown = ndimage.maximum_filter(mask, max(2 * radius, 1), mode="constant")
+    return ndimage.label(grown, np.ones((3, 3)))[0]
+
+
 def any_within(mask: np.ndarray, places: np.ndarray, reach: int) -> np.ndarray:
     """Return whether a pixel of `mask` lies within `reach` of each place, even one off the map."""
     corner = np.clip(places.min(0) - reach, 0, mask.shape)

@@ -131,7 +131,7 @@ def _places_near(
         return None
     top, left = np.clip(outline.min(0) - 1, 0, labels.grid.shape).astype(int)
     bottom, right = np.clip(outline.max(0) + 2, 0, labels.grid.shape).astype(int)
-    own = np.argwhere(labels.ids[top:bottom, left:right] >= 0) + (top, left)
+    own = np.argwhere(labels.ids[top:bottom, left:right] >= 0) + np.array([top, left])
     if not len(own):
         return None
     there = np.floor(reproject(own, labels.grid, grid) + 0.5)

@@ -15,6 +15,7 @@ from elnas.records import Frozen
 from elnas.scene.formats.writing import Raster, write_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import Labels, read_ids
+from elnas.scene.labels.strips import class_index, count_ids, strips
 from elnas.scene.schema import MAX_RADIUS, ClassInfo
 
 UNUSED, TRAIN, VAL, TEST = range(4)
@@ -99,6 +100,16 @@ class Split:
     def held_out(self) -> str:
         """What the test pixels are, in words."""
         return self.settings.get("held_out", "the test pixels of the given split")
+
+
+def count_roles(ids: np.ndarray, roles: np.ndarray) -> dict[int, list[int]]:
+    """Return each class's training, validation and test pixels, by ascending id."""
+    classes = np.array(list(count_ids(ids)), int)
+    counts = np.zeros((len(classes) + 1, 4), int)
+    for rows in strips(ids.shape) if len(classes) else ():
+        cells = 4 * class_index(ids[rows], classes) + roles[rows]
+        counts += np.bincount(cells.ravel(), minlength=counts.size).reshape(counts.shape)
+    return dict(zip(classes.tolist(), counts[:-1, 1:].tolist(), strict=True))
 
 
 def write_split(path: Path, split: Split, labels: Labels) -> None:

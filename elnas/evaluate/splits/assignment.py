@@ -1,51 +1,96 @@
-"""Deals whole units, such as scenes or fields, to the three roles."""
+"""Deals whole units, such as scenes or fields, to the three roles or to folds."""
 
 import numpy as np
+from scipy import sparse
 
-WEIGHTS = np.array([1.0, 0.5, 1.0])  # of training, validation and test
-EFFORT = 3000  # units dealt, over all tries
+from elnas.errors import ElnasError
+from elnas.evaluate.splits import ROLES, TRAIN
+
+ROLE_WEIGHTS = np.array([1.0, 0.5, 1.0])  # of training, validation and test
+MOST_DEALT = 3000  # units that are placed one by one, over all tries
+
+WHOLE_SCENES = "whole scenes"
+BLOCKS = "blocks of the scene"
 
 
-def quality(kept: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """How near `[..., classes, 3]` pixel counts come to the wanted ones, from 0 to 1.
+def check_unit(unit: str, scenes: int) -> None:
+    """Refuse to hold out whole scenes where there is only one."""
+    if unit == "scene" and scenes < 2:
+        raise ElnasError("Holding out whole scenes needs a list of several scenes.")
+
+
+def describe_objects(whole: int, cut: int) -> str:
+    """Return what is held out, in words, where so many classes keep or cut their objects."""
+    objects = "whole fields or objects"
+    chunks = "far ends of fields that also train"
+    if whole and cut:
+        return f"{objects} for {whole} classes, {chunks} for {cut}"
+    return chunks if cut else objects
+
+
+def quality(kept: np.ndarray, wanted: np.ndarray) -> float:
+    """Return how near the `[classes, 3]` pixel counts come to the wanted ones, from 0 to 1.
 
     The root makes a role's first pixels worth most, so that no class is given up for another.
     """
     reached = np.sqrt(np.minimum((kept + (wanted == 0)) / np.maximum(wanted, 1), 1))
-    return (reached @ WEIGHTS).mean(-1) / WEIGHTS.sum()
+    return float((reached @ ROLE_WEIGHTS).mean() / ROLE_WEIGHTS.sum())
 
 
-def deal(
+def deal_to_roles(
     counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, tries: int = 30
 ) -> np.ndarray:
-    """A role from 1 to 3 for each unit, from its `[units, classes]` pixel counts.
+    """Return a role for each unit. Every class that has pixels gets a training unit.
 
-    Every class that has pixels gets a training unit.
+    Args:
+        counts: `[units, classes]`, the pixels that each unit holds.
+        wanted: `[classes, 3]`, the pixels that each role should get.
+        rng: The source of variety between tries.
+        tries: The best of so many deals is returned; fewer are made of many units.
     """
-    tries = int(np.clip(EFFORT // len(counts), 1, tries))
-    dealt = [_deal_once(counts, wanted, rng) for _ in range(tries)]
-    return max(dealt, key=lambda roles: float(quality(totals(counts, roles), wanted)))
+    deals = []
+    for _ in range(int(np.clip(MOST_DEALT // len(counts), 1, tries))):
+        roles = _deal(counts, wanted, rng, jitter=0.4)
+        for column in counts.T:
+            if column.any() and not column[roles == TRAIN].any():
+                roles[column.argmax()] = TRAIN
+        deals.append(roles)
+    return max(deals, key=lambda roles: quality(_totals(counts, roles, len(ROLES)), wanted))
 
 
-def totals(counts: np.ndarray, roles: np.ndarray) -> np.ndarray:
-    return np.stack([counts[roles == role].sum(0) for role in (1, 2, 3)], axis=1)
+def deal_to_folds(
+    units: np.ndarray, classes: np.ndarray, folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return a fold from 1 for each unit, so that every class is spread evenly.
+
+    `units` and `classes` give each labelled pixel's unit and class, numbered from 0.
+    """
+    counts = sparse.coo_matrix((np.ones(len(units), np.int32), (units, classes))).toarray()
+    wanted = np.repeat(counts.sum(0)[:, None] / folds, folds, axis=1)
+    return _deal(counts, wanted, rng, jitter=0.01)
 
 
-def _deal_once(counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Large units first, each to the role whose classes lack most of what it brings."""
-    size = np.maximum(counts.sum(0), 1)
-    shares, lacking = counts / size, wanted / size[:, None]
+def _totals(counts: np.ndarray, parts: np.ndarray, size: int) -> np.ndarray:
+    return np.stack([counts[parts == part + 1].sum(0) for part in range(size)], axis=1)
+
+
+def _deal(
+    counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, jitter: float
+) -> np.ndarray:
+    """Return a part from 1 for each unit: large units first, each where it is lacking most."""
+    size = wanted.shape[1]
+    class_sizes = np.maximum(counts.sum(0), 1)
+    shares = counts / class_sizes
+    lacking = wanted / class_sizes[:, None]
     order = np.argsort(-shares.max(1) * rng.lognormal(0, 0.7, len(counts)))
-    roles, is_open = np.ones(len(counts), np.uint8), np.where(wanted.any(0), 0, -np.inf)
-    if len(counts) > EFFORT:  # specks: a draw by the shares is as near, and far quicker
-        small, order = order[EFFORT:], order[:EFFORT]
-        roles[small] = rng.choice(3, len(small), p=wanted.sum(0) / wanted.sum()) + 1
-        lacking -= totals(shares[small], roles[small])
-    for unit in order:
-        role = np.argmax(shares[unit] @ lacking * rng.uniform(0.6, 1, 3) + is_open)
-        roles[unit] = role + 1
-        lacking[:, role] -= shares[unit]
-    for column in counts.T:
-        if column.any() and not column[roles == 1].any():
-            roles[column.argmax()] = 1
-    return roles
+    parts = np.ones(len(counts), np.uint8)
+    is_open = np.where(wanted.any(0), 0, -np.inf)
+    if len(counts) > MOST_DEALT:  # for specks, a draw by the shares is as near and far quicker
+        specks = order[MOST_DEALT:]
+        parts[specks] = rng.choice(size, len(specks), p=wanted.sum(0) / wanted.sum()) + 1
+        lacking -= _totals(shares[specks], parts[specks], size)
+    for unit in order[:MOST_DEALT]:
+        part = np.argmax(shares[unit] @ lacking * rng.uniform(1 - jitter, 1, size) + is_open)
+        parts[unit] = part + 1
+        lacking[:, part] -= shares[unit]
+    return parts

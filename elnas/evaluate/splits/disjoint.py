@@ -4,17 +4,26 @@ Several ways to split are tried, from the largest unit down. The first one wins 
 many classes with test pixels as any does, and nearly as many pixels.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from elnas.errors import ElnasError
-from elnas.evaluate.splits.assignment import deal, quality
-from elnas.evaluate.splits.per_class import TOUCHING, ClassPlacer, separate
+from elnas.evaluate.geometry import number_islands
+from elnas.evaluate.shared_ground import SharedGround
+from elnas.evaluate.splits import TEST, TRAIN, VAL
+from elnas.evaluate.splits.assignment import (
+    BLOCKS,
+    WHOLE_SCENES,
+    deal_to_roles,
+    describe_objects,
+    quality,
+)
+from elnas.evaluate.splits.per_class import SMALLEST_SHARE, ClassPlacer, separate
+from elnas.scene.labels.strips import class_index
 
-NEARLY = 0.85  # of the best quality
+NEARLY = 0.85  # of the best quality is enough for a larger unit to be held out
 MOST_TRIES = 16
 EFFORT = 4e7  # pixels filtered for one way to split
 
@@ -22,121 +31,155 @@ EFFORT = 4e7  # pixels filtered for one way to split
 class Attempt(NamedTuple):
     roles: list[np.ndarray]
     held_out: str
+    is_narrow: bool = False  # tests on a single patch, or leaves a class hardly any training
 
 
-def disjoint_roles(
-    maps: Sequence[np.ndarray],
-    sizes: Mapping[int, tuple[int, int, int]],
-    radius: int,
-    unit: str,
-    rng: np.random.Generator,
-) -> Attempt:
-    """Roles for maps of class ids, given each class's wanted pixels in each role."""
-    if unit == "scene" and len(maps) < 2:
-        raise ElnasError("Holding out whole scenes needs a list of several scenes.")
-    keys, wanted = np.array(list(sizes)), np.array(list(sizes.values()))
-    indices = [
-        np.where(ids >= 0, np.searchsorted(keys, ids) + 1, 0).astype(np.int16) for ids in maps
-    ]
-    ways: list[tuple[str, Callable[[], Attempt]]] = [
-        ("object", lambda: _by_islands(indices, wanted, radius, rng)),
-        ("object", lambda: _by_class(indices, wanted, radius, rng, objects=True)),
-        ("chunk", lambda: _by_class(indices, wanted, radius, rng, objects=False)),
-        ("chunk", lambda: _by_blocks(indices, wanted, radius, rng)),
-    ]
-    if len(maps) > 1:
-        ways.insert(0, ("scene", lambda: _by_scenes(indices, wanted, rng)))
-    attempts = [way() for name, way in ways if unit in ("auto", name)]
-    kept = [_kept(indices, attempt.roles, len(keys)) for attempt in attempts]
-    scored = np.array([np.count_nonzero(counts[:, 2]) for counts in kept])
-    qualities = np.array([quality(counts, wanted) for counts in kept]) * (scored == scored.max())
-    return attempts[int(np.argmax(qualities >= NEARLY * qualities.max()))]
+def keep_apart(roles: Sequence[np.ndarray], radius: int, shared: SharedGround) -> None:
+    """Drop pixels, in place, until no windows of two roles overlap within or across scenes."""
+    for part in roles:
+        separate(part, radius)
+    # Each pair is cleared from both sides: rounding between two grids is not symmetric.
+    pairs = ((TRAIN, TEST), (TRAIN, VAL), (TEST, VAL), (TEST, TRAIN))
+    for staying, yielding in pairs if shared.links else ():
+        for part, close in zip(roles, shared.near([r == staying for r in roles]), strict=True):
+            part[close & (part == yielding)] = 0
 
 
-def _kept(indices: Sequence[np.ndarray], roles: Sequence[np.ndarray], classes: int) -> np.ndarray:
-    pairs = np.concatenate([(4 * i + r)[r > 0] for i, r in zip(indices, roles, strict=True)])
-    return np.bincount(pairs, minlength=4 * classes + 4).reshape(-1, 4)[1:, 1:]
+class DisjointSplitter:
+    """Gives roles to the pixels of several label maps.
 
+    Args:
+        maps: Class ids, and -1 where there is no label.
+        classes: The ids, sorted.
+        wanted: `[classes, 3]`, the pixels that each role should get.
+        radius: The radius of the windows that are kept apart.
+        shared: Where the scenes show the same ground or lie side by side.
+        rng: The source of variety.
+    """
 
-def _deal_units(
-    indices: Sequence[np.ndarray],
-    units: Sequence[np.ndarray],
-    wanted: np.ndarray,
-    rng: np.random.Generator,
-) -> list[np.ndarray]:
-    """Roles for the labelled pixels, from the number of the unit that each lies in."""
-    numbers = [
-        np.unique(unit[index > 0], return_inverse=True)[1]
-        for index, unit in zip(indices, units, strict=True)
-    ]
-    starts = np.cumsum([0] + [number.max(initial=-1) + 1 for number in numbers])
-    counts = np.zeros((starts[-1], len(wanted)), np.int32)
-    for index, number, start in zip(indices, numbers, starts, strict=False):
-        np.add.at(counts, (start + number, index[index > 0] - 1), 1)
-    dealt, roles = deal(counts, wanted, rng), [np.zeros(i.shape, np.uint8) for i in indices]
-    for part, index, number, start in zip(roles, indices, numbers, starts, strict=False):
-        part[index > 0] = dealt[start + number]
-    return roles
+    def __init__(
+        self,
+        maps: Sequence[np.ndarray],
+        classes: np.ndarray,
+        wanted: np.ndarray,
+        radius: int,
+        shared: SharedGround,
+        rng: np.random.Generator,
+    ) -> None:
+        self._maps = maps
+        # Classes count from 1 here, and 0 is unlabelled.
+        self._indices = [
+            ((class_index(ids, classes) + 1) * (ids >= 0)).astype(np.int16) for ids in maps
+        ]
+        self._wanted = wanted
+        self._radius = radius
+        self._shared = shared
+        self._rng = rng
 
+    def split(self, unit: str) -> Attempt:
+        """Return the best roles that hold out this unit: "scene", "object", "chunk" or "auto"."""
+        attempts = list(self._attempts(unit))
+        kept = np.array([self._kept(attempt.roles) for attempt in attempts])
+        scored = np.count_nonzero(kept[:, :, TEST - 1] * kept[:, :, TRAIN - 1], axis=1)
+        is_eligible = scored == scored.max()
+        is_broad = is_eligible & [not attempt.is_narrow for attempt in attempts]
+        if is_broad.any():
+            is_eligible = is_broad
+        qualities = np.array([quality(counts, self._wanted) for counts in kept]) * is_eligible
+        return attempts[int(np.argmax(qualities >= NEARLY * qualities.max()))]
 
-def _by_scenes(
-    indices: Sequence[np.ndarray], wanted: np.ndarray, rng: np.random.Generator
-) -> Attempt:
-    units = [np.zeros(index.shape, np.uint8) for index in indices]
-    return Attempt(_deal_units(indices, units, wanted, rng), "whole scenes")
+    def _attempts(self, unit: str) -> Iterator[Attempt]:
+        if unit in ("auto", "scene") and len(self._maps) > 1:
+            yield self._by_scenes()
+        if unit in ("auto", "object"):
+            yield self._by_islands()
+            yield self._by_class(objects=True)
+        if unit in ("auto", "chunk"):
+            yield self._by_class(objects=False)
+            yield self._by_blocks()
 
+    def _by_scenes(self) -> Attempt:
+        units = [np.zeros(index.shape, np.uint8) for index in self._indices]
+        return Attempt(self._across_scenes(self._deal_units(units)), WHOLE_SCENES)
 
-def _by_islands(
-    indices: Sequence[np.ndarray], wanted: np.ndarray, radius: int, rng: np.random.Generator
-) -> Attempt:
-    """Labelled pixels whose windows overlap stay together, so no pixel is lost to a buffer."""
-    grown = (ndimage.maximum_filter(i > 0, max(2 * radius, 1), mode="constant") for i in indices)
-    units = [ndimage.label(mask, TOUCHING)[0] for mask in grown]
-    return Attempt(_deal_units(indices, units, wanted, rng), "whole fields or objects")
+    def _by_islands(self) -> Attempt:
+        """Labelled pixels whose windows overlap stay together, so no pixel is lost to a buffer."""
+        units = [number_islands(index > 0, self._radius) for index in self._indices]
+        roles = self._across_scenes(self._deal_units(units))
+        tested = (np.unique(unit[part == TEST]) for unit, part in zip(units, roles, strict=True))
+        is_starved = self._kept(roles) < SMALLEST_SHARE * self._wanted
+        is_narrow = sum(map(len, tested)) == 1 or bool(is_starved[:, TRAIN - 1].any())
+        return Attempt(roles, describe_objects(len(self._wanted), 0), is_narrow)
 
+    def _by_blocks(self) -> Attempt:
+        """Large squares, for labels whose classes are mixed pixel by pixel."""
+        side = max(8 * self._radius, int(np.sqrt(self._wanted.sum() / 30)), 4)
+        pixels = sum(index.size for index in self._indices)
+        candidates = []
+        for _ in range(int(np.clip(EFFORT / 8 / pixels, 1, MOST_TRIES))):
+            down, across = self._rng.integers(side, size=2)
+            units = []
+            for index in self._indices:
+                rows, cols = np.ogrid[: index.shape[0], : index.shape[1]]
+                units.append((rows + down) // side * (cols.size + 1) + (cols + across) // side)
+            roles = self._deal_units(units)
+            self._shared.align(roles, self._maps)
+            keep_apart(roles, self._radius, self._shared)
+            candidates.append(roles)
+        best = max(candidates, key=lambda roles: quality(self._kept(roles), self._wanted))
+        return Attempt(best, BLOCKS)
 
-def _by_blocks(
-    indices: Sequence[np.ndarray], wanted: np.ndarray, radius: int, rng: np.random.Generator
-) -> Attempt:
-    """Large squares, for labels whose classes are mixed pixel by pixel."""
-    side = max(8 * radius, int(np.sqrt(wanted.sum() / 30)), 4)
-    candidates = []
-    for _ in range(int(np.clip(EFFORT / 8 / sum(i.size for i in indices), 1, MOST_TRIES))):
-        down, across = rng.integers(side, size=2)
-        grids = [np.ogrid[: index.shape[0], : index.shape[1]] for index in indices]
-        units = [(r + down) // side * (c.size + 1) + (c + across) // side for r, c in grids]
-        roles = _deal_units(indices, units, wanted, rng)
-        for part in roles:
-            separate(part, radius)
-        candidates.append(roles)
-    best = max(candidates, key=lambda r: float(quality(_kept(indices, r, len(wanted)), wanted)))
-    return Attempt(best, "blocks of the scene")
+    def _by_class(self, objects: bool) -> Attempt:
+        """The smallest class places its roles first, and the larger ones give way to it."""
+        roles = [np.zeros(index.shape, np.uint8) for index in self._indices]
+        boxes = [ndimage.find_objects(index, len(self._wanted)) for index in self._indices]
+        area = sum(
+            index[box].size
+            for index, found in zip(self._indices, boxes, strict=True)
+            for box in filter(None, found)
+        )
+        tries = int(np.clip(EFFORT / 4 / area, 2, MOST_TRIES))
+        margin = 2 * self._radius
+        kept_whole = []
+        for position in np.argsort(self._wanted.sum(1), kind="stable"):
+            shares = self._wanted[position] / self._wanted[position].sum()
+            by_objects = []
+            for index, part, found in zip(self._indices, roles, boxes, strict=True):
+                if tight := found[position]:
+                    box = tuple(slice(max(s.start - margin, 0), s.stop + margin) for s in tight)
+                    mask = index[box] == position + 1
+                    placer = ClassPlacer(mask, part[box], shares, self._radius, self._rng)
+                    by_objects.append(placer.place(tries, objects))
+            kept_whole.append(all(by_objects))
+        held_out = describe_objects(kept_whole.count(True), kept_whole.count(False))
+        return Attempt(self._across_scenes(roles), held_out)
 
+    def _across_scenes(self, roles: list[np.ndarray]) -> list[np.ndarray]:
+        """Return roles that are apart within each scene, now also apart from scene to scene."""
+        if self._shared.links:
+            self._shared.align(roles, self._maps)
+            keep_apart(roles, self._radius, self._shared)
+        return roles
 
-def _by_class(
-    indices: Sequence[np.ndarray],
-    wanted: np.ndarray,
-    radius: int,
-    rng: np.random.Generator,
-    objects: bool,
-) -> Attempt:
-    """The smallest class places its roles first, and the larger ones give way to it."""
-    roles = [np.zeros(index.shape, np.uint8) for index in indices]
-    boxes = [ndimage.find_objects(index, len(wanted)) for index in indices]
-    area = sum(i[box].size for i, found in zip(indices, boxes, strict=True) for box in found if box)
-    tries, ways = int(np.clip(EFFORT / 4 / area, 2, MOST_TRIES)), []
-    shares = wanted / wanted.sum(1, keepdims=True)
-    for k in np.argsort(wanted.sum(1), kind="stable"):
-        by_objects = []
-        for index, part, found in zip(indices, roles, boxes, strict=True):
-            if found[k]:
-                box = tuple(
-                    slice(max(s.start - 2 * radius, 0), s.stop + 2 * radius) for s in found[k]
-                )
-                placer = ClassPlacer(index[box] == k + 1, part[box], shares[k], radius, rng)
-                by_objects.append(placer.place(tries, objects))
-        ways.append(all(by_objects))
-    whole = sum(ways)
-    chunks = "far ends of fields that also train"
-    mixed = f"whole fields or objects for {whole} classes, {chunks} for {len(ways) - whole}"
-    return Attempt(roles, "whole fields or objects" if all(ways) else mixed if whole else chunks)
+    def _deal_units(self, units: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return roles for the labelled pixels, from the number of the unit that each lies in."""
+        numbers = []
+        count = 0
+        for index, unit in zip(self._indices, units, strict=True):
+            distinct, own = np.unique(unit[index > 0], return_inverse=True)
+            numbers.append(count + own)
+            count += len(distinct)
+        counts = np.zeros((count, len(self._wanted)), np.int32)
+        for index, own in zip(self._indices, numbers, strict=True):
+            np.add.at(counts, (own, index[index > 0] - 1), 1)
+        dealt = deal_to_roles(counts, self._wanted, self._rng)
+        roles = [np.zeros(index.shape, np.uint8) for index in self._indices]
+        for part, index, own in zip(roles, self._indices, numbers, strict=True):
+            part[index > 0] = dealt[own]
+        return roles
+
+    def _kept(self, roles: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the `[classes, 3]` counts of pixels in each role."""
+        cells = [(4 * i + part)[part > 0] for i, part in zip(self._indices, roles, strict=True)]
+        counts = np.bincount(np.concatenate(cells), minlength=4 * len(self._wanted) + 4)
+        return counts.reshape(-1, 4)[1:, 1:]

@@ -5,26 +5,38 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
+from elnas.evaluate.geometry import near, near_value
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, VAL
-from elnas.evaluate.splits.assignment import deal, quality
+from elnas.evaluate.splits.assignment import deal_to_roles, quality
+from elnas.scene.labels.strips import strips
 
-TOUCHING = np.ones((3, 3), bool)
-SMALLEST_SHARE = 0.3  # of the wanted training and test pixels, for a class to be split by objects
+SMALLEST_SHARE = 0.3  # of the wanted pixels, below which a role counts as starved
 MOST_CUTS = 40  # objects of a class that are cut; smaller ones are dealt whole
-
-
-def near(mask: np.ndarray, reach: int) -> np.ndarray:
-    return ndimage.maximum_filter(mask, 2 * reach + 1, mode="constant")
+MOST_FORCED = 10  # pixels that a class without room takes from its neighbours, to train at all
 
 
 def separate(roles: np.ndarray, radius: int) -> None:
-    """Drop pixels until no windows of two roles overlap. Training yields to none, test to it."""
-    roles[(roles != TRAIN) & near(roles == TRAIN, 2 * radius)] = 0
-    roles[(roles == VAL) & near(roles == TEST, 2 * radius)] = 0
+    """Drop pixels, in place, until no windows of two roles overlap.
+
+    Training pixels all stay, and where test and validation pixels meet, the test pixels stay.
+    """
+    for staying, yielding in ((TRAIN, (VAL, TEST)), (TEST, (VAL,))):
+        for rows in strips(roles.shape):
+            close = near_value(roles, staying, 2 * radius, rows)
+            for role in yielding:
+                roles[rows][close & (roles[rows] == role)] = 0
 
 
 class ClassPlacer:
-    """`mask` is the class, and `roles` the same box of the split, with a margin of 2r."""
+    """Gives roles to the pixels of one class in one scene.
+
+    Args:
+        mask: The class's pixels, in a box with a margin of 2r.
+        roles: The same box of the split, which is written to.
+        shares: Of the class, for training, validation and test.
+        radius: The radius of the windows that are kept apart.
+        rng: The source of variety between tries.
+    """
 
     def __init__(
         self,
@@ -34,67 +46,84 @@ class ClassPlacer:
         radius: int,
         rng: np.random.Generator,
     ) -> None:
-        self._mask, self._roles, self._shares = mask, roles, shares
-        self._radius, self._rng, self._places = radius, rng, np.argwhere(mask)
-        self._wanted = np.ceil(shares * len(self._places))[None]
-        self._objects = ndimage.label(mask, TOUCHING)[0][mask] - 1
+        self._mask = mask
+        self._roles = roles
+        self._shares = shares
+        self._radius = radius
+        self._rng = rng
+        self._places = np.argwhere(mask)
+        self._wanted = np.ceil(shares * len(self._places))
+        self._objects = ndimage.label(mask, np.ones((3, 3)))[0][mask] - 1
         self._sizes = np.bincount(self._objects)
-        close = [near(roles == role, 2 * radius)[mask] for role in ROLES]
-        self._free = np.stack([close[0] & False, *(np.sum(close, 0) == own for own in close)])
+        # A pixel may take a role if no other role lies near it: [role, pixel].
+        close = np.array([near(roles == role, 2 * radius)[mask] for role in ROLES])
+        self._may_take = np.insert(close.sum(0) == close, 0, False, axis=0)
 
     def place(self, tries: int, objects: bool) -> bool:
-        """Write the roles, and say whether whole objects are held out."""
-        objects = objects and len(self._sizes) > 1
-        if objects:
+        """Write the best roles of so many tries, and return whether whole objects are held out.
+
+        With `objects`, they are cut only where training or test would starve otherwise.
+        """
+        keeps_whole = objects and len(self._sizes) > 1
+        if keeps_whole:
             chosen = self._best(self._deal_objects, tries)
-            objects = (_counts(chosen) >= SMALLEST_SHARE * self._wanted)[0, ::2].all()
-        if not objects:
+            has_enough = _role_counts(chosen) >= SMALLEST_SHARE * self._wanted
+            keeps_whole = bool(has_enough[TRAIN - 1] and has_enough[TEST - 1])
+        if not keeps_whole:
             chosen = self._best(self._cut_objects, tries)
-        if self._shares[2] and not (chosen == TEST).any():  # unscored, so all of it may train
-            chosen = self._settle(np.full(len(chosen), TRAIN, np.uint8))
+        if self._shares[TEST - 1] and not (chosen == TEST).any():  # unscored, so all may train
+            chosen = self._with_buffers(np.full(len(chosen), TRAIN, np.uint8))
         self._roles[self._mask] = chosen
         if not (chosen == TRAIN).any():  # hemmed in by other classes, which must yield
-            self._roles[tuple(self._places[: int(min(self._wanted[0, 0], 10))].T)] = TRAIN
+            forced = self._places[: int(min(self._wanted[TRAIN - 1], MOST_FORCED))]
+            self._roles[tuple(forced.T)] = TRAIN
             separate(self._roles, self._radius)
-        return bool(objects)
+        return keeps_whole
 
     def _best(self, propose: Callable[[], np.ndarray], tries: int) -> np.ndarray:
         def merit(chosen: np.ndarray) -> tuple[bool, bool, float]:
-            kept = _counts(chosen)
-            return kept[0, 0] > 0, kept[0, 2] > 0, float(quality(kept, self._wanted))
+            kept = _role_counts(chosen)
+            return kept[TRAIN - 1] > 0, kept[TEST - 1] > 0, quality(kept[None], self._wanted[None])
 
-        return max((self._settle(propose()) for _ in range(tries)), key=merit)
+        return max((self._with_buffers(propose()) for _ in range(tries)), key=merit)
 
-    def _settle(self, proposed: np.ndarray) -> np.ndarray:
+    def _with_buffers(self, proposed: np.ndarray) -> np.ndarray:
+        """Return the proposed roles without the pixels that lie too near another role."""
         canvas = np.zeros(self._mask.shape, np.uint8)
-        canvas[self._mask] = proposed * self._free[proposed, np.arange(len(proposed))]
+        canvas[self._mask] = proposed * self._may_take[proposed, np.arange(len(proposed))]
         separate(canvas, self._radius)
         return canvas[self._mask]
 
+    def _deal_whole(self) -> np.ndarray:
+        dealt = deal_to_roles(self._sizes[:, None], self._wanted[None], self._rng, tries=1)
+        return dealt[self._objects]
+
     def _deal_objects(self) -> np.ndarray:
         """Where no object is left for validation, it takes one end of the training ones."""
-        chosen = deal(self._sizes[:, None], self._wanted, self._rng, tries=1)[self._objects]
-        if _counts(chosen)[0, 1] < SMALLEST_SHARE * self._wanted[0, 1]:
+        chosen = self._deal_whole()
+        if _role_counts(chosen)[VAL - 1] < SMALLEST_SHARE * self._wanted[VAL - 1]:
             members = np.flatnonzero(chosen == TRAIN)
             chosen[members] = self._cut(members, self._shares * [1, 1, 0])
         return chosen
 
     def _cut_objects(self) -> np.ndarray:
-        chosen = deal(self._sizes[:, None], self._wanted, self._rng, tries=1)[self._objects]
+        """Cut the largest object, and those of the next largest that have room for a buffer."""
+        chosen = self._deal_whole()
         for rank, number in enumerate(np.argsort(-self._sizes, kind="stable")[:MOST_CUTS]):
             members = np.flatnonzero(self._objects == number)
-            if not rank or np.ptp(self._places[members], axis=0).max() > 4 * self._radius:
+            if rank == 0 or np.ptp(self._places[members], axis=0).max() > 4 * self._radius:
                 chosen[members] = self._cut(members, self._shares)
         return chosen
 
     def _cut(self, members: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Bands across the longer side, with training at one end and buffers between them."""
+        """Return bands across the longer side, with training at one end and buffers between."""
         places = self._places[members]
         axis = np.argmax((np.ptp(places, axis=0) + 1) * self._rng.uniform(0.6, 1, 2))
         position = places[:, axis] * self._rng.choice([-1, 1])
         position -= position.min()
         order = [role for role in (TRAIN, *self._rng.permutation([VAL, TEST])) if shares[role - 1]]
-        gap, length = 2 * self._radius, position.max() + 1
+        gap = 2 * self._radius
+        length = position.max() + 1
         if length - gap * (len(order) - 1) < 2 * len(order) and VAL in order:
             order.remove(VAL)
         room = length - gap * (len(order) - 1)
@@ -109,5 +138,5 @@ class ClassPlacer:
         return chosen
 
 
-def _counts(chosen: np.ndarray) -> np.ndarray:
-    return np.bincount(chosen, minlength=4)[None, 1:]
+def _role_counts(chosen: np.ndarray) -> np.ndarray:
+    return np.bincount(chosen, minlength=4)[1:]

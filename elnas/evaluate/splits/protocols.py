@@ -1,55 +1,68 @@
 """Makes splits: random, disjoint, or the random twin of another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.splits import DEFAULT_RADIUS, ROLES, TRAIN, VAL, Split, SplitOptions
-from elnas.evaluate.splits.disjoint import disjoint_roles
+from elnas.evaluate.shared_ground import SharedGround
+from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, VAL, Split, SplitOptions, count_roles
+from elnas.evaluate.splits.assignment import check_unit
+from elnas.evaluate.splits.coarse import CoarseMaps
+from elnas.evaluate.splits.disjoint import DisjointSplitter, keep_apart
+from elnas.evaluate.splits.per_class import MOST_FORCED
 from elnas.progress import log
+from elnas.scene.labels.strips import count_ids, strips
 
 SINGLE_PIXELS = "single pixels drawn at random"
+MOST_CELLS = 6_000_000  # larger maps are split on a coarser grid
+
+Sizes = Mapping[int, Sequence[int]]  # each class's training, validation and test pixels
 
 
-def make_splits(maps: Sequence[np.ndarray], options: SplitOptions) -> list[Split]:
-    """A split for each map of class ids. Shares and counts are those of all maps together."""
-    ids = _flat(maps)
-    classes, available = np.unique(ids[ids >= 0], return_counts=True)
-    check_classes(classes, "The labels")
-    sizes = {int(key): options.sizes(int(n)) for key, n in zip(classes, available, strict=True)}
+def make_splits(
+    maps: Sequence[np.ndarray], options: SplitOptions, shared: SharedGround | None = None
+) -> list[Split]:
+    """Return a split for each map. Shares and counts are those of all maps together.
+
+    Args:
+        maps: Class ids, and -1 where there is no label.
+        options: The protocol, the amounts, the radius and the seed.
+        shared: Where the scenes show the same ground or lie side by side. A disjoint split keeps
+            its parts apart there too.
+    """
+    available = count_ids(*maps)
+    check_classes(list(available), "The labels")
+    sizes = {key: options.sizes(count) for key, count in available.items()}
     if options.train.isdecimal():
         capped = [key for key, size in sizes.items() if size[0] < int(options.train)]
         if capped:
             log.warning(f"Classes {capped} are small: half of their pixels train.")
     rng = np.random.default_rng(options.seed)
-    radius = DEFAULT_RADIUS if options.radius is None else options.radius
     settings = {key: str(getattr(options, key)) for key in ("protocol", "train", "val", "seed")}
     if options.protocol == "random":
-        roles, settings["held_out"] = _draw(ids, sizes.__getitem__, rng), SINGLE_PIXELS
+        roles = _draw(maps, sizes, rng)
+        settings["held_out"] = SINGLE_PIXELS
     else:
-        parts, settings["held_out"] = disjoint_roles(maps, sizes, radius, options.unit, rng)
-        roles, settings["radius"] = _flat(parts), str(radius)
+        radius = DEFAULT_RADIUS if options.radius is None else options.radius
+        shared = shared or SharedGround()
+        roles, settings["held_out"] = _disjoint(maps, sizes, radius, options.unit, shared, rng)
+        settings["radius"] = str(radius)
         for role, amount in ((TRAIN, options.train), (VAL, options.val)):
-            for key in sizes if amount.isdecimal() else ():
-                members = rng.permutation(np.flatnonzero((ids == key) & (roles == role)))
-                roles[members[sizes[key][role - 1] :]] = 0
-    pieces = np.split(roles, np.cumsum([ids.size for ids in maps])[:-1])
-    return [Split(p.reshape(ids.shape), settings) for p, ids in zip(pieces, maps, strict=True)]
+            if amount.isdecimal():
+                _thin(maps, roles, role, sizes, rng)
+    return [Split(part, settings) for part in roles]
 
 
 def random_twin(ids: np.ndarray, split: Split, seed: int) -> Split:
-    """Single pixels at random, as many of each class in each role as `split` has."""
-
-    def sizes(key: int) -> Sequence[int]:
-        return np.bincount(split.roles[ids == key], minlength=4)[1:].tolist()
-
-    roles = _draw(ids.ravel(), sizes, np.random.default_rng(seed)).reshape(ids.shape)
+    """Return single pixels drawn at random, as many of each class in each role as `split` has."""
+    (roles,) = _draw([ids], count_roles(ids, split.roles), np.random.default_rng(seed))
     settings = {"protocol": "random", "twin_of": split.hash, "seed": str(seed)}
     return Split(roles, {**settings, "held_out": SINGLE_PIXELS})
 
 
 def check_classes(classes: Sequence[int] | np.ndarray, subject: str) -> None:
+    """Refuse fewer than two classes. `subject` is plural and begins the message."""
     if len(classes) == 0:
         raise ElnasError(f"{subject} hold no labelled pixel. 0 and nodata mean unlabelled.")
     if len(classes) == 1:
@@ -59,15 +72,89 @@ def check_classes(classes: Sequence[int] | np.ndarray, subject: str) -> None:
         )
 
 
-def _flat(maps: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([values.ravel() for values in maps])
+def _disjoint(
+    maps: Sequence[np.ndarray],
+    sizes: Sizes,
+    radius: int,
+    unit: str,
+    shared: SharedGround,
+    rng: np.random.Generator,
+) -> tuple[list[np.ndarray], str]:
+    """Return the roles, and what they hold out."""
+    check_unit(unit, len(maps))
+    coarse = CoarseMaps(maps, radius, MOST_CELLS)
+    cells = count_ids(*coarse.maps)
+    wanted = np.ceil([np.multiply(sizes[key], n) / sum(sizes[key]) for key, n in cells.items()])
+    links = shared if coarse.factor == 1 else SharedGround()
+    splitter = DisjointSplitter(
+        coarse.maps, np.array(list(cells)), wanted, coarse.radius, links, rng
+    )
+    roles, held_out = splitter.split(unit)
+    if coarse.factor > 1:
+        roles = coarse.enlarge(roles)
+        shared.align(roles, maps)
+    if _force_training(maps, roles, sizes) or shared.links:
+        keep_apart(roles, radius, shared)
+    return roles, held_out
 
 
-def _draw(
-    ids: np.ndarray, sizes: Callable[[int], Sequence[int]], rng: np.random.Generator
-) -> np.ndarray:
-    roles = np.zeros(len(ids), np.uint8)
-    for key in np.unique(ids[ids >= 0]):
-        drawn = np.repeat(ROLES, sizes(int(key)))
-        roles[rng.permutation(np.flatnonzero(ids == key))[: len(drawn)]] = drawn
+def _force_training(maps: Sequence[np.ndarray], roles: Sequence[np.ndarray], sizes: Sizes) -> bool:
+    """Give a few training pixels to each class that has none, and return whether any needed it."""
+    counts = [count_roles(ids, part) for ids, part in zip(maps, roles, strict=True)]
+    trained = {key for own in counts for key, (train, _, _) in own.items() if train}
+    for key in sizes.keys() - trained:
+        number = next(number for number, own in enumerate(counts) if key in own)
+        rows = next(rows for rows in strips(maps[number].shape) if key in maps[number][rows])
+        places = np.argwhere(maps[number][rows] == key)[: min(sizes[key][0], MOST_FORCED)]
+        roles[number][rows][tuple(places.T)] = TRAIN
+    return len(trained) < len(sizes)
+
+
+def _draw(maps: Sequence[np.ndarray], sizes: Sizes, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return roles drawn pixel by pixel, with the given counts."""
+    roles = [np.zeros(ids.shape, np.uint8) for ids in maps]
+    for key, available in count_ids(*maps).items():
+        drawn = np.repeat(np.uint8([1, 2, 3, 0]), [*sizes[key], available - sum(sizes[key])])
+        _scatter(maps, roles, key, 0, _shuffled(drawn, rng))
     return roles
+
+
+def _thin(
+    maps: Sequence[np.ndarray],
+    roles: Sequence[np.ndarray],
+    role: int,
+    sizes: Sizes,
+    rng: np.random.Generator,
+) -> None:
+    """Drop pixels of this role at random, in place, until each class has no more than its size."""
+    counts = [count_roles(ids, part) for ids, part in zip(maps, roles, strict=True)]
+    for key, size in sizes.items():
+        kept = np.zeros(sum(own[key][role - 1] for own in counts if key in own), np.uint8)
+        kept[: size[role - 1]] = role
+        _scatter(maps, roles, key, role, _shuffled(kept, rng))
+
+
+def _shuffled(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the values in a random order, for at most a byte each where there are many.
+
+    For fewer, the order is the one that a seed has always given, so that splits can be made again.
+    """
+    if len(values) > MOST_CELLS:
+        rng.shuffle(values)
+        return values
+    shuffled = np.empty_like(values)
+    shuffled[rng.permutation(len(values))] = values
+    return shuffled
+
+
+def _scatter(
+    maps: Sequence[np.ndarray], roles: Sequence[np.ndarray], key: int, role: int, values: np.ndarray
+) -> None:
+    """Write `values`, in reading order, to the pixels of the class `key` that have this role."""
+    start = 0
+    for ids, part in zip(maps, roles, strict=True):
+        for rows in strips(ids.shape):
+            members = (ids[rows] == key) & (part[rows] == role)
+            stop = start + np.count_nonzero(members)
+            part[rows][members] = values[start:stop]
+            start = stop
