@@ -114,6 +114,8 @@ def synthetic_lines(bands: Bands, rows: int, cols: int) -> tuple[Metadata, np.nd
 
 
 def synthetic_binding(mapper: Mapper, meta: Metadata) -> Binding:
-    """Synthetic lines are already in the model's units, so they need no references."""
+    """Return a binding for synthetic lines, which need neither references nor checks."""
     bands = mapper.card.bands.model_copy(update={"calibrated": False})
-    return Binding(bands, meta, ReadOptions(), fill=False)
+    binding = Binding(bands, meta, ReadOptions())
+    binding.checked = True
+    return binding

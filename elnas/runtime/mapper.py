@@ -5,7 +5,9 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from queue import SimpleQueue
 
 import numpy as np
@@ -19,7 +21,7 @@ from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Region, regions
 from elnas.scene.values.binding import Binding
-from elnas.scene.values.conversion import Converter, fill_window
+from elnas.scene.values.conversion import Converter, fill_window, reflect
 
 
 @dataclass
@@ -36,10 +38,18 @@ class Strip:
 
 
 class Mapper:
-    """A back end with its worker threads. It serves any number of scenes and streams in turn."""
+    """A back end with its worker threads. It serves any number of scenes and streams in turn.
+
+    Args:
+        backend: The loaded model, which stays the caller's to close.
+        options: The tile size, which pixels become "unknown", and whether to fill empty bands.
+    """
 
     def __init__(self, backend: Backend, options: MapOptions | None = None) -> None:
-        self.backend, self.card, self.options = backend, backend.card, options or MapOptions()
+        self.backend = backend
+        self.card = backend.card
+        self.options = options or MapOptions()
+        self._fills_bands = options.fill_bands if options else None
         marks_unknown = self.options.unknown or self.options.min_confidence > 0
         self.legend = Legend(self.card.classes, marks_unknown)
         self.tile = tile_size(backend, self.options.tile)
@@ -50,12 +60,25 @@ class Mapper:
             self._idle.put(lane)
 
     def bind(self, meta: Metadata, read: ReadOptions | None = None) -> Binding:
-        return Binding(self.card.bands, meta, read or ReadOptions(), self.options.fill_bands)
+        """Return the link between this model and a scene, or refuse bands that do not match."""
+        read = read or ReadOptions()
+        return Binding(self.card.bands, meta, read, self._fills_bands, self._classify)
 
     def strips(
-        self, scene: Scene, binding: Binding | None = None, scores: tuple[str, ...] = ()
+        self,
+        scene: Scene,
+        binding: Binding | None = None,
+        scores: tuple[str, ...] = (),
+        where: np.ndarray | None = None,
     ) -> Generator[Strip, None, None]:
-        """The map from top to bottom. The next region is read while the lanes work on this one."""
+        """Yield the map from top to bottom. The next region is read while the lanes work.
+
+        Args:
+            scene: The scene to map.
+            binding: Its checked link to the model; by default one without read options.
+            scores: The layers to keep, of "confidence" and "novelty".
+            where: A `[rows, cols]` mask. Tiles without a marked pixel are left as nodata.
+        """
         if binding is None:
             binding = self.bind(scene.meta)
             binding.check_scene(scene)
@@ -66,7 +89,7 @@ class Mapper:
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:
                     strip = self._new_strip(region.rows, cols, scores)
-                tiles = self._submit(region, binding.converter, strip)
+                tiles = self._submit(region, binding.converter, strip, where)
                 running.append((tiles, strip if region.cols.stop == cols else None))
                 while len(running) > 1 + len(self.backend.lanes) // max(2 * len(tiles), 1):
                     yield from _finish(*running.popleft())
@@ -77,12 +100,13 @@ class Mapper:
                 _abandon(tiles)
 
     def map_lines(self, scene: Scene, rows: slice, converter: Converter) -> Strip:
-        """These lines of the map, at once."""
+        """Return these lines of the map, once they are done."""
         strip = self._new_strip(rows, scene.grid.cols, ())
         region = Region(rows, slice(0, scene.grid.cols), scene)
         return _finish(self._submit(region, converter, strip), strip)[0]
 
     def close(self) -> None:
+        """Stop the worker threads."""
         self._pool.shutdown(cancel_futures=True)
 
     def __enter__(self) -> "Mapper":
@@ -91,7 +115,33 @@ class Mapper:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _classify(self, values: np.ndarray) -> np.ndarray:
+        """Return the class indices of a small `[rows, cols, bands]` image in the model's units."""
+        radius = self.card.radius
+        rows, cols = values.shape[:2]
+        classes = np.empty((rows, cols), np.int32)
+        with self._lane() as lane:
+            for down, across in product(*(spans(slice(0, n), self.tile) for n in (rows, cols))):
+                pixels = tile_buffer(self.backend, lane, *classes[down, across].shape)
+                window = np.ix_(
+                    reflect(down.start - radius, down.stop + radius, rows),
+                    reflect(across.start - radius, across.stop + radius, cols),
+                )
+                pixels[...] = values[window]
+                classes[down, across] = classify_tile(self.backend, lane, pixels).classes
+        return classes
+
+    @contextmanager
+    def _lane(self) -> Iterator[Lane]:
+        """Borrow an idle lane, waiting for one if need be."""
+        lane = self._idle.get()
+        try:
+            yield lane
+        finally:
+            self._idle.put(lane)
+
     def _timed(self, source: Iterator[Region]) -> Iterator[Region]:
+        """Yield the regions, and count the time that reading them takes."""
         while True:
             start = time.perf_counter()
             region = next(source, None)
@@ -111,15 +161,24 @@ class Mapper:
             np.zeros(lines, np.int64),
         )
 
-    def _submit(self, region: Region, converter: Converter, strip: Strip) -> list[Future[None]]:
-        return [
-            self._pool.submit(self._map_tile, region.source, converter, rows, cols, strip)
-            for rows in spans(region.rows, self.tile)
-            for cols in spans(region.cols, self._tile_width(rows.stop - rows.start, region.cols))
-        ]
+    def _submit(
+        self, region: Region, converter: Converter, strip: Strip, where: np.ndarray | None = None
+    ) -> list[Future[None]]:
+        """Start the region's tiles, each of which writes its part of the strip."""
+        tiles = []
+        for rows in spans(region.rows, self.tile):
+            for cols in spans(region.cols, self._tile_width(rows.stop - rows.start, region.cols)):
+                if where is None or where[rows, cols].any():
+                    arguments = region.source, converter, rows, cols, strip
+                    tiles.append(self._pool.submit(self._map_tile, *arguments))
+                else:
+                    shape = where[rows, cols].shape
+                    blank = Prediction(np.zeros(shape, np.int32), *np.zeros((2, *shape)))
+                    self._store(blank, np.ones(shape, bool), strip, rows, cols)
+        return tiles
 
     def _tile_width(self, height: int, cols: slice) -> int:
-        """A low tile is widened to the area of a square one, but leaves work for every lane."""
+        """Return a width that gives a low tile a square one's area, but leaves every lane work."""
         halo = 2 * self.card.radius
         width = (self.tile + halo) ** 2 // (height + halo) - halo
         if self.backend.max_shape and self.card.mode == "dense":
@@ -130,9 +189,10 @@ class Mapper:
     def _map_tile(
         self, scene: Scene, converter: Converter, rows: slice, cols: slice, strip: Strip
     ) -> None:
-        radius, height, width = self.card.radius, rows.stop - rows.start, cols.stop - cols.start
-        lane = self._idle.get()
-        try:
+        radius = self.card.radius
+        height = rows.stop - rows.start
+        width = cols.stop - cols.start
+        with self._lane() as lane:
             start = time.perf_counter()
             pixels = tile_buffer(self.backend, lane, height, width)
             invalid = fill_window(
@@ -141,13 +201,9 @@ class Mapper:
             filled = time.perf_counter()
             result = classify_tile(self.backend, lane, pixels)
             done = time.perf_counter()
-        finally:
-            self._idle.put(lane)
         if invalid is not None:
             invalid = invalid[radius : radius + height, radius : radius + width]
-        self._store(
-            result, invalid, strip, slice(rows.start - strip.top, rows.stop - strip.top), cols
-        )
+        self._store(result, invalid, strip, rows, cols)
         with strip.lock:
             self.seconds["convert"] += filled - start
             self.seconds["compute"] += done - filled
@@ -155,15 +211,22 @@ class Mapper:
     def _store(
         self, result: Prediction, invalid: np.ndarray | None, strip: Strip, rows: slice, cols: slice
     ) -> None:
-        index, values = result.classes, self.legend.values
+        """Write a tile's ids, scores and counts into its strip. `rows` are the scene's."""
+        rows = slice(rows.start - strip.top, rows.stop - strip.top)
+        index = result.classes
+        values = self.legend.values
+        unknown = len(values) - 2
+        nodata = len(values) - 1
         novel = ~(result.novelty <= NOVELTY_THRESHOLD)
         if self.options.unknown:
-            index[novel] = len(values) - 2
+            index[novel] = unknown
         if self.options.min_confidence:
-            index[result.confidence < self.options.min_confidence] = len(values) - 2
+            index[result.confidence < self.options.min_confidence] = unknown
         if invalid is not None:
-            index[invalid], novel[invalid] = len(values) - 1, False
-            result.confidence[invalid] = result.novelty[invalid] = np.nan
+            index[invalid] = nodata
+            novel[invalid] = False
+            result.confidence[invalid] = np.nan
+            result.novelty[invalid] = np.nan
         strip.ids[rows, cols] = values.take(index)
         for name, layer in strip.scores.items():
             layer[rows, cols] = getattr(result, name)
@@ -174,6 +237,7 @@ class Mapper:
 
 
 def _finish(tiles: list[Future[None]], strip: Strip | None) -> list[Strip]:
+    """Wait for the tiles, and return the strip if they complete one."""
     try:
         for tile in tiles:
             tile.result()

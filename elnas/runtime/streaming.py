@@ -9,7 +9,7 @@ from elnas.runtime.mapper import Mapper, Strip
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
-from elnas.scene.values.binding import Binding
+from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
 
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
@@ -26,7 +26,14 @@ def classify_lines(
     """Yield `[cols]` class ids for each `[cols, bands]` line, at most radius + batch lines later.
 
     Lines are copied as they come, so the source may reuse its buffer. If it raises an
-    `ElnasError`, the lines before that are given out first.
+    `ElnasError` or `KeyboardInterrupt`, the lines before that are given out first.
+
+    Args:
+        mapper: The model.
+        lines: The sensor's lines, with `GAP` wherever the recording pauses.
+        meta: Their width, bands, type and wavelengths.
+        read: Their scale, nodata value or references.
+        batch: How many lines are classified together.
     """
     for strip in stream_strips(mapper, lines, mapper.bind(meta, read), batch):
         yield from strip.ids
@@ -35,18 +42,21 @@ def classify_lines(
 def stream_strips(
     mapper: Mapper, lines: Iterable[np.ndarray | None], binding: Binding, batch: int
 ) -> Iterator[Strip]:
-    """`classify_lines`, a batch at a time."""
-    held, source = _HeldLines(mapper, binding, batch), iter(lines)
+    """Yield the map of `classify_lines` a batch at a time."""
+    held = _HeldLines(mapper, binding, batch)
+    source = iter(lines)
     while True:
         try:
             line = next(source)
         except StopIteration:
             break
-        except ElnasError:
+        except (ElnasError, KeyboardInterrupt):
             yield from held.end()
             raise
         yield from held.end() if line is GAP else held.add(line)
     yield from held.end()
+    if binding.doubt and not binding.checked:
+        raise binding.doubt
 
 
 class _HeldLines:
@@ -54,15 +64,21 @@ class _HeldLines:
 
     def __init__(self, mapper: Mapper, binding: Binding, batch: int) -> None:
         meta = binding.meta
-        self._mapper, self._binding, self._meta, self._batch = mapper, binding, meta, batch
+        self._mapper = mapper
+        self._binding = binding
+        self._meta = meta
+        self._batch = batch
         self._radius = mapper.card.radius
         shape = batch + 2 * self._radius, meta.grid.cols, meta.bands
         if np.prod(shape) * meta.dtype.itemsize > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
         self._lines: np.ndarray | None = None
-        self._count = self._done = self._given = 0  # held, held and mapped, mapped in all
+        self._count = 0  # lines in the buffer
+        self._done = 0  # of those, the ones that are mapped and kept as context
+        self._given = 0  # lines mapped since the start
 
     def add(self, line: np.ndarray) -> list[Strip]:
+        """Take a line in, and return the batch that it completes, if any."""
         expected = self._meta.grid.cols, self._meta.bands
         if line.shape != expected or not np.can_cast(line.dtype, self._meta.dtype):
             raise ElnasError(
@@ -81,10 +97,12 @@ class _HeldLines:
         strips = self._map(self._count - self._radius)
         kept = min(2 * self._radius, self._count)
         self._lines[:kept] = self._lines[self._count - kept : self._count]
-        self._count, self._done = kept, kept - self._radius
+        self._count = kept
+        self._done = kept - self._radius
         return strips
 
     def end(self) -> list[Strip]:
+        """Return all waiting lines, mapped as the bottom of a scene."""
         strips = self._map(self._count)
         self._count = self._done = 0
         return strips
@@ -94,8 +112,10 @@ class _HeldLines:
             return []
         lines = self._lines[: self._count]
         if not self._binding.checked:
-            self._binding.check([(lines[-8:], slice(0, self._meta.grid.cols))])
+            newest = lines[self._done :][-PROBE_ROWS:]
+            self._binding.check([Probe(newest, slice(0, self._meta.grid.cols))])
         scene = Excerpt.of_lines(self._meta, lines)
         strip = self._mapper.map_lines(scene, slice(self._done, stop), self._binding.converter)
-        strip.top, self._given = self._given, self._given + len(strip.ids)
+        strip.top = self._given
+        self._given += len(strip.ids)
         return [strip]

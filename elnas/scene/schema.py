@@ -1,8 +1,9 @@
 """What a model remembers of its classes and of the bands that it was trained on."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
 
 from elnas.records import Frozen
 
@@ -10,8 +11,13 @@ MAX_BANDS = 4096
 MAX_COLS = 100_000
 MAX_CLASSES = 1000
 MAX_RADIUS = 16
+SHAPE_GROUPS = 32  # a spectrum's shape is the means of this many groups of neighbouring bands
 
 Byte = Annotated[int, Field(ge=0, le=255)]
+
+# Spectra that are no measurement: all zero, one other value throughout, or nowhere above zero.
+FillKind = Literal["zero", "flat", "negative"]
+FILL_KINDS: tuple[FillKind, ...] = ("zero", "flat", "negative")
 
 
 class ClassInfo(Frozen):
@@ -20,6 +26,14 @@ class ClassInfo(Frozen):
     id: int = Field(ge=0)
     name: str
     color: tuple[Byte, Byte, Byte]
+
+
+class Level(Frozen):
+    """The shape and the brightness of one class's training spectra."""
+
+    shape: tuple[float, ...]  # the mean direction, over groups of neighbouring bands
+    angle: float  # radians; 95% of the spectra lie within this of the shape
+    brightness: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # percentiles 2, 50 and 98
 
 
 class Bands(Frozen):
@@ -33,6 +47,17 @@ class Bands(Frozen):
     low: float  # the 1st and the 99th percentile of all values
     high: float
     calibrated: bool = False
+    fill: tuple[FillKind, ...] | None = None  # see `fill_kinds`
+    clipped: tuple[int, ...] = ()  # positions in `used` of the bands that often reach zero
+    levels: tuple[Level, ...] = ()
+
+    @property
+    def fill_kinds(self) -> tuple[FillKind, ...]:
+        """The kinds of spectra that are nodata. A version 1 card's follow from its statistics."""
+        if self.fill is not None:
+            return self.fill
+        is_signed = is_centred(np.array(self.means), np.array(self.deviations), self.low, self.high)
+        return () if is_signed else FILL_KINDS
 
     @model_validator(mode="after")
     def _consistent(self) -> "Bands":
@@ -41,4 +66,19 @@ class Bands(Frozen):
             raise ValueError("the lists of band values differ in length")
         if not all(0 <= band < self.count for band in self.used):
             raise ValueError("a used band lies outside the file")
+        if not all(0 <= position < len(self.used) for position in self.clipped):
+            raise ValueError("a clipped band is not a used one")
+        if any(len(level.shape) != min(len(self.used), SHAPE_GROUPS) for level in self.levels):
+            raise ValueError("a class's shape does not fit the bands")
         return self
+
+
+def is_centred(means: np.ndarray, deviations: np.ndarray, low: float, high: float) -> bool:
+    """Return whether zero or negative spectra are ordinary in data with these statistics.
+
+    They are in principal components, standardised bands and decibels. They are not in reflectance
+    that noise or an atmospheric correction takes a little below zero.
+    """
+    if means.sum() <= 0:
+        return True
+    return bool(-low > 0.1 * high and np.linalg.norm(means) < 2 * np.linalg.norm(deviations))

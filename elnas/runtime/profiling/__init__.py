@@ -13,7 +13,7 @@ from elnas.runtime.agreement import synthetic_pixels
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.latency import Replay, replay, synthetic_binding, synthetic_lines
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.options import MapOptions, Sensor
+from elnas.runtime.options import Sensor
 from elnas.runtime.profiling import power
 from elnas.runtime.tiling import classify_tile, tile_buffer, tile_size
 from elnas.scene.base import Scene
@@ -74,13 +74,14 @@ def profile_backend(
     card, default = backend.card, tile_size(backend, None)
     warm_up = _tile_seconds(backend, default, 0, warm_up=0)[0]
     sizes = {tile_size(backend, size) for size in TILES[: 3 if card.mode == "patch" else None]}
-    with Mapper(backend, MapOptions()) as mapper, tempfile.TemporaryDirectory() as folder:
+    with Mapper(backend) as mapper, tempfile.TemporaryDirectory() as folder:
         path = scene or _synthetic_file(mapper, Path(folder), width or 1024)
         layout = read if scene else ReadOptions(layout="bands-last")
         with open_scene(path, layout, bands=card.bands.count) as source:
             meta = source.meta
             binding = mapper.bind(meta, read) if scene else synthetic_binding(mapper, meta)
-            binding.check_scene(source)
+            if not binding.checked:
+                binding.check_scene(source)
             with power.sampled_watts() as readings:
                 rate, stages = _end_to_end(mapper, source, binding, Path(folder), seconds)
         peak = _peak_megabytes()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,18 @@ from elnas.scene.base import Metadata, Scene
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.samples import Windows
-from elnas.scene.schema import Bands
+from elnas.scene.schema import FILL_KINDS, Bands, FillKind
 from elnas.scene.values.calibration import read_calibration
-from elnas.scene.values.conversion import Converter, fill_window, missing
+from elnas.scene.values.conversion import (
+    Converter,
+    declared_scale,
+    fill_window,
+    missing,
+    zero_level,
+)
+from elnas.scene.values.empty_bands import find_clipped_bands
+from elnas.scene.values.fill import choose_fill_kinds, sort_fill
+from elnas.scene.values.light import add_levels
 from elnas.scene.values.matching import match_bands
 
 CELL = 32  # windows whose centres share a square of this size are read together
@@ -30,39 +40,50 @@ class LabelledPixels:
     targets: np.ndarray  # [N] class index
 
     def open(self) -> Scene:
+        """Open the scene that the pixels lie in."""
         return open_scene(self.source, self.options, grid=self.grid)
 
 
 def read_training_windows(picks: Sequence[LabelledPixels], radius: int) -> tuple[Windows, Bands]:
-    """The training windows, with the bands that are usable in them and their statistics."""
+    """Return the training windows, and the bands that are usable in them with their statistics.
+
+    Windows whose centre is nodata or fill are left out.
+    """
     picks = [pick for pick in picks if len(pick.places)]
+    options = picks[0].options
     with picks[0].open() as scene:
         meta = scene.meta
-    usable = np.logical_and.reduce([_usable_bands(pick, meta) for pick in picks])
-    if not usable.any():
+    surveys = [_survey(pick, meta) for pick in picks]
+    usable = np.flatnonzero(np.logical_and.reduce([survey.usable for survey in surveys]))
+    if not len(usable):
         raise ElnasError(f"{meta.files[0]}: no band holds data at the training pixels.")
-    draft = _describe(meta, np.flatnonzero(usable), np.zeros((1, usable.sum())), picks[0].options)
+    fill = _fill_kinds(surveys, usable, np.concatenate([pick.targets for pick in picks]))
+    draft = _describe(meta, usable, np.zeros((1, len(usable))), options, fill)
     windows = read_windows(picks, radius, draft)
     if not len(windows):
-        raise ElnasError(f"{meta.files[0]}: every training pixel is nodata or saturated.")
+        raise ElnasError(f"{meta.files[0]}: every training pixel is nodata, fill or saturated.")
     pixels = windows.values[windows.valid]
     varying = pixels.min(0) < pixels.max(0)
     if not varying.any():
         raise ElnasError(f"{meta.files[0]}: every band is constant around the training pixels.")
     pixels = pixels[:: -(-len(pixels) // 200_000)][:, varying]
-    bands = _describe(meta, np.flatnonzero(usable)[varying], pixels, picks[0].options)
+    bands = _describe(meta, usable[varying], pixels, options, fill)
     if bands.calibrated:  # dead elements are mended with these statistics, as in inference
-        return read_windows(picks, radius, bands), bands
-    values = windows.values if varying.all() else windows.values.compress(varying, axis=3)
-    values[~windows.valid] = bands.means
-    return replace(windows, values=values), bands
+        windows = read_windows(picks, radius, bands)
+    else:
+        values = windows.values if varying.all() else windows.values.compress(varying, axis=3)
+        values[~windows.valid] = bands.means
+        windows = replace(windows, values=values)
+    return windows, add_levels(bands, windows.centres, windows.targets)
 
 
 def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> Windows:
-    """The windows of these bands. Those whose centre is invalid are left out."""
-    size, count = 2 * radius + 1, sum(len(pick.places) for pick in picks)
+    """Return the windows of these bands. Those whose centre is invalid are left out."""
+    size = 2 * radius + 1
+    count = sum(len(pick.places) for pick in picks)
     values = np.empty((count, size, size, len(bands.used)), np.float32)
-    valid, start = np.ones(values.shape[:3], bool), 0
+    valid = np.ones(values.shape[:3], bool)
+    start = 0
     for pick in (pick for pick in picks if len(pick.places)):
         with pick.open() as scene:
             calibration = read_calibration(scene.meta, pick.options)
@@ -85,39 +106,70 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
 
 
 def _cells(places: np.ndarray, radius: int) -> Iterator[tuple[np.ndarray, list[int], list[int]]]:
-    """Groups of near places, each with the corner and size of a block that holds its windows."""
+    """Yield groups of near places, each with the corner and size of a block of its windows."""
     cells = np.unique(places // CELL, axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(cells, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):
-        first, last = places[members].min(0), places[members].max(0)
+        first = places[members].min(0)
+        last = places[members].max(0)
         yield members, (first - radius).tolist(), (last - first + 2 * radius + 1).tolist()
 
 
-def _usable_bands(pick: LabelledPixels, first: Metadata) -> np.ndarray:
-    """Which of the first scene's bands this scene has data in, at its training pixels."""
+class _Survey(NamedTuple):
+    """One scene's labelled pixels, with the bands in the first scene's order."""
+
+    stored: np.ndarray  # [N, bands], NaN where missing
+    values: np.ndarray  # the same with the declared scale and offset
+    zero_level: np.ndarray  # [bands]
+    usable: np.ndarray  # [bands], bool
+
+
+def _survey(pick: LabelledPixels, first: Metadata) -> _Survey:
+    """Read the labelled pixels alone, and find the bands in which they have data."""
+    options = pick.options
     with pick.open() as scene:
         meta = scene.meta
-        every = _describe(first, np.arange(first.bands), np.zeros((1, first.bands)), pick.options)
-        own = match_bands(every, meta, pick.options.model_copy(update={"drop_bands": ""}))
-        gaps = []
+        every = _describe(first, np.arange(first.bands), np.zeros((1, first.bands)), options, ())
+        own = match_bands(every, meta, options.model_copy(update={"drop_bands": ""}))
+        stored = np.empty((len(pick.places), meta.bands), np.float32)
         for members, (top, left), (height, width) in _cells(pick.places, 0):
             block = scene.read(slice(top, top + height), slice(left, left + width))
             rows, cols = (pick.places[members] - (top, left)).T
-            gaps.append(missing(block[rows, cols], meta, pick.options))
-    absent = np.concatenate(gaps)
+            spectra = block[rows, cols]
+            stored[members] = np.where(missing(spectra, meta, options), np.nan, spectra)
+    absent = np.isnan(stored)
     absent = absent[~absent.all(1)]
     usable = absent.sum(0) <= SPARSE_BAND * len(absent)
-    if beyond := [band + 1 for band in pick.options.dropped if band >= meta.bands]:
+    if beyond := [band + 1 for band in options.dropped if band >= meta.bands]:
         raise ElnasError(
             f"--drop-bands names band {max(beyond)}; {meta.files[0]} has {meta.bands}."
         )
-    calibration = read_calibration(meta, pick.options)
+    calibration = read_calibration(meta, options)
     dead = calibration.dead_bands if calibration else frozenset()
-    usable[list(meta.bad_bands | pick.options.dropped | dead)] = False
-    return usable[own]
+    usable[list(meta.bad_bands | options.dropped | dead)] = False
+    gain, offset = declared_scale(meta, options)
+    values = stored * np.float32(gain) + np.float32(offset)
+    return _Survey(stored[:, own], values[:, own], zero_level(meta, options)[own], usable[own])
 
 
-def _describe(meta: Metadata, used: np.ndarray, pixels: np.ndarray, options: ReadOptions) -> Bands:
+def _fill_kinds(
+    surveys: Sequence[_Survey], usable: np.ndarray, targets: np.ndarray
+) -> tuple[FillKind, ...]:
+    """Return the kinds of fill that are nodata, judged on the labelled pixels of all scenes."""
+    each = [sort_fill(survey.stored[:, usable], survey.zero_level[usable]) for survey in surveys]
+    found = {kind: np.concatenate([masks[kind] for masks in each]) for kind in FILL_KINDS}
+    values = np.concatenate([survey.values[:, usable] for survey in surveys])
+    return choose_fill_kinds(values, targets, found)
+
+
+def _describe(
+    meta: Metadata,
+    used: np.ndarray,
+    pixels: np.ndarray,
+    options: ReadOptions,
+    fill: tuple[FillKind, ...],
+) -> Bands:
+    """Return the used bands with their statistics over `[pixels, used bands]` values."""
     low, high = np.percentile(pixels[:: -(-len(pixels) // 10_000)], [1, 99])
     return Bands(
         count=meta.bands,
@@ -128,4 +180,6 @@ def _describe(meta: Metadata, used: np.ndarray, pixels: np.ndarray, options: Rea
         low=low,
         high=high,
         calibrated=options.white is not None,
+        fill=fill,
+        clipped=find_clipped_bands(pixels),
     )

@@ -1,6 +1,8 @@
 """Checks a new scene against a model, on a sample of its pixels, and sets up its conversion."""
 
 from collections.abc import Iterator
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,107 +14,180 @@ from elnas.scene.regions import regions
 from elnas.scene.schema import Bands
 from elnas.scene.values.calibration import read_calibration
 from elnas.scene.values.conversion import Converter, missing
-from elnas.scene.values.matching import check_range, match_bands
+from elnas.scene.values.empty_bands import find_empty_bands
+from elnas.scene.values.fill import find_fill
+from elnas.scene.values.matching import match_bands
+from elnas.scene.values.units import Classify, Patch, check_units
 
-PROBE = 8, 64  # rows and columns of a sampled window
-PROBE_PLACES = (0.5, 0.2, 0.8, 0.0, 1.0)
-FEWEST_PIXELS = 64  # that can show a band to be constant
+PROBE_ROWS = 8
+PROBE_COLS = 64
+PROBE_PLACES = (0.5, 0.2, 0.8, 0.0, 1.0)  # along each axis of the scene
+FIRST_PROBES = 2  # most scenes are settled by these, which saves decoding more blocks
 
-Probe = tuple[np.ndarray, slice]  # stored values, and their columns
+
+class Probe(NamedTuple):
+    """A sampled window of a scene."""
+
+    stored: np.ndarray
+    cols: slice
 
 
 class Binding:
-    """A scene's metadata with the model that reads it. Mismatches are refused here."""
+    """A scene's metadata with the model that reads it. Mismatches are refused here.
+
+    Args:
+        bands: The model's bands.
+        meta: The scene's metadata.
+        options: How the scene is read.
+        fill: Whether to interpolate empty bands; None where the command has no such option.
+        classify: The model, which shows whether unusual light changes its map.
+
+    Attributes:
+        converter: From the scene's stored values to the model's input.
+        checked: Whether pixels have been seen that show the scene to suit the model.
+        doubt: The refusal that stands unless brighter pixels follow.
+    """
 
     def __init__(
-        self, bands: Bands, meta: Metadata, options: ReadOptions, fill: bool | None = None
+        self,
+        bands: Bands,
+        meta: Metadata,
+        options: ReadOptions,
+        fill: bool | None = None,
+        classify: Classify | None = None,
     ) -> None:
-        self._bands, self.meta, self._options, self._fill = bands, meta, options, fill
+        self.meta = meta
+        self._bands = bands
+        self._options = options
+        self._fills_bands = fill
+        self._classify = classify
         self._used = np.array(match_bands(bands, meta, options))
         self._calibration = read_calibration(meta, options)
         dead = self._calibration.dead_bands if self._calibration else frozenset()
         self._marked = np.isin(self._used, list(meta.bad_bands | options.dropped | dead))
         self.converter = self._converter(self._marked)
         self.checked = False
+        self.doubt: ElnasError | None = None
 
     def check_scene(self, scene: Scene) -> None:
-        """Sample windows until nothing looks wrong, or all of them agree on what is."""
-        probes: list[Probe] = []
-        for rows, cols in _probe_windows(scene):
-            cols = self.converter.support(cols)
-            probes.append((np.array(scene.read(rows, cols)), cols))
-            if len(pixels := self._with_data(probes)) and not self._empty(pixels).any():
-                try:
-                    return self.check(probes)
-                except ElnasError:
-                    continue  # another window may be brighter
+        """Refuse a scene with empty bands or in other units, judged on windows from all over it."""
+        source = self._probes(scene)
+        probes = list(islice(source, FIRST_PROBES))
+        if self._is_plainly_fine(probes):
+            return
+        probes += source
         if not len(self._with_data(probes)):
             probes = self._first_line_with_data(scene)
         self.check(probes)
+        if self.doubt and not self.checked:
+            raise self.doubt
 
     def check(self, probes: list[Probe]) -> None:
-        """Refuse empty bands and a wrong scale. Probes without any data settle nothing."""
-        if not len(pixels := self._with_data(probes)):
+        """Refuse empty bands and other units, or set `checked` if the probes rule both out.
+
+        Probes that hold only fill, dark noise or unknown materials settle nothing.
+        """
+        stored = self._with_data(probes)
+        if not len(stored):
             return
-        converter = self._converter(self._marked | self._empty(pixels))
-        brightest = np.empty((0, len(self._used)), np.float32)
+        converter = self._converter(self._marked | np.isnan(stored).all(0))
+        patches = self._convert(probes, converter)
+        empty = self._empty_bands(stored, patches)
+        if empty.any():
+            converter = self._converter(self._marked | empty)
+            patches = self._convert(probes, converter)
+        self.converter = converter
+        self.checked, self.doubt = check_units(
+            self._bands, patches, self.meta, self._options, self._classify
+        )
+
+    def _is_plainly_fine(self, probes: list[Probe]) -> bool:
+        converter = self.converter
+        try:
+            self.check(probes)
+        except ElnasError:  # the scene may be different elsewhere
+            return False
+        if self.converter.filled != converter.filled:
+            self.converter = converter
+            self.checked = False
+        return self.checked
+
+    def _probes(self, scene: Scene) -> Iterator[Probe]:
+        for rows, cols in _probe_windows(scene):
+            cols = self.converter.support(cols)
+            yield Probe(np.array(scene.read(rows, cols)), cols)
+
+    def _with_data(self, probes: list[Probe]) -> np.ndarray:
+        """Return the used bands of the pixels that hold a measurement, with NaN where missing."""
+        stored = np.concatenate(
+            [probe.stored[:, :, self._used].reshape(-1, len(self._used)) for probe in probes]
+        )
+        absent = missing(stored, self.meta, self._options)
+        has_data = ~absent.all(1)
+        live = stored[None, :, ~self._marked]
+        fill = find_fill(live, self._bands.fill_kinds, self.converter.zero_level[~self._marked])
+        if fill is not None:
+            has_data &= ~fill[0]
+        return np.where(absent, np.nan, stored)[has_data]
+
+    def _convert(self, probes: list[Probe], converter: Converter) -> list[Patch]:
+        patches = []
         for stored, cols in probes:
             values = np.empty((*stored.shape[:2], len(self._used)), np.float32)
             invalid = converter.convert(stored, cols, values)
-            valid = values.reshape(-1, values.shape[2]) if invalid is None else values[~invalid]
-            brightest = max(brightest, valid, key=lambda v: np.abs(v).mean() if len(v) else -1)
-        if len(brightest):
-            check_range(self._bands, brightest[:: -(-len(brightest) // 128)], self.meta.files[0])
-        self.converter, self.checked = converter, True
+            valid = np.ones(stored.shape[:2], bool) if invalid is None else ~invalid
+            patches.append(Patch(values, valid))
+        return patches
 
-    def _with_data(self, probes: list[Probe]) -> np.ndarray:
-        """The used bands of the pixels that have a value in any of them, with NaN for the rest."""
-        stored = np.concatenate(
-            [p[:, :, self._used].reshape(-1, len(self._used)) for p, _ in probes]
-        )
-        absent = missing(stored, self.meta, self._options)
-        return np.where(absent, np.nan, stored)[~absent.all(1)]
-
-    def _empty(self, pixels: np.ndarray) -> np.ndarray:
-        """Bands that are missing throughout, or blanked to one value of at most 0."""
-        low, high = np.fmin.reduce(pixels), np.fmax.reduce(pixels)
-        is_telling = len(pixels) >= FEWEST_PIXELS and np.mean(low < high) > 0.5
-        return (np.isnan(low) | (is_telling & (low == high) & (high <= 0))) & ~self._marked
+    def _empty_bands(self, stored: np.ndarray, patches: list[Patch]) -> np.ndarray:
+        values = np.concatenate([patch.values[patch.valid] for patch in patches])
+        return find_empty_bands(stored, values, self._bands) & ~self._marked
 
     def _first_line_with_data(self, scene: Scene) -> list[Probe]:
-        for rows, cols, source in regions(scene, 0, PROBE[0]):
+        for rows, cols, source in regions(scene, 0, PROBE_ROWS):
             cols = self.converter.support(cols)
             for line in source.read(rows, cols):
-                if len(self._with_data(probe := [(line[None], cols)])):
-                    return probe
-        return probe
+                probes = [Probe(line[None], cols)]
+                if len(self._with_data(probes)):
+                    return probes
+        return probes
 
     def _converter(self, empty: np.ndarray) -> Converter:
-        if empty.any() and (not self._fill or empty.all()):
+        """Return a converter that interpolates the empty bands, or refuse them."""
+        if empty.any() and (not self._fills_bands or empty.all()):
+            numbers = format_ranges((self._used[empty] + 1).tolist())
+            trained = format_ranges((np.array(self._bands.used)[empty] + 1).tolist())
+            advice = f"Train with --drop-bands {trained}."
+            if self._fills_bands is False:
+                advice = (
+                    "Pass --fill-bands to interpolate them from the others, or train with "
+                    f"--drop-bands {trained}."
+                )
             raise ElnasError(
                 f"{self.meta.files[0]}: the model uses bands that are empty, dropped or marked "
-                f"bad here: {format_ranges((self._used[empty] + 1).tolist())}. Pass --fill-bands "
-                "to interpolate them from the others, or train with --drop-bands."
+                f"bad here: {numbers}. {advice}"
             )
-        used, filled = self._used.tolist(), np.flatnonzero(empty).tolist()
+        used = self._used.tolist()
+        filled = np.flatnonzero(empty).tolist()
         return Converter(self.meta, self._options, self._calibration, used, self._bands, filled)
 
 
 def check_scene(
     source: SceneSource, bands: Bands, read: ReadOptions, grid: tuple[int, int] | None = None
 ) -> None:
-    """Refuse a scene that no model with these bands could map."""
+    """Refuse, before a model is trained, a scene that no model of these bands could map."""
     with open_scene(source, read, bands=None if grid else bands.count, grid=grid) as scene:
         Binding(bands, scene.meta, read).check_scene(scene)
 
 
 def _probe_windows(scene: Scene) -> Iterator[tuple[slice, slice]]:
+    """Yield windows on a 5×5 grid, those on its diagonal first."""
     rows, cols = scene.grid.shape
-    height, width = min(PROBE[0], rows), min(PROBE[1], cols)
+    height = min(PROBE_ROWS, rows)
+    width = min(PROBE_COLS, cols)
+    places = [(place, place) for place in PROBE_PLACES] + list(product(PROBE_PLACES, repeat=2))
     corners = [
-        (round(down * (rows - height)), round(across * (cols - width)))
-        for down in PROBE_PLACES
-        for across in PROBE_PLACES
+        (round(down * (rows - height)), round(across * (cols - width))) for down, across in places
     ]
     for top, left in dict.fromkeys(corners):
         yield slice(top, top + height), slice(left, left + width)

@@ -8,6 +8,7 @@ from elnas.scene.base import Metadata, Scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 from elnas.scene.values.calibration import BandInterpolator, Calibration, Mender, live_neighbours
+from elnas.scene.values.fill import find_fill
 
 GATHER_BYTES = 128 << 10
 LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
@@ -16,7 +17,15 @@ LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measu
 class Converter:
     """Picks the used bands, scales or calibrates them, and sets invalid pixels to the band means.
 
-    `filled` lists positions among the used bands that are interpolated from their neighbours.
+    A pixel is invalid if it is fill, or if a used band is missing or saturated.
+
+    Args:
+        meta: The scene's metadata.
+        options: How the scene is read.
+        calibration: The gain and offset from its references, if it has any.
+        used: The scene's index of each band that the model uses.
+        model: The model's bands.
+        filled: Positions in `used` of the bands that are interpolated from their neighbours.
     """
 
     def __init__(
@@ -38,21 +47,22 @@ class Converter:
         self._runs = _runs(self._live, bands[self._live])
         self.nodata = stored_nodata(meta, options)
         self._saturation = options.saturation
-        self._is_float = meta.dtype.kind == "f"
-        self._dead, self._mender = None, None
-        gain, offset = options.scale or meta.scale, 0.0 if options.scale else meta.offset
+        self._fill_kinds = model.fill_kinds
+        self.zero_level = zero_level(meta, options)[bands]
+        self._dead = None
+        self._mender = None
+        gain, offset = declared_scale(meta, options)
         if calibration:
-            gain, offset = calibration.gain, calibration.offset
+            gain = calibration.gain
+            offset = calibration.offset
             if calibration.dead[:, bands].any():
                 self._dead = calibration.dead[:, bands]
                 self._mender = Mender(self._dead, self._between)
-        self._gain, self._offset = (
-            None if np.all(term == neutral) else _per_element(term, meta, bands)
-            for term, neutral in ((gain, 1), (offset, 0))
-        )
+        self._gain = None if np.all(gain == 1) else _per_element(gain, meta, bands)
+        self._offset = None if np.all(offset == 0) else _per_element(offset, meta, bands)
 
     def support(self, cols: slice) -> slice:
-        """The columns that must be read to convert these."""
+        """Return the columns that must be read to convert these."""
         return self._mender.support(cols) if self._mender else cols
 
     def convert(self, stored: np.ndarray, cols: slice, out: np.ndarray) -> np.ndarray | None:
@@ -66,7 +76,10 @@ class Converter:
             self._copy(stored, values)
             if self.filled:
                 values[:, :, self.filled] = values[:, :, self._live[:1]]
-            invalid = self._invalid(values, wide)
+            fill = find_fill(values, self._fill_kinds, self.zero_level)
+            invalid = self._missing_or_saturated(values, wide, stored.dtype)
+            if fill is not None:
+                invalid = fill if invalid is None else invalid | fill
             if self._gain is not None:
                 values *= self._gain[wide]
             if self._offset is not None:
@@ -86,7 +99,7 @@ class Converter:
         return invalid
 
     def _copy(self, stored: np.ndarray, values: np.ndarray) -> None:
-        """Bands that lie far apart are gathered from small compact copies, which stay cached."""
+        """Copy the used bands. Spread ones go through small compact copies, which stay cached."""
         is_spread = stored.strides[2] > stored.strides[1]
         step = max(GATHER_BYTES // stored[0].nbytes, 1) if is_spread else len(stored)
         for top in range(0, len(stored), step):
@@ -94,15 +107,18 @@ class Converter:
             for target, source in self._runs:
                 np.copyto(values[top : top + step, :, target], part[:, :, source], casting="unsafe")
 
-    def _invalid(self, values: np.ndarray, cols: slice) -> np.ndarray | None:
-        """Two reductions clear most windows; only the others are looked at pixel by pixel."""
+    def _missing_or_saturated(
+        self, values: np.ndarray, cols: slice, dtype: np.dtype
+    ) -> np.ndarray | None:
+        """Return those pixels, or None. Two reductions clear most windows without a mask."""
         if self._dead is not None:  # what a dead element reads says nothing of its pixel
             columns, bands = np.nonzero(self._dead[cols])
             values[:, columns, bands] = _harmless(self.nodata)
-        if not self._is_float and self.nodata is None and self._saturation is None:
+        if dtype.kind != "f" and self.nodata is None and self._saturation is None:
             return None
         ceiling = LARGEST if self._saturation is None else self._saturation
-        low, high = values.min(), values.max()
+        low = values.min()
+        high = values.max()
         marked = self.nodata is not None and not (self.nodata < low or self.nodata > high)
         faults = [values == self.nodata] if marked else []
         if not (low > -LARGEST and high < ceiling):
@@ -113,20 +129,35 @@ class Converter:
         return invalid if invalid.any() else None
 
 
+def declared_scale(
+    meta: Metadata, options: ReadOptions
+) -> tuple[np.ndarray | float, np.ndarray | float]:
+    """Return the gain and the offset that the options or else the file give for stored values."""
+    return (options.scale, 0.0) if options.scale else (meta.scale, meta.offset)
+
+
+def zero_level(meta: Metadata, options: ReadOptions) -> np.ndarray:
+    """Return each band's stored value at and below which nothing is measured, or else -inf."""
+    gain, offset = (1.0, 0.0) if options.white else declared_scale(meta, options)
+    gain = np.broadcast_to(gain, meta.bands)
+    return np.divide(-offset, gain, out=np.full(meta.bands, -np.inf), where=gain > 0)
+
+
 def stored_nodata(meta: Metadata, options: ReadOptions) -> np.float32 | None:
+    """Return the stored value that marks missing data, unless it is beyond any measurement."""
     nodata = meta.nodata if options.nodata is None else options.nodata
     return None if nodata is None or not abs(nodata) < LARGEST else np.float32(nodata)
 
 
 def missing(stored: np.ndarray, meta: Metadata, options: ReadOptions) -> np.ndarray:
-    """Which stored values are no measurement."""
+    """Return which stored values are no measurement."""
     with np.errstate(over="ignore"):
         values = stored.astype(np.float32)
     return ~(np.abs(values) < LARGEST) | (values == stored_nodata(meta, options))
 
 
 def reflect(start: int, stop: int, size: int) -> np.ndarray:
-    """The indices `start` to `stop` on an axis that is mirrored about its first and last pixel."""
+    """Return the indices `start` to `stop` on an axis that is mirrored about its end pixels."""
     period = max(2 * size - 2, 1)
     index = np.arange(start, stop) % period
     return np.minimum(index, period - index)
@@ -140,7 +171,8 @@ def fill_window(
     The window must hold the pixels that it reflects, as one with a symmetric halo does. Returns
     which of its pixels are invalid, or None where none is.
     """
-    (height, width), (rows, cols) = out.shape[:2], scene.grid.shape
+    height, width = out.shape[:2]
+    rows, cols = scene.grid.shape
     down = slice(max(top, 0), min(top + height, rows))
     across = slice(max(left, 0), min(left + width, cols))
     inner = slice(down.start - top, down.stop - top), slice(across.start - left, across.stop - left)
@@ -164,7 +196,7 @@ def mirror(array: np.ndarray, start: int, size: int) -> None:
 
 
 def _runs(targets: np.ndarray, sources: np.ndarray) -> list[tuple[slice, slice]]:
-    """Pairs of slices that copy `sources` to `targets`; slices copy far faster than an index."""
+    """Return pairs of slices that copy `sources` to `targets`, far faster than an index would."""
     breaks = np.flatnonzero((np.diff(targets) != 1) | (np.diff(sources) != 1)) + 1
     return [
         (slice(target[0], target[-1] + 1), slice(source[0], source[-1] + 1))
@@ -173,10 +205,11 @@ def _runs(targets: np.ndarray, sources: np.ndarray) -> list[tuple[slice, slice]]
 
 
 def _per_element(term: np.ndarray | float, meta: Metadata, bands: np.ndarray) -> np.ndarray:
-    """A factor for the scene, for each band or for each element, as `[cols, used bands]`."""
+    """Return a factor for the scene, each band or each element as `[cols, used bands]`."""
     factors = (np.asarray(term, np.float32) * np.ones(meta.bands, np.float32)).take(bands, -1)
     return np.broadcast_to(factors, (meta.grid.cols, len(bands)))
 
 
 def _harmless(nodata: np.float32 | None) -> float:
+    """Return a stored value that is not the nodata value."""
     return 1.0 if nodata == 0 else 0.0

@@ -8,11 +8,10 @@ from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 
 WAVELENGTH_TOLERANCE = 0.3  # of the usual distance between bands
-BRIGHTEST, DARKEST = 30, 300  # times the training range, above and below
 
 
 def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]:
-    """The scene's index of each band that the model uses."""
+    """Return the scene's index of each band that the model uses, or refuse the scene."""
     source = meta.files[0]
     if bands.calibrated != (options.white is not None):
         raise ElnasError(
@@ -29,7 +28,8 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
                 "Without wavelengths on both sides, the bands cannot be matched."
             )
         return list(bands.used)
-    wanted, present = np.array(bands.wavelengths), meta.wavelengths
+    wanted = np.array(bands.wavelengths)
+    present = meta.wavelengths
     spacings = [np.median(np.diff(np.sort(w))) for w in (wanted, present) if len(w) > 1]
     tolerance = min(WAVELENGTH_TOLERANCE * min(spacings, default=10), 10) + 1e-3
     if meta.bands == bands.count and (abs(present[list(bands.used)] - wanted) <= tolerance).all():
@@ -43,16 +43,3 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
             f"{lacking[0]:.1f} nm. Train a model for this sensor."
         )
     return nearest.tolist()
-
-
-def check_range(bands: Bands, pixels: np.ndarray, source: object) -> None:
-    """Refuse values that are orders of magnitude from the training range; dark ones pass."""
-    low, high = np.sort(pixels, axis=None)[[pixels.size // 100, -1 - pixels.size // 100]]
-    ratio = max(abs(low), abs(high)) / max(abs(bands.low), abs(bands.high), 1e-30)
-    if ratio > BRIGHTEST or 0 < ratio < 1 / DARKEST:
-        raise ElnasError(
-            f"{source} has values from {low:.4g} to {high:.4g}, and the model is trained on "
-            f"{bands.low:.4g} to {bands.high:.4g}. If the units differ, give the factor from "
-            f"stored values to the model's with --scale (about {10 ** -round(np.log10(ratio)):g} "
-            "times the present one)."
-        )

@@ -1,0 +1,50 @@
+"""Tells a band that holds no data from one that is dark enough to be clipped at zero."""
+
+import numpy as np
+
+from elnas.scene.schema import Bands
+from elnas.scene.values.calibration import BandInterpolator, live_neighbours
+
+FEWEST_PIXELS = 64  # that can show a band to be constant
+OFTEN = 0.02  # the share of training pixels at or below zero that makes a band a clipped one
+NEAR_ZERO = 0.5  # in deviations of the band
+
+
+def find_clipped_bands(pixels: np.ndarray) -> tuple[int, ...]:
+    """Return the bands in which `[pixels, bands]` training values often reach zero."""
+    return tuple(np.flatnonzero((pixels <= 0).mean(0) >= OFTEN).tolist())
+
+
+def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np.ndarray:
+    """Return which of the used bands are missing throughout, or blanked to one value of at most 0.
+
+    A band of zeros is not empty if it was often zero in training, or if its neighbours predict
+    values near zero for it.
+
+    Args:
+        stored: A sample `[pixels, used bands]` as the file stores it, with NaN where missing.
+        values: A sample in the model's units. Its valid pixels suffice.
+        bands: The model's bands.
+    """
+    low = np.fmin.reduce(stored)
+    high = np.fmax.reduce(stored)
+    missing = np.isnan(low)
+    if len(stored) < FEWEST_PIXELS or np.mean(low < high) <= 0.5:
+        return missing
+    blank = (low == high) & (high <= 0)
+    zero = blank & (high == 0)
+    zero[list(bands.clipped)] = False
+    empty = missing | (blank & (high < 0))
+    if zero.any() and len(values):
+        predicted = _predict(values, np.flatnonzero(zero), missing | blank, bands)
+        limit = NEAR_ZERO * np.array(bands.deviations)[zero]
+        zero[zero] = np.percentile(predicted, 75, axis=0) > limit
+    return empty | zero
+
+
+def _predict(values: np.ndarray, wanted: np.ndarray, gaps: np.ndarray, bands: Bands) -> np.ndarray:
+    """Return the wanted bands as interpolated from the nearest ones that are no gaps."""
+    line = values[None].copy()
+    sides = [side[0, wanted] for side in live_neighbours(gaps[None])]
+    BandInterpolator(bands)(line, slice(None), wanted, *sides)
+    return line[0][:, wanted]

@@ -1,0 +1,85 @@
+"""Fill: pixels that hold no measurement, though the file declares no nodata value for them.
+
+Rectification pads a scene with it, and a dead camera sends it. Each pixel is judged by its own
+spectrum, so a map is the same for any tile size and for a stream.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from elnas.scene.schema import FILL_KINDS, FillKind, is_centred
+
+FEWEST_FLAT_BANDS = 8  # in fewer, a grey surface may well give one value in all
+MOST_FILL_SPECTRA = 5  # negative pixels that differ more than this are measurements
+OF_ITS_CLASS = 0.5  # the least share of a class's labels that makes fill that class
+IN_ONE_CLASS = 0.9  # the least share of the labelled fill that this class must hold
+
+
+def find_fill(
+    stored: np.ndarray, kinds: Collection[FillKind], zero_level: np.ndarray | float = 0.0
+) -> np.ndarray | None:
+    """Return which pixels are fill, or None if none is.
+
+    Args:
+        stored: `[rows, cols, bands]` values as the file stores them.
+        kinds: The kinds of fill to look for.
+        zero_level: The stored value that stands for zero, in all bands or in each.
+    """
+    if not kinds:
+        return None
+    middle = stored.shape[2] // 2
+    band = stored[:, :, middle]  # two bands clear most pixels, far faster than all would
+    suspects = (band == stored[:, :, middle // 2]) | (
+        band <= np.broadcast_to(zero_level, stored.shape[2])[middle]
+    )
+    if not suspects.any():
+        return None
+    found = sort_fill(stored[suspects], zero_level)
+    suspects[suspects] = np.logical_or.reduce([found[kind] for kind in kinds])
+    return suspects if suspects.any() else None
+
+
+def sort_fill(
+    spectra: np.ndarray, zero_level: np.ndarray | float = 0.0
+) -> dict[FillKind, np.ndarray]:
+    """Return, for each kind of fill, which of the stored `[pixels, bands]` spectra are of it."""
+    is_constant = (spectra == spectra[:, :1]).all(1)
+    zero = is_constant & (spectra[:, 0] == 0)
+    flat = is_constant & ~zero & (spectra.shape[1] >= FEWEST_FLAT_BANDS)
+    negative = (spectra <= zero_level).all(1) & ~zero & ~flat
+    return {"zero": zero, "flat": flat, "negative": negative}
+
+
+def choose_fill_kinds(
+    values: np.ndarray, targets: np.ndarray, found: dict[FillKind, np.ndarray]
+) -> tuple[FillKind, ...]:
+    """Return the kinds of fill that are nodata for a model of these labelled pixels.
+
+    Centred data has none. A kind is a class if it makes up most of one class and is rare in all
+    others; labels that merely overlap a border do not make it one.
+
+    Args:
+        values: `[pixels, bands]`, with the declared scale and offset applied.
+        targets: Each pixel's class.
+        found: What `sort_fill` says of the stored values.
+    """
+    kinds = [kind for kind in FILL_KINDS if not _is_a_class(found[kind], targets)]
+    is_measured = ~found["zero"] & ~found["flat"]
+    if len(np.unique(values[found["negative"]], axis=0)) <= MOST_FILL_SPECTRA:
+        is_measured &= ~found["negative"]
+    measured = values[is_measured & np.isfinite(values).all(1)]
+    if len(measured):
+        low, high = np.percentile(measured, [1, 99])
+        if is_centred(measured.mean(0), measured.std(0), low, high):
+            return ()
+    return tuple(kinds)
+
+
+def _is_a_class(is_fill: np.ndarray, targets: np.ndarray) -> bool:
+    if not is_fill.any():
+        return False
+    classes, counts = np.unique(targets[is_fill], return_counts=True)
+    class_size = np.count_nonzero(targets == classes[counts.argmax()])
+    most = counts.max()
+    return bool(most >= OF_ITS_CLASS * class_size and most >= IN_ONE_CLASS * counts.sum())

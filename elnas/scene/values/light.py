@@ -1,0 +1,116 @@
+"""How bright a scene is beside the pixels that a model was trained on.
+
+Brightness alone cannot tell: water is as dark as land in the wrong units. So each pixel is compared
+with the classes whose spectra have its shape, and is in range if one of them was as bright.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elnas.scene.schema import SHAPE_GROUPS, Bands, Level
+
+MOST_LEVELS = 256
+LEAST_ANGLE = 0.15  # radians; another day's spectra of a class may differ this much
+LIGHT_MARGIN = 1.02  # on a class's range of brightness
+FEWEST_FAMILIAR = 0.05  # of the pixels; fewer say nothing about the units
+FEWEST_IN_RANGE = 0.25  # of the familiar pixels; the others may lie under cloud or in shadow
+
+
+@dataclass(frozen=True)
+class Light:
+    """How bright some pixels are beside the training pixels of their classes."""
+
+    familiar: np.ndarray  # bool for each pixel: its spectrum has the shape of a class
+    factor: float  # the usual ratio of their brightness to their class's
+    excess: float  # how many times too bright or too dark they are; 1 within the training range
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether enough pixels are familiar. If not, all are compared with all classes."""
+        return bool(self.familiar.mean() >= FEWEST_FAMILIAR)
+
+
+def add_levels(bands: Bands, spectra: np.ndarray, targets: np.ndarray) -> Bands:
+    """Return `bands` with the shape and brightness of each class in `[pixels, bands]` spectra."""
+    shapes, brightness = _split(spectra)
+    levels = []
+    for target in np.unique(targets[brightness > 0]):
+        members = (targets == target) & (brightness > 0)
+        shape = shapes[members].mean(0)
+        angles = _angles(shapes[members], shape[None])
+        darkest, usual, brightest = np.percentile(brightness[members], [2, 50, 98])
+        level = Level(
+            shape=shape.round(4).tolist(),
+            angle=round(float(np.percentile(angles, 95)), 4),
+            brightness=(darkest, usual, brightest),
+        )
+        levels.append(level)
+    earlier = _levels_of(bands) if bands.fill is None else bands.levels  # None in version 1
+    return bands.model_copy(update={"levels": (*earlier, *levels)[-MOST_LEVELS:]})
+
+
+def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
+    """Compare `[pixels, bands]` spectra, none of them all zero, with the model's classes."""
+    levels = _levels_of(bands)
+    shapes, brightness = _split(spectra)
+    darkest, usual, brightest = np.array([level.brightness for level in levels]).T
+    spreads = np.array([level.angle for level in levels])
+    angles = _angles(shapes, np.array([level.shape for level in levels]))
+    nearest = angles.min(1, keepdims=True)
+    # With its shutter closed, a camera gives a flat spectrum, which resembles no class.
+    to_flat = _angles(shapes, np.ones((1, shapes.shape[1])))
+    resembles = (angles <= np.maximum(3 * spreads, LEAST_ANGLE)) & (angles <= 2 * to_flat + 1e-3)
+    familiar = resembles.any(1)
+    ratios = brightness[:, None] / usual
+    excesses = np.maximum(brightness[:, None] / brightest, darkest / brightness[:, None])
+    if familiar.mean() >= FEWEST_FAMILIAR:
+        could_be = (angles <= spreads) | (angles <= 1.2 * nearest + 1e-3)
+        excess = np.where(could_be, excesses, np.inf).min(1)[familiar]
+        factor = np.take_along_axis(ratios, angles.argmin(1)[:, None], 1)[familiar]
+    else:
+        excess = excesses.min(1)
+        factor = brightness / np.median(usual)
+    least_excess = float(np.quantile(excess, FEWEST_IN_RANGE)) / LIGHT_MARGIN
+    return Light(familiar, float(np.median(factor)), max(least_excess, 1.0))
+
+
+def suggest_factor(bands: Bands, spectra: np.ndarray, light: Light) -> float:
+    """Return the factor that brings the spectra into range: a power of ten, if that one does."""
+    power = 10.0 ** -round(np.log10(light.factor))
+    is_near = 0.7 < power * light.factor < 1.4
+    if is_near and measure_light(bands, spectra * power).excess == 1:
+        return power
+    return float(f"{1 / light.factor:.3g}")
+
+
+def _levels_of(bands: Bands) -> tuple[Level, ...]:
+    """Return the classes' levels, or for a version 1 card one level that spans all classes."""
+    if bands.levels:
+        return bands.levels
+    shapes, (mean, deviation) = _split(np.array([bands.means, bands.deviations]))
+    usual = max(float(np.hypot(mean, deviation)), 1e-30)
+    darkest = max(mean - 2 * deviation, usual / 10)
+    level = Level(
+        shape=shapes[0].tolist(),
+        angle=float(np.arctan2(deviation, mean)),
+        brightness=(darkest, usual, max(mean + 2 * deviation, usual)),
+    )
+    return (level,)
+
+
+def _split(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each spectrum's shape, of length 1, and its brightness: the root mean square."""
+    spectra = spectra.astype(np.float64)
+    groups = np.array_split(spectra, min(SHAPE_GROUPS, spectra.shape[1]), axis=1)
+    shapes = np.stack([group.mean(1) for group in groups], axis=1)
+    return _unit(shapes), np.sqrt(np.mean(spectra**2, axis=1))
+
+
+def _angles(shapes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the spectral angles `[shapes, others]` in radians."""
+    return np.arccos(np.clip(shapes @ _unit(others).T, -1, 1))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
