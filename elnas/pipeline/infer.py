@@ -129,10 +129,12 @@ def map_scene(
     read: ReadOptions | None = None,
     outputs: OutputOptions | None = None,
     grid: tuple[int, int] | None = None,
+    is_training_scene: bool = False,
 ) -> Summary:
     """Write one scene's map, score layers and summary over whatever is there; return the summary.
 
-    `grid` is the scene's rows and columns, where they are known.
+    `grid` is the scene's rows and columns, where they are known. The units of a scene that the
+    model was trained on are not checked.
     """
     layers = (outputs or OutputOptions()).layers(path)
     scores = tuple(name for name in layers.values() if name in SCORE_LAYERS)
@@ -140,7 +142,7 @@ def map_scene(
     bands = None if grid else mapper.card.bands.count
     with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
         binding = mapper.bind(scene.meta, read)
-        binding.check_scene(scene)
+        binding.check_scene(scene, is_training_scene)
         notes = {**map_notes(mapper.card), COMPANION_KEY: output_files(path)[0].suffix.lower()}
         tally = Tally(name, scene.grid, mapper.legend)
         with ExitStack() as stack:

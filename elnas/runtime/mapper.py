@@ -115,11 +115,12 @@ class Mapper:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _classify(self, values: np.ndarray) -> np.ndarray:
-        """Return the class indices of a small `[rows, cols, bands]` image in the model's units."""
+    def _classify(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the class indices and the novelty of a small image in the model's units."""
         radius = self.card.radius
         rows, cols = values.shape[:2]
         classes = np.empty((rows, cols), np.int32)
+        novelty = np.empty((rows, cols), np.float32)
         with self._lane() as lane:
             for down, across in product(*(spans(slice(0, n), self.tile) for n in (rows, cols))):
                 pixels = tile_buffer(self.backend, lane, *classes[down, across].shape)
@@ -128,8 +129,10 @@ class Mapper:
                     reflect(across.start - radius, across.stop + radius, cols),
                 )
                 pixels[...] = values[window]
-                classes[down, across] = classify_tile(self.backend, lane, pixels).classes
-        return classes
+                result = classify_tile(self.backend, lane, pixels)
+                classes[down, across] = result.classes
+                novelty[down, across] = result.novelty
+        return classes, novelty
 
     @contextmanager
     def _lane(self) -> Iterator[Lane]:

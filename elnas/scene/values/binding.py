@@ -61,6 +61,7 @@ class Binding:
         self._options = options
         self._fills_bands = fill
         self._classify = classify
+        self._checks_units = True
         self._used = np.array(match_bands(bands, meta, options))
         self._calibration = read_calibration(meta, options)
         dead = self._calibration.dead_bands if self._calibration else frozenset()
@@ -69,8 +70,12 @@ class Binding:
         self.checked = False
         self.doubt: ElnasError | None = None
 
-    def check_scene(self, scene: Scene) -> None:
-        """Refuse a scene with empty bands or in other units, judged on windows from all over it."""
+    def check_scene(self, scene: Scene, is_training_scene: bool = False) -> None:
+        """Refuse a scene with empty bands or in other units, judged on windows from all over it.
+
+        A scene that the model was trained on is in its units, whatever else it shows.
+        """
+        self._checks_units = not is_training_scene
         source = self._probes(scene)
         probes = list(islice(source, FIRST_PROBES))
         if self._is_plainly_fine(probes):
@@ -97,6 +102,9 @@ class Binding:
             converter = self._converter(self._marked | empty)
             patches = self._convert(probes, converter)
         self.converter = converter
+        if not self._checks_units:
+            self.checked = True
+            return
         self.checked, self.doubt = check_units(
             self._bands, patches, self.meta, self._options, self._classify
         )
@@ -173,11 +181,15 @@ class Binding:
 
 
 def check_scene(
-    source: SceneSource, bands: Bands, read: ReadOptions, grid: tuple[int, int] | None = None
+    source: SceneSource,
+    bands: Bands,
+    read: ReadOptions,
+    grid: tuple[int, int] | None = None,
+    is_training_scene: bool = False,
 ) -> None:
     """Refuse, before a model is trained, a scene that no model of these bands could map."""
     with open_scene(source, read, bands=None if grid else bands.count, grid=grid) as scene:
-        Binding(bands, scene.meta, read).check_scene(scene)
+        Binding(bands, scene.meta, read).check_scene(scene, is_training_scene)
 
 
 def _probe_windows(scene: Scene) -> Iterator[tuple[slice, slice]]:

@@ -24,6 +24,7 @@ class Light:
     familiar: np.ndarray  # bool for each pixel: its spectrum has the shape of a class
     factor: float  # the usual ratio of their brightness to their class's
     excess: float  # how many times too bright or too dark they are; 1 within the training range
+    uncertainty: float = 0.2  # of the factor, relative
 
     @property
     def is_telling(self) -> bool:
@@ -73,15 +74,6 @@ def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
         factor = brightness / np.median(usual)
     least_excess = float(np.quantile(excess, FEWEST_IN_RANGE)) / LIGHT_MARGIN
     return Light(familiar, float(np.median(factor)), max(least_excess, 1.0))
-
-
-def suggest_factor(bands: Bands, spectra: np.ndarray, light: Light) -> float:
-    """Return the factor that brings the spectra into range: a power of ten, if that one does."""
-    power = 10.0 ** -round(np.log10(light.factor))
-    is_near = 0.7 < power * light.factor < 1.4
-    if is_near and measure_light(bands, spectra * power).excess == 1:
-        return power
-    return float(f"{1 / light.factor:.3g}")
 
 
 def _levels_of(bands: Bands) -> tuple[Level, ...]:

@@ -1,11 +1,12 @@
 """Refuses a scene whose values are in other units than the model's, or in light that it misreads.
 
-How much light a model tolerates differs: one that divides brightness out takes a factor of 20,
-and one that keeps it may fail at 1.1. So where a scene is brighter or darker than its classes were
-in training, the model maps a sample twice, as it is and rescaled, and the two maps must agree.
+How much light a model tolerates differs: one that divides brightness out may take a factor of 20,
+and one that keeps it may fail at 1.05. So where a scene seems brighter or darker than its classes
+were in training, the model maps a sample twice, as it is and rescaled, and the maps must agree.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +15,18 @@ from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values.light import Light, measure_light, suggest_factor
+from elnas.scene.values.light import Light, measure_light
 
-Classify = Callable[[np.ndarray], np.ndarray]  # from `[rows, cols, bands]` values to classes
+# From `[rows, cols, bands]` values to each pixel's class and novelty.
+Classify = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 OTHER_UNITS = 40  # times beyond the training range; this is refused whatever the model makes of it
 UNTESTED_LIMIT = 8  # the same, where there is no model to ask yet
 DAYLIGHT = 1.65  # up to here the light may simply be another day's
 MOST_CHANGED = 0.1  # of the sample's classes
 MOST_CHANGED_BY_DAYLIGHT = 0.2
+NOVELTY_PIXELS = 96
+TRIAL_FACTORS = np.geomspace(1 / 1.5, 1.5, 55)  # around the estimate, 1.5% apart
 
 
 class Patch(NamedTuple):
@@ -52,39 +56,77 @@ def check_units(
     if not len(spectra):
         return Outcome(False)
     light = measure_light(bands, spectra)
-    if light.excess == 1:
-        return Outcome(light.is_telling)
-    if not light.is_telling:  # cloud, water or a closed shutter, unless it is far off
+    if not light.is_telling:  # cloud, an unknown material or a closed shutter, unless it is far off
         if light.excess <= OTHER_UNITS:
             return Outcome(False)
+        refusal = _refusal(bands, spectra, light, meta, options)
         if light.factor < 1:
-            return Outcome(False, _refusal(bands, spectra, light, meta, options))
-    elif classify is None:
-        if light.excess <= UNTESTED_LIMIT:
-            return Outcome(True)
-    elif light.excess <= OTHER_UNITS:
-        changed = [
-            _changed_classes(patch, light.factor, classify)[mask]
-            for patch, mask in zip(patches, lit, strict=True)
-            if mask.any()
-        ]
-        limit = MOST_CHANGED_BY_DAYLIGHT if light.excess <= DAYLIGHT else MOST_CHANGED
-        if np.concatenate(changed)[light.familiar].mean() <= limit:
-            return Outcome(True)
-    raise _refusal(bands, spectra, light, meta, options)
+            return Outcome(False, refusal)
+        raise refusal
+    if classify is None:
+        is_readable = light.excess <= UNTESTED_LIMIT
+    else:
+        light = _refined(light, spectra[light.familiar], classify)
+        is_readable = light.excess <= OTHER_UNITS and _keeps_classes(patches, lit, light, classify)
+    is_affirmed = options.scale == 1 and light.excess <= OTHER_UNITS
+    if not (is_readable or is_affirmed):
+        raise _refusal(bands, spectra, light, meta, options)
+    return Outcome(True)
 
 
-def _changed_classes(patch: Patch, factor: float, classify: Classify) -> np.ndarray:
-    """Return which pixels get another class when the patch's values are divided by the factor."""
-    rescaled = np.where(patch.valid[:, :, None], patch.values / np.float32(factor), patch.values)
-    return classify(patch.values) != classify(rescaled)
+def _refined(light: Light, spectra: np.ndarray, classify: Classify) -> Light:
+    """Return the light as a model that keeps brightness sees it; any other leaves it as it is.
+
+    To such a model, pixels in the wrong light are novel, and the factor that makes them known
+    again is far more exact than a comparison of brightness.
+    """
+    sample = spectra[:: -(-len(spectra) // NOVELTY_PIXELS)]
+
+    def usual_novelty(factors: np.ndarray) -> np.ndarray:
+        image = (sample / factors[:, None, None]).astype(np.float32)
+        return np.median(classify(image)[1], axis=1)
+
+    is_safe_to_run = light.excess <= OTHER_UNITS  # beyond that, values may overflow FP16
+    if is_safe_to_run:
+        present, *nearby = usual_novelty(np.array([1, 0.96, 1.04]))
+        if present <= min(1, 1.5 * min(nearby)):
+            return light
+    factors = light.factor * TRIAL_FACTORS
+    novelty = usual_novelty(factors)
+    if novelty.min() > 1 or novelty.max() < 2 * novelty.min():
+        return light
+    factor = float(factors[novelty.argmin()])
+    return replace(light, factor=factor, excess=max(factor, 1 / factor), uncertainty=0.015)
+
+
+def _keeps_classes(
+    patches: Sequence[Patch], lit: Sequence[np.ndarray], light: Light, classify: Classify
+) -> bool:
+    """Return whether the familiar pixels get the classes that they would in the training light."""
+    if light.excess == 1:
+        return True
+    changed = []
+    for (values, valid), mask in zip(patches, lit, strict=True):
+        if mask.any():
+            rescaled = np.where(valid[:, :, None], values / np.float32(light.factor), values)
+            changed.append((classify(values)[0] != classify(rescaled)[0])[mask])
+    limit = MOST_CHANGED_BY_DAYLIGHT if light.excess <= DAYLIGHT else MOST_CHANGED
+    return bool(np.concatenate(changed)[light.familiar].mean() <= limit)
+
+
+def _correction(light: Light) -> float:
+    """Return the factor that undoes the light's: a power of ten where that is as good."""
+    power = 10.0 ** -round(np.log10(light.factor))
+    if abs(np.log(power * light.factor)) <= light.uncertainty:
+        return power
+    return float(f"{1 / light.factor:.3g}")
 
 
 def _refusal(
     bands: Bands, spectra: np.ndarray, light: Light, meta: Metadata, options: ReadOptions
 ) -> ElnasError:
     low, high = np.percentile(spectra, [1, 99])
-    factor = suggest_factor(bands, spectra, light)
+    factor = _correction(light)
     if options.white:
         advice = (
             "If the references are right, give the scene's exposure with --exposure-ratio "
