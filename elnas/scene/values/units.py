@@ -24,7 +24,7 @@ OTHER_UNITS = 40  # times beyond the training range; this is refused whatever th
 UNTESTED_LIMIT = 8  # the same, where there is no model to ask yet
 DAYLIGHT = 1.65  # up to here the light may simply be another day's
 MOST_CHANGED = 0.1  # of the sample's classes
-MOST_CHANGED_BY_DAYLIGHT = 0.2
+MOST_CHANGED_BY_DAYLIGHT = 0.15
 NOVELTY_PIXELS = 96
 TRIAL_FACTORS = np.geomspace(1 / 1.5, 1.5, 55)  # around the estimate, 1.5% apart
 
