@@ -25,9 +25,11 @@ from elnas.records import Frozen
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions
+from elnas.runtime.seen import provenance_notes
 from elnas.runtime.summary import Summary, Tally
+from elnas.scene.base import Scene
 from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, create_raster, output_files
+from elnas.scene.formats.writing import create_raster, output_files
 from elnas.scene.opening import SceneSource, input_files, open_scene, source_name
 from elnas.scene.options import ReadOptions
 
@@ -143,7 +145,7 @@ def map_scene(
     with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
         binding = mapper.bind(scene.meta, read)
         binding.check_scene(scene, is_training_scene)
-        notes = {**map_notes(mapper.card), COMPANION_KEY: output_files(path)[0].suffix.lower()}
+        notes = map_notes(mapper.card, scene, path)
         tally = Tally(name, scene.grid, mapper.legend)
         with ExitStack() as stack:
             writers = []
@@ -160,9 +162,9 @@ def map_scene(
     return summary
 
 
-def map_notes(card: ModelCard) -> dict[str, str]:
-    """Return the tags in which a map says what its model has seen."""
-    return {RADIUS_KEY: str(card.radius), SPLIT_KEY: card.provenance.split_hash or "unknown"}
+def map_notes(card: ModelCard, scene: Scene | None, path: Path) -> dict[str, str]:
+    """Return the tags that say what a map's model has seen, and which map a layer belongs to."""
+    return {**provenance_notes(card, scene), COMPANION_KEY: output_files(path)[0].suffix.lower()}
 
 
 def map_paths(scenes: Sequence[Path], output: Path | None, suffix: str) -> list[Path]:

@@ -1,20 +1,30 @@
-"""A checksum at the end of an ONNX file, which protobuf itself lacks.
+"""A checksum in an ONNX file's metadata, since protobuf has none of its own.
 
-The seal is one more metadata entry, so other tools read the file as usual. It states the length
-of what comes before it: a file that such a tool has rewritten is no longer taken as sealed.
+It is the last entry of the file, and gives the length and the CRC-32 of all that comes before it.
+A file that another tool has rewritten no longer has that length, and is taken as it is.
 """
 
 import zlib
 
 SEAL_KEY = "elnas.seal"
-FRAME = b"\x72\x26\x0a\x0a" + SEAL_KEY.encode() + b"\x12\x18"  # metadata_props: key, 24-byte value
+SEAL_BYTES = 40  # that the entry adds to the file
 
 
-def seal(model: bytes) -> bytes:
-    return model + FRAME + b"%016x%08x" % (len(model), zlib.crc32(model))
+def seal(content: bytes) -> bytes:
+    """Return a serialised ONNX model with its checksum added."""
+    import onnx
+
+    model = onnx.load_from_string(content)
+    model.metadata_props.add(key=SEAL_KEY, value=_checksum(content))
+    return model.SerializeToString()
 
 
-def is_broken(content: bytes) -> bool:
-    model = content[: -len(FRAME) - 24]
-    expected = seal(model)
-    return content[:-8] == expected[:-8] and content != expected
+def is_damaged(content: bytes, stated: str) -> bool:
+    """Return whether a file fails the checksum that its metadata states under `SEAL_KEY`."""
+    actual = _checksum(content[:-SEAL_BYTES])
+    has_sealed_length = stated[:16] == actual[:16] and content.endswith(stated.encode())
+    return has_sealed_length and stated != actual
+
+
+def _checksum(content: bytes) -> str:
+    return f"{len(content):016x}{zlib.crc32(content):08x}"

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from queue import Empty, Queue
@@ -13,53 +14,93 @@ from elnas.scene.formats.envi import read_header
 
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
 PIPE_BYTES = 1 << 20
+POLL_SECONDS = 0.05  # between looks at whether the stream was stopped
+
+Chunk = np.ndarray | OSError  # a line's bytes, fewer at the end of the stream, or why it failed
 
 
 class LineReader:
-    """The header gives width, bands, type, interleave and offset. Its line count is not used."""
+    """Reads a camera's lines from a pipe.
 
-    def __init__(self, header_path: Path) -> None:
-        header = read_header(header_path)
-        self.meta = header.metadata(1, (header_path,))
-        self._interleave, self._offset = header.interleave, header.integer("header offset", 0)
+    Args:
+        header_path: An ENVI header that gives width, bands, type, interleave and offset. Its line
+            count is not used.
+
+    Attributes:
+        meta: The lines' metadata, as `classify_lines` takes it.
+        is_stopped: Whether `stop` was called.
+    """
+
+    def __init__(self, header_path: Path | str) -> None:
+        header = read_header(Path(header_path))
+        self.meta = header.metadata(1, (header.path,))
+        self.is_stopped = False
+        self._interleave = header.interleave
+        self._offset = header.integer("header offset", 0)
         if self._interleave == "bsq" and self.meta.bands > 1:
             raise ElnasError(f"{header_path} says bsq, which has no whole lines; use bil or bip.")
         self._size = self.meta.grid.cols * self.meta.bands * self.meta.dtype.itemsize
+
+    def stop(self) -> None:
+        """End the stream after the lines that have arrived. A signal handler may call this."""
+        self.is_stopped = True
 
     def read(
         self, descriptor: int, gap_seconds: float | None = None
     ) -> Iterator[np.ndarray | None]:
         """Yield `[cols, bands]` lines, and None where none came for `gap_seconds`."""
-        queue: Queue[np.ndarray | OSError] = Queue(max(BACKLOG_BYTES // self._size, 2))
-        threading.Thread(target=self._pump, args=(descriptor, queue), daemon=True).start()
-        count, shape = 0, (self.meta.grid.cols, self.meta.bands)
-        while True:
-            try:
-                data = queue.get(timeout=gap_seconds)
-            except Empty:
+        queue: Queue[Chunk] = Queue(max(BACKLOG_BYTES // self._size, 2))
+        threading.Thread(target=self._read_ahead, args=(descriptor, queue), daemon=True).start()
+        count = 0
+        for chunk in self._chunks(queue, gap_seconds):
+            if chunk is None:
                 yield None
-                continue
-            if isinstance(data, OSError):
-                raise ElnasError(f"The stream failed after {count} lines: {data}") from data
-            if not len(data):
+            elif isinstance(chunk, OSError):
+                raise ElnasError(f"The stream failed after {count} lines: {chunk}") from chunk
+            elif len(chunk) == self._size:
+                count += 1
+                yield self._as_line(chunk)
+            elif not len(chunk) or self.is_stopped:  # Ctrl-C also stops the camera, mid-line
                 return
-            if len(data) < self._size:
+            else:
                 raise ElnasError(
-                    f"The stream ended after {count} whole lines and {len(data):,} of the next "
+                    f"The stream ended after {count} whole lines and {len(chunk):,} of the next "
                     f"one's {self._size:,} bytes. If it was not cut, check {self.meta.files[0]}."
                 )
-            count += 1
-            order = "C" if self._interleave == "bip" else "F"
-            yield data.view(self.meta.dtype).reshape(shape, order=order)  # type: ignore[call-overload]
 
-    def _pump(self, descriptor: int, queue: "Queue[np.ndarray | OSError]") -> None:
+    def _as_line(self, chunk: np.ndarray) -> np.ndarray:
+        values = chunk.view(self.meta.dtype)
+        if self._interleave == "bip":
+            return values.reshape(-1, self.meta.bands)
+        return values.reshape(self.meta.bands, -1).T
+
+    def _chunks(self, queue: "Queue[Chunk]", gap_seconds: float | None) -> Iterator[Chunk | None]:
+        """Yield what the pipe brings, and None for each gap, until the stream is stopped."""
+        poll = min(POLL_SECONDS, gap_seconds or POLL_SECONDS)
+        waiting_since = time.monotonic()
+        while not self.is_stopped:
+            chunk: Chunk | None
+            try:
+                chunk = queue.get(timeout=poll)
+            except Empty:
+                if gap_seconds is None or time.monotonic() - waiting_since < gap_seconds:
+                    continue
+                chunk = None
+            yield chunk
+            waiting_since = time.monotonic()
+        time.sleep(POLL_SECONDS)  # for what is still in the pipe
+        for _ in range(queue.qsize()):
+            yield queue.get()
+
+    def _read_ahead(self, descriptor: int, queue: "Queue[Chunk]") -> None:
         try:
             skip = self._offset
             while skip and (skipped := len(os.read(descriptor, min(skip, PIPE_BYTES)))):
                 skip -= skipped
             with open(descriptor, "rb", buffering=0, closefd=False) as pipe:
                 while True:
-                    line, filled = np.empty(self._size, np.uint8), 0
+                    line = np.empty(self._size, np.uint8)
+                    filled = 0
                     while filled < self._size and (count := pipe.readinto(line[filled:].data)):
                         filled += count
                     queue.put(line[:filled])

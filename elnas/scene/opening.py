@@ -10,19 +10,10 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.base import Scene, reading_errors
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.containers import open_mat5, open_npy, open_npz
-from elnas.scene.formats.envi import NAMES_KEY, find_data, find_header, open_envi, read_header
+from elnas.scene.formats.envi import NAMES_KEY, find_header
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
+from elnas.scene.formats.readers import open_file
 from elnas.scene.options import ReadOptions
-
-HDF = b"\x89HDF"
-GDAL_DRIVERS = {
-    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): "GTiff",
-    (b"HEAD74", b"HEADER"): "LAN",
-    (b"\x89PNG",): "PNG",
-    (b"CDF\x01", b"CDF\x02"): "netCDF",
-}
-
 
 SceneSource = Path | str | np.ndarray | Scene  # an open scene is borrowed, and stays open
 
@@ -53,7 +44,7 @@ def open_raster(source: SceneSource, hints: OpenHints) -> Scene:
     elif isinstance(source, np.ndarray):
         scene = open_array(source, hints)
     elif isinstance(source, str | os.PathLike):
-        scene = _open_file(source, hints)
+        scene = _open_named(source, hints)
     else:
         raise ElnasError(
             f"Expected a path, a NumPy array or an open scene, and got {type(source).__name__}."
@@ -75,10 +66,10 @@ def source_name(source: SceneSource) -> str:
     return Path(source).name
 
 
-def _open_file(source: Path | str, hints: OpenHints) -> Scene:
+def _open_named(source: Path | str, hints: OpenHints) -> Scene:
     path, variable = locate(source)
     with reading_errors(path):
-        scene = _open(path, replace(hints, variable=variable))
+        scene = open_file(path, replace(hints, variable=variable))
         if names := scene.meta.tags.get(NAMES_KEY):
             exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
             scene.meta = replace(scene.meta, names=exact)
@@ -86,7 +77,7 @@ def _open_file(source: Path | str, hints: OpenHints) -> Scene:
 
 
 def locate(source: Path | str) -> tuple[Path, str | None]:
-    """The file and the variable that `file:name` stands for."""
+    """Return the file and the variable that `file:name` stands for."""
     if Path(source).is_file():
         return Path(source), None
     name, _, variable = str(source).rpartition(":")
@@ -109,34 +100,3 @@ def input_files(source: SceneSource) -> list[Path]:
     if path.suffix.lower() == ".hdr":
         return [path, *(other for other in path.parent.iterdir() if find_header(other) == path)]
     return [path, *filter(None, [find_header(path)])]
-
-
-def _open(path: Path, hints: OpenHints) -> Scene:
-    if path.suffix.lower() == ".hdr":
-        header = read_header(path)
-        data = find_data(path)
-        is_tiff = header.fields.get("file type", "").upper() == "TIFF"
-        return _open(data, hints) if is_tiff else open_envi(data, header)
-    with path.open("rb") as file:
-        start = file.read(1024)
-    if start.startswith(b"\x93NUMPY"):
-        return open_npy(path, hints)
-    if start.startswith(b"PK\x03\x04") and path.suffix.lower() == ".npz":
-        return open_npz(path, hints)
-    if HDF in (start[:4], start[512:516]):
-        from elnas.scene.formats.hdf import open_hdf
-
-        return open_hdf(path, hints, matlab=start.startswith(b"MATLAB"))
-    if path.suffix.lower() == ".mat":
-        return open_mat5(path, hints)
-    for signatures, driver in GDAL_DRIVERS.items():
-        if start.startswith(signatures):
-            from elnas.scene.formats.gdal import GdalScene
-
-            return GdalScene(path, driver)
-    if header_path := find_header(path):
-        return open_envi(path, read_header(header_path))
-    raise ElnasError(
-        f"{path} is not a MAT, GeoTIFF, ERDAS LAN, HDF5, netCDF, PNG, .npy or .npz file, and has "
-        f"no ENVI header {path.stem}.hdr beside it."
-    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from elnas.errors import ElnasError
+from elnas.progress import log
 
 Color = tuple[int, int, int]
 
@@ -36,13 +37,14 @@ class Entry:
 
 
 def is_list(path: Path | str) -> bool:
+    """Return whether the name is that of a list of scenes."""
     return Path(path).suffix.lower() in (".csv", ".tsv")
 
 
 def read_scene_list(path: Path) -> list[Entry]:
-    """Paths in the list are relative to the list's folder."""
+    """Return a list's scenes, whose paths are relative to the list's folder."""
     entries: list[Entry] = []
-    for line, row in _read_table(path, SCENE_COLUMNS, required=2):
+    for line, row in _read_table(path, SCENE_COLUMNS, is_strict=True):
         role = row.pop("role", None)
         if row.get("split", "").lower() in ROLES:
             role = row.pop("split")
@@ -60,9 +62,10 @@ def read_scene_list(path: Path) -> list[Entry]:
 
 
 def read_class_names(path: Path) -> tuple[dict[int, str], dict[int, Color]]:
+    """Return a table's class names and colours by id."""
     names: dict[int, str] = {}
     colors: dict[int, Color] = {}
-    for line, row in _read_table(path, CLASS_COLUMNS, required=2):
+    for line, row in _read_table(path, CLASS_COLUMNS, is_strict=False):
         number = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", row["id"])
         if not number or int(number[1]) in names:
             raise ElnasError(f"{path}, line {line}: '{row['id']}' is no whole number, or repeats.")
@@ -78,7 +81,7 @@ def read_class_names(path: Path) -> tuple[dict[int, str], dict[int, Color]]:
 
 
 def class_names_csv(names: dict[int, str]) -> str:
-    """The table that `read_class_names` reads. No spreadsheet takes a name for a formula."""
+    """Return the table that `read_class_names` reads, with no name that looks like a formula."""
     text = io.StringIO()
     rows = [(key, re.sub(r"^(?=[=+\-@])", "'", name)) for key, name in names.items()]
     csv.writer(text, lineterminator="\n").writerows([("id", "name"), *rows])
@@ -86,12 +89,13 @@ def class_names_csv(names: dict[int, str]) -> str:
 
 
 def _read_table(
-    path: Path, columns: Mapping[str, tuple[str, ...]], required: int
+    path: Path, columns: Mapping[str, tuple[str, ...]], is_strict: bool
 ) -> list[tuple[int, dict[str, str]]]:
-    """The line number and filled cells of each row below the header.
+    """Return the line number and the filled cells of each row below the header.
 
-    The header is the first row that names the first `required` columns; the delimiter is the one
-    with which such a row exists.
+    The header is the first row that names the first two `columns`; the delimiter is the one with
+    which such a row exists. Any other column that holds something is refused if `is_strict`, and
+    else named in a warning.
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -103,18 +107,39 @@ def _read_table(
             f"{path} is not CSV in UTF-8 ({error}). Save it as 'CSV UTF-8'."
         ) from error
     keys = {alias: key for key, aliases in columns.items() for alias in aliases}
-    needed = list(columns)[:required]
+    needed = list(columns)[:2]
     for rows in readings:
         for index, row in enumerate(rows):
             header = [keys.get(cell.strip().lower()) for cell in row]
             if set(needed) <= set(header):
-                return _body(path, header, needed, list(enumerate(rows, 1))[index + 1 :])
+                body = _body(path, header, needed, list(enumerate(rows, 1))[index + 1 :])
+                if unknown := _unknown_columns(row, header, rows[index + 1 :]):
+                    problem = (
+                        f"{path} has a column that elnas does not know: {', '.join(unknown)}. "
+                        f"The columns are {', '.join(columns)}."
+                    )
+                    if is_strict:
+                        raise ElnasError(f"{problem} Rename it, or remove it.")
+                    log.warning(f"{problem} It is not used.")
+                return body
     raise ElnasError(f"{path} has no header row with the columns {' and '.join(needed)}.")
+
+
+def _unknown_columns(
+    titles: list[str], header: list[str | None], rows: list[list[str]]
+) -> list[str]:
+    """Return the titles of the columns that hold something but stand for nothing known."""
+    return [
+        f"'{title.strip()}'" if title.strip() else f"number {index + 1}, which has no title"
+        for index, title in enumerate(titles)
+        if header[index] is None and any(row[index].strip() for row in rows if index < len(row))
+    ]
 
 
 def _body(
     path: Path, header: list[str | None], needed: list[str], rows: list[tuple[int, list[str]]]
 ) -> list[tuple[int, dict[str, str]]]:
+    """Return the numbered rows that are not blank, each as its filled cells by column."""
     if twice := {key for key in header if key and header.count(key) > 1}:
         raise ElnasError(f"{path} has two columns for {twice.pop()}. Remove one.")
     body = []

@@ -44,10 +44,10 @@ def test_a_foreign_file_is_called_so(toy):
 def test_a_newer_card_asks_for_an_upgrade(toy):
     def bump(model):
         (entry,) = (item for item in model.metadata_props if item.key == CARD_KEY)
-        entry.value = json.dumps({**json.loads(entry.value), "version": 2})
+        entry.value = json.dumps({**json.loads(entry.value), "version": 99})
 
     rewritten(bump)
-    assert "version 2" in refused("infer scene.npy --engine model.onnx")
+    assert "version 99" in refused("infer scene.npy --engine model.onnx")
 
 
 def test_a_file_that_another_tool_rewrote_still_opens(toy):

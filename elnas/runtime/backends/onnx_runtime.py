@@ -14,13 +14,15 @@ import onnxruntime
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Lane, Prediction
 from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard, Shape
-from elnas.runtime.checksum import is_broken
+from elnas.runtime.checksum import SEAL_KEY, is_damaged
 
 MAX_DEFAULT_THREADS = 8  # each one holds a tile's working memory
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
 
 
 def default_threads() -> int:
+    """Return the number of cores that this process may use, up to a limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MAX_DEFAULT_THREADS)
 
@@ -29,7 +31,9 @@ class OrtBackend(Backend):
     """Runs an ONNX file's content; `source` names it in errors."""
 
     def __init__(self, model: bytes, source: object, threads: int = 1, cuda: bool = False) -> None:
-        self._model, self._source, self._cuda = model, source, cuda
+        self._model = model
+        self._source = source
+        self._cuda = cuda
         session = self.new_session()
         self.card = _read_card(session, model, source)
         self.name = f"ONNX Runtime {onnxruntime.__version__}"
@@ -39,9 +43,11 @@ class OrtBackend(Backend):
 
     @classmethod
     def open(cls, path: Path, threads: int = 1, cuda: bool = False) -> "OrtBackend":
+        """Load an ONNX file."""
         return cls(path.read_bytes(), path, threads, cuda)
 
     def new_session(self, profile: Path | None = None) -> Any:
+        """Return a single-threaded session, which writes its timings under `profile` if given."""
         if self._cuda and CUDA not in onnxruntime.get_available_providers():
             raise ElnasError(
                 "This ONNX Runtime has no CUDA provider. Build a TensorRT engine with "
@@ -51,7 +57,8 @@ class OrtBackend(Backend):
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         if profile:
-            options.enable_profiling, options.profile_file_prefix = True, str(profile)
+            options.enable_profiling = True
+            options.profile_file_prefix = str(profile)
         providers = [(CUDA, {"use_tf32": 0}), CPU] if self._cuda else [CPU]
         try:
             session = onnxruntime.InferenceSession(
@@ -84,7 +91,8 @@ class OrtBackend(Backend):
 
 class _OrtLane(Lane):
     def __init__(self, backend: OrtBackend, session: Any = None) -> None:
-        self._backend, self._session = backend, session
+        self._backend = backend
+        self._session = session  # made at the first run, if not given
         self._memory = self._input = np.empty(0, np.float32)
 
     def buffer(self, shape: Shape) -> np.ndarray:
@@ -102,14 +110,15 @@ class _OrtLane(Lane):
 
 
 def _read_card(session: Any, model: bytes, source: object) -> ModelCard:
+    """Return the file's card, or refuse a file that is foreign or damaged."""
     try:
-        text = session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
+        metadata = session.get_modelmeta().custom_metadata_map
     except UnicodeDecodeError as error:
         raise ElnasError(f"{source} is damaged: its metadata is not text.") from error
-    if text is None:
+    if CARD_KEY not in metadata:
         raise ElnasError(f"{source} is an ONNX file without a model card; elnas did not export it.")
-    card = ModelCard.parse(text, source)
-    if is_broken(model):
+    card = ModelCard.parse(metadata[CARD_KEY], source)
+    if is_damaged(model, metadata.get(SEAL_KEY, "")):
         raise ElnasError(f"{source} is damaged: its checksum does not match. Copy it again.")
     inputs = [(item.name, item.shape[-1:]) for item in session.get_inputs()]
     outputs = tuple(item.name for item in session.get_outputs())

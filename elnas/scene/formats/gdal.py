@@ -20,12 +20,13 @@ from elnas.scene.base import Grid, Metadata, Scene, check_whole, to_nanometres
 from elnas.scene.formats.envi import find_header, read_header
 
 CACHE_BYTES = 48 << 20  # GDAL's own default is 5% of the machine's memory
+ALPHA_SAMPLE = 128  # the side of the window on which an alpha band is judged
 DESCRIBED = re.compile(r"(\d+(?:\.\d+)?)\s*(nm|nanomet|µm|um|micromet)", re.IGNORECASE)
 
 
 @contextmanager
 def gdal() -> Iterator[None]:
-    """GDAL with a bounded cache, strict about short files and quiet about unplaced ones."""
+    """Run GDAL with a bounded cache, strict about short files, quiet about unplaced ones."""
     with (
         warnings.catch_warnings(),
         rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False),
@@ -35,10 +36,14 @@ def gdal() -> Iterator[None]:
 
 
 class GdalScene(Scene):
+    """A raster that GDAL reads. Pixels that its mask or alpha band hides are read as NaN."""
+
     def __init__(self, path: Path, driver: str) -> None:
         with gdal():
             self._source = source = rasterio.open(path.absolute(), driver=driver)
-            self.meta = _metadata(path, source)
+            self._alpha = _alpha_band(source)
+            self._bands = [band for band in source.indexes if band != self._alpha]
+            self.meta = _metadata(path, source, self._bands)
         self._lock = threading.Lock()
         self.block = source.block_shapes[0]
         check_whole(path, int(np.prod(self.block)) * self.meta.dtype.itemsize, "a block")
@@ -48,15 +53,17 @@ class GdalScene(Scene):
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         window = Window.from_slices(rows, cols)
         with self._lock, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
-            values = self._source.read(window=window)
+            values = self._source.read(self._bands, window=window)
+            if self._alpha:
+                values = _hide(values, self._source.read(self._alpha, window=window))
             if self._masked:
-                valid = self._source.read_masks(1, window=window)
-                values = np.where(valid, values, np.float32("nan"))
+                values = _hide(values, self._source.read_masks(1, window=window))
         return values.transpose(1, 2, 0)
 
     def _check_length(self) -> None:
         """Refuse a file that ends before its last block, before any work is spent on it."""
-        source, (rows, cols, bands) = self._source, self.shape
+        source = self._source
+        rows, cols, bands = self.shape
         needed = 0
         if source.driver == "GTiff" and self.block:
             last = f"{(cols - 1) // self.block[1]}_{(rows - 1) // self.block[0]}"
@@ -78,7 +85,28 @@ class GdalScene(Scene):
         self._source.close()
 
 
-def _metadata(path: Path, source: Any) -> Metadata:
+def _alpha_band(source: Any) -> int | None:
+    """Return the number of the band that holds transparency, if there is one.
+
+    GDAL calls the fourth of four byte bands alpha by default, even where it is near infrared. So
+    the band must also be mostly clear or opaque.
+    """
+    if source.count < 2 or ColorInterp.alpha not in source.colorinterp[1:]:
+        return None
+    band = source.colorinterp.index(ColorInterp.alpha, 1) + 1
+    width = min(source.width, ALPHA_SAMPLE)
+    window = Window((source.width - width) // 2, source.height // 2, width, ALPHA_SAMPLE)
+    sample = source.read(band, window=window)
+    return band if np.mean((sample == 0) | (sample == sample.max())) >= 0.8 else None
+
+
+def _hide(values: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    """Return `[bands, rows, cols]` values with NaN wherever `visible` is 0."""
+    return values if visible.all() else np.where(visible, values, np.float32("nan"))
+
+
+def _metadata(path: Path, source: Any, bands: list[int]) -> Metadata:
+    """Return what the file says of these bands, which are counted from 1."""
     if not source.count:
         raise ElnasError(f"{path} holds no single raster. Save the scene in a file of its own.")
     placed = not source.transform.is_identity and source.transform.determinant != 0
@@ -86,20 +114,18 @@ def _metadata(path: Path, source: Any) -> Metadata:
     crs = source.crs if placed and source.crs else None
     crs = crs if crs and (crs.is_projected or crs.is_geographic) else None
     grid = Grid(source.height, source.width, crs, source.transform if placed else None)
-    bare = Metadata(grid, source.count, np.dtype(source.dtypes[0]), (path,))
-    band_tags = [
-        {key.lower(): value for key, value in source.tags(band).items()} for band in source.indexes
-    ]
+    bare = Metadata(grid, len(bands), np.dtype(source.dtypes[0]), (path,))
+    band_tags = [{key.lower(): value for key, value in source.tags(band).items()} for band in bands]
     paletted = source.colorinterp[0] == ColorInterp.palette
     meta = replace(
         bare,
-        wavelengths=_wavelengths(source, band_tags),
+        wavelengths=_wavelengths(source, bands, band_tags),
         bad_bands=frozenset(i for i, tags in enumerate(band_tags) if not float(tags.get("bbl", 1))),
         nodata=source.nodata,
-        scale=np.array(source.scales),
-        offset=np.array(source.offsets),
+        scale=np.array([source.scales[band - 1] for band in bands]),
+        offset=np.array([source.offsets[band - 1] for band in bands]),
         colors={k: color[:3] for k, color in source.colormap(1).items()} if paletted else {},
-        names=_category_names(path) if source.count == 1 else {},
+        names=_category_names(path) if len(bands) == 1 else {},
         tags={key.lower(): value for key, value in source.tags().items()},
     )
     sidecar = path.with_name(path.name + ".hdr")
@@ -108,21 +134,25 @@ def _metadata(path: Path, source: Any) -> Metadata:
     return meta
 
 
-def _wavelengths(source: Any, band_tags: list[dict[str, str]]) -> np.ndarray | None:
+def _wavelengths(
+    source: Any, bands: list[int], band_tags: list[dict[str, str]]
+) -> np.ndarray | None:
+    """Return the wavelengths in nm, from the bands' tags or else their descriptions."""
     if all("wavelength" in tags for tags in band_tags):
         unit = band_tags[0].get("wavelength_units") or source.tags().get("wavelength_units", "")
         return to_nanometres([float(tags["wavelength"]) for tags in band_tags], unit)
-    centres = [source.get_tag_item("CENTRAL_WAVELENGTH_UM", "IMAGERY", i) for i in source.indexes]
+    centres = [source.get_tag_item("CENTRAL_WAVELENGTH_UM", "IMAGERY", i) for i in bands]
     if all(centres):
         return to_nanometres([float(centre) for centre in centres], "um")
-    described = [match for text in source.descriptions if (match := DESCRIBED.search(text or ""))]
-    if len(described) == source.count:
+    texts = [source.descriptions[band - 1] or "" for band in bands]
+    described = [match for text in texts if (match := DESCRIBED.search(text))]
+    if len(described) == len(bands):
         return to_nanometres([float(match[1]) for match in described], described[0][2])
     return None
 
 
 def _category_names(path: Path) -> dict[int, str]:
-    """The class names that GDAL and QGIS keep beside a raster; rasterio does not expose them."""
+    """Return the class names that GDAL and QGIS keep beside a raster, which rasterio omits."""
     from xml.etree import ElementTree
 
     sidecar = path.with_name(path.name + ".aux.xml")
