@@ -9,7 +9,7 @@ from elnas.cli.common import AsJson, GivenSplit, Overwrite, output_option, print
 from elnas.cli.tables import HEADLINES, percent, print_fields, print_score, print_table
 from elnas.errors import ElnasError
 from elnas.evaluate.maps import MapReading
-from elnas.evaluate.splits import SplitOptions
+from elnas.evaluate.splits import SplitOptions, count_roles
 from elnas.pipeline import scoring
 from elnas.scene.options import LabelOptions, ReadOptions
 
@@ -46,7 +46,7 @@ def split(
         made, known = scoring.split_from_masks(truth, test_mask, val_mask, output, overwrite)
     else:
         made, known = scoring.split_labels(truth, output, options, twin_of, overwrite)
-    counts = scoring.role_counts(made, known)
+    counts = count_roles(known.ids, made.roles)
     if as_json:
         names = ("train", "validation", "test")
         per_class = [

@@ -1,14 +1,14 @@
-"""What a split's geometry allows. Two windows of radius r overlap unless d ≥ 2r+1."""
+"""What a split's geometry allows. Windows of radius r overlap unless they lie 2r+1 apart."""
 
 import numpy as np
-from scipy import ndimage
 
 from elnas.errors import ElnasError
-from elnas.evaluate.splits import ROLES, TEST, TRAIN, VAL, Split
+from elnas.evaluate.geometry import distance_to, is_boundary, near_value
+from elnas.evaluate.leakage import Evidence, judge
+from elnas.evaluate.splits import ROLE_NAMES, TEST, TRAIN, VAL, Split, count_roles
 from elnas.records import Frozen
-from elnas.scene.base import Grid
+from elnas.scene.labels.strips import class_index, strips
 
-FAR = 2**30  # the distance to a role that has no pixel
 LISTED_RADII = 8
 
 
@@ -32,6 +32,8 @@ class Masking(Frozen):
 
 
 class Audit(Frozen):
+    """How far a split keeps its parts apart. A distance is None where a part is empty."""
+
     hash: str
     held_out: str
     pixels: dict[str, int]
@@ -48,75 +50,101 @@ class Audit(Frozen):
     masking: Masking
 
 
-def distance_to(mask: np.ndarray) -> np.ndarray:
-    """The Chebyshev distance from each pixel to the nearest one in `mask`."""
-    if not mask.any():
-        return np.full(mask.shape, FAR, np.int32)
-    return ndimage.distance_transform_cdt(~mask, "chessboard")
-
-
-def largest_radius(split: Split) -> int | None:
-    """The largest radius at which every test pixel is admissible; None if nothing limits it."""
-    least = _least(distance_to(split.roles == TRAIN), split.roles == TEST)
-    return None if least is None else (least - 1) // 2
-
-
-def is_boundary(ids: np.ndarray) -> np.ndarray:
-    return ndimage.maximum_filter(ids, 3) != ndimage.minimum_filter(ids, 3)
-
-
-def masked(ids: np.ndarray, split: Split, radius: int) -> tuple[np.ndarray, np.ndarray]:
-    """The admissible test pixels, and the labelled pixels that are given up to keep them so."""
-    kept = (split.roles == TEST) & (distance_to(split.roles == TRAIN) > 2 * radius)
-    return kept, (ids >= 0) & ~kept & (split.roles != TRAIN) & (split.roles != VAL)
-
-
 def audit_split(ids: np.ndarray, split: Split, radius: int) -> Audit:
-    train, val, test = masks = [split.roles == role for role in ROLES]
-    if not (train.any() and test.any()):
+    """Return the audit of a split of the label map `ids`, for windows of this radius."""
+    per_class = count_roles(ids, split.roles)
+    counts = dict(zip(ROLE_NAMES, np.reshape(list(per_class.values()), (-1, 3)).T, strict=True))
+    if not (counts["train"].any() and counts["test"].any()):
         raise ElnasError("An audit needs a split with both training and test pixels.")
-    from_train = distance_to(train)
-    distances, tested = from_train[test], ids[test]
-    (kept, removed), boundary = masked(ids, split, radius), is_boundary(ids)
-    named = dict(zip(("train", "validation", "test"), masks, strict=True))
+    last_radius = max(LISTED_RADII, radius)
+    validation_to_test = least_distance(split, VAL, TEST)
+    from_train = distance_to(split.roles == TRAIN)
+    histogram = _test_distances(
+        ids, split, np.array(list(per_class)), from_train, 2 * last_radius + 1
+    )
+    train_to_test = _least(from_train, split, TEST)
+    overlap_share = histogram[:, : 2 * radius + 1].sum() / histogram.sum()
+    admissible = [histogram[:, 2 * r + 1 :].sum(1) for r in range(last_radius + 1)]
     return Audit(
         hash=split.hash,
         held_out=split.held_out,
-        pixels={name: mask.sum() for name, mask in named.items()},
-        classes={name: len(np.unique(ids[mask])) for name, mask in named.items()},
-        min_distance=distances.min(),
-        min_distance_validation_train=_least(from_train, val),
-        min_distance_validation_test=_least(distance_to(val), test),
-        largest_radius=(distances.min() - 1) // 2,
+        pixels={name: sizes.sum() for name, sizes in counts.items()},
+        classes={name: np.count_nonzero(sizes) for name, sizes in counts.items()},
+        min_distance=train_to_test,
+        min_distance_validation_train=_least(from_train, split, VAL),
+        min_distance_validation_test=validation_to_test,
+        largest_radius=_radius_within(train_to_test),
         radius=radius,
-        disjoint=bool(distances.min() > 2 * radius),
-        overlap_share=np.mean(distances <= 2 * radius),
-        adjacent_share=np.mean(distances == 1),
+        disjoint=judge(Evidence(radius), overlap_share, split.held_out).verdict == "leak-free",
+        overlap_share=overlap_share,
+        adjacent_share=histogram[:, 1].sum() / histogram.sum(),
         kept=tuple(
-            Kept(radius=r, pixels=len(left), classes=len(np.unique(left)))
-            for r in range(max(LISTED_RADII, radius) + 1)
-            for left in [tested[distances > 2 * r]]
+            Kept(radius=r, pixels=sizes.sum(), classes=np.count_nonzero(sizes))
+            for r, sizes in enumerate(admissible)
         ),
-        masking=Masking(
-            removed=removed.sum(),
-            boundary_share_kept=boundary[kept].mean() if kept.any() else None,
-            boundary_share_removed=boundary[removed].mean() if removed.any() else None,
-        ),
+        masking=_masking(ids, split, radius),
     )
 
 
-def shares_ground(known: Split, grid: Grid, asked: Split, other: Grid, radius: int) -> bool:
-    """Whether test pixels of one georeferenced scene lie by the training pixels of another."""
-    if not (grid.crs and grid.crs == other.crs and grid.transform and other.transform):
-        return False
-    rows, cols = np.nonzero(asked.roles == TEST)
-    x, y = (~grid.transform * other.transform) * (cols + 0.5, rows + 0.5)
-    if not (inside := (x >= 0) & (x < grid.cols) & (y >= 0) & (y < grid.rows)).any():
-        return False
-    distances = distance_to(known.roles == TRAIN)[y[inside].astype(int), x[inside].astype(int)]
-    return bool(distances.min() <= 2 * radius)
+def largest_radius(split: Split) -> int | None:
+    """Return the largest radius at which all test pixels are admissible; None if any will do."""
+    return _radius_within(least_distance(split, TRAIN, TEST))
 
 
-def _least(distances: np.ndarray, mask: np.ndarray) -> int | None:
-    least = int(distances[mask].min(initial=FAR))
-    return least if least < FAR else None
+def least_distance(split: Split, first: int, second: int) -> int | None:
+    """Return the least distance between pixels of two roles, or None if one has no pixel."""
+    if not ((split.roles == first).any() and (split.roles == second).any()):
+        return None
+    return _least(distance_to(split.roles == first), split, second)
+
+
+def kept_and_removed(
+    ids: np.ndarray, split: Split, radius: int, rows: slice
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return these rows' admissible test pixels, and the labelled ones given up to keep them so."""
+    roles = split.roles[rows]
+    kept = (roles == TEST) & ~near_value(split.roles, TRAIN, 2 * radius, rows)
+    return kept, (ids[rows] >= 0) & ~kept & (roles != TRAIN) & (roles != VAL)
+
+
+def _radius_within(distance: int | None) -> int | None:
+    return None if distance is None else (distance - 1) // 2
+
+
+def _least(distances: np.ndarray, split: Split, role: int) -> int | None:
+    found = (distances[rows][split.roles[rows] == role] for rows in strips(distances.shape))
+    return min((int(values.min()) for values in found if len(values)), default=None)
+
+
+def _test_distances(
+    ids: np.ndarray, split: Split, classes: np.ndarray, from_train: np.ndarray, longest: int
+) -> np.ndarray:
+    """Count test pixels by class and by distance from training, up to `longest`."""
+    histogram = np.zeros((len(classes), longest + 1), int)
+    for rows in strips(ids.shape):
+        tested = (split.roles[rows] == TEST) & (ids[rows] >= 0)
+        distances = np.minimum(from_train[rows][tested].astype(int), longest)
+        cells = class_index(ids[rows][tested], classes) * (longest + 1) + distances
+        histogram += np.bincount(cells, minlength=histogram.size).reshape(histogram.shape)
+    return histogram
+
+
+def _masking(ids: np.ndarray, split: Split, radius: int) -> Masking:
+    pixels = np.zeros(2, int)  # kept and removed
+    on_boundary = np.zeros(2, int)
+    for rows in strips(ids.shape):
+        masks = kept_and_removed(ids, split, radius, rows)
+        boundary = is_boundary(ids, rows)
+        pixels += [np.count_nonzero(mask) for mask in masks]
+        on_boundary += [np.count_nonzero(mask & boundary) for mask in masks]
+    shares = [
+        part / whole if whole else None for part, whole in zip(on_boundary, pixels, strict=True)
+    ]
+    return Masking(
+        removed=pixels[1], boundary_share_kept=shares[0], boundary_share_removed=shares[1]
+    )
+
+
+def shares_ground(*_: object) -> bool:
+    """Until `run` takes its verdict from `record_seen`."""
+    return False

@@ -2,29 +2,44 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtr
 
 from elnas.errors import ElnasError
-from elnas.evaluate.maps import ScoredMap
-from elnas.evaluate.score import Score, score_maps
-from elnas.evaluate.splits import Split
+from elnas.evaluate.intervals import ObjectGroups
+from elnas.evaluate.leakage import Evidence
+from elnas.evaluate.score import Score, summarise
+from elnas.evaluate.splits import TEST, Split
+from elnas.evaluate.tally import Rows, Tally, scored_pixels
 from elnas.records import Frozen
+from elnas.scene.labels.strips import class_index
 from elnas.scene.schema import ClassInfo
 
 MAIN_CONFUSIONS = 5
 
 
+class Candidate(NamedTuple):
+    """A map to compare, in the labels' ids."""
+
+    ids: Rows
+    evidence: Evidence
+    confidence: Rows | None = None
+
+
 class Confusion(Frozen):
+    """One class mistaken for another."""
+
     truth: int
     predicted: int  # -1 is a blank
     share: float  # of the errors in question
 
 
 class Pair(Frozen):
+    """How two maps differ on the same pixels."""
+
     first: str
     second: str
     only_first_right: int
@@ -37,12 +52,16 @@ class Pair(Frozen):
 
 
 class SharedErrors(Frozen):
+    """How far the maps go wrong together."""
+
     missed_by: tuple[int, ...]  # pixels that 0, 1, ... all maps get wrong
     mean_overlap: float | None
     confusions: tuple[Confusion, ...]  # where all are wrong
 
 
 class Shift(Frozen):
+    """One model's score and rank here, and under the other protocol."""
+
     name: str
     macro_f1: float
     rank: float
@@ -51,6 +70,8 @@ class Shift(Frozen):
 
 
 class ProtocolShift(Frozen):
+    """How the models' scores and ranks change from this protocol to another."""
+
     maps: tuple[Shift, ...]
     mean_drop: float  # Macro-F1 under the other protocol, less this one's
     largest_shift: float
@@ -58,6 +79,8 @@ class ProtocolShift(Frozen):
 
 
 class Comparison(Frozen):
+    """The scores of several maps on the same pixels, and the tests between them."""
+
     pixels: int  # in the common subset
     test_pixels: int
     radius: int | None  # that the subset is admissible for; None where all test pixels are used
@@ -68,46 +91,69 @@ class Comparison(Frozen):
 
 
 def compare_maps(
-    maps: Mapping[str, ScoredMap],
+    maps: Mapping[str, Candidate],
+    labels: np.ndarray,
     split: Split,
     classes: Sequence[ClassInfo],
     all_pixels: bool = False,
     background: int | None = None,
 ) -> Comparison:
-    """Score on the test pixels that are admissible for the largest radius among the maps."""
-    radius = max(item.radius or 0 for item in maps.values())
-    distance = next(iter(maps.values())).pixels.distance
-    common = distance > (-1 if all_pixels else 2 * radius)
-    if not common.any():
+    """Return the maps' comparison on the test pixels that are admissible for all of them.
+
+    Args:
+        maps: The maps by name.
+        labels: Class ids, and -1 where there is no label.
+        split: The split that the models were trained on.
+        classes: The classes, by ascending id.
+        all_pixels: Score every test pixel, also those that leak.
+        background: The id of a class whose errors are also given apart.
+    """
+    radii = {name: item.evidence.radius or 0 for name, item in maps.items()}
+    radius = max(radii.values())
+    ids = np.array([item.id for item in classes])
+    objects = ObjectGroups(len(ids))
+    tallies = {name: Tally(len(ids)) for name in maps}
+    errors = _Errors(list(maps))
+    apart_at = None if all_pixels else radius
+    for pixels in scored_pixels(labels, [split], ids, objects, apart_at):
+        predicted = {name: pixels.pick(item.ids) for name, item in maps.items()}
+        overlapping = {r: pixels.overlapping([split], r) for r in set(radii.values())}
+        for name, item in maps.items():
+            index = class_index(predicted[name], ids)
+            tallies[name].add(pixels, index, overlapping[radii[name]], item.confidence)
+        errors.add(ids[pixels.truth], predicted)
+    if not objects.counts.any():
         raise ElnasError(
             f"No test pixel lies {2 * radius + 1} or more from training, as radius {radius} needs. "
             "Use a disjoint split, or pass --all-pixels for scores that leak."
         )
-    maps = {name: replace(item, pixels=item.pixels[common]) for name, item in maps.items()}
-    pairs = [_pair(maps, *names) for names in combinations(maps, 2)]
-    adjusted = holm([pair.p for pair in pairs])
-    misses = np.sum([item.pixels.wrong for item in maps.values()], axis=0)
+    pairs = errors.pairs()
     return Comparison(
-        pixels=common.sum(),
-        test_pixels=len(common),
-        radius=None if all_pixels else radius,
-        scores={name: score_maps([m], [split], classes, background) for name, m in maps.items()},
-        pairs=tuple(
-            p.model_copy(update={"p_holm": q}) for p, q in zip(pairs, adjusted, strict=True)
-        ),
+        pixels=errors.missed_by.sum(),
+        test_pixels=np.count_nonzero(split.roles == TEST),
+        radius=apart_at,
+        scores={
+            name: summarise(
+                tally, objects, classes, maps[name].evidence, split.held_out, background
+            )
+            for name, tally in tallies.items()
+        },
+        pairs=pairs,
         shared=SharedErrors(
-            missed_by=np.bincount(misses, minlength=len(maps) + 1).tolist(),
+            missed_by=errors.missed_by.tolist(),
             mean_overlap=np.mean([pair.error_overlap for pair in pairs]) if pairs else None,
-            confusions=_confusions(list(maps.values()), misses == len(maps)),
+            confusions=_main_confusions(errors.of_all),
         ),
     )
 
 
 def mcnemar(only_first: int, only_second: int) -> float:
+    """Return McNemar's exact two-sided p, from the pixels that only one of two maps gets right."""
     return min(1.0, 2 * bdtr(min(only_first, only_second), only_first + only_second, 0.5))
 
 
 def holm(p: Sequence[float]) -> list[float]:
+    """Return p-values with Holm's correction for their number, in the given order."""
     order = np.argsort(p)
     stepped = np.maximum.accumulate(np.asarray(p)[order] * np.arange(len(p), 0, -1))
     return np.minimum(stepped, 1)[np.argsort(order)].tolist()
@@ -118,7 +164,8 @@ def protocol_shift(own: Mapping[str, float], other: Sequence[float]) -> Protocol
     from scipy import stats
 
     values = list(own.values())
-    ranks, other_ranks = (stats.rankdata(np.negative(scores)) for scores in (values, other))
+    ranks = stats.rankdata(np.negative(values))
+    other_ranks = stats.rankdata(np.negative(other))
     varies = np.ptp(ranks) and np.ptp(other_ranks)
     return ProtocolShift(
         maps=tuple(
@@ -131,29 +178,68 @@ def protocol_shift(own: Mapping[str, float], other: Sequence[float]) -> Protocol
     )
 
 
-def _pair(maps: Mapping[str, ScoredMap], first: str, second: str) -> Pair:
-    a, b = maps[first].pixels.wrong, maps[second].pixels.wrong
-    only_first, only_second = int((b & ~a).sum()), int((a & ~b).sum())
-    pad = 0 if only_first and only_second else 0.5  # Haldane's correction keeps the ratio finite
-    p = mcnemar(only_first, only_second)
-    return Pair(
-        first=first,
-        second=second,
-        only_first_right=only_first,
-        only_second_right=only_second,
-        odds_ratio=(only_first + pad) / (only_second + pad),
-        p=p,
-        p_holm=p,
-        error_overlap=(a & b).sum() / max((a | b).sum(), 1),
-        confusions=_confusions([maps[first], maps[second]], a & b),
-    )
+Mistakes = Counter[tuple[int, int]]  # pixels by true and predicted id
 
 
-def _confusions(maps: Sequence[ScoredMap], where: np.ndarray) -> tuple[Confusion, ...]:
-    counts: Counter[tuple[int, int]] = Counter()
-    for pixels in (item.pixels[where] for item in maps):
-        counts.update(zip(pixels.truth.tolist(), pixels.predicted.tolist(), strict=True))
+class _Errors:
+    """Counts where the maps are wrong alone, in pairs and all together."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.missed_by = np.zeros(len(names) + 1, int)
+        self.of_all: Mistakes = Counter()
+        self._of_pair: dict[tuple[str, str], Mistakes] = {
+            pair: Counter() for pair in combinations(names, 2)
+        }
+        self._wrong = dict.fromkeys(names, 0)
+
+    def add(self, truth: np.ndarray, predicted: Mapping[str, np.ndarray]) -> None:
+        wrong = {name: ids != truth for name, ids in predicted.items()}
+        misses = np.sum(list(wrong.values()), axis=0)
+        self.missed_by += np.bincount(misses, minlength=len(self.missed_by))
+        for name, ids in predicted.items():
+            self._wrong[name] += int(np.count_nonzero(wrong[name]))
+            self.of_all += _mistakes(truth, ids, misses == len(predicted))
+        for (first, second), mistakes in self._of_pair.items():
+            for name in (first, second):
+                mistakes += _mistakes(truth, predicted[name], wrong[first] & wrong[second])
+
+    def pairs(self) -> tuple[Pair, ...]:
+        pairs = [self._pair(*names) for names in self._of_pair]
+        adjusted = zip(pairs, holm([pair.p for pair in pairs]), strict=True)
+        return tuple(pair.model_copy(update={"p_holm": p}) for pair, p in adjusted)
+
+    def _pair(self, first: str, second: str) -> Pair:
+        mistakes = self._of_pair[first, second]
+        both_wrong = mistakes.total() // 2  # each such pixel is counted for both maps
+        only_first = self._wrong[second] - both_wrong
+        only_second = self._wrong[first] - both_wrong
+        pad = (
+            0 if only_first and only_second else 0.5
+        )  # Haldane's correction keeps the ratio finite
+        p = mcnemar(only_first, only_second)
+        return Pair(
+            first=first,
+            second=second,
+            only_first_right=only_first,
+            only_second_right=only_second,
+            odds_ratio=(only_first + pad) / (only_second + pad),
+            p=p,
+            p_holm=p,
+            error_overlap=both_wrong / max(both_wrong + only_first + only_second, 1),
+            confusions=_main_confusions(mistakes),
+        )
+
+
+def _mistakes(truth: np.ndarray, predicted: np.ndarray, where: np.ndarray) -> Mistakes:
+    span = 2**32  # above any id, and any id plus one
+    codes = truth[where].astype(np.int64) * span + predicted[where] + 1
+    distinct, counts = np.unique(codes, return_counts=True)
+    pairs = zip((distinct // span).tolist(), (distinct % span - 1).tolist(), strict=True)
+    return Counter(dict(zip(pairs, counts.tolist(), strict=True)))
+
+
+def _main_confusions(mistakes: Mistakes) -> tuple[Confusion, ...]:
     return tuple(
-        Confusion(truth=truth, predicted=predicted, share=count / counts.total())
-        for (truth, predicted), count in counts.most_common(MAIN_CONFUSIONS)
+        Confusion(truth=truth, predicted=predicted, share=count / mistakes.total())
+        for (truth, predicted), count in mistakes.most_common(MAIN_CONFUSIONS)
     )

@@ -1,28 +1,34 @@
-"""Any tool's class map, read for scoring."""
+"""Any tool's class map and its confidence, opened for scoring and read a strip at a time."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError
-from elnas.evaluate.audit import distance_to
-from elnas.evaluate.metrics import Pixels
-from elnas.evaluate.splits import TEST, TRAIN, Split
+from elnas.evaluate.splits import TEST, Split
 from elnas.progress import log
 from elnas.records import Frozen
+from elnas.scene.base import Scene
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi import NAMES_KEY
-from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY
-from elnas.scene.labels.reading import Labels, read_ids
-from elnas.scene.opening import open_raster
+from elnas.scene.labels.legend import UNKNOWN_KEY
+from elnas.scene.labels.names import BACKGROUND, match_ids, real_names
+from elnas.scene.labels.rasters import IdRaster
+from elnas.scene.labels.reading import Labels
+from elnas.scene.labels.strips import count_ids, strips, translate
+from elnas.scene.opening import SceneSource, open_raster
 
-SMALLEST_BLOCK = 16
-MOST_BLOCKS = 2500
+SHIFT_GAIN = 0.2  # of the test pixels must turn right for a shift of ids to be pointed out
+SHIFT_SAMPLE = 20_000  # test pixels of each strip
 
 
 class MapReading(Frozen):
+    """What another tool's map does not say about itself."""
+
     model_config = ConfigDict(title="Other tools' maps")
 
     radius: int | None = Field(
@@ -34,76 +40,157 @@ class MapReading(Frozen):
     )
 
 
-@dataclass(frozen=True)
-class ScoredMap:
-    """A map with its test pixels, and what it says of its model."""
-
-    ids: np.ndarray  # the whole map, in the labels' ids
-    pixels: Pixels
-    radius: int | None
-    trained_on: list[str] | None  # split hashes; None for another tool's map
+def class_names(raster: Scene) -> dict[int, str]:
+    """Return the names of a map's classes by id, without its value for "unknown"."""
+    unknown = raster.meta.tags.get(UNKNOWN_KEY)
+    return {key: name for key, name in raster.meta.names.items() if str(key) != unknown}
 
 
-def read_map(
-    source: Path | str,
-    labels: Labels,
-    split: Split,
-    reading: MapReading | None = None,
-    confidence: Path | None = None,
-) -> ScoredMap:
-    reading, tested = reading or MapReading(), split.roles == TEST
-    ids, meta = read_ids(source, labels.grid, keep_zero=True)
-    if NAMES_KEY in meta.tags:
-        ids[ids == meta.nodata] = -1
-    else:
-        classes = np.unique(labels.ids[labels.ids >= 0])
-        _point_out_shift(source, ids[tested], labels.ids[tested], classes, reading)
-        ids = _mend(ids, classes, reading)
-    side = max(SMALLEST_BLOCK, int(np.sqrt(ids.size / MOST_BLOCKS)))
-    rows, cols = np.nonzero(tested)
-    pixels = Pixels(
-        labels.ids[tested],
-        ids[tested],
-        _confidence(confidence, labels)[tested] if confidence else np.full(len(rows), np.nan),
-        rows // side * ids.shape[1] + cols // side,
-        distance_to(split.roles == TRAIN)[tested],
-    )
-    stated = meta.tags.get(RADIUS_KEY, "")
-    radius = int(stated) if stated.isdecimal() else reading.radius
-    return ScoredMap(
-        ids, pixels, radius, meta.tags[SPLIT_KEY].split() if SPLIT_KEY in meta.tags else None
-    )
+class ClassMap:
+    """A map in the ids of the labels that score it. `class_map[rows]` reads a strip.
+
+    Classes are matched by name where both have names, and else by id.
+
+    Attributes:
+        path: The map's file.
+        tags: What the map says of its model.
+        names: Its class names, under the labels' ids.
+    """
+
+    def __init__(self, raster: Scene, labels: Labels, reading: MapReading) -> None:
+        self.path = raster.path
+        self.tags = raster.meta.tags
+        self._labels = labels
+        self._classes = np.array(list(count_ids(labels.ids)), int)
+        is_ours = NAMES_KEY in self.tags
+        self._raster = IdRaster(raster, labels.grid, keep_zero=not is_ours)
+        self._reading = MapReading() if is_ours else reading
+        is_renumbered = self._reading.id_offset or self._reading.ranked_ids
+        names = {} if is_renumbered else class_names(raster)
+        self._changes = self._match(names)
+        self.names = {self._changes[key]: name for key, name in names.items()}
+        self._may_be_shifted = not (is_ours or (real_names(names) and real_names(labels.names)))
+        if labels.by_alphabet and not real_names(names):
+            self._check_alphabet()
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        ids = _renumbered(self._raster[rows], self._classes, self._reading)
+        moved = {old: new for old, new in self._changes.items() if old != new}
+        return translate(ids, moved) if moved else ids
+
+    def thinned(self, step: int) -> np.ndarray:
+        """Return every `step`th row and column, for a picture."""
+        parts = [
+            self[rows][-rows.start % step :: step, ::step].copy()
+            for rows in strips(self._labels.grid.shape)
+        ]
+        return np.concatenate(parts)
+
+    def point_out_shift(self, split: Split) -> None:
+        """Warn if many more test pixels would be right under other numbering."""
+        if not self._may_be_shifted:
+            return
+        readings = {
+            "": self._reading,
+            "--id-offset 1": MapReading(id_offset=1),
+            "--id-offset -1": MapReading(id_offset=-1),
+            "--ranked-ids": MapReading(ranked_ids=True),
+            "--ranked-ids --id-offset -1": MapReading(id_offset=-1, ranked_ids=True),
+        }
+        right: Counter[str] = Counter()
+        total = 0
+        for rows in strips(split.roles.shape):
+            tested = split.roles[rows] == TEST
+            step = np.count_nonzero(tested) // SHIFT_SAMPLE + 1
+            truth = self._labels.ids[rows][tested][::step]
+            predicted = self._raster[rows][tested][::step]
+            total += step * len(truth)
+            for option, reading in readings.items():
+                right[option] += step * np.sum(
+                    _renumbered(predicted, self._classes, reading) == truth
+                )
+        best, most_right = right.most_common(1)[0]
+        if most_right > right[""] + SHIFT_GAIN * total:
+            log.warning(
+                f"The ids of {self.path} look shifted: with {best}, {most_right / total:.0%} of "
+                "the test pixels would be right."
+            )
+
+    def _match(self, names: Mapping[int, str]) -> dict[int, int]:
+        present = self._classes.tolist()
+        labelled = {key: name for key, name in self._labels.names.items() if key in present}
+        changes = match_ids({*names, *present}, names, labelled, (self.path, "the labels"))
+        mapped = set(real_names(names).values()) - {BACKGROUND}
+        named = {key: name for key, name in real_names(labelled).items() if name != BACKGROUND}
+        reached = {changes[key] for key in names}
+        lacking = [labelled[key] for key in named if key not in reached]
+        if mapped and lacking:
+            text = (
+                f"{self.path} has no class called {', '.join(map(repr, lacking))}. It has "
+                f"{', '.join(map(repr, names.values()))}."
+            )
+            if len(lacking) == len(present):
+                raise ElnasError(f"{text} Give the labels' classes the map's names.")
+            log.warning(f"{text} Those labels count as errors.")
+        return changes
+
+    def _check_alphabet(self) -> None:
+        """Refuse to guess which of a nameless map's classes a drawing leaves out."""
+        for rows in strips(self._labels.grid.shape):
+            if others := set(count_ids(self[rows])) - {0, *self._classes.tolist()}:
+                raise ElnasError(
+                    f"The labels have names and no ids, and {self.path} has ids and no names. "
+                    f"Numbering the names by alphabet leaves its id {min(others)} over. Say which "
+                    "id each name has with --class-names."
+                )
 
 
-def _mend(predicted: np.ndarray, classes: np.ndarray, reading: MapReading) -> np.ndarray:
-    moved = np.where(predicted < 0, -1, predicted + reading.id_offset)
-    if not reading.ranked_ids:
-        return moved
-    return np.where((moved >= 0) & (moved < len(classes)), classes[moved % len(classes)], -1)
+class ConfidenceMap:
+    """A raster of values from 0 to 1. `confidence[rows]` reads a strip, with NaN for nodata."""
+
+    def __init__(self, raster: Scene, shape: tuple[int, int]) -> None:
+        self._raster = raster
+        self._fault = f"{raster.path} should hold values from 0 to 1 on a {shape} grid."
+        if raster.grid.shape != shape:
+            raise ElnasError(self._fault)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        values = self._raster.read(rows)[:, :, 0].astype(np.float32)
+        values[values == self._raster.meta.nodata] = np.nan
+        if (values < 0).any() or (values > 1.001).any():
+            raise ElnasError(self._fault)
+        return values
 
 
-def _point_out_shift(
-    source: object, predicted: np.ndarray, truth: np.ndarray, classes: np.ndarray, given: MapReading
-) -> None:
-    options = {
-        "--id-offset 1": MapReading(id_offset=1),
-        "--id-offset -1": MapReading(id_offset=-1),
-        "--ranked-ids": MapReading(ranked_ids=True),
-        "--ranked-ids --id-offset -1": MapReading(id_offset=-1, ranked_ids=True),
-    }
-    right = {name: np.sum(_mend(predicted, classes, r) == truth) for name, r in options.items()}
-    best = max(right, key=right.__getitem__)
-    if right[best] > np.sum(_mend(predicted, classes, given) == truth) + 0.2 * len(truth):
-        log.warning(
-            f"The ids of {source} look shifted: with {best}, {right[best] / len(truth):.0%} of the "
-            "test pixels would be right."
-        )
-
-
-def _confidence(source: Path, labels: Labels) -> np.ndarray:
+@contextmanager
+def open_class_map(
+    source: SceneSource, labels: Labels, reading: MapReading | None = None
+) -> Iterator[ClassMap]:
+    """Open a map on the grid of the labels that score it."""
     with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
-        values = raster.read()[:, :, 0].astype(np.float32)
-        values[values == raster.meta.nodata] = np.nan
-    if values.shape != labels.grid.shape or (values < 0).any() or (values > 1.001).any():
-        raise ElnasError(f"{source} should hold values from 0 to 1 on a {labels.grid.shape} grid.")
-    return values
+        yield ClassMap(raster, labels, reading or MapReading())
+
+
+@contextmanager
+def open_confidence(source: SceneSource | None, labels: Labels) -> Iterator[ConfidenceMap | None]:
+    """Open a map's confidence on the labels' grid. Without a source, yield None."""
+    if source is None:
+        yield None
+        return
+    with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
+        yield ConfidenceMap(raster, labels.grid.shape)
+
+
+def _renumbered(ids: np.ndarray, classes: np.ndarray, reading: MapReading) -> np.ndarray:
+    if reading.id_offset:
+        ids = np.where(ids < 0, -1, ids + reading.id_offset)
+    if reading.ranked_ids:
+        ids = np.where((ids >= 0) & (ids < len(classes)), classes[ids % len(classes)], -1)
+    return ids
+
+
+def read_map(source: Any, labels: Labels, split: Split, confidence: Any = None) -> Any:
+    """Until `run` calls `score_arrays`."""
+    rows = slice(0, labels.grid.rows)
+    with open_class_map(source, labels) as found, open_confidence(confidence, labels) as sure:
+        return labels.ids, found[rows], sure and sure[rows], int(found.tags["elnas_radius"])

@@ -1,49 +1,16 @@
-"""Scores of predicted class ids, with intervals from a spatial block bootstrap."""
+"""Scores from a confusion matrix, and the reliability of confidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 
 import numpy as np
 
 from elnas.records import Frozen
 
-RESAMPLES = 1000
-FEWEST_BLOCKS = 5  # for an interval
 BINS = 15
 
 
-@dataclass(frozen=True)
-class Pixels:
-    """Test pixels, from one scene or several."""
-
-    truth: np.ndarray  # class ids
-    predicted: np.ndarray  # ids; any that is no class, such as a blank, is an error
-    confidence: np.ndarray  # NaN where there is none
-    block: np.ndarray  # the square that the bootstrap draws the pixel with
-    distance: np.ndarray  # Chebyshev, to the nearest training pixel
-
-    def __len__(self) -> int:
-        return len(self.truth)
-
-    def __getitem__(self, index: np.ndarray) -> "Pixels":
-        return Pixels(*(getattr(self, field.name)[index] for field in fields(self)))
-
-    @staticmethod
-    def join(parts: Sequence["Pixels"]) -> "Pixels":
-        """The pixels of several scenes, whose blocks stay apart."""
-        joined = {
-            f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Pixels)
-        }
-        scenes = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        return Pixels(**joined | {"block": joined["block"] * len(parts) + scenes})
-
-    @property
-    def wrong(self) -> np.ndarray:
-        return self.truth != self.predicted
-
-
 class Headline(Frozen):
-    """Fractions. The two averages run over the classes that have test pixels."""
+    """The four main scores, as fractions. Averages run over the classes that have test pixels."""
 
     macro_f1: float
     oa: float
@@ -54,28 +21,28 @@ class Headline(Frozen):
 
 
 class Bin(Frozen):
+    """Test pixels of similar confidence: their mean confidence, and the share that is right."""
+
     confidence: float
     accuracy: float
     pixels: int
 
 
-def class_index(ids: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Positions in the sorted `classes`, and one past the end for any other id."""
-    index = np.searchsorted(classes, ids)
-    return np.where(classes[index % len(classes)] == ids, index, len(classes))
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Return counts with the true class index down and the predicted one across.
 
-
-def confusion(pixels: Pixels, classes: np.ndarray) -> np.ndarray:
-    """Truth down, prediction across. The last column counts what is no class."""
-    size = len(classes)
-    cells = class_index(pixels.truth, classes) * (size + 1) + class_index(pixels.predicted, classes)
-    return np.bincount(cells, minlength=size * (size + 1)).reshape(size, size + 1)
+    The last column counts the predictions that are no class, whose index is `classes`.
+    """
+    cells = np.bincount(truth * (classes + 1) + predicted, minlength=classes * (classes + 1))
+    return cells.reshape(classes, classes + 1)
 
 
 def scores(hits: np.ndarray, truths: np.ndarray, claims: np.ndarray) -> dict[str, np.ndarray]:
-    """The four scores from `[..., classes]` counts of right, true and predicted pixels."""
-    total, present = truths.sum(-1), truths > 0
-    oa, chance = hits.sum(-1) / total, (truths * 1.0 * claims).sum(-1) / total**2.0
+    """Return the four scores from `[..., classes]` amounts of right, true and predicted pixels."""
+    total = truths.sum(-1)
+    present = truths > 0
+    oa = hits.sum(-1) / total
+    chance = (truths / total[..., None] * claims).sum(-1) / total
     return {
         "macro_f1": (2 * hits / np.maximum(truths + claims, 1)).sum(-1) / present.sum(-1),
         "oa": oa,
@@ -84,38 +51,41 @@ def scores(hits: np.ndarray, truths: np.ndarray, claims: np.ndarray) -> dict[str
     }
 
 
-def headline(pixels: Pixels, intervals: bool = True) -> Headline:
-    classes = np.unique(pixels.truth)
-    blocks = np.unique(pixels.block, return_inverse=True)[1]
-    count, size = blocks.max() + 1, len(classes) + 1
-    truth, claim = (
-        blocks * size + class_index(i, classes) for i in (pixels.truth, pixels.predicted)
-    )
-    tables = [
-        np.bincount(cells, minlength=count * size).reshape(count, size)[:, :-1]
-        for cells in (truth[~pixels.wrong], truth, claim)
-    ]
-    point = {name: float(v) for name, v in scores(*(table.sum(0) for table in tables)).items()}
-    bounds = {}
-    if intervals and count >= FEWEST_BLOCKS:
-        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        resampled = scores(*(draws.astype(float) @ table for table in tables))
-        bounds = {name: tuple(np.percentile(v, [2.5, 97.5])) for name, v in resampled.items()}
-    return Headline(**point, pixels=len(pixels), intervals=bounds)
+def matrix_scores(matrix: np.ndarray) -> dict[str, float]:
+    """Return the four scores of a confusion matrix."""
+    found = scores(matrix.diagonal(), matrix.sum(1), matrix[:, :-1].sum(0))
+    return {name: float(value) for name, value in found.items()}
 
 
-def reliability(pixels: Pixels) -> list[Bin]:
-    """Accuracy against confidence, in bins of equal width."""
-    pixels = pixels[np.isfinite(pixels.confidence)]
-    bins = np.clip(np.ceil(pixels.confidence * BINS) - 1, 0, BINS - 1)
-    groups = (pixels[bins == index] for index in np.unique(bins))
-    return [
-        Bin(confidence=g.confidence.mean(dtype=float), accuracy=1 - g.wrong.mean(), pixels=len(g))
-        for g in groups
-    ]
+class Reliability:
+    """Gathers accuracy against confidence, in bins of equal width."""
+
+    def __init__(self) -> None:
+        self._pixels = np.zeros(BINS, int)
+        self._right = np.zeros(BINS)
+        self._confidence = np.zeros(BINS)
+
+    def add(self, confidence: np.ndarray, is_right: np.ndarray) -> None:
+        """Count these pixels, but for those whose confidence is NaN."""
+        is_known = np.isfinite(confidence)
+        confidence = confidence[is_known]
+        bins = np.clip(np.ceil(confidence * BINS) - 1, 0, BINS - 1).astype(np.intp)
+        self._pixels += np.bincount(bins, minlength=BINS)
+        self._right += np.bincount(bins, is_right[is_known], BINS)
+        self._confidence += np.bincount(bins, confidence, BINS)
+
+    def bins(self) -> tuple[Bin, ...]:
+        """Return the bins that hold pixels."""
+        sums = zip(self._confidence, self._right, self._pixels, strict=True)
+        return tuple(
+            Bin(confidence=confidence / pixels, accuracy=right / pixels, pixels=pixels)
+            for confidence, right, pixels in sums
+            if pixels
+        )
 
 
 def calibration_error(bins: Sequence[Bin]) -> float | None:
+    """Return the mean gap between accuracy and confidence, or None without any bin."""
     if not bins:
         return None
     gaps = [abs(item.accuracy - item.confidence) for item in bins]

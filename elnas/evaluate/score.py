@@ -1,23 +1,28 @@
 """A map's full score, with a verdict on what it can be trusted for."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
-from elnas.evaluate.maps import ScoredMap
-from elnas.evaluate.metrics import (
-    Bin,
-    Headline,
-    Pixels,
-    calibration_error,
-    confusion,
-    headline,
-    reliability,
-)
-from elnas.evaluate.splits import TRAIN, Split
+from elnas.errors import ElnasError
+from elnas.evaluate.intervals import ObjectGroups
+from elnas.evaluate.leakage import Evidence, Leakage, evidence_from_records, judge
+from elnas.evaluate.metrics import Bin, Headline, calibration_error
+from elnas.evaluate.splits import Split
+from elnas.evaluate.tally import Rows, Tally, headline, scored_pixels
 from elnas.records import Frozen
+from elnas.runtime.card import Seen
+from elnas.scene.labels.strips import class_index
 from elnas.scene.schema import ClassInfo
+
+# Shares of the way from guessing to a perfect average accuracy.
+CLEARLY_NEAR_CHANCE = 0.2
+POSSIBLY_NEAR_CHANCE = 0.5  # near chance too, if the interval reaches down to guessing
+NEAR_CHANCE_ADVICE = (
+    "The score is near chance. The usual causes are labels that are shifted, flipped or made for "
+    "another scene; class ids that differ between files; scenes in different units or light; and "
+    "classes that these bands cannot tell apart."
+)
 
 
 class ClassScore(Frozen):
@@ -26,19 +31,15 @@ class ClassScore(Frozen):
     id: int
     name: str
     pixels: int
+    objects: int = 0  # that those pixels lie in
     f1: float | None = None
     recall: float | None = None
     precision: float | None = None
 
 
-class Leakage(Frozen):
-    verdict: Literal["leak-free", "leaks", "unverified"]
-    explanation: str
-    radius: int | None
-    overlap_share: float | None  # of test windows that overlap a training window
-
-
 class Background(Frozen):
+    """The scores of all other classes, where one class is the belt or the soil."""
+
     id: int
     foreground_macro_f1: float | None
     foreground_oa: float | None
@@ -46,6 +47,11 @@ class Background(Frozen):
 
 
 class Score(Headline):
+    """All that is known of a map's accuracy."""
+
+    objects: int  # independent ones among the test pixels, which the intervals count
+    chance_macro_f1: float  # of guessing each class as often as it occurs
+    near_chance: bool
     coverage: float  # of test pixels that the map gives a class
     ece: float | None
     leakage: Leakage
@@ -56,78 +62,138 @@ class Score(Headline):
     reliability: tuple[Bin, ...]
 
 
-def score_maps(
-    maps: Sequence[ScoredMap],
-    splits: Sequence[Split],
+def score_arrays(
+    labels: Sequence[np.ndarray],
+    predicted: Sequence[Rows],
     classes: Sequence[ClassInfo],
+    *,
+    folds: Sequence[Sequence[Split]] = (),
+    seen: Sequence[Seen] = (),
+    confidence: Sequence[Rows | None] | None = None,
     background: int | None = None,
-    doubt: str | None = None,
+    radius: int | None = None,
+    evidence: Evidence | None = None,
 ) -> Score:
-    """One model's score over one or more scenes. `doubt` is a reason not to trust the geometry."""
-    pixels = Pixels.join([item.pixels for item in maps])
-    matrix, bins = confusion(pixels, np.array([item.id for item in classes])), reliability(pixels)
-    per_class = tuple(_class_score(item, k, matrix) for k, item in enumerate(classes))
-    held_out = "; ".join(dict.fromkeys(split.held_out for split in splits))
-    leakage = judge(pixels, maps[0].radius, held_out, doubt or doubt_about(maps, splits))
-    admissible = pixels[pixels.distance > 2 * (leakage.radius or 0)]
+    """Return one score over the test pixels of all scenes and folds.
+
+    Args:
+        labels: Each scene's class ids, and -1 where there is no label.
+        predicted: Each scene's map; any value that is no class id is an error. Under
+            cross-validation, a pixel holds what the fold that tests it predicts.
+        classes: The classes, by ascending id.
+        folds: For each fold, the split of each scene. A single split is one fold. Without any,
+            every labelled pixel is scored.
+        seen: What each fold's model has seen.
+        confidence: Each scene's confidence, from 0 to 1 or NaN.
+        background: The id of a class whose errors are also given apart.
+        radius: The radius of the training windows, for a model without a record.
+        evidence: What is known of the model, in place of `seen` and `radius`.
+    """
+    evidence = evidence or evidence_from_records(folds, seen, radius)
+    ids = np.array([item.id for item in classes])
+    objects = ObjectGroups(len(ids))
+    tally = Tally(len(ids))
+    for scene, truth in enumerate(labels):
+        splits = [fold[scene] for fold in folds]
+        for pixels in scored_pixels(truth, splits, ids, objects):
+            tally.add(
+                pixels,
+                class_index(pixels.pick(predicted[scene]), ids),
+                pixels.overlapping(splits, evidence.radius or 0),
+                confidence[scene] if confidence else None,
+            )
+    if not tally.counts.any():
+        raise ElnasError("There is no labelled test pixel to score.")
+    held_out = "; ".join(dict.fromkeys(split.held_out for fold in folds for split in fold))
+    return summarise(tally, objects, classes, evidence, held_out, background)
+
+
+def summarise(
+    tally: Tally,
+    objects: ObjectGroups,
+    classes: Sequence[ClassInfo],
+    evidence: Evidence,
+    held_out: str,
+    background: int | None,
+) -> Score:
+    """Return the score of a tally that holds at least one pixel."""
+    matrix = tally.counts.sum(1)
+    main = headline(tally.counts)
+    bins = tally.reliability.bins()
+    leakage = judge(evidence, tally.overlapping.sum() / main.pixels, held_out)
+    admissible = tally.counts - tally.overlapping
+    has_clean_part = leakage.verdict == "leaks" and not evidence.doubt and admissible.any()
+    per_class = tuple(
+        _class_score(item, index, matrix, objects.counts[index])
+        for index, item in enumerate(classes)
+    )
+    scored_classes = np.count_nonzero(matrix.sum(1))
     return Score(
-        **dict(headline(pixels)),
-        coverage=1 - matrix[:, -1].sum() / len(pixels),
+        **dict(main),
+        objects=objects.counts.sum(),
+        chance_macro_f1=1 / scored_classes,
+        near_chance=_is_near_chance(main, scored_classes),
+        coverage=1 - matrix[:, -1].sum() / main.pixels,
         ece=calibration_error(bins),
         leakage=leakage,
-        leak_free=headline(admissible) if leakage.verdict == "leaks" and len(admissible) else None,
+        leak_free=headline(admissible) if has_clean_part else None,
         background=None if background is None else _background(background, per_class, matrix),
         per_class=per_class,
         confusion=matrix.tolist(),
-        reliability=tuple(bins),
+        reliability=bins,
     )
 
 
-def doubt_about(maps: Sequence[ScoredMap], splits: Sequence[Split]) -> str | None:
-    """Why the splits may not be the ones that the maps' model was trained on."""
-    pairs = zip(maps, splits, strict=True)
-    if not any((split.roles == TRAIN).any() for split in splits):
-        return "Without a split's training pixels, the score may include them."
-    if any(item.trained_on is not None and s.hash not in item.trained_on for item, s in pairs):
-        return "The model was not trained on this split, so it may have seen these pixels."
-    return None
+def _is_near_chance(main: Headline, classes: int) -> bool:
+    """Judge by the average accuracy, which is 1/classes for any way of guessing."""
+    if classes < 2:
+        return False
+    chance = 1 / classes
+    skill = (main.aa - chance) / (1 - chance)
+    may_be_chance = main.intervals["aa"][0] <= chance
+    return skill < (POSSIBLY_NEAR_CHANCE if may_be_chance else CLEARLY_NEAR_CHANCE)
 
 
-def judge(pixels: Pixels, radius: int | None, held_out: str, doubt: str | None) -> Leakage:
-    share = None if radius is None else float(np.mean(pixels.distance <= 2 * radius))
-    if doubt or radius is None:
-        verdict = "unverified"
-        text = doubt or "The map does not say how far its model looks. Give that with --radius."
-    elif share:
-        verdict = "leaks"
-        text = (
-            f"{share:.1%} of the test windows overlap a training window at radius {radius}. The "
-            "score says how well the model fills in between its labels, and overstates how it "
-            "will do on new ground."
-        )
-    else:
-        verdict = "leak-free"
-        text = (
-            f"No test window overlaps a training window at radius {radius}. Held out: {held_out}. "
-            "The score holds for ground like that, and promises nothing for another day or sensor."
-        )
-    return Leakage(verdict=verdict, explanation=text, radius=radius, overlap_share=share)
-
-
-def _class_score(item: ClassInfo, k: int, matrix: np.ndarray) -> ClassScore:
-    hits, truths, claims = matrix[k, k], matrix[k].sum(), matrix[:, k].sum()
-    found = {"f1": 2 * hits / max(truths + claims, 1), "precision": hits / max(claims, 1)}
-    values = {**found, "recall": hits / truths} if truths else {}
-    return ClassScore(id=item.id, name=item.name, pixels=truths, **values)
+def _class_score(item: ClassInfo, index: int, matrix: np.ndarray, objects: int) -> ClassScore:
+    hits = matrix[index, index]
+    truths = matrix[index].sum()
+    claims = matrix[:, index].sum()
+    if not truths:
+        return ClassScore(id=item.id, name=item.name, pixels=0)
+    return ClassScore(
+        id=item.id,
+        name=item.name,
+        pixels=truths,
+        objects=objects,
+        f1=2 * hits / (truths + claims),
+        recall=hits / truths,
+        precision=hits / max(claims, 1),
+    )
 
 
 def _background(key: int, per_class: Sequence[ClassScore], matrix: np.ndarray) -> Background:
-    is_front = np.array([item.id != key for item in per_class])
+    is_foreground = np.array([item.id != key for item in per_class])
     f1 = [item.f1 for item in per_class if item.id != key and item.f1 is not None]
-    front, back = matrix[is_front].sum(), matrix[~is_front].sum()
+    foreground = matrix[is_foreground].sum()
+    background = matrix[~is_foreground].sum()
+    false_positives = matrix[~is_foreground, :-1][:, is_foreground].sum()
     return Background(
         id=key,
         foreground_macro_f1=np.mean(f1) if f1 else None,
-        foreground_oa=matrix.diagonal()[is_front].sum() / front if front else None,
-        false_positive_rate=matrix[~is_front, :-1][:, is_front].sum() / back if back else None,
+        foreground_oa=matrix.diagonal()[is_foreground].sum() / foreground if foreground else None,
+        false_positive_rate=false_positives / background if background else None,
+    )
+
+
+def score_maps(maps, splits, classes, background=None, doubt=None):  # type: ignore[no-untyped-def]
+    """Until `run` calls `score_arrays`."""
+    labels, ids, sure, radii = zip(*maps, strict=True)
+    return score_arrays(
+        labels,
+        ids,
+        classes,
+        folds=[splits],
+        confidence=sure,
+        background=background,
+        radius=radii[0],
     )

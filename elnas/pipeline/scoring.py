@@ -1,6 +1,8 @@
-"""Splits, audits, scores and comparisons, from files."""
+"""Splits, audits, scores and comparisons, from files or arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,182 +10,281 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.evaluate.audit import Audit, audit_split
-from elnas.evaluate.compare import Comparison, compare_maps, protocol_shift
-from elnas.evaluate.maps import MapReading, ScoredMap, read_map
-from elnas.evaluate.metrics import headline
+from elnas.evaluate.compare import Candidate, Comparison, compare_maps, protocol_shift
+from elnas.evaluate.leakage import evidence_from_tags
+from elnas.evaluate.maps import ClassMap, MapReading, class_names, open_class_map, open_confidence
 from elnas.evaluate.nearest_neighbour import Probe, probe_split
-from elnas.evaluate.score import Score, score_maps
+from elnas.evaluate.score import Score, score_arrays
 from elnas.evaluate.splits import (
     DEFAULT_RADIUS,
     TEST,
+    VAL,
     Split,
     SplitOptions,
-    from_masks,
     read_split,
     write_split,
 )
+from elnas.evaluate.splits.masks import split_by_masks
 from elnas.evaluate.splits.protocols import make_splits, random_twin
-from elnas.files import check_outputs, write_atomic
+from elnas.files import FileSet, write_atomic
 from elnas.pipeline.data import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
+from elnas.pipeline.outputs import claim_outputs
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.writing import Raster, output_files, write_raster
+from elnas.scene.formats.raster import Raster
+from elnas.scene.formats.writing import create_raster, output_files
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.reading import Labels, describe_classes, read_labels
+from elnas.scene.labels.names import BACKGROUND, real_names
+from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
+from elnas.scene.labels.strips import strips
 from elnas.scene.labels.vectors import is_drawing
-from elnas.scene.opening import input_files, open_raster
+from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
 
 
 class LabelSource(NamedTuple):
     """Labels, and what it takes to read them. Drawn labels get their grid from `scene`."""
 
-    labels: Path
+    labels: SceneSource
     meaning: LabelOptions = LabelOptions()
-    scene: Path | None = None
+    scene: SceneSource | None = None
     read: ReadOptions = ReadOptions()
 
-    def load(self, like: Path | None = None) -> Labels:
-        """Without a scene, the labels go on the grid of the raster `like`, if it has a place."""
-        grid = scene_grid(self.scene, self.labels, self.read) if self.scene else None
-        if grid is None and like:
+    def load(self, like: SceneSource | None = None, is_map: bool = False) -> Labels:
+        """Return the labels.
+
+        Args:
+            like: Without a scene, the labels go on this raster's grid, if it has a place.
+            is_map: Whether `like` is a class map, from which drawn class names take their ids.
+        """
+        grid = None if self.scene is None else scene_grid(self.scene, self.labels, self.read)
+        known: dict[int, str] = {}
+        if like is not None:
             with open_raster(like, OpenHints("map")) as raster:
-                if is_drawing(self.labels) or raster.grid.transform:
+                if grid is None and (is_drawing(self.labels) or raster.grid.transform):
                     grid = raster.grid
-        labels = read_labels(self.labels, grid, self.meaning)
-        if not (labels.ids >= 0).any():
+                names = class_names(raster)
+            if is_map and is_drawing(self.labels) and not self.meaning.class_names:
+                known = names if set(real_names(names).values()) - {BACKGROUND} else {}
+        (labels,) = read_label_maps([(self.labels, grid)], self.meaning, known, "the map")
+        if labels.ids.max() < 0:
             raise ElnasError(
-                f"{self.labels} holds no labelled pixel. 0 and nodata mean unlabelled."
+                f"{source_name(self.labels)} holds no labelled pixel. 0 and nodata mean unlabelled."
             )
         return labels
 
-    def files(self, *more: Path | None) -> list[Path]:
+    def files(self, *more: SceneSource | None) -> list[Path]:
+        """Return the files of the labels, the scene and these other inputs."""
         named = (self.labels, self.scene, self.meaning.class_names, *more)
-        return [file for source in named if source for file in input_files(source)]
+        return [file for source in named if source is not None for file in input_files(source)]
 
 
 def split_labels(
     truth: LabelSource,
-    output: Path,
+    output: Path | str,
     options: SplitOptions | None = None,
-    twin_of: Path | None = None,
+    twin_of: Path | str | None = None,
     overwrite: bool = False,
 ) -> tuple[Split, Labels]:
+    """Write a split, and return it with its labels.
+
+    Args:
+        truth: The labels.
+        output: The split's file.
+        options: The protocol, the amounts, the radius and the seed.
+        twin_of: Draw single pixels at random, as many of each class and role as this split has.
+        overwrite: Replace an existing output.
+    """
     options = options or SplitOptions()
-    check_outputs(output_files(output), truth.files(twin_of), overwrite)
-    labels = truth.load(twin_of)
-    log_classes(describe_classes([labels], truth.meaning.background), [labels])
-    if twin_of:
-        split = random_twin(labels.ids, read_split(twin_of, labels), options.seed)
-    else:
-        split = make_splits([labels.ids], options)[0]
-    write_split(output, split, labels)
+    with claim_outputs(output_files(Path(output)), truth.files(twin_of), overwrite):
+        labels = truth.load(twin_of)
+        log_classes(describe_classes([labels], truth.meaning.background), [labels])
+        if twin_of:
+            split = random_twin(labels.ids, read_split(twin_of, labels), options.seed)
+        else:
+            (split,) = make_splits([labels.ids], options)
+        write_split(Path(output), split, labels)
     return split, labels
 
 
 def split_from_masks(
     train: LabelSource, test: Path, val: Path | None, output: Path, overwrite: bool = False
 ) -> tuple[Split, Labels]:
-    """Write the split, and the joined labels as `OUTPUT.labels.tif`."""
+    """Write the split that fixed masks give, and their joined labels as `OUTPUT.labels.tif`."""
     joined = output.with_suffix(".labels.tif")
-    check_outputs([*output_files(output), joined], train.files(test, val), overwrite)
-    first = train.load()
-    others = [path and read_labels(path, first.grid, train.meaning) for path in (test, val)]
-    split, labels = from_masks(first, *others)  # type: ignore[arg-type]
-    legend = Legend(describe_classes([labels], train.meaning.background))
-    write_raster(
-        joined, Raster(labels.grid, legend), np.where(labels.ids < 0, legend.nodata, labels.ids)
-    )
-    write_split(output, split, labels)
+    others = {TEST: test} if val is None else {TEST: test, VAL: val}
+    with claim_outputs([*output_files(output), joined], train.files(test, val), overwrite):
+        split, labels = split_by_masks(train.load(), others, train.meaning)
+        legend = Legend(describe_classes([labels], train.meaning.background))
+        with FileSet() as files:
+            write_split(output, split, labels, files)
+            with create_raster(joined, Raster(labels.grid, legend), files) as append:
+                for ids in (labels.ids[rows] for rows in strips(labels.grid.shape)):
+                    append(np.where(ids < 0, legend.nodata, ids).astype(legend.dtype))
     return split, labels
 
 
-def role_counts(split: Split, labels: Labels) -> dict[int, list[int]]:
-    """Each class's training, validation and test pixels."""
-    keys, index = np.unique(labels.ids[labels.ids >= 0], return_inverse=True)
-    counts = np.bincount(4 * index + split.roles[labels.ids >= 0], minlength=4 * len(keys))
-    return dict(zip(keys.tolist(), counts.reshape(-1, 4)[:, 1:].tolist(), strict=True))
-
-
 def audit(
-    split_path: Path, truth: LabelSource, radius: int | None = None
+    split_path: SceneSource, truth: LabelSource, radius: int | None = None
 ) -> tuple[Audit, Probe | None]:
-    """At the radius that the split was made for, else 4. The spectral probe needs the scene."""
+    """Return a split's audit and, if `truth` has the scene, its spectral probe.
+
+    The default radius is the one that the split was made for, else 4.
+    """
     labels = truth.load(split_path)
     split = read_split(split_path, labels)
-    radius = int(split.settings.get("radius", DEFAULT_RADIUS)) if radius is None else radius
+    if radius is None:
+        radius = int(split.settings.get("radius", DEFAULT_RADIUS))
     found = audit_split(labels.ids, split, radius)
-    probe = probe_split(truth.scene, truth.read, labels.ids, split, radius) if truth.scene else None
-    return found, probe
+    if truth.scene is None:
+        return found, None
+    return found, probe_split(truth.scene, truth.read, labels.ids, split, radius)
 
 
 def evaluate(
-    map_path: Path,
+    map_path: SceneSource,
     truth: LabelSource,
-    split_path: Path | None = None,
+    split_path: SceneSource | None = None,
     reading: MapReading | None = None,
-    confidence: Path | None = None,
+    confidence: SceneSource | None = None,
 ) -> Score:
-    """Score the split's test pixels, or without a split every labelled pixel."""
-    labels = truth.load(map_path)
-    split = _tested(split_path, labels) if split_path else Split((labels.ids >= 0) * np.uint8(TEST))
-    scored, background = (
-        read_map(map_path, labels, split, reading, confidence),
-        truth.meaning.background,
-    )
-    return score_maps([scored], [split], describe_classes([labels], background), background)
+    """Return a map's score.
+
+    Args:
+        map_path: Any tool's class map.
+        truth: The labels.
+        split_path: The split whose test pixels are scored; without it, every labelled pixel is.
+        reading: What another tool's map does not say about itself.
+        confidence: The map's confidence, from 0 to 1.
+    """
+    labels = truth.load(map_path, is_map=True)
+    if split_path is None:
+        split = Split((labels.ids >= 0) * np.uint8(TEST), {"held_out": "whole scenes"})
+    else:
+        split = _split_with_test_pixels(split_path, labels)
+    return _score(map_path, labels, split, reading, confidence, truth.meaning.background)
 
 
 def compare(
-    maps: Sequence[Path],
+    maps: Sequence[Path | str],
     truth: LabelSource,
-    split_path: Path,
+    split_path: Path | str,
     reading: MapReading | None = None,
-    confidences: Sequence[Path] = (),
+    confidences: Sequence[Path | str] = (),
     all_pixels: bool = False,
-    versus: Sequence[Path] = (),
-    versus_split: Path | None = None,
-    report: Path | None = None,
+    versus: Sequence[Path | str] = (),
+    versus_split: Path | str | None = None,
+    report: Path | str | None = None,
     overwrite: bool = False,
 ) -> Comparison:
-    """`versus` holds the same models' maps, in order, from `versus_split`: the other protocol."""
-    for name, given in (("--confidence", confidences), ("--versus", versus)):
-        if len(given) not in (0, len(maps)):
-            raise ElnasError(f"There are {len(maps)} maps, so give {name} {len(maps)} times.")
+    """Return the comparison of several maps on the test pixels that are admissible for all.
+
+    Args:
+        maps: Class maps from any tools.
+        truth: The labels.
+        split_path: The split that the models were trained on.
+        reading: What other tools' maps do not say about themselves.
+        confidences: Each map's confidence, or none.
+        all_pixels: Score every test pixel, also those that leak.
+        versus: The same models' maps under another protocol, in the same order.
+        versus_split: That protocol's split.
+        report: An HTML file to write.
+        overwrite: Replace an existing report.
+    """
+    paths = [Path(path) for path in maps]
+    for option, given in (("--confidence", confidences), ("--versus", versus)):
+        if len(given) not in (0, len(paths)):
+            raise ElnasError(f"There are {len(paths)} maps, so give {option} {len(paths)} times.")
     if bool(versus) != bool(versus_split):
         raise ElnasError("--versus and --versus-split go together.")
-    if len(set(maps)) < len(maps):
+    if len(set(paths)) < len(paths):
         raise ElnasError("A map is listed twice.")
-    inputs = truth.files(split_path, versus_split, *maps, *confidences, *versus)
-    check_outputs(filter(None, [report]), inputs, overwrite)
-    labels, background = truth.load(maps[0]), truth.meaning.background
-    split, classes = _tested(split_path, labels), describe_classes([labels], background)
-    named = dict(zip(distinct_names(maps), maps, strict=True))
-    scored: dict[str, ScoredMap] = {
-        name: read_map(path, labels, split, reading, confidences[i] if confidences else None)
-        for i, (name, path) in enumerate(named.items())
-    }
-    result = compare_maps(scored, split, classes, all_pixels, background)
-    if versus_split:
-        other = _tested(versus_split, labels)
-        theirs = [
-            headline(read_map(p, labels, other, reading).pixels, False).macro_f1 for p in versus
-        ]
-        own = {name: score.macro_f1 for name, score in result.scores.items()}
-        result = result.model_copy(update={"versus": protocol_shift(own, theirs)})
-    if report:
-        from elnas.report.pages import comparison_page
-        from elnas.report.pictures import ScenePictures
-
-        ground = ScenePictures(truth.scene, truth.read, labels, split, classes)
-        write_atomic(
-            report, comparison_page(result, ground, {name: m.ids for name, m in scored.items()})
-        )
+    inputs = truth.files(split_path, versus_split, *paths, *confidences, *versus)
+    background = truth.meaning.background
+    with claim_outputs([Path(report)] if report else [], inputs, overwrite), ExitStack() as stack:
+        labels = truth.load(paths[0], is_map=True)
+        split = _split_with_test_pixels(split_path, labels)
+        opened = {
+            name: stack.enter_context(open_class_map(path, labels, reading))
+            for name, path in zip(distinct_names(paths), paths, strict=True)
+        }
+        _check_same_classes(list(opened.values()), labels)
+        candidates = {}
+        for index, (name, class_map) in enumerate(opened.items()):
+            class_map.point_out_shift(split)
+            source = confidences[index] if confidences else None
+            candidates[name] = Candidate(
+                class_map,
+                evidence_from_tags(class_map.tags, split, reading.radius if reading else None),
+                stack.enter_context(open_confidence(source, labels)),
+            )
+        classes = describe_classes([labels], background)
+        result = compare_maps(candidates, labels.ids, split, classes, all_pixels, background)
+        if versus_split:
+            other = _split_with_test_pixels(versus_split, labels)
+            theirs = [_score(path, labels, other, reading).macro_f1 for path in versus]
+            own = {name: score.macro_f1 for name, score in result.scores.items()}
+            result = result.model_copy(update={"versus": protocol_shift(own, theirs)})
+        if report:
+            write_atomic(Path(report), _report(result, truth, labels, split, opened))
     return result
 
 
-def _tested(path: Path, labels: Labels) -> Split:
-    split = read_split(path, labels)
+def _score(
+    source: SceneSource,
+    labels: Labels,
+    split: Split,
+    reading: MapReading | None,
+    confidence: SceneSource | None = None,
+    background: int | None = None,
+) -> Score:
+    with (
+        open_class_map(source, labels, reading) as class_map,
+        open_confidence(confidence, labels) as confidence_map,
+    ):
+        class_map.point_out_shift(split)
+        return score_arrays(
+            [labels.ids],
+            [class_map],
+            describe_classes([labels], background),
+            folds=[[split]],
+            confidence=[confidence_map],
+            background=background,
+            evidence=evidence_from_tags(class_map.tags, split, reading.radius if reading else None),
+        )
+
+
+def _split_with_test_pixels(source: SceneSource, labels: Labels) -> Split:
+    split = read_split(source, labels)
     if not (split.roles == TEST).any():
-        raise ElnasError(f"{path} has no test pixels, which it would mark with 3.")
+        raise ElnasError(f"{source_name(source)} has no test pixels, which it would mark with 3.")
     return split
+
+
+def _check_same_classes(maps: Sequence[ClassMap], labels: Labels) -> None:
+    """Refuse maps that disagree on what an id means, where the labels have no name to settle it."""
+    for first, second in combinations(maps, 2):
+        own = real_names(first.names)
+        theirs = real_names(second.names)
+        for key in sorted(own.keys() & theirs.keys() - real_names(labels.names).keys()):
+            if own[key] != theirs[key] and (labels.ids == key).any():
+                raise ElnasError(
+                    f"Id {key} is '{first.names[key]}' in {first.path} and '{second.names[key]}' "
+                    f"in {second.path}. Name the labels' classes with --class-names."
+                )
+
+
+def _report(
+    result: Comparison,
+    truth: LabelSource,
+    labels: Labels,
+    split: Split,
+    maps: Mapping[str, ClassMap],
+) -> str:
+    from elnas.report.pages import comparison_page
+    from elnas.report.pictures import ScenePictures
+
+    classes = describe_classes([labels], truth.meaning.background)
+    pictures = ScenePictures(truth.scene, truth.read, labels, split, classes)
+    thinned = {name: class_map.thinned(pictures.step) for name, class_map in maps.items()}
+    return comparison_page(result, pictures, thinned)

@@ -11,15 +11,22 @@ import numpy as np
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from elnas.errors import ElnasError
+from elnas.files import FileSet
 from elnas.records import Frozen
-from elnas.scene.formats.writing import Raster, write_raster
+from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.formats.raster import Raster
+from elnas.scene.formats.writing import write_raster
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.reading import Labels, read_ids
-from elnas.scene.labels.strips import class_index, count_ids, strips
+from elnas.scene.labels.names import real_names
+from elnas.scene.labels.rasters import IdRaster
+from elnas.scene.labels.reading import Labels
+from elnas.scene.labels.strips import class_index, count_ids, strips, translate
+from elnas.scene.opening import SceneSource, open_raster
 from elnas.scene.schema import MAX_RADIUS, ClassInfo
 
 UNUSED, TRAIN, VAL, TEST = range(4)
 ROLES = (TRAIN, VAL, TEST)
+ROLE_NAMES = ("train", "validation", "test")
 LEGEND = Legend(
     (
         ClassInfo(id=TRAIN, name="train", color=(0, 70, 160)),
@@ -29,10 +36,13 @@ LEGEND = Legend(
 )
 VERSION = 1
 PREFIX = "elnas_split_"
+FOLDS_KEY = "elnas_folds"  # marks a raster of fold numbers, which would pass for roles
 DEFAULT_RADIUS = 4
 
 
 class SplitOptions(Frozen):
+    """How labelled pixels are shared out among training, validation and test."""
+
     model_config = ConfigDict(title="Making a split")
 
     protocol: Literal["disjoint", "random"] = Field(
@@ -60,25 +70,24 @@ class SplitOptions(Frozen):
 
     @model_validator(mode="after")
     def _adds_up(self) -> "SplitOptions":
-        shares = [float(text[:-1]) for text in (self.train, self.val) if text.endswith("%")]
-        if sum(shares) > 100 or not float(self.train.rstrip("%")):
+        if self._percent_taken > 100 or not float(self.train.rstrip("%")):
             raise ValueError("Training needs some pixels, and with validation at most 100%.")
         return self
 
     def sizes(self, available: int) -> tuple[int, int, int]:
-        """A class's pixels for each role.
+        """Return the training, validation and test pixels of a class of this size.
 
         Every class trains. A count takes at most half of what is left of the class.
         """
         train = max(_amount(self.train, available, available), 1)
         val = _amount(self.val, available, available - train)
-        if self._leaves_test and available > train:
+        if self._percent_taken < 100 and available > train:
             val = min(val, available - train - 1)
         return train, val, available - train - val
 
     @property
-    def _leaves_test(self) -> bool:
-        return sum(float(t[:-1]) for t in (self.train, self.val) if t.endswith("%")) < 100
+    def _percent_taken(self) -> float:
+        return sum(float(text[:-1]) for text in (self.train, self.val) if text.endswith("%"))
 
 
 def _amount(text: str, whole: int, left: int) -> int:
@@ -89,12 +98,15 @@ def _amount(text: str, whole: int, left: int) -> int:
 
 @dataclass(frozen=True)
 class Split:
+    """The role of each pixel of one scene, and how the roles were made."""
+
     roles: np.ndarray  # uint8 [rows, cols]
     settings: Mapping[str, str] = field(default_factory=dict)  # empty for a plain raster
 
     @property
     def hash(self) -> str:
-        return _hash(self.roles.astype(np.uint8))
+        """Identifies the roles, in the split's file, in model cards and in maps."""
+        return _hash(self.roles.astype(np.uint8, copy=False))
 
     @property
     def held_out(self) -> str:
@@ -112,54 +124,85 @@ def count_roles(ids: np.ndarray, roles: np.ndarray) -> dict[int, list[int]]:
     return dict(zip(classes.tolist(), counts[:-1, 1:].tolist(), strict=True))
 
 
-def write_split(path: Path, split: Split, labels: Labels) -> None:
+def write_split(path: Path, split: Split, labels: Labels, files: FileSet | None = None) -> None:
+    """Write the roles with their hash and that of the labels, alone or as one of `files`."""
     tags = {
         **split.settings,
         "version": str(VERSION),
         "roles_hash": split.hash,
-        "labels_hash": _hash(labels.ids.astype("<i4")),
+        "labels_hash": _hash_by_ids(labels, {}),
     }
+    if real_names(labels.names):
+        tags["named_labels_hash"] = _hash_by_names(labels)
     notes = {PREFIX + key: value for key, value in tags.items()}
-    write_raster(path, Raster(labels.grid, LEGEND, notes), split.roles)
+    write_raster(path, Raster(labels.grid, LEGEND, notes), split.roles, files)
 
 
-def read_split(source: Path | str, labels: Labels) -> Split:
-    """Read roles on the labels' grid, and check that they belong to these labels."""
-    roles, meta = read_ids(source, labels.grid)
-    if roles.max() > TEST:
-        raise ElnasError(
-            f"{source} holds the value {roles.max()}. A split has 0 unused, 1 train, 2 validation "
-            "and 3 test."
-        )
-    tags = {key.removeprefix(PREFIX): v for key, v in meta.tags.items() if key.startswith(PREFIX)}
-    split = Split(roles.clip(0).astype(np.uint8), tags)
-    if tags and tags.get("version") != str(VERSION):
-        raise ElnasError(
-            f"{source} is a split of version {tags.get('version')}, and this elnas reads version "
-            f"{VERSION}. Upgrade elnas."
-        )
-    if tags and tags.get("roles_hash") != split.hash:
-        raise ElnasError(f"{source} fails its hash: it was changed, or made for another grid.")
-    if tags and tags.get("labels_hash") != _hash(labels.ids.astype("<i4")):
-        raise ElnasError(
-            f"{source} fails its hash: it was made for other labels, or with another --ignore or "
-            "--background."
-        )
-    if unlabelled := int(((split.roles > 0) & (labels.ids < 0)).sum()):
-        raise ElnasError(f"{source} gives a role to {unlabelled:,} pixels that have no label.")
+def read_split(source: SceneSource, labels: Labels) -> Split:
+    """Return the roles on the labels' grid, after checking that they belong to these labels."""
+    roles = np.empty(labels.grid.shape, np.uint8)
+    unlabelled = 0
+    with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
+        if FOLDS_KEY in raster.meta.tags:
+            raise ElnasError(
+                f"{raster.path} holds the folds of a cross-validation, not a split. Make one with "
+                "elnas split."
+            )
+        reader = IdRaster(raster, labels.grid)
+        for rows in strips(roles.shape):
+            values = reader[rows]
+            if values.max() > TEST:
+                raise ElnasError(
+                    f"{raster.path} holds the value {values.max()}. A split has 0 unused, 1 train, "
+                    "2 validation and 3 test."
+                )
+            roles[rows] = values.clip(0)
+            unlabelled += int(np.count_nonzero((values > 0) & (labels.ids[rows] < 0)))
+    tags = raster.meta.tags.items()
+    split = Split(roles, {key.removeprefix(PREFIX): v for key, v in tags if key.startswith(PREFIX)})
+    if split.settings:
+        _check_hashes(raster.path, split, labels)
+    if unlabelled:
+        raise ElnasError(f"{raster.path} gives a role to {unlabelled:,} pixels that have no label.")
     return split
 
 
-def from_masks(train: Labels, test: Labels, val: Labels | None = None) -> tuple[Split, Labels]:
-    """One split and one label map from a label map for each role."""
-    parts = {role: part for role, part in zip(ROLES, (train, val, test), strict=True) if part}
-    if twice := int((np.sum([part.ids >= 0 for part in parts.values()], 0) > 1).sum()):
-        raise ElnasError(f"{twice:,} pixels are labelled in more than one mask.")
-    roles = np.select([part.ids >= 0 for part in parts.values()], list(parts)).astype(np.uint8)
-    ids = np.maximum.reduce([part.ids for part in parts.values()])
-    labels = Labels(ids, train.grid, {**test.names, **train.names}, {**test.colors, **train.colors})
-    return Split(roles, {"protocol": "masks", "held_out": "the given test mask"}), labels
+def _check_hashes(path: Path, split: Split, labels: Labels) -> None:
+    """The labels may have been renumbered since, to match a model's or another file's names."""
+    tags = split.settings
+    if tags.get("version") != str(VERSION):
+        raise ElnasError(
+            f"{path} is a split of version {tags.get('version')}, and this elnas reads version "
+            f"{VERSION}. Upgrade elnas."
+        )
+    if tags.get("roles_hash") != split.hash:
+        raise ElnasError(f"{path} fails its hash: it was changed, or made for another grid.")
+    if not (
+        tags.get("labels_hash") == _hash_by_ids(labels, labels.own_ids)
+        or tags.get("labels_hash") == _hash_by_ids(labels, {})
+        or tags.get("named_labels_hash") == _hash_by_names(labels)
+    ):
+        raise ElnasError(
+            f"{path} fails its hash: it was made for other labels, or with another --ignore or "
+            "--background."
+        )
 
 
-def _hash(values: np.ndarray) -> str:
-    return hashlib.sha256(str(values.shape).encode() + values.tobytes()).hexdigest()[:16]
+def _hash_by_ids(labels: Labels, changes: Mapping[int, int]) -> str:
+    return _hash(labels.ids.astype("<i4", copy=False), changes)
+
+
+def _hash_by_names(labels: Labels) -> str:
+    """Return a hash that is the same however the named classes are numbered."""
+    names = real_names(labels.names)
+    ordered = sorted((names.get(key, str(key)), key) for key in count_ids(labels.ids))
+    ranks = {key: rank for rank, (_, key) in enumerate(ordered)}
+    described = [_hash_by_ids(labels, ranks), *(name for name, _ in ordered)]
+    return hashlib.sha256("\n".join(described).encode()).hexdigest()[:16]
+
+
+def _hash(values: np.ndarray, changes: Mapping[int, int] | None = None) -> str:
+    digest = hashlib.sha256(str(values.shape).encode())
+    for rows in strips(values.shape):
+        digest.update(translate(values[rows], changes or {}).tobytes())
+    return digest.hexdigest()[:16]

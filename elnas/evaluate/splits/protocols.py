@@ -89,7 +89,7 @@ def _disjoint(
     splitter = DisjointSplitter(
         coarse.maps, np.array(list(cells)), wanted, coarse.radius, links, rng
     )
-    roles, held_out = splitter.split(unit)
+    roles, held_out, _ = splitter.split(unit)
     if coarse.factor > 1:
         roles = coarse.enlarge(roles)
         shared.align(roles, maps)

@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Grid, Metadata, Scene, check_whole
+from elnas.progress import log
+from elnas.scene.base import Grid, Metadata, check_whole
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.vectors import is_drawing, rasterise, read_drawing
-from elnas.scene.opening import open_raster
+from elnas.scene.labels.names import BACKGROUND, match_ids, number_names, real_names
+from elnas.scene.labels.rasters import UNLABELLED, IdRaster
+from elnas.scene.labels.strips import count_ids, strips, translate
+from elnas.scene.labels.vectors import Drawing, is_drawing, rasterise, read_drawing
+from elnas.scene.opening import SceneSource, open_raster, source_name
 from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES, ClassInfo
 from elnas.scene.tables import Color, read_class_names
-
-UNLABELLED = -1
-MAX_ID = 2**31 - 3  # leaves room for a map's nodata and "unknown"
 
 
 @dataclass(frozen=True)
@@ -28,146 +29,178 @@ class Labels:
     grid: Grid
     names: Mapping[int, str] = field(default_factory=dict)
     colors: Mapping[int, Color] = field(default_factory=dict)
+    own_ids: Mapping[int, int] = field(
+        default_factory=dict
+    )  # each id's when the file is read alone
+    by_alphabet: bool = False  # whether some ids only count a drawing's names
 
 
 def read_labels(
-    source: Path | str, grid: Grid | None = None, options: LabelOptions | None = None
+    source: SceneSource, grid: Grid | None = None, options: LabelOptions | None = None
 ) -> Labels:
+    """Return one label map. A drawing needs the grid; a raster has its own by default."""
     return read_label_maps([(source, grid)], options or LabelOptions())[0]
 
 
 def read_label_maps(
-    sources: Sequence[tuple[Path | str, Grid | None]],
+    sources: Sequence[tuple[SceneSource, Grid | None]],
     options: LabelOptions,
     known: Mapping[int, str] | None = None,
+    known_by: str = "the model",
 ) -> list[Labels]:
-    """The labels of several scenes. A drawn class name gets the same id in all of them.
+    """Return the labels of several scenes, in which a named class has the same id everywhere.
 
-    That id is the one in `--class-names` or in `known`, else the next free one by alphabet.
+    That id is the one in `known`, else in `--class-names`, else in the first raster that has the
+    name. A name that is only drawn gets the next free id, by alphabet.
+
+    Args:
+        sources: Each label raster or drawing, with the grid to put it on.
+        options: What the labels mean.
+        known: A model's or a map's class names by id.
+        known_by: What messages call the owner of `known`.
     """
-    names, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
+    table, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
     drawings = {
-        source: read_drawing(Path(source), options.class_field)
-        for source, _ in sources
+        number: read_drawing(Path(str(source)), options.class_field)
+        for number, (source, _) in enumerate(sources)
         if is_drawing(source)
     }
-    ids = {name: key for key, name in {**(known or {}), **names}.items()}
-    drawn = sorted({name for drawing in drawings.values() for name in drawing.names})
-    for name in drawn:
-        ids.setdefault(name, max(ids.values(), default=0) + 1)
-    maps = []
-    for source, grid in sources:
-        if source in drawings:
-            if grid is None:
-                raise ElnasError(f"{source} has no grid of its own. Give the scene with --scene.")
-            values = rasterise(drawings[source], grid, ids)
-            labels = Labels(values, grid, {ids[name]: name for name in drawings[source].names})
-            if options.background == 0 and not (values == 0).any():
-                values[values == UNLABELLED] = 0
+    maps = {}
+    for number, (source, grid) in enumerate(sources):
+        if number not in drawings:
+            labels = _read_raster(source, grid, options)
+        elif not drawings[number].names:
+            labels = Labels(*_rasterised(drawings[number], grid, {}, options))
         else:
-            values, meta = read_ids(source, grid, keep_zero=options.background == 0)
-            labels = Labels(values, grid or meta.grid, meta.names, meta.colors)
-        ignored = parse_ranges(options.ignore, 2**31) + ([] if options.background == 0 else [0])
-        values[(values < 0) | np.isin(values, ignored)] = UNLABELLED
-        maps.append(
-            Labels(values, labels.grid, {**labels.names, **names}, {**labels.colors, **colors})
+            continue
+        sides = (source_name(source), options.class_names)
+        labels = _matched(labels, table, sides) if table else labels
+        names = {**labels.names, **table}
+        maps[number] = Labels(
+            labels.ids, labels.grid, names, {**labels.colors, **colors}, labels.own_ids
         )
-    return maps
+    reference = dict(known or {})
+    if reference or len(sources) > 1:
+        taken = set(count_ids(*(labels.ids for labels in maps.values())))
+        for number, labels in maps.items():
+            sides = (source_name(sources[number][0]), known_by if known else "another label file")
+            maps[number] = labels = _matched(labels, reference, sides, taken)
+            present = count_ids(labels.ids)
+            taken.update(present)
+            for key in real_names(labels.names).keys() & present - real_names(reference).keys():
+                reference[key] = labels.names[key]
+    drawn = {name for drawing in drawings.values() for name in drawing.names}
+    ids = number_names(drawn, reference, table)
+    for number, drawing in drawings.items():
+        if drawing.names:
+            alone = number_names(drawing.names, {}, table)
+            spelled = {**table, **{ids[name]: name for name in drawing.names}}
+            maps[number] = Labels(
+                *_rasterised(drawing, sources[number][1], ids, options),
+                names={**spelled, **{key: reference[key] for key in real_names(reference)}},
+                colors={ids[name]: colors[key] for name, key in alone.items() if key in colors},
+                own_ids={ids[name]: key for name, key in alone.items()},
+                by_alphabet=any(ids[name] not in {**reference, **table} for name in drawing.names),
+            )
+    return [maps[number] for number in range(len(sources))]
 
 
 def read_ids(
-    source: Path | str, grid: Grid | None = None, keep_zero: bool = False
+    source: SceneSource, grid: Grid | None = None, keep_zero: bool = False
 ) -> tuple[np.ndarray, Metadata]:
-    """A one-band raster of whole numbers as int32, with -1 for nodata, NaN and negative values.
+    """Return a one-band raster of whole numbers as int32, and its metadata.
 
-    With `keep_zero`, 0 is a value even where the file calls it nodata.
+    Nodata, NaN and negative values become -1. With `keep_zero`, 0 is a value even where the file
+    calls it nodata.
     """
     with open_raster(source, OpenHints("map", grid=grid.shape if grid else None)) as raster:
-        meta = raster.meta
-        values, place = _on_grid(raster, grid or meta.grid)
-    blank = ~(values >= 0) | np.isinf(values)
-    if meta.nodata is not None and not (keep_zero and meta.nodata == 0):
-        blank |= values == meta.nodata
-    kept = values[~blank].astype(np.float64)
-    if len(wrong := kept[(kept != np.floor(kept)) | (kept > MAX_ID)]):
-        raise ElnasError(f"{source} holds the value {wrong[0]}; ids are whole numbers below 2^31.")
-    ids = np.full((grid or meta.grid).shape, UNLABELLED, np.int32)
-    ids[place][~blank] = kept
-    return ids, meta
+        grid = grid or raster.grid
+        check_whole(raster.path, 4 * grid.rows * grid.cols, "a label map")
+        reader = IdRaster(raster, grid, keep_zero)
+        ids = np.empty(grid.shape, np.int32)
+        for rows in strips(grid.shape):
+            ids[rows] = reader[rows]
+        return ids, raster.meta
 
 
 def describe_classes(maps: Sequence[Labels], background: int | None) -> tuple[ClassInfo, ...]:
-    """The classes of these maps, by id, with a name and a colour each."""
-    names: dict[int, str] = {}
-    colors: dict[int, Color] = {}
-    present: set[int] = set()
-    for labels in maps:
-        ids = np.unique(labels.ids[labels.ids >= 0]).tolist()
-        present.update(ids)
-        for key in set(ids) & set(labels.names):
-            if names.setdefault(key, labels.names[key]) != labels.names[key]:
-                raise ElnasError(
-                    f"Id {key} is '{names[key]}' in one label file and '{labels.names[key]}' in "
-                    "another. Give the same class the same id everywhere."
-                )
-        colors = {**labels.colors, **colors}
+    """Return the classes of maps that were read together, by id, with a name and a colour each."""
+    present = count_ids(*(labels.ids for labels in maps))
     if len(present) > MAX_CLASSES:
         raise ElnasError(
             f"The labels hold {len(present):,} ids; the limit is {MAX_CLASSES} classes."
         )
+    placeholders: dict[int, str] = {}
+    names: dict[int, str] = {}
+    colors: dict[int, Color] = {}
+    for labels in reversed(maps):  # so that the first file's name and colour win
+        own = labels.names.keys() & (count_ids(labels.ids) if len(maps) > 1 else present)
+        placeholders |= {key: labels.names[key] for key in own}
+        names |= {key: labels.names[key] for key in own & real_names(labels.names).keys()}
+        colors |= labels.colors
+    names = placeholders | names
     return tuple(
         ClassInfo(
             id=key,
-            name=names.get(key) or ("background" if key == background else f"class {key}"),
+            name=names.get(key) or (BACKGROUND if key == background else f"class {key}"),
             color=colors.get(key) or default_color(key),
         )
-        for key in sorted(present)
+        for key in present
     )
 
 
 def default_color(class_id: int) -> Color:
-    """Hues a golden angle apart, so that near ids differ most."""
+    """Return a colour for a class. Hues lie a golden angle apart, so that near ids differ most."""
     shade = ((0.75, 0.9), (0.45, 0.95), (0.85, 0.62))[class_id % 3]
     red, green, blue = colorsys.hsv_to_rgb(class_id * 0.381966 % 1, *shade)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def _on_grid(raster: Scene, grid: Grid) -> tuple[np.ndarray, tuple[slice, slice]]:
-    """The part of a raster that lies on the grid, and where."""
-    check_whole(raster.path, 4 * grid.rows * grid.cols, "a label map")
-    own = raster.grid
-    if own.transform is None or grid.transform is None:
-        if own.shape == grid.shape:
-            return raster.read()[:, :, 0], (slice(None), slice(None))
-        reason = "they are not both georeferenced"
-    elif own.crs and grid.crs and not _same_crs(own, grid):
-        reason = f"its CRS is {own.crs}, not {grid.crs}"
-    else:
-        shift = ~own.transform * grid.transform
-        top, left = round(shift.f), round(shift.c)
-        corners = [(x, y) for x in (0, grid.cols) for y in (0, grid.rows)]
-        drift = np.array([shift * corner for corner in corners]) - corners - [left, top]
-        rows = slice(max(top, 0), min(top + grid.rows, own.rows))
-        cols = slice(max(left, 0), min(left + grid.cols, own.cols))
-        if np.abs(drift).max() < 0.1 and rows.start < rows.stop and cols.start < cols.stop:
-            place = (
-                slice(rows.start - top, rows.stop - top),
-                slice(cols.start - left, cols.stop - left),
-            )
-            return raster.read(rows, cols)[:, :, 0], place
-        reason = "their pixels are not aligned, or do not overlap"
-    raise ElnasError(
-        f"{raster.path} has the shape {own.shape} and should lie on a grid of {grid.shape}, but "
-        f"{reason}. Resample it to that grid."
+def _read_raster(source: SceneSource, grid: Grid | None, options: LabelOptions) -> Labels:
+    ids, meta = read_ids(source, grid, keep_zero=options.background == 0)
+    _clear_ignored(ids, options)
+    return Labels(ids, grid or meta.grid, meta.names, meta.colors)
+
+
+def _rasterised(
+    drawing: Drawing, grid: Grid | None, ids: Mapping[str, int], options: LabelOptions
+) -> tuple[np.ndarray, Grid]:
+    if grid is None:
+        raise ElnasError(f"{drawing.path} has no grid of its own. Give the scene with --scene.")
+    values = rasterise(drawing, grid, ids)
+    if options.background == 0 and not (values == 0).any():
+        values[values == UNLABELLED] = 0
+    _clear_ignored(values, options)
+    return values, grid
+
+
+def _clear_ignored(ids: np.ndarray, options: LabelOptions) -> None:
+    ignored = parse_ranges(options.ignore, 2**31)
+    if options.background != 0:
+        ignored.append(0)
+    for rows in strips(ids.shape):
+        ids[rows][(ids[rows] < 0) | np.isin(ids[rows], ignored)] = UNLABELLED
+
+
+def _matched(
+    labels: Labels,
+    reference: Mapping[int, str],
+    sides: tuple[str, object],
+    taken: set[int] | None = None,
+) -> Labels:
+    """Return the labels under the reference's ids. Their array is changed in place."""
+    matched = match_ids(count_ids(labels.ids), labels.names, reference, sides, taken or ())
+    moved = {old: new for old, new in matched.items() if old != new}
+    if not moved:
+        return labels
+    listing = ", ".join(f"{labels.names.get(old, old)} {old} → {new}" for old, new in moved.items())
+    log.info(f"The classes of {sides[0]} are matched by name to those of {sides[1]}: {listing}.")
+    for rows in strips(labels.ids.shape):
+        labels.ids[rows] = translate(labels.ids[rows], moved)
+    return Labels(
+        labels.ids,
+        labels.grid,
+        names={new: labels.names[old] for old, new in matched.items() if old in labels.names},
+        colors={new: labels.colors[old] for old, new in matched.items() if old in labels.colors},
+        own_ids={new: labels.own_ids.get(old, old) for old, new in matched.items()},
     )
-
-
-def _same_crs(first: Grid, second: Grid) -> bool:
-    """Whether both CRSs put a corner in one place; ENVI and GeoTIFF spell one CRS differently."""
-    from rasterio.warp import transform
-
-    if first.crs == second.crs or first.transform is None:
-        return True
-    x, y = first.transform * (0, 0)
-    (moved_x,), (moved_y,) = transform(first.crs, second.crs, [x], [y])
-    return bool(np.abs(~first.transform * (moved_x, moved_y)).max() < 0.1)

@@ -26,14 +26,17 @@ class Drawing:
 
     @property
     def names(self) -> set[str]:
+        """The class names; empty where the classes are ids."""
         return {value for _, value in self.shapes if isinstance(value, str)}
 
 
-def is_drawing(path: Path | str) -> bool:
-    return Path(path).suffix.lower() in (".geojson", ".json")
+def is_drawing(source: object) -> bool:
+    """Return whether `source` names a GeoJSON file."""
+    return isinstance(source, Path | str) and Path(source).suffix.lower() in (".geojson", ".json")
 
 
 def read_drawing(path: Path, field: str | None) -> Drawing:
+    """Return a GeoJSON file's features, with the class in the property `field` or a likely one."""
     with reading_errors(path):
         document = json.loads(path.read_bytes())
         features = document.get("features", [document])
@@ -53,12 +56,13 @@ def read_drawing(path: Path, field: str | None) -> Drawing:
 
 
 def rasterise(drawing: Drawing, grid: Grid, ids: Mapping[str, int]) -> np.ndarray:
-    """Class ids on the grid, and -1 where nothing is drawn or two classes conflict."""
+    """Return class ids on the grid, and -1 where nothing is drawn or two classes conflict."""
     from rasterio import Affine, features
 
     from elnas.scene.formats.gdal import gdal
 
-    labels, conflicts = np.full(grid.shape, -1, np.int32), np.zeros(grid.shape, bool)
+    labels = np.full(grid.shape, -1, np.int32)
+    conflicts = np.zeros(grid.shape, bool)
     missed = []
     with gdal(), reading_errors(drawing.path):
         geometries, transform = _placed(drawing, grid)
@@ -95,7 +99,7 @@ def rasterise(drawing: Drawing, grid: Grid, ids: Mapping[str, int]) -> np.ndarra
 
 
 def _placed(drawing: Drawing, grid: Grid) -> tuple[list[dict[str, Any]], Any]:
-    """The geometries in the scene's coordinates, and the transform from pixels to those."""
+    """Return the geometries in the scene's coordinates, and the transform from pixels to those."""
     from rasterio import Affine, features, warp
 
     geometries = [geometry for geometry, _ in drawing.shapes]

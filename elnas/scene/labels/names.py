@@ -1,0 +1,94 @@
+"""Matches classes by name, wherever two sides both have names."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+
+from elnas.errors import ElnasError
+
+# What tools write for a class that nobody named, such as "class 3", "ROI #2" or "Unclassified".
+PLACEHOLDER = re.compile(
+    r"((class|region|roi|label|category|cluster|value)[ _#:-]*)?\d+|unclassified|"
+)
+BACKGROUND = "background"  # also the default name of the --background class, so never a conflict
+
+
+def folded(name: str) -> str:
+    """Return a name without the differences of letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def real_names(names: Mapping[int, str]) -> dict[int, str]:
+    """Return the folded names by id, without placeholders."""
+    return {key: folded(n) for key, n in names.items() if not PLACEHOLDER.fullmatch(folded(n))}
+
+
+def match_ids(
+    ids: Collection[int],
+    names: Mapping[int, str],
+    reference: Mapping[int, str],
+    sides: tuple[object, object],
+    taken: Collection[int] = (),
+) -> dict[int, int]:
+    """Return, for each of `ids`, the id that the same class has in `reference`.
+
+    A class whose name the reference has gets that id. Any other keeps its id, or gets a new one if
+    that id stands for another class there.
+
+    Args:
+        ids: The ids to match.
+        names: Their names, as far as they have any.
+        reference: The other side's names by id.
+        sides: What a message calls this side and the other.
+        taken: More ids that a new one must not be.
+
+    Raises:
+        ElnasError: An id has two names, and neither side knows the other's. Nothing tells whether
+            that is one class or two.
+    """
+    own = real_names(names)
+    theirs = real_names(reference)
+    matched = {}
+    for key in ids:
+        namesakes = [other for other, name in theirs.items() if name == own.get(key)]
+        if len(namesakes) > 1 and key not in namesakes:
+            raise ElnasError(
+                f"'{names[key]}' of {sides[0]} could be any of the ids {namesakes} of {sides[1]}. "
+                "Give each class a name of its own."
+            )
+        if namesakes:
+            matched[key] = key if key in namesakes else namesakes[0]
+    used = set(matched.values())
+    last_id = max([*ids, *reference, *taken], default=0)
+    for key in sorted(set(ids) - set(matched)):
+        differs = key in own and key in theirs and BACKGROUND not in (own[key], theirs[key])
+        if differs and theirs[key] not in own.values():
+            raise ElnasError(
+                f"Id {key} is '{names[key]}' in {sides[0]} and '{reference[key]}' in {sides[1]}. "
+                "If they are one class, give it one name; if they are two, give them two ids."
+            )
+        if differs or key in used:
+            last_id += 1
+            matched[key] = last_id
+        else:
+            matched[key] = key
+    return matched
+
+
+def number_names(
+    drawn: Collection[str], known: Mapping[int, str], table: Mapping[int, str]
+) -> dict[str, int]:
+    """Return an id for each class name of a drawing.
+
+    It is the id in `known`; else the one in `table`, unless `known` gives that to another name;
+    else the next free one, by alphabet.
+    """
+    named = real_names(known)
+    ids = {folded(name): key for key, name in table.items() if key not in named}
+    ids |= {folded(name): key for key, name in known.items()}
+    last_id = max([*known, *table], default=0)
+    for name in sorted(drawn):
+        if folded(name) not in ids:
+            last_id += 1
+            ids[folded(name)] = last_id
+    return {name: ids[folded(name)] for name in drawn}

@@ -1,0 +1,91 @@
+"""Reads a one-band raster of ids onto a scene's grid, a strip at a time."""
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Grid, Scene
+
+UNLABELLED = -1
+MAX_ID = 2**31 - 3  # leaves room for a map's nodata and "unknown"
+LARGEST_DRIFT = 0.1  # pixels, between two grids that count as aligned
+
+
+class IdRaster:
+    """An open raster of whole numbers. `raster[rows]` gives int32 ids on the grid.
+
+    Nodata, NaN, negative values and what lies outside the raster are `UNLABELLED`.
+
+    Args:
+        raster: The open raster. If it and the grid are georeferenced, their extents may differ.
+        grid: The grid to read it on.
+        keep_zero: Take 0 as a value even where the file calls it nodata.
+    """
+
+    def __init__(self, raster: Scene, grid: Grid, keep_zero: bool = False) -> None:
+        self.meta = raster.meta
+        self.shape = grid.shape
+        self._raster = raster
+        self._corner = _corner_on(raster, grid)
+        self._nodata = None if keep_zero and raster.meta.nodata == 0 else raster.meta.nodata
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        ids = np.full((rows.stop - rows.start, self.shape[1]), UNLABELLED, np.int32)
+        top = self._corner[0] + rows.start
+        left = self._corner[1]
+        down = slice(max(top, 0), min(top + len(ids), self.meta.grid.rows))
+        across = slice(max(left, 0), min(left + self.shape[1], self.meta.grid.cols))
+        if down.start < down.stop:
+            values = self._raster.read(down, across)[:, :, 0]
+            place = ids[
+                down.start - top : down.stop - top, across.start - left : across.stop - left
+            ]
+            np.copyto(place, values, casting="unsafe", where=self._holds_id(values))
+        return ids
+
+    def _holds_id(self, values: np.ndarray) -> np.ndarray:
+        holds_id = (values >= 0) & np.isfinite(values)
+        if self._nodata is not None:
+            holds_id &= values != self._nodata
+        if values.dtype.kind == "f" or values.dtype.itemsize >= 4:
+            kept = values[holds_id].astype(np.float64)
+            if len(wrong := kept[(kept != np.floor(kept)) | (kept > MAX_ID)]):
+                raise ElnasError(
+                    f"{self._raster.path} holds the value {wrong[0]}; ids are whole numbers below "
+                    "2^31."
+                )
+        return holds_id
+
+
+def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
+    """Return the raster's row and column at the grid's first pixel."""
+    own = raster.grid
+    if own.transform is None or grid.transform is None:
+        if own.shape == grid.shape:
+            return 0, 0
+        reason = "they are not both georeferenced"
+    elif own.crs and grid.crs and not _same_crs(own, grid):
+        reason = f"its CRS is {own.crs}, not {grid.crs}"
+    else:
+        shift = ~own.transform * grid.transform
+        top, left = round(shift.f), round(shift.c)
+        corners = [(x, y) for x in (0, grid.cols) for y in (0, grid.rows)]
+        drift = np.array([shift * corner for corner in corners]) - corners - [left, top]
+        overlaps = -grid.rows < top < own.rows and -grid.cols < left < own.cols
+        if np.abs(drift).max() < LARGEST_DRIFT and overlaps:
+            return top, left
+        reason = "their pixels are not aligned, or do not overlap"
+    raise ElnasError(
+        f"{raster.path} has the shape {own.shape} and should lie on a grid of {grid.shape}, but "
+        f"{reason}. Resample it to that grid."
+    )
+
+
+def _same_crs(first: Grid, second: Grid) -> bool:
+    """Whether both CRSs put a corner in one place; ENVI and GeoTIFF spell one CRS differently."""
+    from rasterio.warp import transform
+
+    if first.crs == second.crs or first.transform is None:
+        return True
+    x, y = first.transform * (0, 0)
+    (moved_x,), (moved_y,) = transform(first.crs, second.crs, [x], [y])
+    return bool(np.abs(~first.transform * (moved_x, moved_y)).max() < LARGEST_DRIFT)
