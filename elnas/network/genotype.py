@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from elnas.features.front import Kind
 from elnas.records import Frozen, Record
-from elnas.runtime.card import Mode
+from elnas.runtime.card import Mode, Seen
 from elnas.scene.schema import MAX_RADIUS
 
 OpName = Literal["none", "skip", "ir3", "ir5", "spectral", "spatial", "se"]
@@ -50,6 +50,7 @@ class Genotype(Record):
     balance: float = Field(0.5, ge=0, le=1)  # a class is drawn as its size to the power 1 - this
     distil: bool = False  # learn from an ensemble, on all pixels of the training windows
     cells: tuple[Cell, Cell] = ((), ())
+    seen: Seen | None = None  # the pixels that the search saw
 
     @model_validator(mode="after")
     def _well_formed(self) -> "Genotype":
