@@ -21,6 +21,7 @@ from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 
 ELNAS = [sys.executable, "-m", "elnas"]
+QUICK_RUN = "--model mkl --radius 1 --max-per-class 20 --protocol random --train 50% --val 20%"
 UTM = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 380_000, 0, -30, 5_800_000)}
 ORDERS = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 

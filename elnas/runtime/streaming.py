@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.progress import log
 from elnas.runtime.mapper import Mapper, Strip
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
@@ -114,6 +115,10 @@ class _HeldLines:
         if not self._binding.checked:
             newest = lines[self._done :][-PROBE_ROWS:]
             self._binding.check([Probe(newest, slice(0, self._meta.grid.cols))])
+            if self._binding.doubt and self._given == 0:
+                log.warning(
+                    "The first lines are far darker than the model's. Is the shutter closed?"
+                )
         scene = Excerpt.of_lines(self._meta, lines)
         strip = self._mapper.map_lines(scene, slice(self._done, stop), self._binding.converter)
         strip.top = self._given

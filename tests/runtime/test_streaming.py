@@ -1,3 +1,5 @@
+import json
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -15,6 +17,7 @@ from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.streaming import GAP, classify_lines
 from elnas.scene.lines import LineReader
+from elnas.scene.opening import open_scene
 from tests.helpers import ELNAS, ids_of, mapped, write_envi
 from tests.runtime.test_mapping import shuffled
 from tests.toys import toy_model
@@ -73,6 +76,42 @@ def test_a_killed_recording_holds_every_flushed_line(toy):
     assert np.array_equal(ids_of("m.img"), mapped(cube)[:20])
     with rasterio.open("m.img") as file:
         assert np.array_equal(file.read(1), mapped(cube)[:20])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_gives_out_the_lines_in_hand_and_the_summary(toy, number):
+    cube = shuffled(23, 30)
+    data = write_envi("x.img", cube).read_bytes()
+    with subprocess.Popen([*STREAM, "-o", "m.img", "--batch", "8"], **PIPES) as process:
+        process.stdin.write(data + bytes(10))
+        process.stdin.flush()
+        first = process.stdout.read(16 * 30)
+        process.send_signal(number)
+        assert first + process.stdout.read() == mapped(cube).tobytes()
+        assert process.wait() == 0
+    assert np.array_equal(ids_of("m.img"), mapped(cube))
+    assert json.loads(Path("m.img.json").read_text())["rows"] == 23
+
+
+def streamed(cube):
+    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+        return np.array(list(classify_lines(mapper, cube, open_scene(cube).meta, batch=4)))
+
+
+@pytest.mark.parametrize(("lowest", "highest"), [(0, 0), (0, 3), (95, 105)])
+def test_a_stream_may_start_with_the_shutter_closed(toy, lowest, highest):
+    dark = np.random.default_rng(0).integers(lowest, highest + 1, (20, 30, 12), np.uint16)
+    cube = np.concatenate([dark, toy[0]])
+    assert np.array_equal(streamed(cube), mapped(cube))
+    with pytest.raises(ElnasError, match="--scale"):  # the units are still checked once it opens
+        streamed(np.concatenate([dark, toy[0] * 1e3]))
+
+
+def test_a_stream_that_never_brightens_is_refused_like_its_file(toy):
+    dark = np.random.default_rng(0).integers(0, 4, (20, 30, 12), np.uint16)
+    for classify in (streamed, mapped):
+        with pytest.raises(ElnasError, match="--scale"):
+            classify(dark)
 
 
 def test_a_pause_is_a_gap(toy):

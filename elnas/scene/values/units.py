@@ -22,9 +22,8 @@ Classify = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 OTHER_UNITS = 40  # times beyond the training range; this is refused whatever the model makes of it
 UNTESTED_LIMIT = 8  # the same, where there is no model to ask yet
-DAYLIGHT = 1.65  # up to here the light may simply be another day's
 MOST_CHANGED = 0.1  # of the sample's classes
-MOST_CHANGED_BY_DAYLIGHT = 0.15
+NOISE = 3.0  # a novelty above this, in the best light, is not that of a known material
 NOVELTY_PIXELS = 96
 TRIAL_FACTORS = np.geomspace(1 / 1.5, 1.5, 55)  # around the estimate, 1.5% apart
 
@@ -56,22 +55,35 @@ def check_units(
     if not len(spectra):
         return Outcome(False)
     light = measure_light(bands, spectra)
+    familiar = spectra[light.familiar]
     if not light.is_telling:  # cloud, an unknown material or a closed shutter, unless it is far off
-        if light.excess <= OTHER_UNITS:
-            return Outcome(False)
-        refusal = _refusal(bands, spectra, light, meta, options)
-        if light.factor < 1:
-            return Outcome(False, refusal)
-        raise refusal
-    if classify is None:
+        is_readable = light.excess <= OTHER_UNITS
+    elif classify is None:
         is_readable = light.excess <= UNTESTED_LIMIT
     else:
-        light = _refined(light, spectra[light.familiar], classify)
+        light = _refined(light, familiar, classify)
         is_readable = light.excess <= OTHER_UNITS and _keeps_classes(patches, lit, light, classify)
     is_affirmed = options.scale == 1 and light.excess <= OTHER_UNITS
-    if not (is_readable or is_affirmed):
-        raise _refusal(bands, spectra, light, meta, options)
-    return Outcome(True)
+    if is_readable or is_affirmed:
+        return Outcome(light.is_telling)
+    refusal = _refusal(bands, spectra, light, meta, options)
+    if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
+        return Outcome(False, refusal)
+    raise refusal
+
+
+def _may_be_dark_noise(light: Light, familiar: np.ndarray, classify: Classify | None) -> bool:
+    """Return whether the pixels would be no known material in any light."""
+    if not light.is_telling:
+        return True
+    return bool(classify and _novelty(familiar, np.array([light.factor]), classify)[0] > NOISE)
+
+
+def _novelty(spectra: np.ndarray, factors: np.ndarray, classify: Classify) -> np.ndarray:
+    """Return the median novelty of some of the spectra, when divided by each of the factors."""
+    sample = spectra[:: -(-len(spectra) // NOVELTY_PIXELS)]
+    image = (sample / factors[:, None, None]).astype(np.float32)
+    return np.median(classify(image)[1], axis=1)
 
 
 def _refined(light: Light, spectra: np.ndarray, classify: Classify) -> Light:
@@ -80,19 +92,13 @@ def _refined(light: Light, spectra: np.ndarray, classify: Classify) -> Light:
     To such a model, pixels in the wrong light are novel, and the factor that makes them known
     again is far more exact than a comparison of brightness.
     """
-    sample = spectra[:: -(-len(spectra) // NOVELTY_PIXELS)]
-
-    def usual_novelty(factors: np.ndarray) -> np.ndarray:
-        image = (sample / factors[:, None, None]).astype(np.float32)
-        return np.median(classify(image)[1], axis=1)
-
     is_safe_to_run = light.excess <= OTHER_UNITS  # beyond that, values may overflow FP16
     if is_safe_to_run:
-        present, *nearby = usual_novelty(np.array([1, 0.96, 1.04]))
+        present, *nearby = _novelty(spectra, np.array([1, 0.96, 1.04]), classify)
         if present <= min(1, 1.5 * min(nearby)):
             return light
     factors = light.factor * TRIAL_FACTORS
-    novelty = usual_novelty(factors)
+    novelty = _novelty(spectra, factors, classify)
     if novelty.min() > 1 or novelty.max() < 2 * novelty.min():
         return light
     factor = float(factors[novelty.argmin()])
@@ -110,8 +116,7 @@ def _keeps_classes(
         if mask.any():
             rescaled = np.where(valid[:, :, None], values / np.float32(light.factor), values)
             changed.append((classify(values)[0] != classify(rescaled)[0])[mask])
-    limit = MOST_CHANGED_BY_DAYLIGHT if light.excess <= DAYLIGHT else MOST_CHANGED
-    return bool(np.concatenate(changed)[light.familiar].mean() <= limit)
+    return bool(np.concatenate(changed)[light.familiar].mean() <= MOST_CHANGED)
 
 
 def _correction(light: Light) -> float:
