@@ -41,4 +41,5 @@ def export(
 
 
 def main() -> None:
+    """Run `elnas-export`."""
     make_app(export)(prog_name="elnas-export")

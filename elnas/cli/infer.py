@@ -76,4 +76,5 @@ def infer(
 
 
 def main() -> None:
+    """Run `elnas-infer`, which loads none of the other commands."""
     make_app(infer)(prog_name="elnas-infer")

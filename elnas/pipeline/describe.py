@@ -29,26 +29,32 @@ TRAINING = ("torch", "onnx", "scikit-learn", "matplotlib", "jinja2")
 
 
 def describe(
-    source: Path, read: ReadOptions | None = None, class_field: str | None = None
+    source: Path | str, read: ReadOptions | None = None, class_field: str | None = None
 ) -> dict[str, Any]:
-    """A scene, labels, a split, a genotype or a model, as plain data."""
+    """Return what a file holds, as plain data.
+
+    Args:
+        source: A scene, labels, a split, a genotype or a model.
+        read: What a scene's file does not say about itself.
+        class_field: The property of drawn labels that holds the class.
+    """
     path = locate(source)[0]
     if path.suffix.lower() in MODEL_SUFFIXES:
-        return _model(read_card(path))
+        return _describe_model(read_card(path))
     if path.suffix.lower() not in (".json", ".geojson"):
-        return _raster(source, read or ReadOptions())
+        return _describe_raster(source, read or ReadOptions())
     if b'"elnas-genotype"' in (content := path.read_bytes()):
         genotype = Genotype.parse(content, path)
         return {"kind": "genotype", **genotype.model_dump(mode="json"), "reach": genotype.reach}
     if b'"elnas-model"' in content:
-        return _model(ModelCard.parse(content, path))
+        return _describe_model(ModelCard.parse(content, path))
     drawing = read_drawing(path, class_field)
     names, counts = np.unique([str(value) for _, value in drawing.shapes], return_counts=True)
     features = [{"class": str(n), "features": int(c)} for n, c in zip(names, counts, strict=True)]
     return {"kind": "drawn labels", "crs": drawing.crs, "classes": features}
 
 
-def _model(card: ModelCard) -> dict[str, Any]:
+def _describe_model(card: ModelCard) -> dict[str, Any]:
     bands = card.bands
     return {
         "kind": "model",
@@ -58,12 +64,14 @@ def _model(card: ModelCard) -> dict[str, Any]:
         "wavelengths_nm": bands.wavelengths and [min(bands.wavelengths), max(bands.wavelengths)],
         "value_range": [bands.low, bands.high],
         "calibrated": bands.calibrated,
+        "fill_as_nodata": list(bands.fill_kinds),
     }
 
 
-def _raster(source: Path, read: ReadOptions) -> dict[str, Any]:
+def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
     with open_raster(source, OpenHints("any", options=read)) as raster:
-        meta, grid = raster.meta, raster.grid
+        meta = raster.meta
+        grid = raster.grid
     finite = meta.nodata is None or np.isfinite(meta.nodata)
     found = {
         "kind": "scene",
@@ -102,8 +110,9 @@ def _raster(source: Path, read: ReadOptions) -> dict[str, Any]:
 
 
 def diagnose() -> dict[str, Any]:
-    """Versions and devices, and what to install for what is missing."""
-    versions, advice = {name: _version(name) for name in (*BASE, *TRAINING)}, []
+    """Return versions and devices, and what to install for whatever is missing."""
+    versions = {name: _version(name) for name in (*BASE, *TRAINING)}
+    advice = []
     if not all(versions[name] for name in TRAINING):
         advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
     found: dict[str, Any] = {"tensorrt": None, "gpu": None, "torch_gpu": None}

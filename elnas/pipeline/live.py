@@ -115,7 +115,7 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
         first_time = min(first_time, time.monotonic())
         stop()
         if time.monotonic() - first_time > REPEAT_SECONDS:
-            signal.signal(number, usual[number])
+            signal.signal(number, usual[signal.Signals(number)])
             signal.raise_signal(number)
 
     usual = {number: signal.signal(number, handle) for number in STOP_SIGNALS}

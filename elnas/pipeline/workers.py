@@ -17,6 +17,8 @@ CONNECT_SECONDS = 10
 
 
 class WorkerOptions(Frozen):
+    """Where independent jobs run."""
+
     model_config = ConfigDict(title="Several jobs at once")
 
     workers: int = Field(1, ge=1, le=256, description="Local processes.")
@@ -26,15 +28,19 @@ class WorkerOptions(Frozen):
 
 
 class Pool(NamedTuple):
+    """Workers and their number. Without an executor, jobs run in this process."""
+
     executor: Executor | None
     size: int
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+        """Return the jobs' results in the jobs' order."""
         return self.executor.map(function, jobs) if self.executor else map(function, jobs)
 
 
 @contextmanager
 def open_pool(options: WorkerOptions) -> Iterator[Pool]:
+    """Start the local processes or connect to the cluster, for the length of the block."""
     if options.cluster:
         import distributed
 

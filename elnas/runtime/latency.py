@@ -24,6 +24,8 @@ SLACK = 1.5  # on a batch's measured time, for jitter
 
 
 class Replay(Frozen):
+    """How a device fared with lines that came at a sensor's pace."""
+
     width: int
     line_rate: float
     batch: int
@@ -35,7 +37,7 @@ class Replay(Frozen):
 
 
 def choose_batch(mapper: Mapper, cols: int, sensor: Sensor) -> int:
-    """The largest batch whose first line has its classes within the limit, by measurement.
+    """Return the largest batch whose first line has its classes within the limit, by measurement.
 
     That line waits for the rest of its batch and for `radius` more lines, then for the model.
     """
@@ -43,7 +45,8 @@ def choose_batch(mapper: Mapper, cols: int, sensor: Sensor) -> int:
         return sensor.batch or DEFAULT_BATCH
     if sensor.batch or sensor.line_rate is None:
         raise ElnasError("--max-latency needs --line-rate, and takes the place of --batch.")
-    best, delays = None, []
+    best = None
+    delays = []
     for batch in BATCHES:
         seconds = SLACK * batch_seconds(mapper, cols, batch)
         delay = (batch - 1 + mapper.card.radius) / sensor.line_rate + seconds
@@ -62,10 +65,13 @@ def choose_batch(mapper: Mapper, cols: int, sensor: Sensor) -> int:
 
 
 def batch_seconds(mapper: Mapper, cols: int, batch: int) -> float:
-    radius, bands = mapper.card.radius, mapper.card.bands
+    """Return the measured time that one batch of lines takes."""
+    radius = mapper.card.radius
+    bands = mapper.card.bands
     meta, lines = synthetic_lines(bands, batch + 2 * radius, cols)
     converter = synthetic_binding(mapper, meta).converter
-    scene, times = Excerpt.of_lines(meta, lines), []
+    scene = Excerpt.of_lines(meta, lines)
+    times = []
     for _ in range(4):
         start = time.perf_counter()
         mapper.map_lines(scene, slice(radius, radius + batch), converter)
@@ -81,7 +87,9 @@ def replay(mapper: Mapper, cols: int, sensor: Sensor, seconds: float) -> Replay:
     margin = batch / batch_seconds(mapper, cols, batch) / rate
     meta, lines = synthetic_lines(mapper.card.bands, 16, cols)
     count = max(round(seconds * rate * min(margin, 1)), 2 * (batch + mapper.card.radius))
-    backlog, delays, start = [0.0], [], time.perf_counter()
+    backlog = [0.0]
+    delays = []
+    start = time.perf_counter()
 
     def paced() -> Iterator[np.ndarray]:
         for index, line in enumerate(islice(cycle(lines), count)):
@@ -107,7 +115,7 @@ def replay(mapper: Mapper, cols: int, sensor: Sensor, seconds: float) -> Replay:
 
 
 def synthetic_lines(bands: Bands, rows: int, cols: int) -> tuple[Metadata, np.ndarray]:
-    """Band-interleaved float32 lines of the model's sensor, as `[rows, cols, bands]`."""
+    """Return metadata and `[rows, cols, bands]` float32 BIL lines of the model's sensor."""
     lines = np.zeros((rows, bands.count, cols), np.float32).swapaxes(1, 2)
     lines[:, :, list(bands.used)] = synthetic_pixels(bands, (1, rows, cols, len(bands.used)))[0]
     return Metadata(Grid(rows, cols), bands.count, lines.dtype, (Path("synthetic lines"),)), lines

@@ -10,6 +10,8 @@ Device = Literal["auto", "cpu", "cuda"]
 
 
 class EngineOptions(Frozen):
+    """Where a model runs."""
+
     model_config = ConfigDict(title="Running the model")
 
     device: Device = Field("auto", description="Where to run. A GPU that is asked for must work.")
@@ -20,6 +22,8 @@ class EngineOptions(Frozen):
 
 
 class MapOptions(Frozen):
+    """How a model's outputs become a map."""
+
     model_config = ConfigDict(title="Mapping")
 
     tile: int | None = Field(

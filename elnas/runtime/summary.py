@@ -16,6 +16,8 @@ MAX_STRETCHES = 100
 
 
 class ClassCover(Frozen):
+    """How much of a map one class covers."""
+
     id: int
     name: str
     pixels: int
@@ -23,6 +25,8 @@ class ClassCover(Frozen):
 
 
 class Summary(Record):
+    """The content of `MAP.json`."""
+
     noun: ClassVar[str] = "map summary"
     format: Literal["elnas-summary"] = "elnas-summary"
     version: Literal[1] = 1
@@ -46,25 +50,30 @@ class Tally:
     """Adds up strips in order. A live one reports a novel stretch as it begins."""
 
     def __init__(self, name: str, grid: Grid, legend: Legend, live: bool = False) -> None:
-        self._name, self._grid, self._legend, self._live = name, grid, legend, live
+        self._name = name
+        self._grid = grid
+        self._legend = legend
+        self._live = live
         self._counts = np.zeros(len(legend.values), np.int64)
         self._areas = np.zeros(len(legend.values))
         self._lines = self._novel = 0
-        self._open = np.empty((0, 2), np.int64)  # valid and novel pixels of lines not yet judged
+        self._unjudged = np.empty((0, 2), np.int64)  # each line's valid and novel pixels
         self._stretches: list[tuple[int, int]] = []
 
     def add(self, strip: Strip) -> None:
+        """Count the next lines of the map."""
         self._counts += strip.counts
         self._areas += strip.counts * pixel_area(self._grid, strip.top + len(strip.ids) / 2)
         self._lines += len(strip.ids)
         self._novel += int(strip.novel.sum())
-        self._open = np.concatenate([self._open, np.stack([strip.valid, strip.novel], 1)])
-        while len(self._open) >= STRETCH:
-            self._judge()
+        self._unjudged = np.concatenate([self._unjudged, np.stack([strip.valid, strip.novel], 1)])
+        while len(self._unjudged) >= STRETCH:
+            self._judge_stretch()
 
     def finish(self) -> Summary:
-        if len(self._open):
-            self._judge()
+        """Return the summary, and warn of a map that is mostly novel or wholly nodata."""
+        if len(self._unjudged):
+            self._judge_stretch()
         valid = int(self._counts[:-1].sum())
         share = self._novel / max(valid, 1)
         if share > MOSTLY:
@@ -95,9 +104,11 @@ class Tally:
             novel_lines=tuple(self._stretches),
         )
 
-    def _judge(self) -> None:
-        first = self._lines - len(self._open)
-        lines, self._open = self._open[:STRETCH], self._open[STRETCH:]
+    def _judge_stretch(self) -> None:
+        """Take the next stretch of lines, and note it if most of its pixels are novel."""
+        first = self._lines - len(self._unjudged)
+        lines = self._unjudged[:STRETCH]
+        self._unjudged = self._unjudged[STRETCH:]
         valid, novel = lines.sum(0)
         if novel <= MOSTLY * valid:
             return
@@ -111,7 +122,7 @@ class Tally:
 
 
 def pixel_area(grid: Grid, row: float) -> float:
-    """The ground under one pixel in the middle of this row, in m²; 0 without a CRS.
+    """Return the ground under one pixel in the middle of this row, in m²; 0 without a CRS.
 
     It is measured in an equal-area projection: Web Mercator, for one, inflates areas.
     """

@@ -17,7 +17,7 @@ PATCH_TILE = 64
 
 
 def tile_size(backend: Backend, asked: int | None) -> int:
-    """The side of a square tile's output. The map does not depend on it, so limits just cap it."""
+    """Return the side of a tile's output. The map does not depend on it, so limits just cap it."""
     card = backend.card
     if card.mode == "patch":
         return min(asked or PATCH_TILE, 512)
@@ -29,7 +29,7 @@ def tile_size(backend: Backend, asked: int | None) -> int:
 
 
 def spans(whole: slice, longest: int) -> Iterator[slice]:
-    """Cut into the fewest equal parts; a sliver at the end would be mostly halo."""
+    """Yield the fewest equal parts within `longest`; a sliver at the end would be mostly halo."""
     length = whole.stop - whole.start
     count = -(-length // longest)
     for i in range(count):
@@ -37,14 +37,14 @@ def spans(whole: slice, longest: int) -> Iterator[slice]:
 
 
 def tile_buffer(backend: Backend, lane: Lane, rows: int, cols: int) -> np.ndarray:
-    """Where to put the input `[rows + 2r, cols + 2r, bands]` of `classify_tile`."""
+    """Return the array `[rows + 2r, cols + 2r, bands]` to fill for `classify_tile`."""
     card = backend.card
     shape = rows + 2 * card.radius, cols + 2 * card.radius, len(card.bands.used)
     return lane.buffer((1, *shape))[0] if card.mode == "dense" else np.empty(shape, np.float32)
 
 
 def classify_tile(backend: Backend, lane: Lane, pixels: np.ndarray) -> Prediction:
-    """The `[rows, cols]` outputs for a filled `tile_buffer`."""
+    """Return the `[rows, cols]` outputs for a filled `tile_buffer`."""
     if backend.card.mode == "dense":
         result = Prediction(*(output[0] for output in lane.run()))
     else:

@@ -93,7 +93,7 @@ class Scene(ABC):
         return *self.grid.shape, self.meta.bands
 
     def read(self, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
-        """The stored values of a window as `(rows, cols, bands)`, in any memory order."""
+        """Return a window's stored values as `(rows, cols, bands)`, in any memory order."""
         rows = slice(*rows.indices(self.grid.rows)[:2])
         cols = slice(*cols.indices(self.grid.cols)[:2])
         with reading_errors(self.path):
@@ -103,7 +103,8 @@ class Scene(ABC):
     def _read(self, rows: slice, cols: slice) -> np.ndarray: ...
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the file."""
 
     def __enter__(self) -> Scene:
         return self
@@ -128,8 +129,9 @@ def reading_errors(path: Path) -> Iterator[None]:
 
 
 def to_nanometres(values: Sequence[float] | np.ndarray, unit: str = "") -> np.ndarray | None:
-    """Wavelengths in nm. Without a unit, values below 100 are µm. Band indices are none."""
-    wavelengths, unit = np.asarray(values, np.float64).ravel(), unit.strip().lower()
+    """Return wavelengths in nm, or None for band indices. Unitless values below 100 are µm."""
+    wavelengths = np.asarray(values, np.float64).ravel()
+    unit = unit.strip().lower()
     if not wavelengths.any() or unit == "index":
         return None
     if unit.startswith("wavenumber"):

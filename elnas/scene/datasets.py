@@ -50,6 +50,8 @@ SHA256 = {
 
 @dataclass(frozen=True)
 class PublicScene:
+    """A benchmark scene's files, class names and credit."""
+
     cube: str
     labels: str
     classes: str  # names from id 1, between commas

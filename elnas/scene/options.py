@@ -61,6 +61,7 @@ class ReadOptions(Frozen):
 
     @property
     def references(self) -> list[Path]:
+        """The dark and the white capture, if they are given."""
         return [path for path in (self.dark, self.white) if path]
 
 
@@ -84,13 +85,14 @@ class LabelOptions(Frozen):
 
 
 def parse_ranges(text: str, highest: int, lowest: int = 0) -> list[int]:
-    """The numbers of a list such as `1-4,9`."""
+    """Return the numbers of a list such as `1-4,9`, which must lie within the limits."""
     numbers: list[int] = []
     for part in filter(str.strip, text.split(",")):
         ends = [end.strip() for end in part.split("-")]
         if len(ends) > 2 or not all(end.isdecimal() for end in ends):
             raise ValueError(f"'{part}' is neither a number nor a range such as 3-7")
-        first, last = int(ends[0]), int(ends[-1])
+        first = int(ends[0])
+        last = int(ends[-1])
         if not lowest <= first <= last <= min(highest, first + 65535):
             raise ValueError(f"'{part}' must ascend, within {lowest} to {highest}")
         numbers += range(first, last + 1)
@@ -98,7 +100,7 @@ def parse_ranges(text: str, highest: int, lowest: int = 0) -> list[int]:
 
 
 def format_ranges(numbers: list[int]) -> str:
-    """The reverse of `parse_ranges`."""
+    """Return numbers as a list such as `1-4,9`."""
     runs: list[list[int]] = []
     for number in sorted(numbers):
         if runs and number == runs[-1][-1] + 1:

@@ -18,15 +18,20 @@ class Excerpt(Scene):
     def __init__(
         self, meta: Metadata, values: np.ndarray, top: int, left: int, whole: Scene | None = None
     ) -> None:
-        self.meta, self._values, self._top, self._left, self._whole = meta, values, top, left, whole
+        self.meta = meta
+        self._values = values
+        self._top = top
+        self._left = left
+        self._whole = whole
 
     @classmethod
     def of_lines(cls, meta: Metadata, lines: np.ndarray) -> "Excerpt":
-        """Lines of a recording, as a scene of their own."""
+        """Return lines of a recording as a scene of their own."""
         return cls(replace(meta, grid=replace(meta.grid, rows=len(lines))), lines, 0, 0)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
-        first, last = cols.start - self._left, cols.stop - self._left
+        first = cols.start - self._left
+        last = cols.stop - self._left
         if self._whole and (first < 0 or last > self._values.shape[1]):
             return self._whole.read(rows, cols)  # a dead column is mended from further away
         return self._values[rows.start - self._top : rows.stop - self._top, first:last]
@@ -74,22 +79,25 @@ def regions(scene: Scene, radius: int, height: int) -> Iterator[Region]:
 
 
 def _mapped_regions(scene: Scene, radius: int, side: int) -> Iterator[Region]:
-    """Strips that are mapped once for all their tiles."""
+    """Yield strips of the whole width, each memory-mapped once for all its tiles."""
     rows, cols = scene.grid.shape
     line = cols * scene.meta.bands * scene.meta.dtype.itemsize
     height = min(side, max(MAPPED_BYTES // line - 2 * radius, 1))
     for top in range(0, rows, height):
-        first, down = max(top - radius, 0), slice(top, min(top + height, rows))
+        first = max(top - radius, 0)
+        down = slice(top, min(top + height, rows))
         lines = scene.read(slice(first, down.stop + radius))
         yield Region(down, slice(0, cols), Excerpt(scene.meta, lines, first, 0))
 
 
 def _trailing(start: int, length: int, size: int, radius: int) -> slice:
+    """Return the output of a block: its span moved back by the radius, except at the ends."""
     stop = size if start + length >= size else start + length - radius
     return slice(max(start - radius, 0), stop)
 
 
 def _region_size(scene: Scene, block: tuple[int, int], radius: int, height: int) -> tuple[int, int]:
+    """Return a region's rows and columns: whole blocks, within the memory limit if possible."""
     pixels = REGION_BYTES // (scene.meta.bands * scene.meta.dtype.itemsize)
     least = 2 * radius + 1
 

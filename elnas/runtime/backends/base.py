@@ -20,6 +20,7 @@ class Prediction(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Prediction"], shape: Sequence[int] = (-1,)) -> "Prediction":
+        """Return the parts' pixels one after another, in this shape."""
         outputs = zip(*parts, strict=True)
         return Prediction(*(np.concatenate(output, axis=None).reshape(shape) for output in outputs))
 
@@ -34,13 +35,14 @@ class Lane(ABC):
 
     @abstractmethod
     def buffer(self, shape: Shape) -> np.ndarray:
-        """A reused, contiguous float32 input `[N, H+2r, W+2r, bands]` for the caller to fill."""
+        """Return a reused, contiguous float32 input `[N, H+2r, W+2r, bands]` to fill."""
 
     @abstractmethod
     def run(self) -> Prediction:
         """Classify the last buffer, leaving it as it is. The caller owns the `[N, H, W]` arrays."""
 
     def classify(self, pixels: np.ndarray) -> Prediction:
+        """Copy an input into the buffer, and return its outputs."""
         count, rows, cols, bands = pixels.shape
         self.buffer((count, rows, cols, bands))[...] = pixels
         return self.run()
@@ -63,7 +65,7 @@ class Backend(ABC):
 
     @abstractmethod
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
-        """The time of each layer in one run of this input."""
+        """Return the time of each layer in one run of this input."""
 
     @abstractmethod
     def close(self) -> None:

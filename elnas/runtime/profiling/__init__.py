@@ -28,7 +28,7 @@ SYNTHETIC_BYTES = 96 << 20
 
 
 class TileTiming(Frozen):
-    """One lane, the back end alone."""
+    """The latency and rate of the back end alone, on one lane, at one tile size."""
 
     tile: int
     runs: int
@@ -39,6 +39,8 @@ class TileTiming(Frozen):
 
 
 class Profile(Record):
+    """All that `elnas profile` measures."""
+
     noun: ClassVar[str] = "profile"
     format: Literal["elnas-profile"] = "elnas-profile"
     version: Literal[1] = 1
@@ -65,13 +67,23 @@ class Profile(Record):
 def profile_backend(
     backend: Backend,
     seconds: float = 1.0,
-    scene: Path | None = None,
+    scene: Path | str | None = None,
     read: ReadOptions | None = None,
     width: int | None = None,
     sensor: Sensor | None = None,
 ) -> Profile:
-    """Spend about `seconds` on each measurement. Without a scene, a synthetic one is mapped."""
-    card, default = backend.card, tile_size(backend, None)
+    """Return a model's speed, memory and power on this device.
+
+    Args:
+        backend: The loaded model.
+        seconds: About how long each measurement takes.
+        scene: The file to map; by default a synthetic one.
+        read: What that file does not say about itself.
+        width: The sensor's pixels a line.
+        sensor: Its pace. With a line rate, a stream is replayed too.
+    """
+    card = backend.card
+    default = tile_size(backend, None)
     warm_up = _tile_seconds(backend, default, 0, warm_up=0)[0]
     sizes = {tile_size(backend, size) for size in TILES[: 3 if card.mode == "patch" else None]}
     with Mapper(backend) as mapper, tempfile.TemporaryDirectory() as folder:
@@ -128,7 +140,9 @@ def _peak_megabytes() -> float | None:
 
 
 def _tile_seconds(backend: Backend, tile: int, seconds: float, warm_up: int) -> list[float]:
-    lane, times = backend.lanes[0], list[float]()
+    """Return the time of each run of one tile, for about `seconds` after the warm-up runs."""
+    lane = backend.lanes[0]
+    times = list[float]()
     pixels = tile_buffer(backend, lane, tile, tile)
     rows, cols, bands = pixels.shape
     pixels[...] = synthetic_pixels(backend.card.bands, (1, rows, cols, bands))[0]
@@ -164,8 +178,12 @@ def _synthetic_file(mapper: Mapper, folder: Path, cols: int) -> Path:
 def _end_to_end(
     mapper: Mapper, scene: Scene, binding: Binding, folder: Path, seconds: float
 ) -> tuple[float, dict[str, float]]:
-    lanes, pixels, waiting = mapper.backend.lanes, 0, 0.0
-    copied, start = sum(lane.copy_seconds for lane in lanes), time.perf_counter()
+    """Return the pixels a second from file to GeoTIFF, and each stage's seconds a megapixel."""
+    lanes = mapper.backend.lanes
+    pixels = 0
+    waiting = 0.0
+    copied = sum(lane.copy_seconds for lane in lanes)
+    start = time.perf_counter()
     while not pixels or time.perf_counter() - start < seconds:
         with create_raster(folder / "map.tif", Raster(scene.grid, mapper.legend)) as append:
             mark = time.perf_counter()
@@ -174,7 +192,8 @@ def _end_to_end(
                 append(strip.ids)
                 mark = time.perf_counter()
         pixels += scene.grid.rows * scene.grid.cols
-    elapsed, copy = time.perf_counter() - start, sum(lane.copy_seconds for lane in lanes) - copied
+    elapsed = time.perf_counter() - start
+    copy = sum(lane.copy_seconds for lane in lanes) - copied
     stages = {
         "read": mapper.seconds["decode"] + mapper.seconds["convert"],
         "copy": copy,

@@ -14,6 +14,7 @@ INTERVAL = 0.05
 
 
 def power_mode() -> str | None:
+    """Return the name that `nvpmodel` reports, or None where there is none."""
     if not (program := shutil.which("nvpmodel")):
         return None
     answer = subprocess.run([program, "-q"], capture_output=True, text=True, timeout=10).stdout
@@ -22,7 +23,7 @@ def power_mode() -> str | None:
 
 
 def watts() -> float | None:
-    """The module's total, or None where its rails are absent or need root."""
+    """Return the module's total, or None where its rails are absent or need root."""
     rails = {}
     try:
         for label in MONITORS.glob("*/hwmon/hwmon*/in[123]_label"):

@@ -32,7 +32,10 @@ class ArrayScene(Scene):
     def __init__(
         self, array: Any, axes: Axes, meta: Metadata, close: Callable[[], object] = lambda: None
     ) -> None:
-        self._array, self._axes, self.meta, self._close = array, axes, meta, close
+        self._array = array
+        self._axes = axes
+        self.meta = meta
+        self._close = close
         self.block = _block(array, axes)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
@@ -50,7 +53,7 @@ class ArrayScene(Scene):
 
 
 def _block(array: Any, axes: Axes) -> tuple[int, int] | None:
-    """The rows and columns that are best read together, or None where any window is cheap."""
+    """Return the rows and columns that are best read together, or None if any window is cheap."""
     if chunks := getattr(array, "chunks", None):
         return sizes(chunks, axes)[:2]
     if isinstance(array, np.ndarray) or (isinstance(array, MappedArray) and axes[0] == 0):
@@ -61,12 +64,13 @@ def _block(array: Any, axes: Axes) -> tuple[int, int] | None:
 
 
 def sizes(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
+    """Return the rows, columns and bands of a stored shape."""
     rows, cols, bands = (1 if axis is None else shape[axis] for axis in axes)
     return rows, cols, bands
 
 
 def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: OpenHints) -> str:
-    """The named variable, else the only cube or the only label map."""
+    """Return the variable that was named, or else the only cube or the only label map."""
     listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no arrays"
     if hints.variable:
         if (name := hints.variable.strip("/")) not in shapes:
@@ -92,11 +96,12 @@ def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: Open
 
 
 def is_matrix(shape: tuple[int, ...], hints: OpenHints) -> bool:
+    """Return whether this is a matrix of spectra whose rows and columns `--shape` gives."""
     return hints.kind != "map" and len(shape) == 2 and hints.options.shape is not None
 
 
 def fold_matrix(path: Path, matrix: np.ndarray, hints: OpenHints) -> np.ndarray:
-    """A cube from a matrix of spectra, whose pixels run in the order of the format's language."""
+    """Return a matrix of spectra as a cube. Pixels run down the columns only in a MAT file."""
     rows, cols = _rows_and_cols(str(hints.options.shape))
     if rows * cols not in matrix.shape:
         raise ElnasError(f"{path} is a {matrix.shape} matrix: it has no {rows}x{cols} pixels.")
@@ -106,7 +111,7 @@ def fold_matrix(path: Path, matrix: np.ndarray, hints: OpenHints) -> np.ndarray:
 
 
 def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int | None) -> Axes:
-    """The axes of a bare array. `bands` is the length of the file's wavelength list."""
+    """Return the axes of a bare array. `bands` is the length of the file's wavelength list."""
     axes = list(range(len(shape)))
     most = 2 if hints.kind == "map" else 3
     while len(axes) > most and (singles := [axis for axis in axes if shape[axis] == 1]):
@@ -120,7 +125,8 @@ def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int
             f"{path} has the shape {shape}; expected rows, columns and bands. For a matrix of "
             "bands and pixels, give its rows and columns with --shape ROWSxCOLS."
         )
-    last, first = (axes[0], axes[1], axes[2]), (axes[1], axes[2], axes[0])
+    last = (axes[0], axes[1], axes[2])
+    first = (axes[1], axes[2], axes[0])
     if hints.options.layout:
         return first if hints.options.layout == "bands-first" else last
     known = bands or hints.bands

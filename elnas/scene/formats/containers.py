@@ -40,7 +40,17 @@ def array_scene(
     place: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> ArrayScene:
-    """A scene from a bare array, which is stored with its axes reversed where `flipped`."""
+    """Return a scene over a bare array, after settling which axis is which.
+
+    Args:
+        path: The array's file.
+        array: Anything with a shape and a type that takes slices.
+        hints: What the caller expects.
+        flipped: Whether the axes are stored in reverse.
+        close: Releases the array.
+        place: The grid's `crs` and `transform`.
+        fields: More fields of `Metadata`.
+    """
     shape = array.shape[::-1] if flipped else array.shape
     wavelengths = fields.get("wavelengths")
     if wavelengths is not None and (hints.kind == "map" or len(wavelengths) not in shape):
@@ -48,10 +58,8 @@ def array_scene(
     axes: Axes
     if is_matrix(shape, hints):
         check_whole(path, math.prod(shape) * array.dtype.itemsize, "a matrix of spectra")
-        array, axes = (
-            fold_matrix(path, array[:, :].T if flipped else array[:, :], hints),
-            (0, 1, 2),
-        )
+        array = fold_matrix(path, array[:, :].T if flipped else array[:, :], hints)
+        axes = (0, 1, 2)
     else:
         axes = settle_axes(path, shape, hints, None if wavelengths is None else len(wavelengths))
         if flipped:
@@ -63,6 +71,7 @@ def array_scene(
 
 
 def open_npy(path: Path, hints: OpenHints) -> ArrayScene:
+    """Open a `.npy` file, to be read by window."""
     with path.open("rb") as file:
         shape, fortran, dtype = _npy_header(file)
         offset = file.tell()
@@ -73,6 +82,7 @@ def open_npy(path: Path, hints: OpenHints) -> ArrayScene:
 
 
 def open_npz(path: Path, hints: OpenHints) -> ArrayScene:
+    """Load the wanted array of an `.npz` file."""
     with zipfile.ZipFile(path) as archive:
         headers = {}
         for member in archive.namelist():
@@ -85,6 +95,7 @@ def open_npz(path: Path, hints: OpenHints) -> ArrayScene:
 
 
 def open_mat5(path: Path, hints: OpenHints) -> ArrayScene:
+    """Load the wanted variable of a MAT file older than v7.3."""
     from scipy.io import loadmat, whosmat
 
     variables = whosmat(path)
@@ -112,6 +123,8 @@ def _load_whole(
     hints: OpenHints,
     what: str,
 ) -> ArrayScene:
+    """Pick a variable by its header, and load it with its wavelengths if it is within the limit."""
+
     def checked(name: str) -> np.ndarray:
         shape, dtype = headers[name]
         check_whole(path, math.prod(shape) * dtype.itemsize, what)

@@ -4,6 +4,7 @@ GDAL reads a band-interleaved file several times slower than a memory map does, 
 short one with zeros, so it is used here for the map info alone.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,7 @@ class Header:
     fields: dict[str, str]
 
     def integer(self, key: str, default: int | None = None) -> int:
+        """Return a field that must be a whole number."""
         text = self.fields.get(key, str(default))
         if not text.isdecimal():
             found = f"is '{text}'" if key in self.fields else "is missing"
@@ -41,9 +43,11 @@ class Header:
         return int(text)
 
     def items(self, key: str) -> list[str]:
+        """Return a list field's items as text; none if the field is missing."""
         return [item.strip() for item in self.fields[key].split(",")] if key in self.fields else []
 
     def numbers(self, key: str) -> np.ndarray:
+        """Return a list field's items as numbers."""
         try:
             return np.array([float(item) for item in self.items(key) if item])
         except ValueError as error:
@@ -51,7 +55,8 @@ class Header:
 
     @property
     def dtype(self) -> np.dtype:
-        code, order = self.integer("data type"), self.integer("byte order", 0)
+        code = self.integer("data type")
+        order = self.integer("byte order", 0)
         if code not in DATA_TYPES or order > 1:
             raise ElnasError(
                 f"{self.path}: data type {code} with byte order {order} is not supported; "
@@ -67,6 +72,7 @@ class Header:
         return name
 
     def metadata(self, rows: int, files: tuple[Path, ...]) -> Metadata:
+        """Return the metadata of a scene with this header and this many rows."""
         with reading_errors(self.path):
             place = georeference(
                 self.fields.get("map info", ""), self.fields.get("coordinate system string", "")
@@ -75,7 +81,7 @@ class Header:
             return Metadata(grid, self.integer("bands"), self.dtype, files, **self.described())
 
     def described(self) -> dict[str, Any]:
-        """The fields of `Metadata` that the header gives a value for."""
+        """Return the fields of `Metadata` that the header gives a value for."""
         found: dict[str, Any] = {}
         if len(wavelengths := self.numbers("wavelength")):
             unit = self.fields.get("wavelength units", "")
@@ -86,7 +92,8 @@ class Header:
             found["bad_bands"] = frozenset(np.flatnonzero(good == 0).tolist())
         if len(nodata := self.numbers("data ignore value")):
             found["nodata"] = float(nodata[0])
-        gains, offsets = self.numbers("data gain values"), self.numbers("data offset values")
+        gains = self.numbers("data gain values")
+        offsets = self.numbers("data offset values")
         factor = self.numbers("reflectance scale factor")
         if (gains != 1).any():
             found["scale"] = gains
@@ -105,6 +112,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
+    """Return a header file's fields."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_HEADER_BYTES + 1)
     if text.lstrip()[:4].upper() != "ENVI" or len(text) > MAX_HEADER_BYTES:
@@ -155,29 +163,32 @@ def find_data(header: Path) -> Path:
 
 
 def open_envi(data: Path, header: Header) -> ArrayScene:
-    offset, recording = header.integer("header offset", 0), RECORDING_KEY in header.fields
+    """Open a raw data file, and refuse it if its size does not fit the header."""
+    offset = header.integer("header offset", 0)
+    recording = RECORDING_KEY in header.fields
     rows = header.integer("lines")
     if recording:  # a map that a kill interrupted: its lines are those that reached the disk
         line = header.integer("samples") * header.integer("bands") * header.dtype.itemsize
         rows = data.stat().st_size // max(line, 1)
     meta = header.metadata(rows, (data, header.path))
-    axes, size = AXES[header.interleave], (*meta.grid.shape, meta.bands)
+    axes = AXES[header.interleave]
+    size = (*meta.grid.shape, meta.bands)
     array = MappedArray(data, tuple(size[axes.index(i)] for i in range(3)), meta.dtype, offset)
-    spare = data.stat().st_size - offset - rows * meta.grid.cols * meta.bands * meta.dtype.itemsize
-    if spare >= min(rows * meta.grid.cols, rows * meta.bands, meta.grid.cols * meta.bands) * (
-        meta.dtype.itemsize
-    ):
+    present = data.stat().st_size
+    described = offset + math.prod(size) * meta.dtype.itemsize
+    smallest_plane = math.prod(size) // max(size) * meta.dtype.itemsize
+    if present - described >= smallest_plane:  # less is padding; this much is a row, column or band
         array.close()
         raise ElnasError(
-            f"{data} holds {data.stat().st_size:,} bytes, but its header describes only "
-            f"{data.stat().st_size - spare:,}. Check lines, samples, bands and data type in "
+            f"{data} holds {present:,} bytes, but its header describes only "
+            f"{described:,}. Check lines, samples, bands and data type in "
             f"{header.path.name}."
         )
     return ArrayScene(array, axes, meta, array.close)
 
 
 def georeference(map_info: str, wkt: str) -> dict[str, Any]:
-    """The CRS and transform that GDAL makes of ENVI's map info."""
+    """Return the CRS and transform that GDAL makes of ENVI's map info."""
     if not map_info:
         return {}
     from rasterio.io import MemoryFile

@@ -13,8 +13,11 @@ class MappedArray:
     """A C-ordered array in a file. Each slice has a mapping of its own, which ends with it."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> None:
-        self.shape, self.dtype, self._offset = shape, dtype, offset
-        needed, present = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
+        self.shape = shape
+        self.dtype = dtype
+        self._offset = offset
+        needed = offset + math.prod(shape) * dtype.itemsize
+        present = path.stat().st_size
         if present < needed:
             raise ElnasError(
                 f"{path} holds {present:,} bytes, but its header describes {needed:,}. "
@@ -30,7 +33,7 @@ class MappedArray:
         return self._slab(first, last)[(slice(None), *index[1:])]
 
     def _is_sparse(self, index: tuple[slice, ...]) -> bool:
-        """Whether the window is a small part of large planes, as in a band-sequential file.
+        """Return whether the window is a small part of large planes, as in a band-sequential file.
 
         The kernel maps whole runs of cached pages around each one that is touched, so reading
         such planes through one mapping would make much of the file resident.
@@ -43,7 +46,8 @@ class MappedArray:
     def _slab(self, first: int, last: int) -> np.ndarray:
         plane = math.prod(self.shape[1:])
         start = self._offset + first * plane * self.dtype.itemsize
-        lead, count = start % mmap.ALLOCATIONGRANULARITY, (last - first) * plane
+        lead = start % mmap.ALLOCATIONGRANULARITY
+        count = (last - first) * plane
         pages = mmap.mmap(
             self._file.fileno(),
             lead + count * self.dtype.itemsize,

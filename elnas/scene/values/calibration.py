@@ -31,6 +31,7 @@ class Calibration:
 
 
 def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None:
+    """Return the calibration from the options' references, or None if they name none."""
     if options.dark is None or options.white is None:
         return None
     from scipy.ndimage import median_filter
@@ -59,6 +60,7 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
 
 
 def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:
+    """Return a capture's mean line, `[cols, bands]`."""
     with open_scene(path, ReadOptions(layout=options.layout), bands=meta.bands) as capture:
         rows, cols, bands = capture.shape
         if (cols, bands) != (meta.grid.cols, meta.bands):
@@ -97,44 +99,47 @@ class BandInterpolator:
         values[:, cols, bands] = self._means[bands] + self._deviations[bands] * between
 
 
-class Mender:
+class DeadElementFiller:
     """Interpolates dead elements from live ones of the same pixel, else of the same band.
 
     Neighbouring bands of a pixel show the same material, while the next column may not, so only
     a column that is mostly dead is filled from the columns beside it.
     """
 
-    def __init__(self, dead: np.ndarray, between: BandInterpolator) -> None:
+    def __init__(self, dead: np.ndarray, interpolate: BandInterpolator) -> None:
         self.dead_columns = dead.mean(1) > 0.5
         self._cols, self._bands = np.nonzero(dead & ~self.dead_columns[:, None])
         self._sides = [side[self._cols, self._bands] for side in live_neighbours(dead)]
-        self._between = between
+        self._interpolate = interpolate
         self._left, self._right, self._share = (
             side[0] for side in live_neighbours(self.dead_columns[None])
         )
 
     def support(self, cols: slice) -> slice:
-        """These columns, and those that their dead ones are filled from."""
-        first, last = self._left[cols].min(), self._right[cols].max()
+        """Return these columns, and those that their dead ones are filled from."""
+        first = self._left[cols].min()
+        last = self._right[cols].max()
         return slice(min(int(first), cols.start), max(int(last) + 1, cols.stop))
 
-    def mend(self, values: np.ndarray, first: int) -> None:
-        """Mend `(rows, cols, bands)` in place; its columns are a `support` from `first` on."""
+    def fill(self, values: np.ndarray, first: int) -> None:
+        """Fill in `(rows, cols, bands)` in place; its columns are a `support` from `first` on."""
         last = first + values.shape[1]
         inside = (self._cols >= first) & (self._cols < last)
         sides = [side[inside] for side in self._sides]
-        self._between(values, self._cols[inside] - first, self._bands[inside], *sides)
+        self._interpolate(values, self._cols[inside] - first, self._bands[inside], *sides)
         for col in np.flatnonzero(self.dead_columns[first:last]) + first:
-            left, right = values[:, self._left[col] - first], values[:, self._right[col] - first]
+            left = values[:, self._left[col] - first]
+            right = values[:, self._right[col] - first]
             values[:, col - first] = left + self._share[col] * (right - left)
 
 
 def live_neighbours(dead: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Along the last axis: the nearest live index on each side, and the second one's weight."""
+    """Return the nearest live index on each side along the last axis, and the second's weight."""
     size = dead.shape[1]
     index = np.arange(size)
     before = np.maximum.accumulate(np.where(dead, -1, index), axis=1)
     after = np.minimum.accumulate(np.where(dead, size, index)[:, ::-1], axis=1)[:, ::-1]
-    before, after = np.where(before < 0, after, before), np.where(after == size, before, after)
+    before = np.where(before < 0, after, before)
+    after = np.where(after == size, before, after)
     weight = (index - before) / np.maximum(after - before, 1)
     return before, after, np.where(after > before, weight, 0).astype(np.float32)

@@ -7,7 +7,12 @@ import numpy as np
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values.calibration import BandInterpolator, Calibration, Mender, live_neighbours
+from elnas.scene.values.calibration import (
+    BandInterpolator,
+    Calibration,
+    DeadElementFiller,
+    live_neighbours,
+)
 from elnas.scene.values.fill import find_fill
 
 GATHER_BYTES = 128 << 10
@@ -38,7 +43,7 @@ class Converter:
         filled: Sequence[int] = (),
     ) -> None:
         self.means = np.asarray(model.means, np.float32)
-        self._between = BandInterpolator(model)
+        self._interpolate = BandInterpolator(model)
         self.filled = list(filled)
         self._live = np.delete(np.arange(len(used)), self.filled)
         gaps = np.isin(np.arange(len(used)), self.filled)
@@ -50,20 +55,20 @@ class Converter:
         self._fill_kinds = model.fill_kinds
         self.zero_level = zero_level(meta, options)[bands]
         self._dead = None
-        self._mender = None
+        self._dead_filler = None
         gain, offset = declared_scale(meta, options)
         if calibration:
             gain = calibration.gain
             offset = calibration.offset
             if calibration.dead[:, bands].any():
                 self._dead = calibration.dead[:, bands]
-                self._mender = Mender(self._dead, self._between)
+                self._dead_filler = DeadElementFiller(self._dead, self._interpolate)
         self._gain = None if np.all(gain == 1) else _per_element(gain, meta, bands)
         self._offset = None if np.all(offset == 0) else _per_element(offset, meta, bands)
 
     def support(self, cols: slice) -> slice:
         """Return the columns that must be read to convert these."""
-        return self._mender.support(cols) if self._mender else cols
+        return self._dead_filler.support(cols) if self._dead_filler else cols
 
     def convert(self, stored: np.ndarray, cols: slice, out: np.ndarray) -> np.ndarray | None:
         """Fill `out` with the columns `cols` from the stored values of their support.
@@ -87,9 +92,9 @@ class Converter:
         if invalid is not None:
             values[invalid] = self.means
         if self.filled:
-            self._between(values, slice(None), np.array(self.filled), *self._sides)
-        if self._mender:
-            self._mender.mend(values, wide.start)
+            self._interpolate(values, slice(None), np.array(self.filled), *self._sides)
+        if self._dead_filler:
+            self._dead_filler.fill(values, wide.start)
             if invalid is not None:
                 values[invalid] = self.means
         if values is not out:

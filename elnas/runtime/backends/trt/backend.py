@@ -21,8 +21,13 @@ class StalePlanError(ElnasError):
 
 
 class TrtBackend(Backend):
+    """Runs a plan on the GPU, and owns the memory that this takes."""
+
     def __init__(self, library: Library, cuda: Cuda, plan: bytes, card: ModelCard) -> None:
-        self.card, self.name, self.device, self.library = card, library.name, cuda.gpu, library
+        self.card = card
+        self.name = library.name
+        self.device = cuda.gpu
+        self.library = library
         self.max_shape = largest = card.engine.max_shape if card.engine else shape_profile(card)[1]
         with ExitStack() as stack:
             self._runtime = library.trt.Runtime(library.logger)
@@ -38,8 +43,9 @@ class TrtBackend(Backend):
             self._resources = stack.pop_all()
 
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
-        """A context cannot drop its profiler, so this slows the first lane from here on."""
-        times, base = defaultdict(list), self.library.trt.IProfiler
+        """Return each layer's time. The profiler cannot be removed, and slows the first lane."""
+        times = defaultdict(list)
+        base = self.library.trt.IProfiler
 
         class Profiler(base):  # type: ignore[valid-type,misc]
             def __init__(self) -> None:
@@ -63,8 +69,11 @@ class _TrtLane(Lane):
     def __init__(
         self, backend: TrtBackend, cuda: Cuda, stack: ExitStack, profile: int, largest: Shape
     ) -> None:
-        self._cuda, self._expect, self._largest = cuda, backend.library.expect, largest
-        self._halo, self._shape = 2 * backend.card.radius, largest
+        self._cuda = cuda
+        self._expect = backend.library.expect
+        self._largest = largest
+        self._halo = 2 * backend.card.radius
+        self._shape = largest
         self._bound: Shape | None = None
         self._stream = cuda.own(stack, "cudaStreamDestroy", "cudaStreamCreate")
         self._events = [cuda.own(stack, "cudaEventDestroy", "cudaEventCreate") for _ in range(4)]
@@ -94,7 +103,9 @@ class _TrtLane(Lane):
         return self._input.array[: math.prod(shape)].reshape(shape)
 
     def run(self) -> Prediction:
-        call, stream, events = self._cuda.call, self._stream, self._events
+        call = self._cuda.call
+        stream = self._stream
+        events = self._events
         if self._shape != self._bound:
             self._expect(self.context.set_input_shape(INPUT, self._shape), f"take {self._shape}")
             self._bound = self._shape

@@ -19,17 +19,20 @@ ANY_RTX = "any RTX card"
 
 
 def sha256(content: bytes) -> str:
+    """Return the hash in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def cache_file(*key: str, suffix: str) -> Path:
+    """Return the file in the user's cache that belongs to this key."""
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(home) / "elnas" / (sha256("\n".join(key).encode())[:32] + suffix)
 
 
 def shape_profile(card: ModelCard) -> tuple[Shape, Shape]:
-    """The smallest input, and the largest, for which the engine is also tuned."""
-    window, bands = 2 * card.radius + 1, len(card.bands.used)
+    """Return the smallest input shape, and the largest, for which the engine is also tuned."""
+    window = 2 * card.radius + 1
+    bands = len(card.bands.used)
     pixels = GPU_TILE_BYTES // card.bytes_per_pixel
     if card.mode == "patch":
         return (1, window, window, bands), (max(pixels // window**2, 1), window, window, bands)
@@ -38,8 +41,9 @@ def shape_profile(card: ModelCard) -> tuple[Shape, Shape]:
 
 
 def build_plan(library: Library, onnx: bytes, card: ModelCard, gpu: str) -> tuple[bytes, ModelCard]:
-    """The plan and its card. With `ANY_RTX` as the GPU, TensorRT-RTX builds without one."""
-    trt, (smallest, largest) = library.trt, shape_profile(card)
+    """Return a plan and its card. With `ANY_RTX` as the GPU, TensorRT-RTX builds without one."""
+    trt = library.trt
+    (smallest, largest) = shape_profile(card)
     builder = trt.Builder(library.logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, library.logger)
@@ -79,7 +83,7 @@ def remember(path: Path, content: str | bytes) -> None:
 
 
 def _attach_timings(config: Any, path: Path) -> Any:
-    """The timing cache of earlier builds on this GPU, or an empty one if that is refused."""
+    """Attach and return this GPU's timing cache, or an empty one if that is refused."""
     for content in (path.read_bytes() if path.is_file() else b"", b""):
         cache = config.create_timing_cache(content)
         if cache is not None and config.set_timing_cache(cache, False):

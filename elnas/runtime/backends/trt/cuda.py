@@ -11,7 +11,7 @@ from elnas.errors import ElnasError
 
 
 class Cuda:
-    """Device 0. Raises where there is none that works."""
+    """The CUDA runtime on device 0. Creating it raises if there is no GPU that works."""
 
     def __init__(self) -> None:
         try:
@@ -29,12 +29,14 @@ class Cuda:
         self.gpu: str = name.split(b"\0")[0].decode()
 
     def call(self, function: str, *arguments: object) -> Any:
+        """Call a runtime function, raise on a failure, and return its first result."""
         status, *results = getattr(self.api, function)(*arguments)
         if int(status):
             raise ElnasError(f"{function} failed with {status.name} ({int(status)}).")
         return results[0] if results else None
 
     def own(self, stack: ExitStack, release: str, create: str, *arguments: object) -> Any:
+        """Return the handle that `create` makes, and have the stack `release` it."""
         handle = self.call(create, *arguments)
         stack.callback(self.call, release, handle)
         return handle
@@ -44,7 +46,8 @@ class MirroredBuffer:
     """Pinned host memory and its twin on the device."""
 
     def __init__(self, cuda: Cuda, stack: ExitStack, count: int, dtype: type) -> None:
-        self._cuda, size = cuda, count * np.dtype(dtype).itemsize
+        self._cuda = cuda
+        size = count * np.dtype(dtype).itemsize
         flags = cuda.api.cudaHostAllocDefault
         self._host = int(cuda.own(stack, "cudaFreeHost", "cudaHostAlloc", size, flags))
         self.device = int(cuda.own(stack, "cudaFree", "cudaMalloc", size))
@@ -53,11 +56,13 @@ class MirroredBuffer:
         stack.callback(delattr, self, "array")
 
     def upload(self, count: int, stream: object) -> None:
+        """Queue a copy of the first values to the device."""
         kind = self._cuda.api.cudaMemcpyKind.cudaMemcpyHostToDevice
         size = count * self.array.itemsize
         self._cuda.call("cudaMemcpyAsync", self.device, self._host, size, kind, stream)
 
     def download(self, count: int, stream: object) -> None:
+        """Queue a copy of the first values from the device."""
         kind = self._cuda.api.cudaMemcpyKind.cudaMemcpyDeviceToHost
         size = count * self.array.itemsize
         self._cuda.call("cudaMemcpyAsync", self._host, self.device, size, kind, stream)

@@ -22,17 +22,19 @@ CHECKED_PIXELS = 4096
 
 
 def card_path(engine: Path) -> Path:
+    """Return the name of an engine's model card."""
     return engine.with_name(engine.name + ".json")
 
 
 def build_engine(
     onnx: bytes, source: object, samples: Sequence[np.ndarray] = ()
 ) -> tuple[bytes, ModelCard]:
-    """A plan that agrees with ONNX Runtime on this GPU, on synthetic pixels and on `samples`.
+    """Return a plan and its card, checked against ONNX Runtime on synthetic pixels and `samples`.
 
     TensorRT-RTX also builds where there is no GPU. That plan is checked at its first load.
     """
-    library, reference = tensorrt.load(), OrtBackend(onnx, source)
+    library = tensorrt.load()
+    reference = OrtBackend(onnx, source)
     try:
         cuda = Cuda()
     except ElnasError:
@@ -43,11 +45,12 @@ def build_engine(
     plan, card = build_plan(library, onnx, reference.card, cuda.gpu)
     with TrtBackend(library, cuda, plan, card) as backend:
         _check(backend, reference, samples)
-    checked = _engine(card, source).model_copy(update={"checked": True})
+    checked = _engine_info(card, source).model_copy(update={"checked": True})
     return plan, card.model_copy(update={"engine": checked})
 
 
 def read_engine_card(path: Path) -> ModelCard:
+    """Return the model card that lies beside an engine."""
     if not card_path(path).is_file():
         raise ElnasError(f"{path} has no model card {card_path(path).name} beside it. Copy both.")
     return ModelCard.parse(card_path(path).read_bytes(), card_path(path))
@@ -55,15 +58,18 @@ def read_engine_card(path: Path) -> ModelCard:
 
 def open_engine(path: Path) -> TrtBackend:
     """Load an engine. A stale one is rebuilt, into the cache, from the ONNX file beside it."""
-    card, plan, onnx_path = read_engine_card(path), path.read_bytes(), path.with_suffix(".onnx")
-    info = _engine(card, card_path(path))
+    card = read_engine_card(path)
+    plan = path.read_bytes()
+    onnx_path = path.with_suffix(".onnx")
+    info = _engine_info(card, card_path(path))
     onnx = onnx_path.read_bytes() if onnx_path.is_file() else None
     rebuild = f"On this device, run: elnas-export {shlex.quote(str(onnx_path))} --overwrite"
     if sha256(plan) != info.plan_sha256:
         raise ElnasError(f"{path} is damaged, or is not the plan of its card. {rebuild}")
     if onnx is not None and sha256(onnx) != info.onnx_sha256:
         raise ElnasError(f"{onnx_path} has changed since {path} was built from it. {rebuild}")
-    library, cuda = tensorrt.load(), Cuda()
+    library = tensorrt.load()
+    cuda = Cuda()
     stale = (
         f"{path} was built with {info.tensorrt} for {info.gpu}, and this is {library.name} on "
         f"{cuda.gpu}."
@@ -77,8 +83,9 @@ def open_engine(path: Path) -> TrtBackend:
         raise ElnasError(f"{stale} Copy {onnx_path.name} beside it. {rebuild}")
     cached = cache_file(info.onnx_sha256, library.name, cuda.gpu, suffix=".trt")
     try:
-        plan, card = cached.read_bytes(), read_engine_card(cached)
-        if sha256(plan) == _engine(card, cached).plan_sha256:
+        plan = cached.read_bytes()
+        card = read_engine_card(cached)
+        if sha256(plan) == _engine_info(card, cached).plan_sha256:
             return TrtBackend(library, cuda, plan, card)
     except (OSError, ElnasError):
         pass  # not cached yet, or stale in its turn
@@ -95,14 +102,15 @@ def write_engine(path: Path, plan: bytes, card: ModelCard, files: FileSet) -> No
     files.write(card_path(path), card.model_dump_json(indent=1))
 
 
-def _engine(card: ModelCard, source: object) -> EngineInfo:
+def _engine_info(card: ModelCard, source: object) -> EngineInfo:
     if card.engine is None:
         raise ElnasError(f"{source} is not the card of an engine.")
     return card.engine
 
 
 def _checked_once(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> TrtBackend:
-    info = _engine(backend.card, onnx_path)
+    """Return the back end, after comparing an unchecked plan with its ONNX file."""
+    info = _engine_info(backend.card, onnx_path)
     passed = cache_file(info.plan_sha256, backend.name, backend.device, suffix=".checked")
     if info.checked or passed.exists():
         return backend
@@ -121,9 +129,10 @@ def _checked_once(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> T
 
 
 def _check(backend: TrtBackend, reference: OrtBackend, samples: Sequence[np.ndarray]) -> None:
-    """Both lanes, at the smallest input and at one with unequal sides."""
+    """Compare both lanes with the reference, at the smallest input and at an oblong one."""
     card = backend.card
-    info, window = _engine(card, backend.name), 2 * card.radius + 1
+    info = _engine_info(card, backend.name)
+    window = 2 * card.radius + 1
     count, rows, cols, bands = info.max_shape
     shape = min(count, CHECKED_PIXELS // 8), min(rows, window + 55), min(cols, window + 72), bands
     inputs = [synthetic_pixels(card.bands, size) for size in (shape, info.min_shape)]

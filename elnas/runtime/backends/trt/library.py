@@ -17,14 +17,17 @@ MISSING = (
 
 
 class Library:
+    """A TensorRT module, with the logger that collects its errors."""
+
     def __init__(self, module: ModuleType) -> None:
         self.trt: Any = module
         self.is_rtx = module.__name__ == "tensorrt_rtx"
-        self.name = f"TensorRT{'-RTX' * self.is_rtx} {module.__version__}"
+        self.name = f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {module.__version__}"
         if not self.is_rtx and tuple(map(int, module.__version__.split(".")[:2])) < OLDEST:
             raise ElnasError(f"{self.name} is too old; elnas needs 10.3 (JetPack 6.1) or later.")
         self._errors: list[str] = []
-        errors, base = self._errors, self.trt.ILogger
+        errors = self._errors
+        base = self.trt.ILogger
 
         class Logger(base):  # type: ignore[valid-type,misc]
             def __init__(self) -> None:
@@ -37,7 +40,7 @@ class Library:
         self.logger = Logger()
 
     def expect(self, result: Any, step: str) -> Any:
-        """TensorRT fails by returning None or False. Its first error is the cause."""
+        """Return a call's result. If that is None or False, raise with the first logged error."""
         cause = self._errors[0] if self._errors else "no reason given"
         self._errors.clear()
         if result is None or result is False:
@@ -46,12 +49,13 @@ class Library:
 
 
 def installed() -> str | None:
-    """The module to use. ELNAS_TENSORRT picks one where both are installed, or `none`."""
+    """Return the module's name. ELNAS_TENSORRT picks one of two, or `none`."""
     names = os.environ.get("ELNAS_TENSORRT", "tensorrt tensorrt_rtx").split()
     return next((name for name in names if name != "none" and find_spec(name)), None)
 
 
 def load() -> Library:
+    """Return the installed TensorRT, or say how to get one."""
     if (name := installed()) is None:
         raise ElnasError(MISSING)
     try:
