@@ -53,7 +53,7 @@ def write_scene(folder: Path, kind: str, rows: int) -> Path:
 
 
 def write_label_maps(folder: Path, side: int) -> None:
-    """Write `labels.tif` of rectangular fields, noisy maps `a.tif` and `b.tif`, and a confidence."""
+    """Write `labels.tif` of rectangular fields, noisy `a.tif` and `b.tif`, and a confidence."""
     rng = np.random.default_rng(0)
     ids = range(1, CLASSES + 1)
     legend = Legend(tuple(ClassInfo(id=i, name=f"crop {i}", color=default_color(i)) for i in ids))

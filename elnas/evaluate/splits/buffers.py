@@ -24,6 +24,12 @@ class Buffers:
         self.sizes = np.array(list(counts.values()))
         self._indices = [class_index(ids, np.array(list(counts))).astype(np.int16) for ids in maps]
 
+    def distinct_maps(self) -> list[np.ndarray]:
+        """Return the maps without the pixels that take their fold from an earlier scene."""
+        owners = [np.full(ids.shape, number, np.int32) for number, ids in enumerate(self.maps)]
+        self._shared.align(owners, self.maps)
+        return [np.where(owners[number] == number, ids, -1) for number, ids in enumerate(self.maps)]
+
     def trainable(self, tested: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the labelled pixels that may train while these are tested."""
         return [

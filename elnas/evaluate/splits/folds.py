@@ -90,7 +90,7 @@ def make_folds(
 
 
 def _choose(buffers: Buffers, folds: int, unit: str, rng: np.random.Generator) -> Folding:
-    points = LabelledPoints(buffers.maps, buffers.radius)
+    points = LabelledPoints(buffers.distinct_maps(), buffers.radius)
     tries = int(np.clip(EFFORT // sum(ids.size for ids in buffers.maps), 1, MOST_TRIES))
     kinds = ["scene", "object", "chunk"] if len(buffers.maps) > 1 else ["object", "chunk"]
     best_of_kinds = []
