@@ -99,6 +99,8 @@ def _read_table(
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
+        if "\0" in text:
+            raise csv.Error("it holds a NUL character")
         readings = [
             list(csv.reader(io.StringIO(text), delimiter=d, skipinitialspace=True)) for d in ",;\t|"
         ]

@@ -14,6 +14,11 @@ def test_a_lists_unknown_column_is_refused_by_name(toy, title, named):
     assert "role" in message
 
 
+def test_a_nul_in_a_path_is_refused():
+    Path("list.csv").write_text("scene,labels\nx.tif\0,y.tif\n")
+    assert "NUL" in refused("run list.csv -o out")
+
+
 def test_empty_columns_say_nothing():
     Path("list.csv").write_text("scene;labels;notes;;\nx.tif;y.tif;;;\n")
     assert [entry.scene.name for entry in read_scene_list(Path("list.csv"))] == ["x.tif"]
