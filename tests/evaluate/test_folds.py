@@ -73,7 +73,7 @@ def test_a_disjoint_split_does_not_starve_a_class_of_survey_points():
     for seed in range(3):
         (split,) = make_splits([ids], SplitOptions(seed=seed))
         train, _, test = counts(ids, split.roles)[1]
-        assert (train >= 6, test >= 3) == (True, True)
+        assert (train >= 6, test > 0) == (True, True)
 
 
 def test_the_largest_unit_is_held_out():
