@@ -8,7 +8,9 @@ from elnas.cli.export import export
 from elnas.cli.infer import infer
 from elnas.cli.info import info
 from elnas.cli.profile import profile
-from elnas.cli.run import run, search, train
+from elnas.cli.run import run
+from elnas.cli.search import search
+from elnas.cli.train import train
 
 app = make_app(
     run,

@@ -1,4 +1,4 @@
-"""`run`, `search` and `train`."""
+"""`elnas run`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,21 +10,18 @@ from elnas.cli.common import (
     GivenSplit,
     LabelsOfScene,
     Overwrite,
-    Plot,
     SceneOrList,
     output_option,
     print_json,
 )
-from elnas.cli.tables import print_repeats, print_score
 from elnas.evaluate.splits import SplitOptions
-from elnas.files import check_outputs
 from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import SampleOptions, Sources
-from elnas.pipeline.job import Job
+from elnas.pipeline.job import DEFAULT_FOLDS, MOST_FOLDS, Job
 from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
+from elnas.report.text import repeats_text, run_text
 from elnas.scene.options import LabelOptions, ReadOptions
-from elnas.scene.schema import MAX_RADIUS
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 
@@ -38,12 +35,29 @@ def run(
     model: Annotated[
         Literal["nas", "mkl"], typer.Option(help="A searched network, or a kernel machine.")
     ] = "nas",
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=MOST_FOLDS,
+            show_default=str(DEFAULT_FOLDS),
+            help="Folds of the cross-validation, where there is no split; 0 skips the score.",
+        ),
+    ] = None,
     repeats: Annotated[
         int | None, typer.Option(min=1, max=1000, help="Run with this many seeds, and sum them up.")
     ] = None,
     refit: Annotated[
-        bool, typer.Option("--refit", help="After scoring, train again on all labels.")
+        bool, typer.Option("--refit", help="After scoring a split, train again on all labels.")
     ] = False,
+    workers: Annotated[  # it stands in for the option of `sharing`, whose default is 1
+        int | None,
+        typer.Option(
+            show_default="one a core, at most 8",
+            help="Processes that share the folds and repeats.",
+            rich_help_panel=WorkerOptions.model_config["title"],
+        ),
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     splitting: SplitOptions,
@@ -53,12 +67,13 @@ def run(
     kernel: KernelOptions,
     read: ReadOptions,
     meaning: LabelOptions,
-    workers: WorkerOptions,
+    sharing: WorkerOptions,
 ) -> None:
-    """Split, search, train, export, map and score."""
+    """Search, train, export, map and score."""
     job = Job(
         sources=Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning),
         model=model,
+        folds=folds,
         refit=refit,
         splitting=splitting,
         sampling=sampling,
@@ -69,69 +84,12 @@ def run(
     from elnas.pipeline.repeats import run_repeats
     from elnas.pipeline.run import run as run_once
 
-    metrics = (
-        run_repeats(job, output, repeats, workers, overwrite)
-        if repeats
-        else run_once(job, output, overwrite)
-    )
+    if repeats:
+        metrics = run_repeats(job, output, repeats, sharing, overwrite)
+    else:
+        metrics = run_once(job, output, overwrite, sharing)
     if as_json:
         print_json(metrics)
-    elif "unscored" in metrics:
-        print(f"No score. {metrics['unscored']}")
     else:
-        (print_repeats if repeats else print_score)(metrics)
-    log.info(f"Wrote {output}" + ("." if repeats else f"; open {output / 'report.html'}."))
-
-
-def search(
-    scene: SceneOrList,
-    labels: LabelsOfScene = None,
-    *,
-    output: Annotated[Path, output_option("The genotype, a .json file.")],
-    split: GivenSplit = None,
-    radius: Annotated[
-        int | None,
-        typer.Option(min=0, max=MAX_RADIUS, help=SplitOptions.model_fields["radius"].description),
-    ] = None,
-    plot: Plot = None,
-    overwrite: Overwrite = False,
-    training: TrainOptions,
-    sampling: SampleOptions,
-    searching: SearchOptions,
-    read: ReadOptions,
-    meaning: LabelOptions,
-) -> None:
-    """Find a network for these labels, and write its genotype."""
-    from elnas.pipeline import learning
-    from elnas.report import charts, search_charts
-
-    sources = Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning)
-    check_outputs([output, *charts.check_plot_name(plot)], sources.files(), overwrite)
-    course = learning.search(sources, output, radius, searching, training, sampling, overwrite)[1]
-    if plot:
-        charts.save(search_charts.history(course), plot)
-    log.info(f"Wrote {output}.")
-
-
-def train(
-    scene: SceneOrList,
-    labels: LabelsOfScene = None,
-    *,
-    output: Annotated[Path, output_option("The model, a .pt file.")],
-    genotype: Annotated[Path | None, typer.Option(help="The network, from elnas search.")] = None,
-    start: Annotated[
-        Path | None, typer.Option("--from", help="A .pt model to adapt to these labels.")
-    ] = None,
-    split: GivenSplit = None,
-    overwrite: Overwrite = False,
-    training: TrainOptions,
-    sampling: SampleOptions,
-    read: ReadOptions,
-    meaning: LabelOptions,
-) -> None:
-    """Train a genotype, or adapt a model. Without a split, all labels train."""
-    from elnas.pipeline import learning
-
-    sources = Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning)
-    card = learning.train(sources, output, genotype, start, training, sampling, overwrite)
-    log.info(f"Wrote {output}: {card.parameters:,} parameters, radius {card.radius}.")
+        print(repeats_text(metrics) if repeats else run_text(metrics))
+    log.info(f"Wrote {output}." if repeats else f"Wrote {output}; open {output / 'report.html'}.")

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, PlainValidator
 
 from elnas.errors import ElnasError
 from elnas.evaluate.audit import largest_radius
+from elnas.evaluate.shared_ground import SceneLabels, SharedGround, find_shared_ground
 from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, VAL, Split, SplitOptions, read_split
 from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.progress import log
@@ -18,6 +19,7 @@ from elnas.records import Frozen
 from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
+from elnas.scene.labels.strips import count_ids
 from elnas.scene.labels.vectors import is_drawing
 from elnas.scene.opening import SceneSource, input_files, open_raster, open_scene, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
@@ -115,8 +117,16 @@ class LabelledScene:
     def name(self) -> str:
         return source_name(self.scene)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.labels.grid.shape
+
+    @property
+    def trains(self) -> bool:
+        return bool((self.split.roles == TRAIN).any())
+
     def open(self) -> Scene:
-        return open_scene(self.scene, self.read, grid=self.labels.grid.shape)
+        return open_scene(self.scene, self.read, grid=self.shape)
 
     def pixels(self, role: int) -> np.ndarray:
         """Return the class ids of the pixels that have this role, in row order."""
@@ -131,6 +141,7 @@ class Dataset:
     classes: tuple[ClassInfo, ...]  # of all labels, also those that never train
     background: int | None
     radius: int
+    shared: SharedGround | None = None  # where the scenes overlap or adjoin, at that radius
 
     @property
     def split_hash(self) -> str:
@@ -207,10 +218,9 @@ class Dataset:
         start = 0
         for member in self.members:
             flat = np.flatnonzero(member.split.roles == role)
-            shape = member.labels.grid.shape
             own = chosen[(chosen >= start) & (chosen < start + len(flat))]
-            places = np.column_stack(np.divmod(flat[own - start], shape[1]))
-            picks.append(LabelledPixels(member.scene, member.read, shape, places, ids[own]))
+            places = np.column_stack(np.divmod(flat[own - start], member.shape[1]))
+            picks.append(LabelledPixels(member.scene, member.read, member.shape, places, ids[own]))
             start += len(flat)
         return picks
 
@@ -246,16 +256,19 @@ def load_dataset(
             splits[index] = _one_role(labels, entry.role or TRAIN)
     if radius is None:
         radius = _default_radius(list(splits.values()))
+    scenes = [SceneLabels(e.scene, e.read, labels) for e, labels in zip(entries, maps, strict=True)]
+    shared = find_shared_ground(scenes, radius)
     if splitting and (rest := [index for index in range(len(entries)) if index not in splits]):
         splitting = splitting.model_copy(update={"radius": radius})
-        made = make_splits([maps[index].ids for index in rest], splitting)
+        among_rest = find_shared_ground([scenes[i] for i in rest], radius) if splits else shared
+        made = make_splits([maps[index].ids for index in rest], splitting, among_rest)
         splits.update(zip(rest, made, strict=True))
     members = tuple(
         LabelledScene(entry.scene, entry.read, maps[index], splits[index])
         for index, entry in enumerate(entries)
     )
     log_classes(classes, maps)
-    return Dataset(members, classes, background, radius)
+    return Dataset(members, classes, background, radius, shared)
 
 
 def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Grid:
@@ -270,9 +283,8 @@ def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Gr
 
 def log_classes(classes: Sequence[ClassInfo], maps: Sequence[Labels]) -> None:
     """Log how many labelled pixels each class has."""
-    labelled = np.concatenate([labels.ids[labels.ids >= 0] for labels in maps])
-    counts = np.unique(labelled, return_counts=True)[1]
-    listing = (f"{c.id} {c.name}: {count:,}" for c, count in zip(classes, counts, strict=True))
+    counts = count_ids(*(labels.ids for labels in maps))
+    listing = (f"{item.id} {item.name}: {counts[item.id]:,}" for item in classes)
     log.info(f"Labelled pixels: {'; '.join(listing)}.")
 
 
@@ -298,7 +310,7 @@ def _with_class_indices(windows: Windows, ids: np.ndarray) -> Windows:
 
 def _training_labels(member: LabelledScene, ids: np.ndarray) -> np.ndarray:
     """Return the index in `ids` of each training pixel's class, and -1 for every other pixel."""
-    indices = np.full(member.labels.grid.shape, -1, np.int16)
+    indices = np.full(member.shape, -1, np.int16)
     own = member.pixels(TRAIN)
     indices[member.split.roles == TRAIN] = np.where(
         np.isin(own, ids), np.searchsorted(ids, own), -1

@@ -2,13 +2,14 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from elnas.evaluate.leakage import record_seen
 from elnas.export.cards import cost_model, kernel_machine_card, network_card
 from elnas.export.parity import export_kernel_machine, export_network
 from elnas.files import write_atomic
@@ -16,10 +17,11 @@ from elnas.kernels.machine import fit_kernel_machine
 from elnas.kernels.options import KernelOptions
 from elnas.network.checkpoint import Model, save_model
 from elnas.network.genotype import Genotype
+from elnas.pipeline.checks import checked_samples
 from elnas.pipeline.data import Dataset
 from elnas.pipeline.job import Job
 from elnas.progress import log
-from elnas.runtime.card import ModelCard, Provenance
+from elnas.runtime.card import ModelCard, Provenance, Seen
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import SearchHistory, search_genotype
@@ -72,8 +74,8 @@ class NetworkFamily(Family):
         resume = open_resume_file(path, samples, self.searching, self.training)
         seconds: dict[str, float] = {}
         with timed(seconds, "search"):
-            genotype, history = self.search(samples, resume)
-        with timed(seconds, "train"):
+            genotype, history = self.search(samples, origin.seen, resume)
+        with timed(seconds, "train"), single_threaded():
             card, onnx, model = self._train(samples, genotype, origin, resume, folder)
         return FittedModel(card, onnx, model, history, seconds)
 
@@ -84,15 +86,19 @@ class NetworkFamily(Family):
         path = folder / CHECKPOINT if folder else None
         resume = open_resume_file(path, samples, genotype, self.training)
         seconds: dict[str, float] = {}
-        with timed(seconds, "train"):
+        with timed(seconds, "train"), single_threaded():
             card, onnx, model = self._train(samples, genotype, origin, resume, folder)
         return FittedModel(card, onnx, model, seconds=seconds)
 
-    def search(self, samples: Samples, resume: ResumeFile) -> tuple[Genotype, SearchHistory]:
-        """Return the genotype that the search finds on the samples, and what it tried."""
+    def search(
+        self, samples: Samples, seen: Seen | None, resume: ResumeFile
+    ) -> tuple[Genotype, SearchHistory]:
+        """Return the genotype that the search finds, marked with `seen`, and what was tried."""
         log.info(f"Searching at radius {samples.train.radius}.")
-        cost = cost_model(samples, self.searching)
-        return search_genotype(samples, self.searching, self.training, cost, resume)
+        with single_threaded():
+            cost = cost_model(samples, self.searching)
+            found, history = search_genotype(samples, self.searching, self.training, cost, resume)
+        return found.changed(seen=seen), history
 
     def _train(
         self,
@@ -124,7 +130,7 @@ class KernelFamily(Family):
     def fit(self, samples: Samples, origin: Provenance, folder: Path | None = None) -> FittedModel:
         log.info(f"Training on {len(samples.train):,} pixels.")
         seconds: dict[str, float] = {}
-        with timed(seconds, "train"):
+        with timed(seconds, "train"), single_threaded():
             machine = fit_kernel_machine(samples, self.options, origin.seed)
             origin = origin.model_copy(update={"training_pixels": machine.svm.svm_.shape_fit_[0]})
             card = kernel_machine_card(machine, samples, origin)
@@ -143,28 +149,36 @@ def family_of(job: Job) -> Family:
     return NetworkFamily(job.search_options, job.training)
 
 
-def fit_model(job: Job, dataset: Dataset, folder: Path | None = None) -> FittedModel:
-    """Search, train and export a model on the dataset's training and validation pixels.
+def fit_model(job: Job, dataset: Dataset) -> FittedModel:
+    """Search, train and export a model on a dataset's training and validation pixels.
+
+    Nothing is written, and scenes that do not agree in bands or scale are refused first.
 
     Args:
         job: The family and its settings. Its sources and its split options are not used here.
         dataset: From `load_dataset`.
-        folder: Where the model's files and the state to resume from go. Without one, nothing is
-            written.
     """
-    seed = job.training.seed
-    with single_threaded():
-        samples = dataset.samples(seed, job.sampling)
-        return family_of(job).fit(samples, provenance(dataset, samples, seed), folder)
+    samples = checked_samples(dataset, job.training.seed, job.sampling)
+    return family_of(job).fit(samples, provenance(dataset, samples, job.training.seed))
 
 
-def provenance(dataset: Dataset, samples: Samples, seed: int, **more: object) -> Provenance:
-    """Return where a model of these samples comes from. `more` holds further fields."""
+def provenance(
+    dataset: Dataset,
+    samples: Samples,
+    seed: int,
+    inherited: Mapping[str, Seen | None] | None = None,
+    **more: object,
+) -> Provenance:
+    """Return where a model of these samples comes from, and what it has seen.
+
+    `inherited` is what its genotype or starting model has seen, and `more` holds further fields.
+    """
     fields = {
         "seed": seed,
         "scenes": [member.name for member in dataset.members],
         "split_hash": dataset.split_hash,
         "training_pixels": len(samples.train),
+        "seen": record_seen(dataset.members, dataset.radius, inherited, dataset.shared),
     }
     return Provenance.model_validate(fields | more)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
@@ -20,6 +20,9 @@ Options = TypeVar("Options", bound=Frozen)
 
 # The front end's settings are fields of both families' options, and reach both from either.
 SHARED_OPTIONS = SearchOptions.model_fields.keys() & KernelOptions.model_fields.keys()
+SPLIT_OPTIONS = {"protocol", "unit", "train", "val"}  # any of them asks for one split
+DEFAULT_FOLDS = 3
+MOST_FOLDS = 20
 
 
 class Job(Frozen):
@@ -27,6 +30,7 @@ class Job(Frozen):
 
     sources: Sources
     model: Literal["nas", "mkl"] = "nas"
+    folds: int | None = Field(None, ge=0, le=MOST_FOLDS)  # 3 unless there is a split
     refit: bool = False
     splitting: SplitOptions = SplitOptions()
     sampling: SampleOptions = SampleOptions()
@@ -50,6 +54,39 @@ class Job(Frozen):
             refuse_unused(unused, "on the kernel machine", "use --model nas")
         return self
 
+    @model_validator(mode="after")
+    def _one_way_to_score(self) -> "Job":
+        asked = SPLIT_OPTIONS & self.splitting.model_fields_set
+        if self.splitting.protocol == "random":
+            refuse_unused(asked & {"unit"}, "with --protocol random, which draws single pixels")
+        if not asked and self.folds is None:
+            return self
+        check_folds(self.folds)
+        has_roles = [entry.has_roles for entry in self.sources.entries()]
+        if all(has_roles):
+            refuse_unused(asked, "where a split or a list's roles are given")
+        if self.folds is not None and not self.cross_validates:
+            refuse_unused(["folds"], "with a split, roles or split options, which fix the test set")
+        return self
+
+    @property
+    def cross_validates(self) -> bool:
+        """Whether all labels train, since no split, role or split option names test pixels.
+
+        `unit` alone asks for a split, and together with `folds` says what a fold holds out.
+        """
+        asked = SPLIT_OPTIONS & self.splitting.model_fields_set
+        if self.folds:
+            asked -= {"unit"}
+        return not asked and not any(entry.has_roles for entry in self.sources.entries())
+
+    @property
+    def fold_count(self) -> int:
+        """How many folds are asked for: 0 with a split, or where the score is skipped."""
+        if not self.cross_validates:
+            return 0
+        return DEFAULT_FOLDS if self.folds is None else self.folds
+
     @property
     def search_options(self) -> SearchOptions:
         """`searching`, with the front end's settings that were given in `kernel`."""
@@ -69,7 +106,8 @@ class Job(Frozen):
     def fingerprint(self) -> str:
         """Return a hash of the settings, each input file's size and date, and each array."""
         job = self.absolute()
-        digest = hashlib.sha256(job.model_dump_json(exclude={"sources"}).encode())
+        digest = hashlib.sha256(job.model_dump_json(exclude={"sources", "folds"}).encode())
+        digest.update(f"{self.cross_validates} {self.fold_count}".encode())
         for _, value in job.sources:
             if isinstance(value, Scene) and not any(f.is_file() for f in value.meta.files):
                 value = value.read()
@@ -84,6 +122,12 @@ class Job(Frozen):
         for file in self.sources.files():
             digest.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
         return digest.hexdigest()[:16]
+
+
+def check_folds(folds: int | None) -> None:
+    """Refuse a single fold, which would leave nothing to train on."""
+    if folds == 1:
+        raise ElnasError("--folds 1 leaves nothing to train on. Give 2 or more, or 0 for no score.")
 
 
 def refuse_unused(fields: Iterable[str], where: str, alternative: str | None = None) -> None:

@@ -1,88 +1,111 @@
-"""The search and training on a dataset, with the model cards that come of them."""
+"""The search and the training as steps of their own, from files to a file."""
 
+import json
 from pathlib import Path
 
 from elnas.errors import ElnasError
-from elnas.export.cards import cost_model, kernel_machine_card, network_card
-from elnas.export.parity import CheckedGraph, export_kernel_machine
-from elnas.files import check_outputs, write_atomic
-from elnas.kernels.machine import fit_kernel_machine
-from elnas.kernels.options import KernelOptions
-from elnas.network.checkpoint import load_model, save_model
+from elnas.export.cards import network_card
+from elnas.network.checkpoint import save_model
 from elnas.network.genotype import Genotype
+from elnas.pipeline.adapting import adapt
+from elnas.pipeline.checks import check_training_request, checked_samples
 from elnas.pipeline.data import SampleOptions, Sources, load_dataset
-from elnas.pipeline.families import open_resume_file, provenance
-from elnas.runtime.card import ModelCard, Provenance
-from elnas.scene.sampling.samples import Samples
+from elnas.pipeline.families import (
+    NetworkFamily,
+    open_resume_file,
+    provenance,
+    single_threaded,
+    write_genotype,
+)
+from elnas.pipeline.outputs import claim_outputs
+from elnas.progress import log
+from elnas.report.text import adaptation_text
+from elnas.runtime.card import ModelCard
 from elnas.search.options import SearchOptions
-from elnas.search.strategy import SearchHistory, search_genotype
+from elnas.search.strategy import SearchHistory
 from elnas.training.options import TrainOptions
-from elnas.training.train import rehearse, train_model
+from elnas.training.train import train_model
 
 
 def search(
     sources: Sources,
-    output: Path,
+    output: Path | str,
     radius: int | None = None,
     options: SearchOptions | None = None,
     training: TrainOptions | None = None,
     sampling: SampleOptions | None = None,
     overwrite: bool = False,
 ) -> tuple[Genotype, SearchHistory]:
-    """Write a genotype. Without a split, all labels are used and a part of them is held out."""
-    options, training = options or SearchOptions(), training or TrainOptions()
-    check_outputs([output], [*sources.files(), *filter(None, [options.profile])], overwrite)
-    samples = load_dataset(sources, radius).samples(training.seed, sampling)
-    journal = open_resume_file(output, samples, options, training)
-    genotype, course = search_genotype(
-        samples, options, training, cost_model(samples, options), journal
-    )
-    write_atomic(output, genotype.model_dump_json(indent=1) + "\n")
-    journal.remove()
-    return genotype, course
+    """Write the genotype that the search finds, and return it with what the search tried.
+
+    Args:
+        sources: The scenes and labels. Without a split, the search sees all labels.
+        output: The genotype's JSON file.
+        radius: How far the network may look. By default 4, or what the split keeps apart.
+        options: The search's settings.
+        training: The seed, the effort, the preset and the device.
+        sampling: The most pixels of a class.
+        overwrite: Replace an existing output.
+    """
+    output = Path(output)
+    options = options or SearchOptions()
+    training = training or TrainOptions()
+    inputs = sources.files()
+    if options.profile:
+        inputs.append(options.profile)
+    with claim_outputs([output], inputs, overwrite):
+        dataset = load_dataset(sources, radius)
+        samples = checked_samples(dataset, training.seed, sampling)
+        seen = provenance(dataset, samples, training.seed).seen
+        resume = open_resume_file(output, samples, options, training)
+        genotype, history = NetworkFamily(options, training).search(samples, seen, resume)
+        write_genotype(output, genotype)
+        resume.remove()
+    return genotype, history
 
 
 def train(
     sources: Sources,
-    output: Path,
-    genotype_path: Path | None = None,
-    start_path: Path | None = None,
+    output: Path | str,
+    genotype_path: Path | str | None = None,
+    start_path: Path | str | None = None,
     training: TrainOptions | None = None,
     sampling: SampleOptions | None = None,
     overwrite: bool = False,
 ) -> ModelCard:
-    """Write a `.pt` model: a genotype trained afresh, or an earlier model adapted to new labels."""
-    training, origin = training or TrainOptions(), genotype_path or start_path
-    if origin is None or (genotype_path and start_path):
+    """Write a `.pt` model, and return its card.
+
+    Args:
+        sources: The scenes and labels. Without a split, all labels train.
+        output: The model's file.
+        genotype_path: The network to train afresh.
+        start_path: Or an earlier `.pt` model to adapt; `adapting.adapt` also returns its scores.
+        training: The seed, the effort and the device.
+        sampling: The most pixels of a class.
+        overwrite: Replace an existing output, and remove its exports.
+    """
+    if start_path and not genotype_path:
+        adaptation = adapt(sources, output, start_path, training, sampling, overwrite)
+        log.info(adaptation_text(adaptation.model_dump()))
+        return adaptation.card
+    if start_path or not genotype_path:
         raise ElnasError("Give either --genotype, or --from with a model to adapt.")
-    if output.suffix != ".pt":
-        raise ElnasError(f"{output}: a trained model is a .pt file.")
-    check_outputs([output], [origin, *sources.files()], overwrite)
-    start, adapted = None, {}
-    if start_path:
-        start, old = load_model(start_path)
-        genotype, names = start.genotype, {item.id: item.name for item in old.classes}
-        dataset = load_dataset(sources, genotype.radius, known=names)
-        samples = dataset.samples(training.seed, sampling, old.bands, old.classes)
-        start, samples = rehearse(start, list(names), old.background, samples)
-        adapted = {"adapted_from": start_path.name, "split_hash": None}
-    else:
-        genotype = Genotype.read(origin)
+    output = Path(output)
+    genotype_path = Path(genotype_path)
+    training = training or TrainOptions()
+    with claim_outputs([output], [genotype_path, *sources.files()], overwrite):
+        genotype = Genotype.read(genotype_path)
+        check_training_request(output, genotype, training)
         dataset = load_dataset(sources, genotype.radius)
-        samples = dataset.samples(training.seed, sampling)
-    journal = open_resume_file(output, samples, origin.read_bytes(), training)
-    model = train_model(samples, genotype, training, journal, start)
-    card = network_card(model, samples, provenance(dataset, samples, training.seed, **adapted))
-    save_model(output, model, card)
-    journal.remove()
+        samples = checked_samples(dataset, training.seed, sampling)
+        inherited = {}
+        if "version" in json.loads(genotype_path.read_bytes()):  # else it was written by hand
+            inherited[f"The genotype {genotype_path.name}"] = genotype.seen
+        origin = provenance(dataset, samples, training.seed, inherited)
+        resume = open_resume_file(output, samples, genotype, training)
+        with single_threaded():
+            model = train_model(samples, genotype, training, resume)
+        card = network_card(model, samples, origin)
+        save_model(output, model, card)
+        resume.remove()
     return card
-
-
-def train_kernel_machine(
-    samples: Samples, options: KernelOptions, origin: Provenance
-) -> tuple[CheckedGraph, ModelCard]:
-    machine = fit_kernel_machine(samples, options, origin.seed)
-    origin = origin.model_copy(update={"training_pixels": machine.svm.svm_.shape_fit_[0]})
-    card = kernel_machine_card(machine, samples, origin)
-    windows = samples.train.at_most(2000, 0) + samples.val.at_most(2000, 0)
-    return export_kernel_machine(machine, card, windows), card

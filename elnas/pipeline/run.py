@@ -1,139 +1,232 @@
 """The main job: from labelled scenes to a model, its maps, a score and a report."""
 
 import json
-from itertools import permutations
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from elnas.evaluate.audit import audit_split, shares_ground
-from elnas.evaluate.maps import read_map
-from elnas.evaluate.score import Score, score_maps
-from elnas.evaluate.splits import TEST, TRAIN, write_split
-from elnas.files import check_outputs, staged, write_atomic
-from elnas.pipeline.data import Dataset, load_dataset
+from elnas.evaluate.audit import Audit, audit_split
+from elnas.evaluate.score import Score
+from elnas.evaluate.splits import TEST
+from elnas.files import atomic, staged, write_atomic
+from elnas.pipeline import assessment
+from elnas.pipeline.checks import check_decodable, checked_samples
+from elnas.pipeline.cross_validation import (
+    FoldFailure,
+    Predictions,
+    fold_tasks,
+    pool_predictions,
+    run_fold,
+    score_folds,
+)
+from elnas.pipeline.data import Dataset
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.families import GRAPH, family_of, fit_model, provenance, timed
-from elnas.pipeline.infer import OutputOptions, distinct_names, map_scene
-from elnas.pipeline.job import Job
+from elnas.pipeline.families import GRAPH, FittedModel, family_of, provenance, timed
+from elnas.pipeline.infer import map_scene
+from elnas.pipeline.job import Job, refuse_unused
+from elnas.pipeline.kept_fits import MODEL_FILES, KeptFit, fit_or_recall
+from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.parallel import SharedWork
+from elnas.pipeline.plan import Plan, plan_run, write_roles
+from elnas.pipeline.run_folder import (
+    MAP_OUTPUTS,
+    METRICS,
+    REPORT,
+    RUN_FORMAT,
+    RunFiles,
+    earlier_files,
+    remove_empty_folders,
+    written_files,
+)
+from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
 from elnas.report.pages import RunFacts, run_page
 from elnas.report.pictures import ScenePictures
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.summary import Summary
 from elnas.scene.labels.reading import read_ids
+from elnas.scene.sampling.samples import Samples
 
-METRICS = {"format": "elnas-metrics", "version": 1}
-MAP_OUTPUTS = OutputOptions(png=True, confidence=True)
+METRICS_VERSION = 2
+MODEL_FIELDS = {"family", "mode", "radius", "parameters", "multiply_adds"}
+FIT_FOLDER, REFIT_FOLDER = ".model", ".refit"  # in the folder of unfinished work
 
 
-def run(job: Job, folder: Path, overwrite: bool = False) -> dict[str, Any]:
-    """Fill `folder`, and return what `metrics.json` holds.
+def run(
+    job: Job, folder: Path | str, overwrite: bool = False, workers: WorkerOptions | None = None
+) -> dict[str, Any]:
+    """Fit a model, map the scenes and score it. Return what `metrics.json` holds.
 
-    The files appear together at the end. A killed run goes on from where it was.
+    The files appear together at the end. After a kill or an error, the same call goes on from
+    where it was.
+
+    Args:
+        job: The inputs and settings.
+        folder: Where the files go.
+        overwrite: Replace an earlier run in that folder, with all that was made from it.
+        workers: Where the folds are fitted; by default on this machine's cores.
     """
-    entries = job.sources.entries()
-    names = distinct_names([entry.scene for entry in entries])
-    splits, maps = (
-        [Path(f"{kind}s/{name}.tif") for name in names] if len(names) > 1 else [Path(f"{kind}.tif")]
-        for kind in ("split", "map")
-    )
-    files = [*splits, *(file for path in maps for file in MAP_OUTPUTS.files(path))]
-    files += map(Path, ("genotype.json", "model.pt", "model.onnx", "report.html", "metrics.json"))
-    check_outputs((folder / file for file in files), job.sources.files(), overwrite)
-    dataset, unscored = _separable(
-        job, load_dataset(job.sources, job.splitting.radius, job.splitting)
-    )
-    with staged(folder, files) as work:
-        for member, path in zip(dataset.members, splits, strict=True):
-            write_split(work / path, member.split, member.labels)
-        return _Run(job, work, [work / path for path in maps]).complete(dataset, unscored)
+    folder = Path(folder)
+    if not job.fold_count:
+        refuse_idle_workers(workers)
+    if workers and workers.cluster:
+        job = job.absolute()
+    files = RunFiles(job)
+    inputs = job.sources.files()
+    with claim_outputs([folder / name for name in files.all()], inputs, overwrite):
+        earlier = earlier_files(folder, inputs) if overwrite else []
+        plan = plan_run(job)
+        samples = checked_samples(plan.dataset, job.training.seed, job.sampling)
+        check_decodable(plan.dataset.members)
+        names = [*(path.relative_to(folder) for path in earlier), *files.all()]
+        with staged(folder, names) as work:
+            metrics = _Run(job, plan, files, work).complete(samples, workers)
+        remove_empty_folders(folder, earlier)
+    return metrics
+
+
+def refuse_idle_workers(workers: WorkerOptions | None) -> None:
+    """Refuse several workers or a cluster for a job that has only one model to fit."""
+    where = "where there is one model to fit: only folds and repeats are shared out"
+    if workers and workers.cluster:
+        refuse_unused(["cluster"], where)
+    if workers and workers.workers > 1:
+        refuse_unused(["workers"], where)
+
+
+def _fit_fold(job: Job, dataset: Dataset, folder: Path) -> FittedModel:
+    samples = dataset.samples(job.training.seed, job.sampling)
+    return family_of(job).fit(samples, provenance(dataset, samples, job.training.seed), folder)
 
 
 class _Run:
-    def __init__(self, job: Job, folder: Path, maps: list[Path]) -> None:
-        self.job, self.folder, self.maps, self.seed = job, folder, maps, job.training.seed
-        self.seconds: dict[str, float] = {}
+    """One run, whose files are gathered in the folder `work`."""
 
-    def complete(self, dataset: Dataset, unscored: str | None) -> dict[str, Any]:
-        fitted = fit_model(self.job, dataset, self.folder)
-        card, course = fitted.card, fitted.history
-        self.seconds |= fitted.seconds
-        self._map(dataset)
-        score = None if unscored else self._score(dataset)
-        shown = max(range(len(self.maps)), key=lambda i: len(dataset.members[i].pixels(TEST)))
-        member = dataset.members[shown]
-        is_split = len(member.pixels(TRAIN)) and len(member.pixels(TEST))
-        audit = audit_split(member.labels.ids, member.split, dataset.radius) if is_split else None
-        facts = RunFacts(card, score, unscored, audit, None, course, self.job.refit)
-        ground = ScenePictures(
-            member.scene, member.read, member.labels, member.split, dataset.classes
-        )
-        write_atomic(
-            self.folder / "report.html", run_page(facts, ground, read_ids(self.maps[shown])[0])
-        )
-        if self.job.refit:
-            before = score and score.model_dump(include={"macro_f1", "oa", "aa", "kappa"})
-            dataset = dataset.all_training()
-            samples = dataset.samples(self.seed, self.job.sampling)
-            origin = provenance(dataset, samples, self.seed, score_before_refit=before or {})
-            card = family_of(self.job).refit(samples, origin, self.folder, self.folder).card
-            self._map(dataset)
-        metrics = {
-            **METRICS,
-            **(score.model_dump(mode="json") if score else {"unscored": unscored}),
-            "model": card.model_dump(
-                include={"family", "mode", "radius", "parameters", "multiply_adds"}
-            ),
-            "score_is_before_refit": self.job.refit,
-            "audit": audit and audit.model_dump(mode="json"),
-            "seconds": self.seconds,
-            "search": course and course.model_dump(mode="json"),
-            "job": self.job.fingerprint(),
-        }
-        write_atomic(self.folder / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False))
+    def __init__(self, job: Job, plan: Plan, files: RunFiles, work: Path) -> None:
+        self.job = job
+        self.plan = plan
+        self.files = files
+        self.work = work
+        self.maps = [work / name for name in files.maps]
+        self.key = job.fingerprint()
+        self.seconds: dict[str, float] = {}
+        self.summaries: list[Summary] = []  # of the maps
+        self.predictions: list[Predictions] = []  # one for each of the plan's tests
+        self.score: Score | None = None
+
+    def complete(self, samples: Samples, workers: WorkerOptions | None) -> dict[str, Any]:
+        """Write every file, and return the metrics."""
+        tasks = fold_tasks(self.plan.folds, partial(_fit_fold, self.job), self.work, self.key)
+        with SharedWork(run_fold, tasks, workers) as folds:
+            if self.job.refit and self.job.cross_validates:  # the card is to hold the score
+                self._score_folds(folds)
+                fit = self._fit_and_map(samples, score_before_refit=self._headlines())
+            else:
+                fit = self._fit_and_map(samples)
+                self._score_folds(folds)
+        if not (self.plan.folds or self.plan.unscored):
+            self.predictions = [assessment.read_predictions(self.plan.dataset, fit.card, self.maps)]
+            self.score = score_folds(self.plan.tests, self.predictions)
+        write_roles(self.job, self.plan, [self.work / name for name in self.files.roles])
+        facts = self._facts(fit)
+        if self.job.refit and not self.job.cross_validates:
+            fit = self._refit_and_map()
+        metrics = self._metrics(fit, facts)
+        write_atomic(self.work / REPORT, run_page(facts, metrics))
+        write_atomic(self.work / METRICS, json.dumps(metrics, indent=1, allow_nan=False))
         return metrics
 
-    def _map(self, dataset: Dataset) -> None:
+    def _fit_and_map(self, samples: Samples, **card_notes: Any) -> KeptFit:
+        origin = provenance(self.plan.dataset, samples, self.job.training.seed, **card_notes)
+        fit = partial(family_of(self.job).fit, samples, origin)
+        return self._deliver(FIT_FOLDER, fit)
+
+    def _refit_and_map(self) -> KeptFit:
+        """Train the form that was scored again, on all labels."""
+        seed = self.job.training.seed
+        dataset = self.plan.dataset.all_training()
+        samples = dataset.samples(seed, self.job.sampling)
+        origin = provenance(dataset, samples, seed, score_before_refit=self._headlines())
+        refit = partial(family_of(self.job).refit, samples, origin, self.work / FIT_FOLDER)
+        return self._deliver(REFIT_FOLDER, refit)
+
+    def _deliver(self, name: str, fit: "partial[FittedModel]") -> KeptFit:
+        """Fit in a hidden folder, put the model among the run's files, and map every scene."""
+        kept = fit_or_recall(self.work / name, self.key, fit)
+        for stage, seconds in kept.seconds.items():
+            self.seconds[stage] = round(self.seconds.get(stage, 0) + seconds, 2)
+        for file in MODEL_FILES:
+            if (self.work / name / file).is_file():
+                with atomic(self.work / file) as draft:
+                    shutil.copyfile(self.work / name / file, draft)
         log.info("Mapping.")
         with (
             timed(self.seconds, "map"),
-            open_backend(self.folder / GRAPH) as backend,
+            open_backend(self.work / GRAPH) as backend,
             Mapper(backend) as mapper,
         ):
-            for member, path in zip(dataset.members, self.maps, strict=True):
-                map_scene(
-                    mapper, member.scene, path, member.read, MAP_OUTPUTS, member.labels.grid.shape
-                )
+            self.summaries = [
+                map_scene(mapper, item.scene, path, item.read, MAP_OUTPUTS, item.shape, item.trains)
+                for item, path in zip(self.plan.dataset.members, self.maps, strict=True)
+            ]
+        return kept
 
-    def _score(self, dataset: Dataset) -> Score:
-        maps = [
-            read_map(path, m.labels, m.split, confidence=path.with_suffix(".confidence.tif"))
-            for m, path in zip(dataset.members, self.maps, strict=True)
-        ]
-        splits = [member.split for member in dataset.members]
-        return score_maps(
-            maps, splits, dataset.classes, dataset.background, _shared_ground(dataset)
+    def _score_folds(self, folds: SharedWork[Any, Predictions | FoldFailure]) -> None:
+        """Wait for the folds. One that fails costs the score, and not the model."""
+        if not self.plan.folds:
+            return
+        with timed(self.seconds, "folds"):
+            results = folds.results()
+        if failures := [result for result in results if isinstance(result, FoldFailure)]:
+            reason = f"{failures[0].reason} The delivered model trained on all labels."
+            self.plan = Plan(self.plan.dataset, unscored=reason)
+            return
+        self.predictions = [result for result in results if isinstance(result, Predictions)]
+        self.score = score_folds(self.plan.folds, self.predictions)
+
+    def _headlines(self) -> dict[str, float]:
+        return assessment.headlines(self.score) if self.score else {}
+
+    def _facts(self, fit: KeptFit) -> RunFacts:
+        """Return what the report shows. Its pictures are of the scene with most test pixels."""
+        dataset = self.plan.dataset
+        shown = max(range(len(self.maps)), key=lambda scene: self.plan.tested(scene).sum())
+        member = dataset.members[shown]
+        folds = self.plan.fold_map(shown) if self.plan.folds else None
+        scene = ScenePictures(
+            member.scene, member.read, member.labels, member.split, dataset.classes, folds
         )
+        held_out = None
+        if self.score:
+            held_out = pool_predictions(self.plan.tests, self.predictions)[0][shown]
+        pictures = scene.result(read_ids(self.maps[shown])[0], held_out)
+        audit: Audit | None = None
+        if member.trains and len(member.pixels(TEST)):
+            audit = audit_split(member.labels.ids, member.split, dataset.radius)
+        return RunFacts(fit.card, self.score, audit, fit.history, scene, pictures)
 
-
-def _separable(job: Job, dataset: Dataset) -> tuple[Dataset, str | None]:
-    """The dataset to train on, and the reason if it can give no score."""
-    tested, classes = len(np.unique(dataset.ids(TEST))), len(dataset.classes)
-    is_given = any(entry.split or entry.role for entry in job.sources.entries())
-    if is_given or job.splitting.protocol == "random" or 2 * tested >= classes:
-        return dataset, None if tested else "The split has no test pixels."
-    return dataset.all_training(), (
-        f"With windows of radius {dataset.radius} kept apart, only {tested} of {classes} classes "
-        "have test pixels, so all labels train. For a score, label patches that lie further "
-        "apart, or lower --radius."
-    )
-
-
-def _shared_ground(dataset: Dataset) -> str | None:
-    for known, asked in permutations(dataset.members, 2):
-        if shares_ground(
-            known.split, known.labels.grid, asked.split, asked.labels.grid, dataset.radius
-        ):
-            return f"{asked.scene.name} tests on ground that {known.scene.name} trains on."
-    return None
+    def _metrics(self, fit: KeptFit, facts: RunFacts) -> dict[str, Any]:
+        plan = self.plan
+        metrics: dict[str, Any] = {"format": RUN_FORMAT, "version": METRICS_VERSION}
+        baseline = folds = None
+        if self.score:
+            metrics |= self.score.model_dump(mode="json")
+            with timed(self.seconds, "baseline"):
+                baseline = assessment.baseline_score(self.job, plan)
+            if plan.folds:
+                folds = assessment.fold_results(plan.folds, self.predictions)
+        else:
+            metrics["unscored"] = plan.unscored
+        return metrics | {
+            "baseline": baseline,
+            "cross_validation": folds,
+            "map": assessment.map_shares(plan, self.maps, self.summaries),
+            "model": fit.card.model_dump(include=MODEL_FIELDS),
+            "score_is_before_refit": self.job.refit,
+            "audit": facts.audit and facts.audit.model_dump(mode="json"),
+            "seconds": self.seconds,
+            "search": facts.history and facts.history.model_dump(mode="json"),
+            "job": self.key,
+            "files": [*written_files(self.work), REPORT, METRICS],
+        }

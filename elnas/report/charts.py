@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,29 +12,32 @@ from elnas.evaluate.metrics import Bin
 from elnas.files import write_atomic
 from elnas.runtime.profiling import Profile
 
-if TYPE_CHECKING:
-    pass
-
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a9299"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREY = "#8a9299"
 
 
 def render(figure: Figure, kind: str = "png") -> bytes:
+    """Return the figure as the content of a PNG, SVG or PDF file."""
     image = io.BytesIO()
     figure.savefig(image, format=kind, dpi=130)
     return image.getvalue()
 
 
 def check_plot_name(path: Path | None) -> list[Path]:
+    """Refuse a name that is no plot's. Return a list of the one output, or an empty one."""
     if path and path.suffix not in (".png", ".svg", ".pdf"):
         raise ElnasError(f"{path}: a plot is a .png, .svg or .pdf file.")
     return [path] if path else []
 
 
 def save(figure: Figure, path: Path) -> None:
+    """Write the figure in the format of the path's suffix."""
     write_atomic(path, render(figure, path.suffix[1:]))
 
 
 def new_axes(count: int, width: float, height: float) -> tuple[Figure, Any]:
+    """Return a figure of this size in inches, and its `count` axes in a row."""
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots(1, count, squeeze=False)[0]
     for item in axes:
@@ -43,16 +46,17 @@ def new_axes(count: int, width: float, height: float) -> tuple[Figure, Any]:
 
 
 def reliability(curves: Mapping[str, Sequence[Bin]]) -> Figure:
+    """Return a plot of accuracy against confidence, with a curve for each named map."""
     figure, (axes,) = new_axes(1, 4.6, 3.8)
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     lines = []
     for bins in curves.values():
-        x, y = [item.confidence for item in bins], [item.accuracy for item in bins]
-        lines += axes.plot(x, y, linewidth=1)
+        confidence = [item.confidence for item in bins]
+        accuracy = [item.accuracy for item in bins]
+        lines += axes.plot(confidence, accuracy, linewidth=1)
         most = max(item.pixels for item in bins)
-        axes.scatter(
-            x, y, [8 + 120 * item.pixels / most for item in bins], color=lines[-1].get_color()
-        )
+        areas = [8 + 120 * item.pixels / most for item in bins]
+        axes.scatter(confidence, accuracy, areas, color=lines[-1].get_color())
     if len(curves) > 1:
         for text in axes.legend(lines, list(curves), fontsize=8, frameon=False).get_texts():
             text.set_parse_math(False)
@@ -61,6 +65,7 @@ def reliability(curves: Mapping[str, Sequence[Bin]]) -> Figure:
 
 
 def profile(measured: Profile) -> Figure:
+    """Return plots of a device's rate by tile size, and of its time by stage and by layer."""
     figure, (rates, stages, layers) = new_axes(3, 13, 3.6)
     tiles = [str(timing.tile) for timing in measured.tiles]
     rates.bar(tiles, [timing.pixels_per_second / 1e6 for timing in measured.tiles], color=BLUE)

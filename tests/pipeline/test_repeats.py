@@ -41,6 +41,14 @@ def test_repeats_give_mean_and_deviation_and_resume(toy):
     assert "±" in cli(REPEATS.removesuffix("--json"), "-o out")
 
 
+def test_repeats_of_a_cross_validation_differ_in_their_folds(toy):
+    options = "--model mkl --radius 1 --max-per-class 10 --folds 2 --repeats 2 --workers 1"
+    printed = cli("run scene.npy labels.npy -o out", options)
+    assert "Leak-free" in printed
+    assert "Plain SVM" in printed
+    assert not np.array_equal(ids_of("out/repeat-0/folds.tif"), ids_of("out/repeat-1/folds.tif"))
+
+
 def test_processes_and_a_cluster_give_the_same_results(toy, cluster):
     assert cli(REPEATS, "-o a --workers 2") == cli(REPEATS, "-o b --cluster", cluster)
     np.save("second.npy", toy[0][::-1])

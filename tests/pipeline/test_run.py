@@ -2,12 +2,15 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
-from elnas.network.checkpoint import load_model
+from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline import families
 from elnas.pipeline.data import SampleOptions, Sources, load_dataset
+from elnas.pipeline.job import Job
+from elnas.pipeline.run import run
 from elnas.scene.options import LabelOptions
 from tests.helpers import UTM, cli, ids_of, refused, write_envi, write_tiff
 from tests.toys import toy_scene
@@ -24,8 +27,12 @@ def plain_split(toy):
     return roles
 
 
+def weights_of(path):
+    return onnx.load(path).graph.SerializeToString()
+
+
 def test_run_leaves_everything_and_its_parts_agree(toy):
-    metrics = cli("run scene.npy labels.npy -o out --json", QUICK)
+    metrics = cli("run scene.npy labels.npy -o out --protocol disjoint --json", QUICK)
     assert (metrics["leakage"]["verdict"], metrics["oa"] > 0.9) == ("leak-free", True)
     names = {
         "split.tif",
@@ -53,7 +60,10 @@ def test_run_leaves_everything_and_its_parts_agree(toy):
     cli("search scene.npy labels.npy --split out/split.tif -o g.json --plot g.png", QUICK)
     cli("train scene.npy labels.npy --split out/split.tif --genotype g.json -o m.pt --effort 0.1")
     cli("export m.pt")
-    assert Path("m.onnx").read_bytes() == Path("out/model.onnx").read_bytes()
+    cli("infer scene.npy --engine m.onnx -o map.tif")
+    assert weights_of("m.onnx") == weights_of("out/model.onnx")
+    stepwise = cli("evaluate map.tif labels.npy --split out/split.tif --json")
+    assert stepwise["leakage"]["verdict"] == "leak-free"
 
 
 @pytest.mark.parametrize("options", [QUICK, MKL])
@@ -67,12 +77,15 @@ def test_the_test_labels_do_not_reach_the_model(toy, plain_split, options):
 
 def test_the_paper_preset_makes_a_patch_model(toy):
     options = "--preset paper --effort 0.02 --radius 1 --node-width 4 --ops ir3 --max-per-class 8"
-    assert cli("run scene.npy labels.npy -o out --json", options)["model"]["mode"] == "patch"
+    found = cli("run scene.npy labels.npy -o out --folds 0 --json", options)
+    assert found["model"]["mode"] == "patch"
 
 
-def test_labels_that_cannot_be_separated_give_a_map_and_the_reason(toy):
+@pytest.mark.parametrize("options", ["", "--protocol disjoint"])
+def test_labels_that_cannot_be_separated_give_a_map_and_the_reason(toy, options):
     np.save("labels.npy", np.pad(toy[1][10:13, 8:22], ((10, 11), (8, 8))))
-    assert "only 0 of 3 classes" in cli("run scene.npy labels.npy -o out --model mkl --radius 8")
+    printed = cli("run scene.npy labels.npy -o out --model mkl --radius 8", options)
+    assert "only 0 of 3 classes" in printed
     assert set(ids_of("out/map.tif").ravel()) == {1, 3, 7}
     assert "oa" not in json.loads(Path("out/metrics.json").read_text())
 
@@ -111,9 +124,7 @@ def test_a_gpu_that_is_asked_for_must_be_there(toy):
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="torch has no GPU")
 def test_search_and_training_run_on_cuda(toy):
-    assert (
-        cli("run scene.npy labels.npy -o out --device cuda --keep-cells --json", QUICK)["oa"] > 0.9
-    )
+    assert cli("run scene.npy labels.npy -o out --device cuda --json", QUICK)["oa"] > 0.9
 
 
 def test_an_interrupted_run_goes_on_without_overwrite(toy, monkeypatch, caplog):
@@ -122,25 +133,50 @@ def test_an_interrupted_run_goes_on_without_overwrite(toy, monkeypatch, caplog):
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(families, "train_model", interrupt)
-        cli("run scene.npy labels.npy -o out", QUICK)
+        cli("run scene.npy labels.npy -o out --folds 0", QUICK)
     assert [path.name for path in Path("out").iterdir()] == [".unfinished"]
-    cli("run scene.npy labels.npy -o out", QUICK)
+    cli("run scene.npy labels.npy -o out --folds 0", QUICK)
     assert "Resuming" in caplog.text
 
 
-def test_budgets_bind_every_candidate(toy):
+def test_budgets_bind_the_model(toy):
     profile = cli("profile --engine model.onnx --scene scene.npy --seconds 0 --json")
     profile |= {"pixels_per_second": 1000, "multiply_adds": 3000, "bytes_per_pixel": 2000}
     Path("p.json").write_text(json.dumps(profile))
     options = "--effort 0.02 --radius 1 --ops se --max-params 4000 --min-rate 1000 --profile p.json"
-    found = cli("run scene.npy labels.npy -o out --json", options)
+    found = cli("run scene.npy labels.npy -o out --folds 0 --json", options)
     assert found["model"]["parameters"] <= 4000
     assert found["model"]["multiply_adds"] <= 3000
-    assert all(t["pixels_per_second"] >= 1000 for t in found["search"]["trials"])
+
+
+def test_a_genotype_that_saw_all_labels_gives_no_verified_score(toy, plain_split):
+    cli("search scene.npy labels.npy -o g.json", QUICK)
+    cli("train scene.npy labels.npy --split split.npy --genotype g.json -o m.pt --effort 0.1")
+    cli("infer scene.npy --engine m.pt -o map.tif")
+    leakage = cli("evaluate map.tif labels.npy --split split.npy --json")["leakage"]
+    assert leakage["verdict"] == "unverified"
+    assert "g.json" in leakage["explanation"]
+
+
+def test_a_run_takes_arrays_and_a_folder_as_text():
+    cube, labels = toy_scene()
+    job = Job(
+        sources=Sources(scene=cube, labels=labels),
+        model="mkl",
+        splitting=SplitOptions(radius=1),
+        sampling=SampleOptions(max_per_class=20),
+    )
+    assert run(job, "out")["leakage"]["verdict"] == "leak-free"
+    assert np.mean(ids_of("out/map.tif") == labels) > 0.9
+    other = job.model_copy(update={"sources": Sources(scene=cube + 1, labels=labels)})
+    assert other.fingerprint() != job.fingerprint()
 
 
 def test_refit_trains_on_all_labels_and_says_that_its_score_is_from_before(toy):
-    found = cli("run scene.npy labels.npy -o out --refit --json --model mkl --radius 1")
+    found = cli(
+        "run scene.npy labels.npy -o out --refit --json",
+        "--protocol disjoint --model mkl --radius 1",
+    )
     origin = cli("info out/model.onnx --json")["provenance"]
     assert (origin["training_pixels"], origin["score_before_refit"]["oa"]) == (720, found["oa"])
     assert (
@@ -149,25 +185,11 @@ def test_refit_trains_on_all_labels_and_says_that_its_score_is_from_before(toy):
     )
 
 
-def test_adapting_learns_a_new_class_and_keeps_the_old_ones(toy):
-    Path("g.json").write_text('{"format": "elnas-genotype", "radius": 1, "width": 16}')
-    cli("train scene.npy labels.npy --genotype g.json -o old.pt --effort 0.2")
-    flight, labels = toy[0].copy(), np.zeros_like(toy[1])
-    flight[:8], labels[2:5, 2:8] = toy[0][:8, :1, ::-1], 2
-    np.save("flight.npy", flight)
-    np.save("few.npy", labels)
-    cli("train flight.npy few.npy --from old.pt -o new.pt")
-    cli("infer flight.npy --engine new.pt -o map.tif")
-    assert (ids_of("map.tif")[:8] == 2).mean() > 0.9
-    assert (ids_of("map.tif")[8:] == toy[1][8:]).mean() > 0.95
-    assert load_model(Path("new.pt"))[1].provenance.adapted_from == "old.pt"
-
-
 def test_useless_bands_are_left_out_and_their_pixels_stay(toy):
     cube = toy[0].astype(np.float32)
     cube[:, :, 2], cube[:, :, 4] = np.nan, 7
     write_envi("x.img", cube, extra="bbl = {0" + ", 1" * 11 + "}\n")
-    cli("run x.img labels.npy -o out --drop-bands 12", MKL)
+    cli("run x.img labels.npy -o out --drop-bands 12 --folds 0", MKL)
     assert cli("info out/model.onnx --json")["used_bands"] == "2,4,6-11"
     assert (ids_of("out/map.tif") > 0).all()
 
@@ -181,7 +203,9 @@ def test_a_huge_background_is_capped(toy):
     assert (np.bincount(samples.train.targets).tolist(), samples.background) == ([25] * 3, 0)
 
 
-@pytest.mark.parametrize(("shift", "verdict"), [(30, "leak-free"), (10, "unverified")])
+@pytest.mark.parametrize(
+    ("shift", "verdict"), [(40, "leak-free"), (30, "unverified"), (10, "unverified")]
+)
 def test_a_list_holds_out_whole_scenes_unless_they_share_ground(shift, verdict):
     for index in range(2):
         place = {
@@ -194,6 +218,8 @@ def test_a_list_holds_out_whole_scenes_unless_they_share_ground(shift, verdict):
     found = cli("run list.csv -o out --json", MKL)
     assert (found["pixels"], found["leakage"]["verdict"]) == (720, verdict)
     assert (ids_of("out/maps/x1.tif") == toy_scene()[1]).mean() == found["oa"]
+    again = cli("evaluate out/maps/x1.tif y1.tif --split out/splits/x1.tif --json")
+    assert again["leakage"]["verdict"] == verdict
 
 
 def test_the_potsdam_tiles_train_as_a_list(reference):

@@ -1,0 +1,188 @@
+"""Results as plain text. Users' names are never read as markup or as terminal codes."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+HEADLINES = {"macro_f1": "Macro-F1", "oa": "OA", "aa": "AA", "kappa": "Kappa"}
+UNLIMITED_WIDTH = 1_000_000  # so that no figure is cut, however narrow the terminal is
+
+Metrics = Mapping[str, Any]
+
+
+def percent(value: float | None) -> str:
+    """Return a fraction in percent without the sign, or a dash for None."""
+    return "-" if value is None else f"{100 * value:.2f}"
+
+
+def one_line(value: object) -> str:
+    """Return the value as one line of text without control characters."""
+    text = " ".join(str(value).split())
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Return a table whose first column is aligned as text, and the others as numbers."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(one_line(title)), justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*(Text(one_line(cell)) for cell in row))
+    page = io.StringIO()
+    Console(file=page, width=UNLIMITED_WIDTH, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+
+def score_text(score: Metrics) -> str:
+    """Return a score by class and in all, with its verdict on leakage."""
+    return _paragraphs(_class_table(score), _headlines(score), _verdict(score))
+
+
+def run_text(metrics: Metrics) -> str:
+    """Return what `elnas run` prints: the score or why there is none, and what it covers."""
+    if "unscored" in metrics:
+        return _paragraphs(f"No score. {metrics['unscored']}", coverage_note(metrics))
+    notes = [baseline_note(metrics), folds_note(metrics), coverage_note(metrics)]
+    return _paragraphs(score_text(metrics), "\n".join(filter(None, notes)))
+
+
+def repeats_text(metrics: Metrics) -> str:
+    """Return the mean and deviation of each score, and the worst verdict of the repeats."""
+    from elnas.evaluate.leakage import Leakage, worst
+
+    by_class = [
+        (f"{row['id']} {row['name']}", _spread(row["f1"]), _spread(row["recall"]))
+        for row in metrics["per_class"]
+    ]
+    in_all = [
+        (title, _spread(metrics[key]), _spread(metrics["baseline"][key]))
+        for key, title in HEADLINES.items()
+    ]
+    leakage = worst([Leakage.model_validate(item) for item in metrics["leakage"]])
+    return _paragraphs(
+        table_text(("Class", "F1", "Recall"), by_class),
+        table_text((f"{metrics['repeats']} repeats", "Mean ± deviation", "Plain SVM"), in_all),
+        _chance_note(metrics),
+        _leakage_note(leakage.model_dump()),
+        coverage_note(metrics),
+    )
+
+
+def adaptation_text(adaptation: Metrics) -> str:
+    """Return the scores on the new labels before and after `train --from`."""
+    rows = []
+    for key, pixels in (("held_out", "held out"), ("trained_on", "trained on")):
+        for moment in ("before", "after") if adaptation[key] else ():
+            score = adaptation[key][moment]
+            figures = (percent(score["macro_f1"]), percent(score["oa"]))
+            rows.append((f"{moment.capitalize()}, {pixels}", f"{score['pixels']:,}", *figures))
+    notes = [
+        adaptation["explanation"],
+        "The adapted model has seen the pixels that it trained on, so that score overstates it.",
+    ]
+    if adaptation["held_out"]:
+        notes.append(_leakage_note(adaptation["held_out"]["after"]["leakage"]))
+    return _paragraphs(
+        table_text(("On the new labels", "Pixels", "Macro-F1", "OA"), rows), "\n".join(notes)
+    )
+
+
+def baseline_note(metrics: Metrics) -> str:
+    """Return a sentence with the plain SVM's score, or nothing if it has none."""
+    if not (baseline := metrics["baseline"]):
+        return ""
+    parts = "folds" if metrics["cross_validation"] else "split"
+    return (
+        f"A plain RBF SVM on standardised spectra gets Macro-F1 {percent(baseline['macro_f1'])} "
+        f"and OA {percent(baseline['oa'])} on the same {parts}."
+    )
+
+
+def folds_note(metrics: Metrics) -> str:
+    """Return what a cross-validated score was measured on, or nothing for a split."""
+    if not metrics["cross_validation"]:
+        return ""
+    folds = metrics["cross_validation"]["folds"]
+    return (
+        f"The score is from cross-validation: each of {len(folds)} folds was mapped by a model "
+        "that was searched and trained without it. The delivered model trained on all labels."
+    )
+
+
+def coverage_note(metrics: Metrics) -> str:
+    """Return how much of the map lies at class edges or is novel."""
+    shares = metrics["map"]
+    note = (
+        f"Of the map, {shares['edge_share']:.1%} lies at class edges and "
+        f"{shares['novel_share']:.1%} is unlike any labelled pixel."
+    )
+    if shares["scored_edge_share"] is None:
+        return note
+    note += f" Of the scored pixels, {shares['scored_edge_share']:.1%} lie at edges."
+    if shares["scored_edge_share"] < shares["edge_share"] / 2:
+        return f"{note} The score does not cover edges or unlike ground, where errors are likelier."
+    return f"{note} The score does not cover the unlike ground."
+
+
+def _class_table(score: Metrics) -> str:
+    rows = []
+    for row in score["per_class"]:
+        figures = [percent(row[key]) for key in ("f1", "recall", "precision")]
+        if not row["pixels"]:
+            figures = ["unscored", "", ""]
+        rows.append((f"{row['id']} {row['name']}", row["pixels"], row["objects"], *figures))
+    return table_text(("Class", "Test pixels", "Objects", "F1", "Recall", "Precision"), rows)
+
+
+def _headlines(score: Metrics) -> str:
+    lines = []
+    for key, title in HEADLINES.items():
+        bounds = score["intervals"].get(key)
+        interval = f"  (95%: {percent(bounds[0])} to {percent(bounds[1])})" if bounds else ""
+        lines.append(f"{title:<9}{percent(score[key]):>7}{interval}")
+    if score["ece"] is not None:
+        lines.append(f"{'ECE':<9}{percent(score['ece']):>7}")
+    if score["intervals"]:
+        lines.append(f"The intervals count {score['objects']:,} independent objects, not pixels.")
+    if score["coverage"] < 1:
+        share = percent(score["coverage"])
+        lines.append(f"The map gives a class to {share}%; the rest counts as errors.")
+    if background := score["background"]:
+        lines.append(
+            f"Foreground: Macro-F1 {percent(background['foreground_macro_f1'])}, OA "
+            f"{percent(background['foreground_oa'])}. False positives on the background: "
+            f"{percent(background['false_positive_rate'])}%."
+        )
+    return _paragraphs("\n".join(lines), _chance_note(score))
+
+
+def _chance_note(score: Metrics) -> str:
+    from elnas.evaluate.score import NEAR_CHANCE_ADVICE
+
+    return NEAR_CHANCE_ADVICE if score["near_chance"] else ""
+
+
+def _verdict(score: Metrics) -> str:
+    verdict = _leakage_note(score["leakage"])
+    if not (clean := score["leak_free"]):
+        return verdict
+    return (
+        f"{verdict}\nOn the {clean['pixels']:,} test pixels free of overlap: Macro-F1 "
+        f"{percent(clean['macro_f1'])}, OA {percent(clean['oa'])}."
+    )
+
+
+def _leakage_note(leakage: Metrics) -> str:
+    return f"{leakage['verdict'].capitalize()}: {one_line(leakage['explanation'])}"
+
+
+def _spread(spread: Metrics | None) -> str:
+    return f"{percent(spread['mean'])} ± {percent(spread['std'])}" if spread else "unscored"
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
