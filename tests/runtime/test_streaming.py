@@ -101,6 +101,7 @@ def streamed(cube):
 @pytest.mark.parametrize(("lowest", "highest"), [(0, 0), (0, 3), (95, 105)])
 def test_a_stream_may_start_with_the_shutter_closed(toy, lowest, highest):
     dark = np.random.default_rng(0).integers(lowest, highest + 1, (20, 30, 12), np.uint16)
+    dark[:, :, 4] = lowest
     cube = np.concatenate([dark, toy[0]])
     assert np.array_equal(streamed(cube), mapped(cube))
     with pytest.raises(ElnasError, match="--scale"):  # the units are still checked once it opens

@@ -7,6 +7,7 @@ from elnas.scene.values.calibration import BandInterpolator, live_neighbours
 
 FEWEST_PIXELS = 64  # that can show a band to be constant
 OFTEN = 0.02  # the share of training pixels at or below zero that makes a band a clipped one
+UNLIT = 0.01  # of the training values; this dark, as behind a shutter, any band may read zero
 NEAR_ZERO = 0.5  # in deviations of the band
 
 
@@ -35,7 +36,9 @@ def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np
     zero = blank & (high == 0)
     zero[list(bands.clipped)] = False
     empty = missing | (blank & (high < 0))
-    if zero.any() and len(values):
+    if not len(values) or np.abs(values).mean() < UNLIT * np.abs(bands.means).mean():
+        return empty
+    if zero.any():
         predicted = _predict(values, np.flatnonzero(zero), missing | blank, bands)
         limit = NEAR_ZERO * np.array(bands.deviations)[zero]
         zero[zero] = np.percentile(predicted, 75, axis=0) > limit
