@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, make_app, output_option, print_json
-from elnas.cli.tables import percent, print_table
+from elnas.cli.tables import print_table
 from elnas.errors import ElnasError
 from elnas.pipeline.export import export_model
 from elnas.progress import log
+from elnas.report.text import percent
 from elnas.scene.options import ReadOptions
 
 
