@@ -13,23 +13,32 @@ from elnas.scene.labels.reading import read_labels
 
 
 def main() -> None:
-    masks, rows = common.reference() / "scenes" / "masks", []
+    masks = common.reference() / "scenes" / "masks"
     maps = {
         "Indian Pines": read_labels(common.scene_files("indian_pines")[1]).ids,
         "Salinas": read_labels(masks / "Salinas_gt.mat").ids,
         "Pavia University": read_labels(masks / "PaviaU_gt.mat").ids,
     }
-    for name, ids in maps.items():
-        for radius in (2, 4):
-            found = audit_split(ids, make_splits([ids], SplitOptions(radius=radius))[0], radius)
-            tested = f"{found.classes['test']} of {found.classes['train']}"
-            kept = f"{sum(found.pixels.values()) / (ids >= 0).sum():.0%}"
-            rows.append([name, radius, *(f"{n:,}" for n in found.pixels.values()), kept, tested])
+    rows = [[name, radius, *kept(ids, radius)] for name, ids in maps.items() for radius in (2, 4)]
     print_table(["Labels", "Radius", "Train", "Validation", "Test", "Kept", "Classes tested"], rows)
-    large, start = np.tile(maps["Pavia University"], (5, 7))[:2517, :2335], time.perf_counter()
-    split, middle = make_splits([large], SplitOptions())[0], time.perf_counter()
+
+    large = np.tile(maps["Pavia University"], (5, 7))[:2517, :2335]
+    start = time.perf_counter()
+    (split,) = make_splits([large], SplitOptions())
+    middle = time.perf_counter()
     audit_split(large, split, 4)
     print(f"2517×2335: split {middle - start:.1f} s, audit {time.perf_counter() - middle:.1f} s")
+
+
+def kept(ids: np.ndarray, radius: int) -> list[str]:
+    """Return the pixels in each role, the share of labels kept, and the classes tested."""
+    (split,) = make_splits([ids], SplitOptions(radius=radius))
+    found = audit_split(ids, split, radius)
+    return [
+        *(f"{pixels:,}" for pixels in found.pixels.values()),
+        f"{sum(found.pixels.values()) / (ids >= 0).sum():.0%}",
+        f"{found.classes['test']} of {found.classes['train']}",
+    ]
 
 
 if __name__ == "__main__":

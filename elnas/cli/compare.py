@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, output_option, print_json
-from elnas.cli.tables import HEADLINES, percent, print_fields, print_table
+from elnas.cli.tables import print_fields, print_table
 from elnas.evaluate.compare import Comparison
 from elnas.evaluate.maps import MapReading
 from elnas.pipeline import scoring
+from elnas.report.text import HEADLINES, percent
 from elnas.scene.options import LabelOptions, ReadOptions
 
 

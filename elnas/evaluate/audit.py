@@ -143,8 +143,3 @@ def _masking(ids: np.ndarray, split: Split, radius: int) -> Masking:
     return Masking(
         removed=pixels[1], boundary_share_kept=shares[0], boundary_share_removed=shares[1]
     )
-
-
-def shares_ground(*_: object) -> bool:
-    """Until `run` takes its verdict from `record_seen`."""
-    return False

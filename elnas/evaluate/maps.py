@@ -1,9 +1,9 @@
 """Any tool's class map and its confidence, opened for scoring and read a strip at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import combinations
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -181,16 +181,22 @@ def open_confidence(source: SceneSource | None, labels: Labels) -> Iterator[Conf
         yield ConfidenceMap(raster, labels.grid.shape)
 
 
+def check_same_classes(maps: Sequence[ClassMap], labels: Labels) -> None:
+    """Refuse maps that disagree on what an id means, where the labels have no name to settle it."""
+    for first, second in combinations(maps, 2):
+        own = real_names(first.names)
+        theirs = real_names(second.names)
+        for key in sorted(own.keys() & theirs.keys() - real_names(labels.names).keys()):
+            if own[key] != theirs[key] and (labels.ids == key).any():
+                raise ElnasError(
+                    f"Id {key} is '{first.names[key]}' in {first.path} and '{second.names[key]}' "
+                    f"in {second.path}. Name the labels' classes with --class-names."
+                )
+
+
 def _renumbered(ids: np.ndarray, classes: np.ndarray, reading: MapReading) -> np.ndarray:
     if reading.id_offset:
         ids = np.where(ids < 0, -1, ids + reading.id_offset)
     if reading.ranked_ids:
         ids = np.where((ids >= 0) & (ids < len(classes)), classes[ids % len(classes)], -1)
     return ids
-
-
-def read_map(source: Any, labels: Labels, split: Split, confidence: Any = None) -> Any:
-    """Until `run` calls `score_arrays`."""
-    rows = slice(0, labels.grid.rows)
-    with open_class_map(source, labels) as found, open_confidence(confidence, labels) as sure:
-        return labels.ids, found[rows], sure and sure[rows], int(found.tags["elnas_radius"])

@@ -183,17 +183,3 @@ def _background(key: int, per_class: Sequence[ClassScore], matrix: np.ndarray) -
         foreground_oa=matrix.diagonal()[is_foreground].sum() / foreground if foreground else None,
         false_positive_rate=false_positives / background if background else None,
     )
-
-
-def score_maps(maps, splits, classes, background=None, doubt=None):  # type: ignore[no-untyped-def]
-    """Until `run` calls `score_arrays`."""
-    labels, ids, sure, radii = zip(*maps, strict=True)
-    return score_arrays(
-        labels,
-        ids,
-        classes,
-        folds=[splits],
-        confidence=sure,
-        background=background,
-        radius=radii[0],
-    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,14 @@ from elnas.errors import ElnasError
 from elnas.evaluate.audit import Audit, audit_split
 from elnas.evaluate.compare import Candidate, Comparison, compare_maps, protocol_shift
 from elnas.evaluate.leakage import evidence_from_tags
-from elnas.evaluate.maps import ClassMap, MapReading, class_names, open_class_map, open_confidence
+from elnas.evaluate.maps import (
+    ClassMap,
+    MapReading,
+    check_same_classes,
+    class_names,
+    open_class_map,
+    open_confidence,
+)
 from elnas.evaluate.nearest_neighbour import Probe, probe_split
 from elnas.evaluate.score import Score, score_arrays
 from elnas.evaluate.splits import (
@@ -208,7 +214,7 @@ def compare(
             name: stack.enter_context(open_class_map(path, labels, reading))
             for name, path in zip(distinct_names(paths), paths, strict=True)
         }
-        _check_same_classes(list(opened.values()), labels)
+        check_same_classes(list(opened.values()), labels)
         candidates = {}
         for index, (name, class_map) in enumerate(opened.items()):
             class_map.point_out_shift(split)
@@ -259,19 +265,6 @@ def _split_with_test_pixels(source: SceneSource, labels: Labels) -> Split:
     if not (split.roles == TEST).any():
         raise ElnasError(f"{source_name(source)} has no test pixels, which it would mark with 3.")
     return split
-
-
-def _check_same_classes(maps: Sequence[ClassMap], labels: Labels) -> None:
-    """Refuse maps that disagree on what an id means, where the labels have no name to settle it."""
-    for first, second in combinations(maps, 2):
-        own = real_names(first.names)
-        theirs = real_names(second.names)
-        for key in sorted(own.keys() & theirs.keys() - real_names(labels.names).keys()):
-            if own[key] != theirs[key] and (labels.ids == key).any():
-                raise ElnasError(
-                    f"Id {key} is '{first.names[key]}' in {first.path} and '{second.names[key]}' "
-                    f"in {second.path}. Name the labels' classes with --class-names."
-                )
 
 
 def _report(

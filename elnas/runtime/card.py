@@ -24,7 +24,8 @@ class SeenScene(Frozen):
 
     name: str
     shape: tuple[int, int]
-    fingerprint: str  # a hash of a few pixels, which recognises the scene under another name
+    places: tuple[tuple[int, int], ...]  # a few pixels, from training if the scene has any
+    fingerprint: str  # a hash of those pixels, which recognises the scene under another name
     split_hash: str
     used: bool = True  # False where the scene only has test pixels
     earlier: bool = False  # seen by the genotype or the model that this fit started from

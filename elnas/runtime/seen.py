@@ -1,41 +1,45 @@
 """The notes in which a map says what its model has seen, so that it can be judged later."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from urllib.parse import quote
 
 import numpy as np
 
-from elnas.runtime.card import ModelCard, Seen, SeenScene
+from elnas.runtime.card import ModelCard, SeenScene
 from elnas.scene.base import Scene
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY
+from elnas.scene.regions import Excerpt
 
 VERIFIED_KEY = "elnas_verified"  # hashes of the splits whose test pixels are new to the model
 DOUBT_KEY = "elnas_doubt"  # why there is no such split, percent-encoded
-SAMPLED_PLACES = (0.3, 0.5, 0.7)  # along the scene's diagonal
-SAMPLED_WINDOW = (4, 32)  # rows and columns
+SMALL_SCENE = 4_000_000  # values; such a scene is read once, however many entries have its shape
 
 EARLIER_SCENE = (
     "This scene was seen by the genotype or the model that this model started from, so the model "
     "may have seen these pixels."
 )
 UNKNOWN_SCENE = (
-    "The map is of none of the scenes that the model was trained with, and may show the same "
-    "ground as one of them."
+    "The map is not of a file that the model was trained with, so nothing shows whether the model "
+    "has seen these pixels. For a verified score, list the scene with the role test in a run."
 )
 
 
-def fingerprint(scene: Scene) -> str:
-    """Return a hash of a scene's shape and a few of its pixels, the same in every file format."""
+def fingerprint(scene: Scene, places: Sequence[tuple[int, int]]) -> str:
+    """Return a hash of a scene's shape and of these pixels, the same in every file format."""
     digest = hashlib.sha256(str(scene.shape).encode())
-    rows, cols = scene.grid.shape
-    height, width = SAMPLED_WINDOW
-    for place in SAMPLED_PLACES:
-        top = int(place * rows)
-        left = int(place * cols)
-        window = scene.read(slice(top, top + height), slice(left, left + width))
-        digest.update(comparable(window).tobytes())
+    for row, col in places:
+        digest.update(comparable(scene.read(slice(row, row + 1), slice(col, col + 1))).tobytes())
     return digest.hexdigest()[:16]
+
+
+def entries_about(scene: Scene, entries: Sequence[SeenScene]) -> list[SeenScene]:
+    """Return the entries of a record that are about this scene."""
+    alike = [entry for entry in entries if entry.shape == scene.grid.shape]
+    if len(alike) > 1 and math.prod(scene.shape) <= SMALL_SCENE:
+        scene = Excerpt(scene.meta, scene.read(), 0, 0)
+    return [entry for entry in alike if fingerprint(scene, entry.places) == entry.fingerprint]
 
 
 def comparable(values: np.ndarray) -> np.ndarray:
@@ -58,7 +62,7 @@ def provenance_notes(card: ModelCard, scene: Scene | None = None) -> dict[str, s
     }
     if seen is None:
         return notes
-    entries = _entries_for(seen, scene)
+    entries = entries_about(scene, seen.scenes) if scene else []
     current = [entry for entry in entries if not entry.earlier]
     verified = dict.fromkeys(entry.split_hash for entry in current if not entry.doubt)
     notes[VERIFIED_KEY] = " ".join(verified) or "none"
@@ -71,20 +75,3 @@ def provenance_notes(card: ModelCard, scene: Scene | None = None) -> dict[str, s
     if doubt:
         notes[DOUBT_KEY] = quote(doubt, safe=" ")
     return notes
-
-
-def _entries_for(seen: Seen, scene: Scene | None) -> Sequence[SeenScene]:
-    """Return the entries of the record that are about the mapped scene.
-
-    A cube that is not recognised may be a rescaled copy of any scene of its shape. Their entries
-    count if all have one split, since it then makes no difference which scene it is.
-    """
-    alike = [entry for entry in seen.scenes if scene is None or entry.shape == scene.grid.shape]
-    if scene and alike:
-        own = fingerprint(scene)
-        if same := [entry for entry in alike if entry.fingerprint == own]:
-            return same
-    current = [entry for entry in alike if not entry.earlier]
-    if seen.omitted or len({entry.split_hash for entry in current}) != 1:
-        return []
-    return [max(current, key=lambda entry: entry.doubt is not None)]

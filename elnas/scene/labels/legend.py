@@ -22,14 +22,17 @@ class Legend:
 
     @cached_property
     def dtype(self) -> np.dtype:
+        """The smallest unsigned type that holds the ids, "unknown" and nodata."""
         return np.min_scalar_type(max(item.id for item in self.classes) + 2)
 
     @property
     def unknown(self) -> int:
+        """The value of a pixel that the model gives no class."""
         return int(np.iinfo(self.dtype).max) - 1
 
     @property
     def nodata(self) -> int:
+        """The value of a pixel without data."""
         return self.unknown + 1 if any(item.id == 0 for item in self.classes) else 0
 
     @cached_property
@@ -39,8 +42,11 @@ class Legend:
 
     @property
     def entries(self) -> dict[int, ClassInfo]:
-        unknown = ClassInfo(id=self.unknown, name="unknown", color=UNKNOWN_COLOR)
-        return {item.id: item for item in (*self.classes, *[unknown] * self.marks_unknown)}
+        """The classes by id, with "unknown" among them if the map marks it."""
+        entries = {item.id: item for item in self.classes}
+        if self.marks_unknown:
+            entries[self.unknown] = ClassInfo(id=self.unknown, name="unknown", color=UNKNOWN_COLOR)
+        return entries
 
     @property
     def tags(self) -> dict[str, str]:
@@ -48,10 +54,13 @@ class Legend:
         names = json.dumps([[key, item.name] for key, item in self.entries.items()])[1:-1]
         for mark in "{};=&<>":
             names = names.replace(mark, f"\\u{ord(mark):04x}")
-        return {NAMES_KEY: names} | ({UNKNOWN_KEY: str(self.unknown)} if self.marks_unknown else {})
+        tags = {NAMES_KEY: names}
+        if self.marks_unknown:
+            tags[UNKNOWN_KEY] = str(self.unknown)
+        return tags
 
     def paint(self, values: np.ndarray) -> np.ndarray:
-        """RGBA colours; what has no entry is transparent."""
+        """Return the values' RGBA colours; what has no entry is transparent."""
         picture = np.zeros((*values.shape, 4), np.uint8)
         for key, item in self.entries.items():
             picture[values == key] = (*item.color, 255)

@@ -2,7 +2,7 @@
 
 import colorsys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -60,49 +60,43 @@ def read_label_maps(
         known_by: What messages call the owner of `known`.
     """
     table, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
-    drawings = {
-        number: read_drawing(Path(str(source)), options.class_field)
-        for number, (source, _) in enumerate(sources)
-        if is_drawing(source)
-    }
-    maps = {}
+    with_ids: dict[int, Labels] = {}
+    with_names: dict[int, Drawing] = {}
     for number, (source, grid) in enumerate(sources):
-        if number not in drawings:
+        if not is_drawing(source):
             labels = _read_raster(source, grid, options)
-        elif not drawings[number].names:
-            labels = Labels(*_rasterised(drawings[number], grid, {}, options))
-        else:
+        elif (drawing := read_drawing(Path(str(source)), options.class_field)).names:
+            with_names[number] = drawing
             continue
-        sides = (source_name(source), options.class_names)
-        labels = _matched(labels, table, sides) if table else labels
-        names = {**labels.names, **table}
-        maps[number] = Labels(
-            labels.ids, labels.grid, names, {**labels.colors, **colors}, labels.own_ids
+        else:
+            labels = Labels(*_rasterised(drawing, grid, {}, options))
+        if table:
+            labels = _matched(labels, table, (source_name(source), options.class_names))
+        with_ids[number] = replace(
+            labels, names={**labels.names, **table}, colors={**labels.colors, **colors}
         )
+
     reference = dict(known or {})
     if reference or len(sources) > 1:
-        taken = set(count_ids(*(labels.ids for labels in maps.values())))
-        for number, labels in maps.items():
-            sides = (source_name(sources[number][0]), known_by if known else "another label file")
-            maps[number] = labels = _matched(labels, reference, sides, taken)
-            present = count_ids(labels.ids)
-            taken.update(present)
-            for key in real_names(labels.names).keys() & present - real_names(reference).keys():
-                reference[key] = labels.names[key]
-    drawn = {name for drawing in drawings.values() for name in drawing.names}
+        other_side = known_by if known else "another label file"
+        taken = set(count_ids(*(labels.ids for labels in with_ids.values())))
+        for number, labels in with_ids.items():
+            sides = (source_name(sources[number][0]), other_side)
+            with_ids[number] = _join(labels, reference, sides, taken)
+
+    drawn = {name for drawing in with_names.values() for name in drawing.names}
     ids = number_names(drawn, reference, table)
-    for number, drawing in drawings.items():
-        if drawing.names:
-            alone = number_names(drawing.names, {}, table)
-            spelled = {**table, **{ids[name]: name for name in drawing.names}}
-            maps[number] = Labels(
-                *_rasterised(drawing, sources[number][1], ids, options),
-                names={**spelled, **{key: reference[key] for key in real_names(reference)}},
-                colors={ids[name]: colors[key] for name, key in alone.items() if key in colors},
-                own_ids={ids[name]: key for name, key in alone.items()},
-                by_alphabet=any(ids[name] not in {**reference, **table} for name in drawing.names),
-            )
-    return [maps[number] for number in range(len(sources))]
+    given_names = table | {key: reference[key] for key in real_names(reference)}
+    for number, drawing in with_names.items():
+        own_ids = {ids[name]: key for name, key in number_names(drawing.names, {}, table).items()}
+        with_ids[number] = Labels(
+            *_rasterised(drawing, sources[number][1], ids, options),
+            names={ids[name]: name for name in sorted(drawing.names)} | given_names,
+            colors={new: colors[old] for new, old in own_ids.items() if old in colors},
+            own_ids=own_ids,
+            by_alphabet=not own_ids.keys() <= {*reference, *table},
+        )
+    return [with_ids[number] for number in range(len(sources))]
 
 
 def read_ids(
@@ -180,6 +174,18 @@ def _clear_ignored(ids: np.ndarray, options: LabelOptions) -> None:
         ignored.append(0)
     for rows in strips(ids.shape):
         ids[rows][(ids[rows] < 0) | np.isin(ids[rows], ignored)] = UNLABELLED
+
+
+def _join(
+    labels: Labels, reference: dict[int, str], sides: tuple[str, object], taken: set[int]
+) -> Labels:
+    """Return the labels under the reference's ids, and add their classes to it and to `taken`."""
+    labels = _matched(labels, reference, sides, taken)
+    present = count_ids(labels.ids).keys()
+    taken.update(present)
+    newly_named = (present & real_names(labels.names).keys()) - real_names(reference).keys()
+    reference.update({key: labels.names[key] for key in newly_named})
+    return labels
 
 
 def _matched(
