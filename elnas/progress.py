@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from operator import length_hint
 from typing import TypeVar
 
@@ -12,9 +13,17 @@ T = TypeVar("T")
 log = logging.getLogger("elnas")
 
 
+class _StderrHandler(logging.Handler):
+    """Writes to whatever `sys.stderr` is at the time, which progress bars and tests replace."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a note that nobody reads any more must not end the work
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
 def log_to_stderr() -> None:
     """Print the library's notes and warnings on stderr, as the commands do."""
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [_StderrHandler()]
     log.setLevel(logging.INFO)
 
 
