@@ -1,15 +1,18 @@
 """The `elnas` program."""
 
+from elnas.cli.audit import audit
 from elnas.cli.common import make_app
+from elnas.cli.compare import compare
 from elnas.cli.data import data
 from elnas.cli.doctor import doctor
-from elnas.cli.evaluate import audit, compare, evaluate, split
+from elnas.cli.evaluate import evaluate
 from elnas.cli.export import export
 from elnas.cli.infer import infer
 from elnas.cli.info import info
 from elnas.cli.profile import profile
 from elnas.cli.run import run
 from elnas.cli.search import search
+from elnas.cli.split import split
 from elnas.cli.train import train
 
 app = make_app(

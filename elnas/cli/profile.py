@@ -8,10 +8,12 @@ import typer
 from elnas.cli.common import AsJson, Engine, Overwrite, Plot, print_json
 from elnas.cli.tables import print_fields, print_table
 from elnas.errors import ElnasError
-from elnas.files import check_outputs
 from elnas.pipeline.engines import open_backend
+from elnas.pipeline.job import refuse_unused
+from elnas.pipeline.outputs import claim_outputs
 from elnas.runtime.options import EngineOptions, Sensor
 from elnas.runtime.profiling import Profile, profile_backend
+from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import MAX_COLS
 
@@ -37,14 +39,20 @@ def profile(
     """Measure a model on this device, and say whether it keeps up with a sensor."""
     if sensor.line_rate and not (width or scene):
         raise ElnasError("--line-rate needs the sensor's --width, or a --scene.")
+    if scene is None:
+        refuse_unused(read.model_fields_set, "without --scene")
+    outputs = []
     if plot:
         from elnas.report import charts
 
-        check_outputs(charts.check_plot_name(plot), [engine], overwrite)
-    with open_backend(engine, running) as backend:
-        measured = profile_backend(backend, seconds, scene, read, width, sensor)
-    if plot:
-        charts.save(charts.profile(measured), plot)
+        outputs = charts.check_plot_name(plot)
+    sources = [source for source in (engine, scene, *read.references) if source]
+    inputs = [file for source in sources for file in input_files(source)]
+    with claim_outputs(outputs, inputs, overwrite):
+        with open_backend(engine, running) as backend:
+            measured = profile_backend(backend, seconds, scene, read, width, sensor)
+        if plot:
+            charts.save(charts.profile(measured), plot)
     if as_json:
         print_json(measured)
     else:

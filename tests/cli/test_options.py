@@ -13,6 +13,7 @@ from elnas.cli import panels
 from elnas.cli.common import make_app
 from elnas.cli.main import app
 from elnas.records import Frozen
+from tests.helpers import refused
 
 
 class Inner(Frozen):
@@ -82,3 +83,7 @@ def test_the_help_of_run_leads_with_ten_options_and_ends_with_the_papers():
 def test_placing_an_option_for_one_command_leaves_it_in_place_for_the_others():
     assert "json" in panels_of("run")[panels.MORE_PANEL]
     assert "json" in panels_of("doctor")["Options"]
+
+
+def test_profile_refuses_reading_options_without_a_scene(toy):
+    assert "--scale has no effect" in refused("profile --engine model.onnx --scale 2")
