@@ -1,8 +1,67 @@
-"""Hyperspectral classification for embedded GPUs."""
+"""Hyperspectral classification for embedded GPUs.
+
+    model = elnas.fit(cube, labels, radius=2)
+    ids = model.predict(cube)
+    print(elnas.score(ids, test_labels))
+
+`open` reads scenes, `fit` and `load` give a `Model`, `run` does all that the command `elnas run`
+does, and `Classifier` is a scikit-learn estimator. Each name is imported when it is first used.
+"""
 
 import os
+from typing import TYPE_CHECKING
+
+from elnas.errors import ElnasError
+from elnas.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from elnas.api.classifier import Classifier as Classifier
+    from elnas.api.loading import load
+    from elnas.api.model import Model, Prediction
+    from elnas.api.results import RunResult, Score
+    from elnas.api.scenes import OpenScene
+    from elnas.api.scenes import open as open
+    from elnas.api.scoring import score
+    from elnas.api.training import fit, run
+    from elnas.runtime.streaming import GAP
 
 __version__ = "0.1.0"
+
+# `from elnas import *` leaves out `open`, which would hide Python's own, and `Classifier`, which
+# the base install cannot import.
+__all__ = [
+    "GAP",
+    "ElnasError",
+    "Model",
+    "OpenScene",
+    "Prediction",
+    "RunResult",
+    "Score",
+    "fit",
+    "load",
+    "run",
+    "score",
+]
+
+_get_name, __dir__ = lazy_names(
+    __name__,
+    {
+        "Classifier": "elnas.api.classifier",
+        "GAP": "elnas.runtime.streaming",
+        "Model": "elnas.api.model",
+        "OpenScene": "elnas.api.scenes",
+        "Prediction": "elnas.api.model",
+        "RunResult": "elnas.api.results",
+        "Score": "elnas.api.results",
+        "fit": "elnas.api.training",
+        "load": "elnas.api.loading",
+        "open": "elnas.api.scenes",
+        "run": "elnas.api.training",
+        "score": "elnas.api.scoring",
+    },
+)
+if not TYPE_CHECKING:  # a type checker would accept any name of a module that has __getattr__
+    __getattr__ = _get_name
 
 # ONNX Runtime reads this as it is imported; else it stores a device id and reports usage.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

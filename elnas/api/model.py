@@ -1,0 +1,289 @@
+"""A trained model, as `elnas.fit` and `elnas.load` return it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from elnas.api.arguments import Keywords, PathLike, Source, as_path, as_switch
+from elnas.api.display import facts_html, facts_text, wavelength_range
+from elnas.api.messages import public
+from elnas.api.runner import Runner
+from elnas.api.saving import Forms
+from elnas.api.scenes import OpenScene, scene_with_options
+from elnas.errors import ElnasError
+from elnas.runtime.card import ModelCard, Precision
+from elnas.runtime.options import MapOptions, Sensor
+from elnas.runtime.probabilities import ProbabilityGraph
+from elnas.scene.labels.legend import Legend
+from elnas.scene.lines import LineReader
+from elnas.scene.options import ReadOptions
+
+FAMILIES = {"nas": "EL-NAS network", "mkl": "multiple-kernel SVM"}
+SHOWN_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A map with the layers that were asked for. The others are None, and nodata is NaN.
+
+    Unpacking gives `ids` and then those layers, in the order below.
+
+    Attributes:
+        ids: The class ids, `(rows, cols)`.
+        probabilities: Float32 `(rows, cols, classes)`, in the order of `Model.classes`.
+        confidence: The winning class's probability, float32 `(rows, cols)`.
+        novelty: Float32 `(rows, cols)`; above 1, a pixel is unlike all that the model has seen.
+    """
+
+    ids: np.ndarray
+    probabilities: np.ndarray | None = None
+    confidence: np.ndarray | None = None
+    novelty: np.ndarray | None = None
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (layer for layer in vars(self).values() if layer is not None)
+
+    def __repr__(self) -> str:
+        layers = {name: layer for name, layer in vars(self).items() if layer is not None}
+        facts = {name: f"{layer.dtype} {layer.shape}" for name, layer in layers.items()}
+        return facts_text("elnas prediction", facts)
+
+
+class Model:
+    """A classifier for one sensor. Get one from `elnas.fit` or `elnas.load`.
+
+    It can be pickled and shared between threads. As a context manager it frees its GPU memory.
+    """
+
+    def __init__(self, forms: Forms, runner: Runner) -> None:
+        self._forms = forms
+        self._runner = runner
+        self._graph: ProbabilityGraph | None = None
+
+    @property
+    def card(self) -> ModelCard:
+        """All that the model's files say about it: bands, classes, cost and provenance."""
+        return self._forms.card
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """Each class's name by its id, in the order of the probabilities."""
+        return {item.id: item.name for item in self.card.classes}
+
+    @property
+    def radius(self) -> int:
+        """How far the model looks from a pixel, in pixels."""
+        return self.card.radius
+
+    @property
+    def nodata_id(self) -> int:
+        """The id of a pixel without data: 0, unless that is a class."""
+        return Legend(self.card.classes).nodata
+
+    @property
+    def unknown_id(self) -> int:
+        """The id of a pixel that the options `unknown` or `min_confidence` reject."""
+        return Legend(self.card.classes).unknown
+
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        scene: Source,
+        *,
+        probabilities: Literal[False] = False,
+        confidence: Literal[False] = False,
+        novelty: Literal[False] = False,
+        **options: Any,
+    ) -> np.ndarray: ...
+
+    @overload
+    def predict(
+        self,
+        scene: Source,
+        *,
+        probabilities: bool = False,
+        confidence: bool = False,
+        novelty: bool = False,
+        **options: Any,
+    ) -> Prediction: ...
+
+    @public
+    def predict(
+        self,
+        scene: Source,
+        *,
+        probabilities: bool = False,
+        confidence: bool = False,
+        novelty: bool = False,
+        **options: Any,
+    ) -> np.ndarray | Prediction:
+        """Return the class id of every pixel, as `elnas infer` writes it.
+
+        Args:
+            scene: A cube of `(rows, cols, bands)`, a path or an open scene. A model of radius 0
+                also takes a table of `(spectra, bands)`, or one spectrum.
+            probabilities: Also return the probability of every class.
+            confidence: Also return the winning class's probability.
+            novelty: Also return how unlike the training pixels each pixel is.
+            **options: `unknown`, `min_confidence`, `fill_bands`, `tile`, and those of `elnas.open`.
+
+        Returns:
+            The ids as `(rows, cols)`, or a `Prediction` if more was asked for.
+
+        Raises:
+            ElnasError: If the scene's bands or units are not the model's.
+        """
+        source, options = scene_with_options(scene, "scene", options)
+        asked = {"probabilities": probabilities, "confidence": confidence, "novelty": novelty}
+        keywords = Keywords("predict", options, [MapOptions, ReadOptions, *asked])
+        read = keywords.build(ReadOptions)
+        wanted = [name for name, value in asked.items() if as_switch(value, name)]
+        scores = [name for name in wanted if name != "probabilities"]
+        graph = self.probability_graph() if probabilities else None
+
+        table_index: tuple[int | slice, ...] = ()
+        if isinstance(source, np.ndarray) and source.ndim < 3 and read.shape is None:
+            table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
+            source = self._as_column(source)
+        layers = self._runner.map_scene(source, read, keywords.build(MapOptions), scores, graph)
+        layers = {name: layer[table_index] for name, layer in layers.items()}
+        return Prediction(**layers) if wanted else layers["ids"]
+
+    @public
+    def stream(
+        self, lines: Iterable[ArrayLike | None], *, header: PathLike | None = None, **options: Any
+    ) -> Iterator[np.ndarray]:
+        """Yield `(cols,)` class ids for each line of a push-broom sensor, as the lines come.
+
+        A line's ids leave after at most `radius + batch` more lines, and equal that line of
+        `predict`. Each line is copied, so the camera may reuse its buffer.
+
+        Args:
+            lines: Arrays of `(cols, bands)`, all of one shape and type. `elnas.GAP` in place of a
+                line marks a break in the recording, which no window spans.
+            header: An ENVI header of the lines, if its wavelengths, scale or nodata are needed.
+            **options: `batch` (32 lines by default), or `max_latency` in seconds with `line_rate`;
+                and those of `predict`.
+        """
+        if isinstance(lines, OpenScene):
+            raise ElnasError("`lines` is a scene. Map it with predict(), or stream scene.read().")
+        if isinstance(lines, str | bytes) or not np.iterable(lines):
+            raise ElnasError(
+                f"`lines` is an iterable of (cols, bands) arrays, and got {type(lines).__name__}."
+            )
+        keywords = Keywords("stream", options, [Sensor, MapOptions, ReadOptions, "header"])
+        read = keywords.build(ReadOptions)
+        if read.layout or read.shape:
+            raise ElnasError(
+                "`layout` and `shape` have no effect on lines, which are (cols, bands)."
+            )
+        meta = None if header is None else LineReader(as_path(header, "header")).meta
+        mapping = keywords.build(MapOptions)
+        return self._runner.map_lines(lines, meta, read, mapping, keywords.build(Sensor))
+
+    @public
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the model, whole or not at all, and return the path.
+
+        Args:
+            path: A `.pt` file, which keeps a network for later export and adapting, or an `.onnx`
+                file, which runs without torch. A kernel machine has only the second.
+            overwrite: Replace an existing file, and remove the exports that were made from it.
+        """
+        path = as_path(path, "path")
+        self._forms.save(path, as_switch(overwrite, "overwrite"))
+        return path
+
+    @public
+    def export(
+        self,
+        path: PathLike,
+        precision: Precision | None = None,
+        *,
+        scene: Source | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Path:
+        """Write a file to deploy, after comparing it with this model, and return the path.
+
+        Args:
+            path: An `.onnx` file, or a `.trt` engine for this machine's GPU. An engine comes with
+                its `.trt.json` card and its `.onnx` file.
+            precision: "fp32", "fp16" or "int8"; by default the model's own.
+            scene: More real pixels to compare on, and to calibrate INT8 with.
+            overwrite: Replace existing files, and remove the engines that were built from them.
+            **options: Those of `elnas.open`, for `scene`.
+        """
+        path = as_path(path, "path")
+        source = None
+        if scene is not None:
+            source, options = scene_with_options(scene, "scene", options)
+        keywords = Keywords("export", options, [ReadOptions, "precision", "scene", "overwrite"])
+        if source is None and keywords.given:
+            raise ElnasError(f"`{next(iter(keywords.given))}` has no effect without `scene`.")
+        read = keywords.build(ReadOptions)
+        self._forms.export(path, precision, source, read, as_switch(overwrite, "overwrite"))
+        return path
+
+    def probability_graph(self) -> ProbabilityGraph:
+        """Return the graph that gives probabilities, which is loaded at the first call."""
+        if self._graph is None:
+            onnx = self._forms.graph("An engine gives no probabilities itself, so this")
+            self._graph = ProbabilityGraph(onnx, self._forms.name)
+        return self._graph
+
+    def close(self) -> None:
+        """Free the sessions and the GPU memory that the model holds. It can still be used."""
+        self._runner.close()
+        self._graph = None
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._forms, self._runner)
+
+    def __repr__(self) -> str:
+        return facts_text("elnas model", self._facts())
+
+    def _repr_html_(self) -> str:
+        return facts_html("elnas model", self._facts())
+
+    def _as_column(self, table: np.ndarray) -> np.ndarray:
+        """Return a table of spectra, or one spectrum, as a cube that is one pixel wide."""
+        bands = self.card.bands.count
+        if table.shape[-1] != bands:
+            raise ElnasError(
+                f"`scene` has the shape {table.shape}; expected (rows, cols, {bands}) for a model "
+                f"of {bands} bands, or (spectra, {bands}) at radius 0."
+            )
+        if self.radius:
+            raise ElnasError(
+                f"`scene` has the shape {table.shape}, and a model of radius {self.radius} needs "
+                "each pixel's neighbours. Give a cube of (rows, cols, bands), which for one line "
+                "is line[None], or fit with radius=0 for tables of spectra."
+            )
+        return table.reshape(-1, 1, bands)
+
+    def _facts(self) -> dict[str, str]:
+        card = self.card
+        bands = f"{len(card.bands.used)} of {card.bands.count}"
+        if card.bands.wavelengths:
+            bands += f", {wavelength_range(card.bands.wavelengths)}"
+        classes = [f"{item.id}: {item.name}" for item in card.classes[:SHOWN_CLASSES]]
+        if len(card.classes) > SHOWN_CLASSES:
+            classes.append(f"and {len(card.classes) - SHOWN_CLASSES} more")
+        return {
+            "kind": f"{FAMILIES[card.family]}, {card.precision}, radius {card.radius}",
+            "bands": bands,
+            "classes": "; ".join(classes),
+            "cost": f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel",
+            "trained on": f"{card.provenance.training_pixels:,} pixels",
+        }

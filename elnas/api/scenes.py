@@ -1,0 +1,147 @@
+"""`elnas.open`, and the scene that it returns."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from elnas.api.arguments import Keywords, Source, as_source
+from elnas.api.display import facts_html, facts_text, wavelength_range
+from elnas.api.messages import public
+from elnas.errors import ElnasError
+from elnas.scene.base import Scene
+from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.formats.in_memory import BorrowedScene
+from elnas.scene.opening import SceneSource, open_raster, open_scene
+from elnas.scene.options import ReadOptions
+
+WHOLE = slice(None)
+
+
+class OpenScene(BorrowedScene):
+    """A raster of `(rows, cols, bands)` that is read on demand. `elnas.open` makes one.
+
+    It has `shape`, `wavelengths`, `grid` with the CRS and transform, and `meta` with all else that
+    its file declares. `read`, indexing and `numpy.asarray` give the values as they are stored.
+    """
+
+    def __init__(self, scene: Scene, source: SceneSource, options: Mapping[str, Any]) -> None:
+        super().__init__(scene)
+        self._close_source = scene.close
+        self._is_closed = False
+        self.source = source
+        self.options = options
+
+    @property
+    def wavelengths(self) -> np.ndarray | None:
+        """Each band's wavelength in nm, or None if the file has none."""
+        return self.meta.wavelengths
+
+    @public
+    def read(self, rows: slice = WHOLE, cols: slice = WHOLE) -> np.ndarray:
+        """Return a window's stored values as a new array of `(rows, cols, bands)`.
+
+        Args:
+            rows: The rows, as a slice; all by default.
+            cols: The columns, likewise.
+        """
+        if self._is_closed:
+            raise ElnasError(f"{self.path} is closed. Open it again with elnas.open.")
+        if not (isinstance(rows, slice) and isinstance(cols, slice)):
+            raise ElnasError("A window is given as slices: scene.read(slice(0, 10), slice(5, 8)).")
+        return np.array(self[rows, cols])
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        """Index as an array would, reading only the window that holds the rows and columns."""
+        parts = index if isinstance(index, tuple) else (index,)
+        if not all(isinstance(part, int | np.integer | slice) for part in parts[:2]):
+            return np.asarray(self)[index]
+        rows, cols, *bands = (*parts, WHOLE, WHOLE)[: max(len(parts), 2)]
+        row_window, row_index = _window(rows, self.grid.rows)
+        col_window, col_index = _window(cols, self.grid.cols)
+        return super().read(row_window, col_window)[(row_index, col_index, *bands)]
+
+    def __len__(self) -> int:
+        return self.grid.rows
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.read(), dtype)
+
+    def close(self) -> None:
+        """Close the file."""
+        self._is_closed = True
+        self._close_source()
+
+    def __enter__(self) -> "OpenScene":
+        return self
+
+    def __repr__(self) -> str:
+        return facts_text(f"elnas scene {self.path.name}", self._facts())
+
+    def _repr_html_(self) -> str:
+        return facts_html(f"elnas scene {self.path.name}", self._facts())
+
+    def _facts(self) -> dict[str, str]:
+        rows, cols, bands = self.shape
+        facts = {"shape": f"{rows:,} rows, {cols:,} columns, {bands:,} bands of {self.meta.dtype}"}
+        if self.wavelengths is not None:
+            facts["wavelengths"] = wavelength_range(self.wavelengths)
+        if self.grid.crs:
+            facts["CRS"] = str(self.grid.crs)
+        if self.meta.nodata is not None:
+            facts["nodata"] = f"{self.meta.nodata:g}"
+        return facts | {name: str(value) for name, value in self.options.items()}
+
+
+@public
+def open(source: Source, **options: Any) -> OpenScene:
+    """Open a scene, a label raster or a map, without reading its pixels.
+
+    Args:
+        source: A file in any format that the commands read, `"file.mat:name"` for one variable,
+            or an array.
+        **options: What the file does not say about itself: `layout`, `shape`, `scale`, `nodata`,
+            `saturation`, `dark`, `white`, `panel`, `exposure_ratio`, `drop_bands`. They go with the
+            scene into `fit`, `run`, `Model.predict` and `Model.export`.
+
+    Raises:
+        ElnasError: If the file is missing, damaged or ambiguous.
+    """
+    given, options = scene_with_options(source, "source", options)
+    keywords = Keywords("open", options, [ReadOptions])
+    read = keywords.build(ReadOptions)
+    try:
+        scene = open_scene(given, read)
+    except ElnasError as no_cube:
+        try:
+            scene = open_raster(given, OpenHints("map"))
+        except ElnasError:
+            raise no_cube from None
+    absolute = given.absolute() if isinstance(given, Path) else given
+    return OpenScene(scene, absolute, read.absolute().model_dump(exclude_unset=True))
+
+
+def scene_with_options(
+    value: object, name: str, options: Mapping[str, Any]
+) -> tuple[SceneSource, dict[str, Any]]:
+    """Return the source of the argument called `name`, and the call's options.
+
+    A scene from `elnas.open` gives its file or array, and adds the options that it was opened with.
+    """
+    if isinstance(value, OpenScene):
+        given = {key: option for key, option in options.items() if option is not None}
+        return value.source, {**options, **value.options, **given}
+    return as_source(value, name), dict(options)
+
+
+def _window(index: Any, size: int) -> tuple[slice, int | slice]:
+    """Return the run of an axis that holds an integer or a slice, and the index into that run."""
+    chosen = range(size)[index]
+    if isinstance(chosen, int):
+        return slice(chosen, chosen + 1), 0
+    if not chosen:
+        return slice(0, 1), slice(0, 0)
+    first, last = sorted((chosen[0], chosen[-1]))
+    return slice(first, last + 1), slice(None, None, chosen.step)

@@ -1,0 +1,111 @@
+"""`elnas.score`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elnas.api.arguments import ClassNames, Keywords, Source, as_raster, class_names_file
+from elnas.api.messages import public
+from elnas.api.model import Model, Prediction
+from elnas.api.results import Score
+from elnas.api.scenes import scene_with_options
+from elnas.errors import ElnasError
+from elnas.evaluate.maps import MapReading
+from elnas.pipeline.scoring import LabelSource, evaluate
+from elnas.runtime.seen import provenance_notes
+from elnas.scene.base import Scene
+from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.vectors import is_drawing, read_drawing
+from elnas.scene.opening import SceneSource, open_raster, open_scene
+from elnas.scene.options import LabelOptions, ReadOptions
+
+NAMED = ("split", "confidence", "model", "scene")
+
+
+@public
+def score(
+    ids: Source | Prediction,
+    labels: Source,
+    *,
+    split: Source | None = None,
+    confidence: Source | None = None,
+    model: Model | None = None,
+    scene: Source | None = None,
+    class_names: ClassNames | None = None,
+    **options: Any,
+) -> Score:
+    """Score a map against labels, as `elnas evaluate` does. A blank pixel counts as an error.
+
+    Args:
+        ids: The map: an array, a file from any tool, or a `Prediction`.
+        labels: The true ids, where 0 is unlabelled: an array, a raster or GeoJSON.
+        split: Roles on the map's grid, of which the test pixels (3) are scored. Without it, every
+            labelled pixel is, and the verdict on leakage is "unverified".
+        confidence: The map's confidence, for the calibration error. A `Prediction` has its own.
+        model: The model that predicted an array of ids. Classes are then matched by name, and the
+            verdict goes by what the model has seen. A map file from elnas says both itself.
+        scene: The scene that was mapped. It places GeoJSON labels on an array of ids.
+        class_names: The labels' class names by id, or a CSV file of them.
+        **options: `ignore`, `background` and `class_field` for the labels; `radius`, `id_offset`
+            and `ranked_ids` for another tool's map.
+    """
+    if isinstance(ids, Prediction):
+        confidence = ids.confidence if confidence is None else confidence
+        ids = ids.ids
+    with class_names_file(class_names) as names:
+        known = [LabelOptions, MapReading, *NAMED]
+        keywords = Keywords("score", {**options, "class_names": names}, known)
+        truth = _label_source(labels, keywords.build(LabelOptions), scene)
+        mapped = as_raster(ids, "ids")
+        if model is not None:
+            mapped = _as_map_of(model, mapped, truth)
+        elif isinstance(mapped, np.ndarray):
+            _check_ids_are_known(truth)
+        result = evaluate(
+            mapped,
+            truth,
+            None if split is None else as_raster(split, "split"),
+            keywords.build(MapReading),
+            None if confidence is None else as_raster(confidence, "confidence"),
+        )
+    return Score(**dict(result))
+
+
+def _label_source(labels: object, meaning: LabelOptions, scene: object) -> LabelSource:
+    if scene is None:
+        return LabelSource(as_raster(labels, "labels"), meaning)
+    source, options = scene_with_options(scene, "scene", {})
+    return LabelSource(as_raster(labels, "labels"), meaning, source, ReadOptions(**options))
+
+
+def _as_map_of(model: object, ids: SceneSource, truth: LabelSource) -> Scene:
+    """Return the array with the names and notes that `elnas infer` writes into a map file."""
+    if not isinstance(model, Model):
+        raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {type(model).__name__}.")
+    if not isinstance(ids, np.ndarray):
+        raise ElnasError("`model` has no effect on a map file, which speaks for itself.")
+    if truth.scene is None:
+        notes = provenance_notes(model.card)
+    else:
+        with open_scene(truth.scene, truth.read, bands=model.card.bands.count) as scene:
+            notes = provenance_notes(model.card, scene)
+    legend = Legend(model.card.classes, marks_unknown=bool((ids == model.unknown_id).any()))
+    raster = open_raster(ids, OpenHints("map"))
+    names = {key: item.name for key, item in legend.entries.items()}
+    raster.meta = replace(raster.meta, nodata=legend.nodata, names=names, tags=legend.tags | notes)
+    return raster
+
+
+def _check_ids_are_known(truth: LabelSource) -> None:
+    """Refuse drawn labels whose classes are only names, which bare ids cannot be matched to."""
+    labels = truth.labels
+    if truth.meaning.class_names or not (isinstance(labels, Path) and is_drawing(labels)):
+        return
+    if read_drawing(labels, truth.meaning.class_field).names:
+        raise ElnasError(
+            f"{labels} names its classes, and an array of ids does not. Pass the `model` that made "
+            "the map, or its `class_names`."
+        )

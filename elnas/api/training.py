@@ -1,0 +1,198 @@
+"""`elnas.fit` and `elnas.run`."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from elnas.api.arguments import (
+    ClassNames,
+    Keywords,
+    PathLike,
+    Source,
+    as_path,
+    as_raster,
+    as_switch,
+    class_names_file,
+)
+from elnas.api.loading import model_on_cpu
+from elnas.api.messages import public
+from elnas.api.model import Model
+from elnas.api.results import RunResult
+from elnas.api.saving import Forms
+from elnas.api.scenes import scene_with_options
+from elnas.errors import ElnasError
+from elnas.evaluate.splits import SplitOptions
+from elnas.pipeline.data import Sources, load_dataset
+from elnas.pipeline.job import Job
+from elnas.pipeline.workers import WorkerOptions
+from elnas.records import Frozen
+from elnas.scene.opening import SceneSource
+
+MOST_REPEATS = 1000
+SPLIT_ONLY = SplitOptions.model_fields.keys() - {"radius", "seed"}
+RUN_ONLY = {*SPLIT_ONLY, *WorkerOptions.model_fields, "folds", "refit", "repeats", "overwrite"}
+
+
+@public
+def fit(
+    scene: Source,
+    labels: Source | None = None,
+    *,
+    radius: int | None = None,
+    model: Literal["nas", "mkl"] = "nas",
+    class_names: ClassNames | None = None,
+    split: Source | None = None,
+    **options: Any,
+) -> Model:
+    """Search and train a model on all labels. It writes no file and gives no score; `run` does.
+
+    Args:
+        scene: A cube of `(rows, cols, bands)`, a path, an open scene, a table of
+            `(spectra, bands)`, or a CSV file that lists scenes with their labels.
+        labels: Class ids on the scene's grid, where 0 is unlabelled: an array, a raster or
+            GeoJSON. For a table, one id a spectrum. With a list of scenes, None.
+        radius: How far the model may look, in pixels; by default 4, and 0 for a table.
+        model: "nas" for a searched network, or "mkl" for a kernel machine.
+        class_names: Each class's name by its id, or a CSV file of them.
+        split: Roles on the scene's grid, if only its training pixels (1) should train, and its
+            validation pixels (2) choose. The roles in a list of scenes act likewise.
+        **options: The options of the command `elnas run`, with `_` for `-`, such as `effort=0.5`,
+            `seed=1`, `background=0`, `max_params=15000` or `drop_bands=[1, 2]`.
+
+    Raises:
+        ElnasError: For bad input, and for an option that is unknown or would have no effect.
+    """
+    options = {name: value for name, value in options.items() if value is not None}
+    if isinstance(options.get("folds"), int) and options["folds"] == 0:
+        del options["folds"]  # it asks for no score, and fit gives none
+    if unused := sorted(RUN_ONLY & options.keys()):
+        raise ElnasError(
+            f"`{unused[0]}` has no effect in fit(), which trains on all labels and gives no "
+            "score. Leave it out, or use elnas.run."
+        )
+    with class_names_file(class_names) as names:
+        options |= {"radius": radius, "model": model, "class_names": names}
+        job = _job("fit", scene, labels, split, options)
+        dataset = load_dataset(job.sources, job.splitting.radius)
+    from elnas.pipeline.families import fit_model
+
+    fitted = fit_model(job, dataset)
+    return model_on_cpu(Forms("The model", fitted.card, fitted.onnx, fitted.checkpoint))
+
+
+@public
+def run(
+    scene: Source,
+    labels: Source | None = None,
+    output: PathLike | None = None,
+    *,
+    radius: int | None = None,
+    model: Literal["nas", "mkl"] = "nas",
+    class_names: ClassNames | None = None,
+    split: Source | None = None,
+    repeats: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> RunResult:
+    """Do what the command `elnas run` does: train, export, map, score and write a report.
+
+    Args:
+        scene: As for `fit`.
+        labels: As for `fit`.
+        output: The folder for the model, the map, the score and the report.
+        radius: How far the model may look, in pixels.
+        model: "nas" for a searched network, or "mkl" for a kernel machine.
+        class_names: Each class's name by its id, or a CSV file of them.
+        split: Roles on the scene's grid: 1 train, 2 validation, 3 test. Without it, or options
+            that make one, the score comes from cross-validation and all labels train.
+        repeats: Run with this many seeds, and sum them up.
+        overwrite: Replace the results that are in the folder.
+        **options: Those of `fit`, and `folds`, `protocol`, `unit`, `train`, `val`, `refit`,
+            `workers` and `cluster`.
+
+    Raises:
+        ElnasError: For bad input, and for an option that is unknown or would have no effect.
+    """
+    if output is None:
+        raise ElnasError('run() needs a folder for its results, such as output="out".')
+    folder = as_path(output, "output")
+    overwrite = as_switch(overwrite, "overwrite")
+    if repeats is not None and not (
+        isinstance(repeats, int | np.integer) and 1 <= repeats <= MOST_REPEATS
+    ):
+        raise ElnasError(f"`repeats` is a number from 1 to {MOST_REPEATS}, and got {repeats!r}.")
+    spreading = {name: options.pop(name, None) for name in WorkerOptions.model_fields}
+    workers = Keywords("run", spreading, [WorkerOptions]).build(WorkerOptions)
+    with class_names_file(class_names) as names:
+        options |= {"radius": radius, "model": model, "class_names": names}
+        job = _job("run", scene, labels, split, options)
+        from elnas.pipeline.repeats import run_repeats
+        from elnas.pipeline.run import run as run_once
+
+        if repeats is None:
+            metrics = run_once(job, folder, overwrite, workers)
+        else:
+            metrics = run_repeats(job, folder, int(repeats), workers, overwrite)
+    return RunResult(folder.absolute(), metrics)
+
+
+def _job(
+    function: str, scene: object, labels: object, split: object, options: Mapping[str, Any]
+) -> Job:
+    """Return the job of a call. Each option goes to all settings that have a field of its name."""
+    source, options = scene_with_options(scene, "scene", options)
+    rasters = {
+        name: as_raster(value, name)
+        for name, value in (("labels", labels), ("split", split))
+        if value is not None
+    }
+    if isinstance(source, np.ndarray) and source.ndim == 2 and options.get("shape") is None:
+        source = _table_as_column(source, rasters.get("labels"), options)
+        options["radius"] = 0
+
+    of_sources = _settings_in(Sources)
+    of_job = _settings_in(Job)
+    del of_job["sources"]
+    known = {"model", "split", *RUN_ONLY}
+    for kind in (*of_sources.values(), *of_job.values()):
+        known.update(kind.model_fields)
+    keywords = Keywords(function, options, known - RUN_ONLY if function == "fit" else known)
+
+    def built(kinds: Mapping[str, type[Frozen]]) -> dict[str, Frozen]:
+        return {name: keywords.build(kind) for name, kind in kinds.items()}
+
+    sources = keywords.build(Sources, scene=source, **rasters, **built(of_sources))
+    return keywords.build(Job, sources=sources, **built(of_job))
+
+
+def _settings_in(parent: type[Frozen]) -> dict[str, type[Frozen]]:
+    """Return the fields of `parent` that are settings themselves, each with its class."""
+    kinds = {name: field.annotation for name, field in parent.model_fields.items()}
+    return {
+        name: kind
+        for name, kind in kinds.items()
+        if inspect.isclass(kind) and issubclass(kind, Frozen)
+    }
+
+
+def _table_as_column(
+    table: np.ndarray, labels: SceneSource | None, options: Mapping[str, Any]
+) -> np.ndarray:
+    """Return a table of spectra as a cube one pixel wide, if its labels and options suit one."""
+    if not isinstance(labels, np.ndarray) or labels.shape != (len(table), 1):
+        raise ElnasError(
+            f"`scene` has the shape {table.shape}. A cube is (rows, cols, bands), and a table of "
+            f"(spectra, bands) needs a row of {len(table):,} ids as its labels."
+        )
+    if options["radius"] is not None and not np.array_equal(options["radius"], 0):
+        raise ElnasError(
+            "A table's spectra have no neighbours. Leave `radius` out, or give a cube."
+        )
+    if (labels == 0).any() and options.get("background") is None and options.get("ignore") is None:
+        raise ElnasError(
+            "The table's labels hold 0, which elnas takes for unlabelled. Pass background=0 if it "
+            "is a class, or ignore=0 if it is not. elnas.Classifier takes any labels."
+        )
+    return table[:, None, :]
