@@ -1,8 +1,7 @@
-"""Runs the commands and the code of the guides, on small scenes."""
+"""Runs the commands of the guides, on small scenes."""
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,21 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from tests.helpers import ids_of, write_envi, write_tiff
+from tests.pages import QUICK_NETWORK, blocks
 from tests.scene.test_labels import box, drawing
 from tests.toys import toy_scene
 
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(
-        rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL
-    )
-
 
 def follow(page):
-    script = "".join(blocks(page, "sh")).replace(
-        "elnas run", "elnas run --effort 0.15 --ops se --width 16"
+    """Run a guide's commands in a shell, and return what they print."""
+    script = "".join(blocks(f"docs/{page}", "sh")).replace(
+        "elnas run", f"elnas run {QUICK_NETWORK}"
     )
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
@@ -51,13 +44,13 @@ def test_the_drone_guide():
     )
     assert "Held out: whole fields or objects" in follow("drone.md")
     assert (ids_of("next-map.img") == np.arange(30) // 10 + 1).mean() > 0.85
-    assert [
-        c["name"] for c in json.loads(Path("next-map.img.json").read_text())["classes"]
-    ] == list(names.values())
+    summary = json.loads(Path("next-map.img.json").read_text())
+    assert [item["name"] for item in summary["classes"]] == list(names.values())
 
 
 def test_the_conveyor_guide():
-    pixels, pieces = toy_scene(64, 192)[0].reshape(64, 3, 64, 12), np.zeros((64, 64), np.uint8)
+    pixels = toy_scene(64, 192)[0].reshape(64, 3, 64, 12)
+    pieces = np.zeros((64, 64), np.uint8)
     for index, (top, left) in enumerate(np.ndindex(4, 4)):
         pieces[16 * top + 4 : 16 * top + 11, 16 * left + 4 : 16 * left + 11] = 1 + index % 2
     write_envi("belt.raw", np.take_along_axis(pixels, pieces[:, None, :, None], 1)[:, 0])
@@ -66,9 +59,3 @@ def test_the_conveyor_guide():
     assert "False positives on the background" in printed
     assert "times the sensor's rate" in printed
     assert (np.fromfile("classes.raw", np.uint8).reshape(64, 64) == pieces).mean() > 0.9
-
-
-def test_the_python_example(toy, capsys):
-    exec(blocks("python.md", "python")[0], {})
-    first, *lines = capsys.readouterr().out.splitlines()
-    assert (first.split()[1], len(lines)) == ("leak-free", 15)
