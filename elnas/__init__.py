@@ -59,6 +59,7 @@ _get_name, __dir__ = lazy_names(
         "run": "elnas.api.training",
         "score": "elnas.api.scoring",
     },
+    estimators=["Classifier"],
 )
 if not TYPE_CHECKING:  # a type checker would accept any name of a module that has __getattr__
     __getattr__ = _get_name

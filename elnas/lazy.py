@@ -1,17 +1,25 @@
 """Names of a package that are imported when they are first used."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from elnas.errors import optional_imports
 
 
 def lazy_names(
-    package: str, homes: Mapping[str, str]
+    package: str, homes: Mapping[str, str], estimators: Collection[str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The `__getattr__` and `__dir__` of a package. `homes` gives the module of each name."""
+    """Return the `__getattr__` and the `__dir__` of a package.
+
+    Args:
+        package: The package's name.
+        homes: The module of each name.
+        estimators: The names that need scikit-learn. Without it they are not listed, since `help`
+            gets every listed name.
+    """
 
     def get(name: str) -> Any:
         if name not in homes:
@@ -20,6 +28,7 @@ def lazy_names(
             return getattr(import_module(homes[name]), name)
 
     def names() -> list[str]:
-        return sorted({*vars(sys.modules[package]), *homes})
+        missing = () if find_spec("sklearn") else estimators
+        return sorted({*vars(sys.modules[package]), *homes}.difference(missing))
 
     return get, names

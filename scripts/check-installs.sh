@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs elnas as users do, outside the checkout. Needs the environment that `make test` creates.
-#   1. The wheel, alone on Python 3.10 by the runtime images' own install step: maps, and passes
-#      the runtime's tests without torch.
+#   1. The wheel, alone on Python 3.10 by the runtime images' own install step: maps, also from
+#      Python, and passes the runtime's tests without torch.
 #   2. The wheel and a git URL, each over the training libraries: the main job runs.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -38,6 +38,10 @@ base/bin/python -c "import importlib.util as u; assert not u.find_spec('torch') 
 base/bin/elnas-infer scene.mat --engine out/model.onnx
 base/bin/elnas evaluate scene.map.tif labels.mat > /dev/null
 base/bin/elnas doctor > /dev/null
+base/bin/python -c "
+import elnas
+found = elnas.load('out/model.onnx').predict('scene.mat', probabilities=True)
+assert elnas.score(found, 'labels.mat').oa > 0.8"
 (base/bin/elnas run scene.mat labels.mat -o refused 2>&1 || true) | grep -F 'pip install ".[train]"'
 
 base/bin/pip install --quiet "${wheel}[test]"

@@ -61,14 +61,6 @@ def as_source(value: object, name: str) -> SceneSource:
     return as_array(value, name, "a path, an array or an open scene")
 
 
-def as_raster(value: object, name: str) -> SceneSource:
-    """Return a source of one value a pixel. A row of values becomes a raster one pixel wide."""
-    source = as_source(value, name)
-    if isinstance(source, np.ndarray) and source.ndim == 1:
-        return source[:, None]
-    return source
-
-
 def as_switch(value: object, name: str) -> bool:
     """Return the argument called `name`, which must be True or False."""
     if not isinstance(value, bool | np.bool_):

@@ -14,7 +14,10 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 SWITCHES = {"overwrite", "fill_bands", "keep_brightness", "ranked_ids", "refit", "unknown"}
-SHELL_COMMAND = r"\belnas[ -](?:export|infer|profile|run|search|split|train)\b.*?(?=[.,;] |\.?$)"
+SHELL_COMMAND = (
+    r"\belnas[ -](?:export|infer|profile|run|search|split|train)\b.*?(?=[.,;] |\.?$)"
+    r"|--system-site-packages"
+)
 OPTION = (
     r"(?<![\w/.-])--(?P<name>[a-z][a-z0-9-]*)"
     r"(?: (?:(?P<number>-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)(?![\w%])"
@@ -33,7 +36,7 @@ def with_keywords(message: str) -> str:
             return match[0]
         name = match["name"].replace("-", "_")
         if name in ("fp16", "int8"):
-            return match[0].replace(f"--{name}", name)
+            return match[0].removeprefix("--")
         if match["number"]:
             return f"{name}={match['number']}"
         if match["word"]:

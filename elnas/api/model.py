@@ -90,7 +90,7 @@ class Model:
         return Legend(self.card.classes).unknown
 
     @overload
-    def predict(  # type: ignore[overload-overlap]
+    def predict(
         self,
         scene: Source,
         *,
@@ -277,7 +277,10 @@ class Model:
         bands = f"{len(card.bands.used)} of {card.bands.count}"
         if card.bands.wavelengths:
             bands += f", {wavelength_range(card.bands.wavelengths)}"
-        classes = [f"{item.id}: {item.name}" for item in card.classes[:SHOWN_CLASSES]]
+        classes = [
+            str(item.id) if item.name == f"class {item.id}" else f"{item.id} {item.name}"
+            for item in card.classes[:SHOWN_CLASSES]
+        ]
         if len(card.classes) > SHOWN_CLASSES:
             classes.append(f"and {len(card.classes) - SHOWN_CLASSES} more")
         return {

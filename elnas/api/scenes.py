@@ -136,6 +136,14 @@ def scene_with_options(
     return as_source(value, name), dict(options)
 
 
+def as_raster(value: object, name: str) -> SceneSource:
+    """Return a source of one value a pixel. A row of values becomes a raster one pixel wide."""
+    source = value.source if isinstance(value, OpenScene) else as_source(value, name)
+    if isinstance(source, np.ndarray) and source.ndim == 1:
+        return source[:, None]
+    return source
+
+
 def _window(index: Any, size: int) -> tuple[slice, int | slice]:
     """Return the run of an axis that holds an integer or a slice, and the index into that run."""
     chosen = range(size)[index]

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from elnas.api.arguments import ClassNames, Keywords, Source, as_raster, class_names_file
-from elnas.api.messages import public
+from elnas.api.arguments import ClassNames, Keywords, Source, class_names_file
+from elnas.api.messages import public, with_keywords
 from elnas.api.model import Model, Prediction
 from elnas.api.results import Score
-from elnas.api.scenes import scene_with_options
+from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.maps import MapReading
 from elnas.pipeline.scoring import LabelSource, evaluate
-from elnas.runtime.seen import provenance_notes
+from elnas.runtime.seen import DOUBT_KEY, provenance_notes
 from elnas.scene.base import Scene
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.legend import Legend
@@ -23,6 +23,7 @@ from elnas.scene.opening import SceneSource, open_raster, open_scene
 from elnas.scene.options import LabelOptions, ReadOptions
 
 NAMED = ("split", "confidence", "model", "scene")
+NO_SCENE = "Nothing says which scene these ids are a map of. Give it as `scene`."
 
 
 @public
@@ -45,9 +46,9 @@ def score(
         split: Roles on the map's grid, of which the test pixels (3) are scored. Without it, every
             labelled pixel is, and the verdict on leakage is "unverified".
         confidence: The map's confidence, for the calibration error. A `Prediction` has its own.
-        model: The model that predicted an array of ids. Classes are then matched by name, and the
-            verdict goes by what the model has seen. A map file from elnas says both itself.
-        scene: The scene that was mapped. It places GeoJSON labels on an array of ids.
+        model: The model that predicted an array of ids, whose classes are then matched by name.
+        scene: The scene that was mapped. It places GeoJSON labels on an array of ids, and lets the
+            verdict go by what `model` has seen of it. A map file from elnas needs neither.
         class_names: The labels' class names by id, or a CSV file of them.
         **options: `ignore`, `background` and `class_field` for the labels; `radius`, `id_offset`
             and `ranked_ids` for another tool's map.
@@ -56,8 +57,8 @@ def score(
         confidence = ids.confidence if confidence is None else confidence
         ids = ids.ids
     with class_names_file(class_names) as names:
-        known = [LabelOptions, MapReading, *NAMED]
-        keywords = Keywords("score", {**options, "class_names": names}, known)
+        options["class_names"] = names
+        keywords = Keywords("score", options, [LabelOptions, MapReading, *NAMED])
         truth = _label_source(labels, keywords.build(LabelOptions), scene)
         mapped = as_raster(ids, "ids")
         if model is not None:
@@ -71,7 +72,9 @@ def score(
             keywords.build(MapReading),
             None if confidence is None else as_raster(confidence, "confidence"),
         )
-    return Score(**dict(result))
+    explanation = with_keywords(result.leakage.explanation)
+    leakage = result.leakage.model_copy(update={"explanation": explanation})
+    return Score(**dict(result) | {"leakage": leakage})
 
 
 def _label_source(labels: object, meaning: LabelOptions, scene: object) -> LabelSource:
@@ -88,7 +91,7 @@ def _as_map_of(model: object, ids: SceneSource, truth: LabelSource) -> Scene:
     if not isinstance(ids, np.ndarray):
         raise ElnasError("`model` has no effect on a map file, which speaks for itself.")
     if truth.scene is None:
-        notes = provenance_notes(model.card)
+        notes = provenance_notes(model.card) | {DOUBT_KEY: NO_SCENE}
     else:
         with open_scene(truth.scene, truth.read, bands=model.card.bands.count) as scene:
             notes = provenance_notes(model.card, scene)

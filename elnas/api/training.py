@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,6 @@ from elnas.api.arguments import (
     PathLike,
     Source,
     as_path,
-    as_raster,
     as_switch,
     class_names_file,
 )
@@ -21,13 +21,14 @@ from elnas.api.messages import public
 from elnas.api.model import Model
 from elnas.api.results import RunResult
 from elnas.api.saving import Forms
-from elnas.api.scenes import scene_with_options
+from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import Sources, load_dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.workers import WorkerOptions
 from elnas.records import Frozen
+from elnas.scene.base import Scene
 from elnas.scene.opening import SceneSource
 
 MOST_REPEATS = 1000
@@ -142,6 +143,11 @@ def _job(
     function: str, scene: object, labels: object, split: object, options: Mapping[str, Any]
 ) -> Job:
     """Return the job of a call. Each option goes to all settings that have a field of its name."""
+    if isinstance(scene, list | tuple) and any(map(_is_whole_scene, scene)):
+        raise ElnasError(
+            "`scene` holds several scenes. List their files in a CSV file with the columns scene "
+            "and labels, and give that."
+        )
     source, options = scene_with_options(scene, "scene", options)
     rasters = {
         name: as_raster(value, name)
@@ -165,6 +171,10 @@ def _job(
 
     sources = keywords.build(Sources, scene=source, **rasters, **built(of_sources))
     return keywords.build(Job, sources=sources, **built(of_job))
+
+
+def _is_whole_scene(item: object) -> bool:
+    return isinstance(item, str | Path | Scene) or (isinstance(item, np.ndarray) and item.ndim == 3)
 
 
 def _settings_in(parent: type[Frozen]) -> dict[str, type[Frozen]]:

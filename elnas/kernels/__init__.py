@@ -20,4 +20,5 @@ __getattr__, __dir__ = lazy_names(
         "LMNN": "elnas.kernels.metric",
         "MultipleKernelSVC": "elnas.kernels.svm",
     },
+    estimators=__all__,
 )

@@ -230,6 +230,8 @@ for name in ("torch", "onnx", "sklearn", "jinja2", "matplotlib", "threadpoolctl"
     sys.modules[name] = None
 from elnas import *
 import elnas.kernels.options
+import pydoc
+assert "predict" in pydoc.render_doc(elnas)
 model = load("model.onnx")
 found = model.predict("scene.npy", probabilities=True)
 assert len(list(model.stream(elnas.open("scene.npy").read()))) == 24

@@ -87,11 +87,15 @@ def test_the_verdict_goes_by_what_the_model_has_seen(machine):
     roles[:4] = 1
     roles[12:] = 3
     apart = elnas.fit(CUBE, LABELS, split=roles, radius=1, **QUICK["mkl"])
-    verdicts = [
-        elnas.score(model.predict(CUBE), LABELS, split=roles, model=model).leakage.verdict
-        for model in (apart, machine)
-    ]
-    assert verdicts == ["leak-free", "unverified"]
+
+    def leakage(model, **more):
+        return elnas.score(model.predict(CUBE), LABELS, split=roles, model=model, **more).leakage
+
+    assert leakage(apart, scene=CUBE).verdict == "leak-free"
+    assert leakage(machine, scene=CUBE).verdict == "unverified"
+    assert leakage(apart).verdict == "unverified"
+    assert "`scene`" in leakage(apart).explanation
+    assert "`radius`" in elnas.score(LABELS, LABELS, split=roles).leakage.explanation
 
 
 def test_a_run_fills_its_folder_and_prints_like_the_command():
