@@ -134,7 +134,8 @@ def adapt(
         adapter = _Adapter(start, old, start_path.name, job)
         work = output.with_name(f".{output.name}.unfinished")
         parts = split_into_folds(dataset, job.fold_count, training.seed)
-        with SharedWork(run_fold, fold_tasks(parts, adapter.fit_fold, work, adapter.key)) as shared:
+        tasks = fold_tasks(parts, adapter.fit_fold, work, adapter.key)
+        with SharedWork(run_fold, tasks, noun="fold") as shared:
             model, card = adapter.train(dataset, work)
             save_model(output, model, card)
             log.info(f"Saved {output}; scoring it.")

@@ -9,7 +9,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.evaluate.edges import edge_mask
 from elnas.evaluate.score import Score, score_arrays
-from elnas.evaluate.splits import TEST, TRAIN
+from elnas.evaluate.splits import TEST
 from elnas.pipeline.baseline import predict_baseline
 from elnas.pipeline.cross_validation import Predictions
 from elnas.pipeline.data import Dataset
@@ -57,7 +57,7 @@ def fold_results(folds: Sequence[Dataset], predictions: Sequence[Predictions]) -
     rows = [
         {
             **_plain_score(fold, fold.ids(TEST), np.concatenate(found.ids)),
-            "training_pixels": len(fold.ids(TRAIN)),
+            "training_pixels": found.card.provenance.training_pixels,
             "hash": fold.split_hash,
         }
         for fold, found in zip(folds, predictions, strict=True)

@@ -14,7 +14,6 @@ from elnas.pipeline.data import Dataset
 from elnas.pipeline.families import GRAPH, FittedModel
 from elnas.pipeline.kept_fits import fit_or_recall
 from elnas.pipeline.parallel import quiet
-from elnas.progress import log
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
@@ -67,7 +66,6 @@ def fold_tasks(folds: Sequence[Dataset], fit: Fit, work: Path, key: str) -> list
 
 def run_fold(task: FoldTask) -> Predictions | FoldFailure:
     """Fit a fold's model, or recall it, and map the fold's test pixels through its export."""
-    log.info(f"Scoring fold {task.number}.")
     try:
         with quiet():
             fit_or_recall(task.folder, task.key, lambda folder: task.fit(task.dataset, folder))

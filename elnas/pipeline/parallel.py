@@ -42,7 +42,8 @@ def process_count(workers: WorkerOptions | None) -> int:
 class SharedWork(Generic[Task, Result]):
     """Tasks that helpers work on during a `with` block. Leaving the block stops the helpers.
 
-    The caller may do work of its own first, and joins in when it asks for the `results`.
+    The caller may do work of its own first, and joins in when it asks for the `results`. The
+    `noun` names a task in the log.
     """
 
     def __init__(
@@ -50,10 +51,12 @@ class SharedWork(Generic[Task, Result]):
         function: Callable[[Task], Result],
         tasks: Sequence[Task],
         workers: WorkerOptions | None = None,
+        noun: str = "task",
     ) -> None:
         self._function = function
         self._tasks = tasks
         self._workers = workers
+        self._noun = noun
         self._futures: list[Future[Result]] = [Future() for _ in tasks]
         self._waiting = deque(range(len(tasks)))
         self._ended = threading.Event()
@@ -66,8 +69,9 @@ class SharedWork(Generic[Task, Result]):
             assert cluster is not None
             self._futures = [cluster.submit(self._function, task) for task in self._tasks]
             self._waiting.clear()
-            return self
-        for _ in range(min(process_count(self._workers) - 1, len(self._tasks))):
+        for future in self._futures:
+            future.add_done_callback(self._log_progress)
+        for _ in range(min(process_count(self._workers) - 1, len(self._waiting))):
             threading.Thread(target=self._feed_helper, daemon=True).start()
         return self
 
@@ -85,6 +89,11 @@ class SharedWork(Generic[Task, Result]):
             else:
                 self._futures[index].set_result(self._function(self._tasks[index]))
         return [future.result() for future in self._futures]
+
+    def _log_progress(self, _: object) -> None:
+        if not self._ended.is_set():
+            done = sum(future.done() for future in self._futures)
+            log.info(f"Finished {self._noun} {done} of {len(self._futures)}.")
 
     def _take(self) -> int | None:
         try:

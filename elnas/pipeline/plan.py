@@ -15,9 +15,9 @@ from elnas.report.pictures import FoldMap
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import write_raster
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.reading import default_color
 from elnas.scene.schema import ClassInfo
 
+FOLD_COLORS = ((0, 70, 160), (230, 130, 0), (0, 150, 140), (150, 90, 50), (20, 20, 20))
 NEVER_TESTED_COLOR = (190, 195, 200)
 
 
@@ -44,7 +44,8 @@ class Plan(NamedTuple):
         entries = []
         for number, fold in enumerate(self.folds, 1):
             numbers[fold.members[scene].split.roles == TEST] = number
-            entries.append(ClassInfo(id=number, name=f"fold {number}", color=default_color(number)))
+            color = FOLD_COLORS[(number - 1) % len(FOLD_COLORS)]
+            entries.append(ClassInfo(id=number, name=f"fold {number}", color=color))
         if (numbers == never).any():
             entries.append(ClassInfo(id=never, name="never tested", color=NEVER_TESTED_COLOR))
         return FoldMap(Legend(tuple(entries)), numbers, self.tested(scene))

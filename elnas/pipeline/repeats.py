@@ -68,7 +68,7 @@ def run_repeats(
             _Repeat(job.repeat(index), folder.absolute() / f"repeat-{index}", overwrite, inner)
             for index in range(repeats)
         ]
-        with SharedWork(_run_or_recall, tasks, outer) as work:
+        with SharedWork(_run_or_recall, tasks, outer, "repeat") as work:
             metrics = _summarise(work.results()) | {"job": job.fingerprint()}
         stale = earlier_files(folder, inputs, kept_repeats=repeats) if overwrite else []
         with FileSet() as files:

@@ -118,7 +118,7 @@ class _Run:
     def complete(self, samples: Samples, workers: WorkerOptions | None) -> dict[str, Any]:
         """Write every file, and return the metrics."""
         tasks = fold_tasks(self.plan.folds, partial(_fit_fold, self.job), self.work, self.key)
-        with SharedWork(run_fold, tasks, workers) as folds:
+        with SharedWork(run_fold, tasks, workers, "fold") as folds:
             if self.job.refit and self.job.cross_validates:  # the card is to hold the score
                 self._score_folds(folds)
                 fit = self._fit_and_map(samples, score_before_refit=self._headlines())
@@ -176,6 +176,7 @@ class _Run:
         """Wait for the folds. One that fails costs the score, and not the model."""
         if not self.plan.folds:
             return
+        log.info(f"Scoring on {len(self.plan.folds)} folds, each with a fit of its own.")
         with timed(self.seconds, "folds"):
             results = folds.results()
         if failures := [result for result in results if isinstance(result, FoldFailure)]:

@@ -109,7 +109,7 @@ def folds_note(metrics: Metrics) -> str:
     folds = metrics["cross_validation"]["folds"]
     return (
         f"The score is from cross-validation: each of {len(folds)} folds was mapped by a model "
-        "that was searched and trained without it. The delivered model trained on all labels."
+        "that was fitted without it. The delivered model trained on all labels."
     )
 
 
