@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from elnas.report.text import HEADLINES, one_line, percent, score_text, table_text
-
-__all__ = ["HEADLINES", "percent", "print_fields", "print_score", "print_table"]
+from elnas.report.text import one_line, score_text, table_text
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -115,6 +115,3 @@ def evidence_from_tags(tags: Mapping[str, str], split: Split, radius: int | None
     if SPLIT_KEY in tags and radius is None:
         return Evidence(own_radius, NO_RECORD)
     return Evidence(own_radius, on_trust=True)
-
-
-from elnas.evaluate.seen import record_seen  # noqa

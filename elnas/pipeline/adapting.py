@@ -70,7 +70,8 @@ class _Adapter:
 
     def train(self, dataset: Dataset, folder: Path) -> tuple[Model, ModelCard]:
         """Return the model adapted to the dataset. The state to resume from goes into `folder`."""
-        old, training = self.card, self.job.training
+        old = self.card
+        training = self.job.training
         samples = dataset.samples(training.seed, self.job.sampling, old.bands, old.classes)
         bands = add_levels(old.bands, samples.train.centres, samples.train.targets)
         old_ids = [item.id for item in old.classes]
@@ -122,7 +123,8 @@ def adapt(
         folds: Without a split, the adaptation is cross-validated over this many folds, by default
             3. With 0, only the pixels that train are scored.
     """
-    output, start_path = Path(output), Path(start_path)
+    output = Path(output)
+    start_path = Path(start_path)
     training = training or TrainOptions()
     job = Job(sources=sources, training=training, sampling=sampling or SampleOptions(), folds=folds)
     with claim_outputs([output], [start_path, *sources.files()], overwrite):
@@ -144,6 +146,7 @@ def adapt(
         after = export_network(model, card).content
         classes = _merge_classes(dataset, card)
         trained_on = _score_change(_training_as_test(dataset), before, after, classes)
+        held_out: ScoreChange | None
         if len(dataset.ids(TEST)):
             held_out = _score_change(dataset, before, after, classes)
             explanation = "The held-out pixels are the split's test pixels."

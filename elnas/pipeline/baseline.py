@@ -28,7 +28,8 @@ def predict_baseline(
     """
     rng = np.random.default_rng(seed)
     share = MOST_TEST_PIXELS / sum(len(fold.ids(TEST)) for fold in folds)
-    truths, predictions = [], []
+    truths = []
+    predictions = []
     for fold in folds:
         samples = replace(fold, radius=0).samples(seed, sampling)
         predict = _fit_svm(samples, seed)

@@ -241,6 +241,8 @@ def load_dataset(
     """
     entries = sources.entries()
     background = sources.meaning.background
+    if sources.meaning.class_field and not any(is_drawing(entry.labels) for entry in entries):
+        raise ElnasError("--class-field has no effect on labels that are rasters. Leave it out.")
     grids = [(entry.labels, scene_grid(entry.scene, entry.labels, entry.read)) for entry in entries]
     maps = read_label_maps(grids, sources.meaning, known)
     classes = describe_classes(maps, background)
@@ -274,7 +276,7 @@ def load_dataset(
 def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Grid:
     """Return the scene's grid. The labels' shape tells whether a bare array has its bands first."""
     shape = None
-    if not (isinstance(labels, Path | str) and is_drawing(labels)):
+    if not is_drawing(labels):
         with open_raster(labels, OpenHints("map")) as raster:
             shape = raster.grid.shape
     with open_scene(scene, read, grid=shape) as opened:

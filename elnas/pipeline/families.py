@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from elnas.evaluate.leakage import record_seen
+from elnas.evaluate.seen import record_seen
 from elnas.export.cards import cost_model, kernel_machine_card, network_card
 from elnas.export.parity import export_kernel_machine, export_network
 from elnas.files import write_atomic
@@ -30,7 +30,9 @@ from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.train import train_model
 
-GENOTYPE, CHECKPOINT, GRAPH = "genotype.json", "model.pt", "model.onnx"
+GENOTYPE = "genotype.json"
+CHECKPOINT = "model.pt"
+GRAPH = "model.onnx"
 PARITY_WINDOWS = 2000  # of each role, on which a kernel machine's export is checked
 
 

@@ -50,7 +50,8 @@ from elnas.scene.sampling.samples import Samples
 
 METRICS_VERSION = 2
 MODEL_FIELDS = {"family", "mode", "radius", "parameters", "multiply_adds"}
-FIT_FOLDER, REFIT_FOLDER = ".model", ".refit"  # in the folder of unfinished work
+FIT_FOLDER = ".model"  # in the folder of unfinished work
+REFIT_FOLDER = ".refit"
 
 
 def run(

@@ -12,8 +12,10 @@ from elnas.pipeline.kept_fits import MODEL_FILES
 from elnas.pipeline.outputs import summary_path
 from elnas.scene.opening import source_name
 
-METRICS, REPORT = "metrics.json", "report.html"
-RUN_FORMAT, REPEATS_FORMAT = "elnas-metrics", "elnas-repeats"
+METRICS = "metrics.json"
+REPORT = "report.html"
+RUN_FORMAT = "elnas-metrics"
+REPEATS_FORMAT = "elnas-repeats"
 MAP_OUTPUTS = OutputOptions(png=True, confidence=True)
 
 

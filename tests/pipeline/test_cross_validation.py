@@ -212,6 +212,7 @@ def test_a_score_near_chance_says_so(squares):
         ("--split split.npy --protocol disjoint", "--protocol has no effect"),
         ("--protocol random --unit object", "--unit has no effect"),
         ("--split split.npy --workers 2", "--workers has no effect"),
+        ("--class-field kind", "--class-field has no effect"),
         ("--folds 0 --workers 2", "--workers has no effect"),
     ],
 )
