@@ -28,6 +28,7 @@ MOST_FOLDS = 255
 MOST_CELLS = 1_000_000  # larger maps are dealt on a coarser grid
 MOST_TRIES = 6  # of each way
 EFFORT = 2_000_000  # pixels, over the tries of one way
+SMALLEST_COST = 10_000  # pixels that any map counts as, however small
 LARGEST_OBJECT = 0.75  # of its class; a larger one is cut, and no fold should test more
 NEARLY = 0.8  # of the best quality is enough for a larger unit to be held out
 
@@ -91,7 +92,8 @@ def make_folds(
 
 def _choose(buffers: Buffers, folds: int, unit: str, rng: np.random.Generator) -> Folding:
     points = LabelledPoints(buffers.distinct_maps(), buffers.radius)
-    tries = int(np.clip(EFFORT // sum(ids.size for ids in buffers.maps), 1, MOST_TRIES))
+    cost = sum(max(ids.size, SMALLEST_COST) for ids in buffers.maps)
+    tries = int(np.clip(EFFORT // cost, 1, MOST_TRIES))
     kinds = ["scene", "object", "chunk"] if len(buffers.maps) > 1 else ["object", "chunk"]
     best_of_kinds = []
     for kind in kinds if unit == "auto" else [unit]:
