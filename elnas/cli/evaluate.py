@@ -29,8 +29,3 @@ def evaluate(
         print_json(score.model_dump())
     else:
         print_score(score.model_dump())
-
-
-from elnas.cli.audit import audit  # noqa
-from elnas.cli.compare import compare  # noqa
-from elnas.cli.split import split  # noqa

@@ -51,10 +51,9 @@ def _to_crs(places: np.ndarray, grid: Grid, crs: object) -> tuple[np.ndarray, np
 
     assert grid.transform is not None
     x, y = grid.transform * (places[:, 1] + 0.5, places[:, 0] + 0.5)
-    if grid.crs == crs:
-        return x, y
     try:
-        x, y = transform(grid.crs, crs, x, y)
+        if grid.crs != crs:
+            x, y = transform(grid.crs, crs, x, y)
     except CPLE_BaseError:
         return np.full(len(places), np.nan), np.full(len(places), np.nan)
     return np.asarray(x), np.asarray(y)

@@ -68,7 +68,7 @@ def object_intervals(counts: np.ndarray) -> dict[str, tuple[float, float]]:
     prior = PRIOR_OBJECTS / np.sqrt(len(scored))
     hits = np.zeros((DRAWS, len(matrix)))
     claims = np.zeros((DRAWS, len(matrix) + 1))
-    for index in scored:
+    for index in scored.tolist():
         groups = counts[index][counts[index].any(1)].astype(float)
         # Weights of this shape give a mean of n objects the variance that an unbiased estimate has.
         shape = max(1 - 2 / len(groups), 0.25)

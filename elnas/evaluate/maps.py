@@ -101,7 +101,7 @@ class ClassMap:
         total = 0
         for rows in strips(split.roles.shape):
             tested = split.roles[rows] == TEST
-            step = np.count_nonzero(tested) // SHIFT_SAMPLE + 1
+            step = int(np.count_nonzero(tested)) // SHIFT_SAMPLE + 1
             truth = self._labels.ids[rows][tested][::step]
             predicted = self._raster[rows][tested][::step]
             total += step * len(truth)

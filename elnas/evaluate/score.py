@@ -127,7 +127,7 @@ def summarise(
         _class_score(item, index, matrix, objects.counts[index])
         for index, item in enumerate(classes)
     )
-    scored_classes = np.count_nonzero(matrix.sum(1))
+    scored_classes = int(np.count_nonzero(matrix.sum(1)))
     return Score(
         **dict(main),
         objects=objects.counts.sum(),

@@ -144,7 +144,7 @@ def _places_near(
 def _links_by_spectra(scenes: Sequence[HasLabels], radius: int) -> Iterator[Link]:
     window = (2 * radius + 1) ** 2
     pixels = sum(
-        min(np.count_nonzero(item.labels.ids >= 0) * window, item.labels.ids.size)
+        min(int(np.count_nonzero(item.labels.ids >= 0)) * window, item.labels.ids.size)
         for item in scenes
     )
     found = []

@@ -6,7 +6,16 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.evaluate.shared_ground import SharedGround
-from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, VAL, Split, SplitOptions, count_roles
+from elnas.evaluate.splits import (
+    DEFAULT_RADIUS,
+    ROLES,
+    TRAIN,
+    UNUSED,
+    VAL,
+    Split,
+    SplitOptions,
+    count_roles,
+)
 from elnas.evaluate.splits.assignment import check_unit
 from elnas.evaluate.splits.coarse import CoarseMaps
 from elnas.evaluate.splits.disjoint import DisjointSplitter, keep_apart
@@ -114,8 +123,10 @@ def _draw(maps: Sequence[np.ndarray], sizes: Sizes, rng: np.random.Generator) ->
     """Return roles drawn pixel by pixel, with the given counts."""
     roles = [np.zeros(ids.shape, np.uint8) for ids in maps]
     for key, available in count_ids(*maps).items():
-        drawn = np.repeat(np.uint8([1, 2, 3, 0]), [*sizes[key], available - sum(sizes[key])])
-        _scatter(maps, roles, key, 0, _shuffled(drawn, rng))
+        drawn = np.repeat(
+            np.array([*ROLES, UNUSED], np.uint8), [*sizes[key], available - sum(sizes[key])]
+        )
+        _scatter(maps, roles, key, UNUSED, _shuffled(drawn, rng))
     return roles
 
 
@@ -155,6 +166,6 @@ def _scatter(
     for ids, part in zip(maps, roles, strict=True):
         for rows in strips(ids.shape):
             members = (ids[rows] == key) & (part[rows] == role)
-            stop = start + np.count_nonzero(members)
+            stop = start + int(np.count_nonzero(members))
             part[rows][members] = values[start:stop]
             start = stop
