@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-QUICK_NETWORK = "--effort 0.15 --ops se --width 16"  # added to the pages' runs, to keep them short
+QUICK_NETWORK = "--effort 0.15 --ops se --width 16 --folds 2"  # keeps the pages' runs short
 
 
 def read_page(name):

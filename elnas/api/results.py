@@ -1,7 +1,6 @@
 """Scores and the results of runs, which print as the commands print them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,44 +35,49 @@ class Score(scores.Score):
         return text_html(str(self))
 
 
-@dataclass(frozen=True)
-class RunResult:
-    """What `elnas.run` made.
+class RunResult(Mapping[str, Any]):
+    """What `elnas.run` made. As a mapping it is `metrics`, so `result["macro_f1"]` works.
 
     Attributes:
         folder: Holds the model, the map, `metrics.json` and `report.html`.
-        metrics: The content of `metrics.json`. `result["macro_f1"]` reads it too.
+        metrics: The content of `metrics.json`.
+        score: The score, or None if there is none. With `repeats`, the means are in `metrics`.
     """
 
-    folder: Path
-    metrics: dict[str, Any]
+    def __init__(self, folder: Path, metrics: dict[str, Any]) -> None:
+        self.folder = folder
+        self.metrics = metrics
+        self.score: Score | None = None
+        self._model: Model | None = None
+        if "repeats" in metrics:
+            self._text = repeats_text(metrics)
+            return
+        self._text = run_text(metrics)
+        if "unscored" not in metrics:
+            self.score = Score(**{name: metrics[name] for name in Score.model_fields})
+        is_network = metrics["model"]["family"] == "nas"
+        # It is loaded now, since a later run may replace the folder's files.
+        self._model = load(folder / ("model.pt" if is_network else "model.onnx"))
 
-    @cached_property
-    def score(self) -> Score | None:
-        """The score, or None if there is none. With `repeats`, the means are in `metrics`."""
-        if self._is_repeated or "unscored" in self.metrics:
-            return None
-        return Score(**{name: self.metrics[name] for name in Score.model_fields})
-
-    @cached_property
+    @property
     def model(self) -> Model:
-        """The delivered model, loaded from the folder."""
-        if self._is_repeated:
+        """The delivered model."""
+        if self._model is None:
             first = self.folder / "repeat-0" / "model.onnx"
             raise ElnasError(f"Each repeat has a model of its own. Load one, such as {first}.")
-        checkpoint = self.folder / "model.pt"
-        return load(checkpoint if checkpoint.is_file() else self.folder / "model.onnx")
+        return self._model
 
     def __getitem__(self, key: str) -> Any:
         return self.metrics[key]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics)
+
+    def __len__(self) -> int:
+        return len(self.metrics)
+
     def __repr__(self) -> str:
-        text = repeats_text(self.metrics) if self._is_repeated else run_text(self.metrics)
-        return f"{text}\n\nThe results are in {self.folder}."
+        return f"{self._text}\n\nThe results are in {self.folder}."
 
     def _repr_html_(self) -> str:
         return text_html(str(self))
-
-    @property
-    def _is_repeated(self) -> bool:
-        return "repeats" in self.metrics

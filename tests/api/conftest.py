@@ -3,7 +3,7 @@
 import pytest
 
 import elnas
-from tests.toys import toy_scene
+from tests.toys import toy_model, toy_scene
 
 QUICK = {
     "nas": {"effort": 0.05, "ops": ["se"], "width": 16, "max_per_class": 40},
@@ -20,6 +20,12 @@ def network():
 @pytest.fixture(scope="session")
 def machine():
     return elnas.fit(*toy_scene(), radius=1, class_names=NAMES, **QUICK["mkl"])
+
+
+@pytest.fixture(scope="session")
+def windowed(tmp_path_factory):
+    """A model of radius 2 in which every pixel of the window counts."""
+    return elnas.load(toy_model(tmp_path_factory.mktemp("windowed") / "model.onnx"))
 
 
 @pytest.fixture(params=["network", "machine"])

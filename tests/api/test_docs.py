@@ -77,7 +77,7 @@ def test_the_readmes_commands_run_in_order(users_files, monkeypatch):
         if re.match(r"export \S+\.onnx", arguments):  # from here on, the reader is on the Jetson
             install_fakes("10.3", monkeypatch)
         if arguments.startswith("run "):
-            arguments += f" {QUICK_NETWORK} --folds 2 --workers 1"
+            arguments += f" {QUICK_NETWORK} --workers 1"
         if arguments.startswith("infer "):
             maps += cli(arguments, "--json")["maps"]
         else:

@@ -166,7 +166,7 @@ def test_version_1_files_give_their_map_and_probabilities_where_they_can():
         elnas.load(STORED / "model.onnx").predict(scene, probabilities=True)
 
 
-def test_a_table_of_spectra_trains_and_is_mapped_at_radius_0(machine):
+def test_a_table_of_spectra_trains_and_is_mapped_at_radius_0(windowed):
     spectra, labels = CUBE.reshape(-1, 12), LABELS.ravel()
     model = elnas.fit(spectra, labels, **QUICK["mkl"])
     found = model.predict(spectra, probabilities=True)
@@ -175,21 +175,21 @@ def test_a_table_of_spectra_trains_and_is_mapped_at_radius_0(machine):
     assert model.predict(spectra[-1]) == 7
     assert elnas.score(found, labels).oa > 0.95
     with pytest.raises(ElnasError, match="needs each pixel's neighbours"):
-        machine.predict(spectra)
+        windowed.predict(spectra)
     with pytest.raises(ElnasError, match="background=0"):
         elnas.fit(spectra, labels - 1)
     assert list(elnas.fit(spectra, labels - 1, background=0, **QUICK["mkl"]).classes) == [0, 2, 6]
 
 
 @given(batch=st.integers(1, 30), gap=st.integers(0, 24))
-def test_a_stream_equals_the_map_on_each_side_of_a_gap(machine, batch, gap):
+def test_a_stream_equals_the_map_on_each_side_of_a_gap(windowed, batch, gap):
     cube = hesitant_cube()
-    lines = list(machine.stream([*cube[:gap], elnas.GAP, *cube[gap:]], batch=batch))
-    parts = [machine.predict(part) for part in (cube[:gap], cube[gap:]) if len(part)]
+    lines = list(windowed.stream([*cube[:gap], elnas.GAP, *cube[gap:]], batch=batch))
+    parts = [windowed.predict(part) for part in (cube[:gap], cube[gap:]) if len(part)]
     assert np.array_equal(lines, np.concatenate(parts))
 
 
-def test_a_stream_reads_only_the_lines_that_it_needs_from_one_reused_buffer(machine):
+def test_a_stream_reads_only_the_lines_that_it_needs_from_one_reused_buffer(windowed):
     taken = []
 
     def camera():
@@ -199,13 +199,13 @@ def test_a_stream_reads_only_the_lines_that_it_needs_from_one_reused_buffer(mach
             taken.append(line)
             yield buffer
 
-    stream = machine.stream(camera(), batch=2)
+    stream = windowed.stream(camera(), batch=2)
     assert not taken
     first = next(stream)
-    assert len(taken) <= 2 + machine.radius
-    expected = machine.predict(CUBE)
+    assert len(taken) <= 2 + windowed.radius
+    expected = windowed.predict(CUBE)
     assert np.array_equal([first, *stream], expected)
-    assert list(machine.stream([])) == []
+    assert list(windowed.stream([])) == []
 
 
 def test_a_streams_header_gives_its_scale(machine):
@@ -214,11 +214,11 @@ def test_a_streams_header_gives_its_scale(machine):
     assert np.array_equal(list(lines), machine.predict(CUBE))
 
 
-def test_threads_can_share_a_model(machine):
+def test_threads_can_share_a_model(windowed):
     cubes = [np.roll(hesitant_cube(), shift, axis=1) for shift in range(12)]
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(machine.predict, cubes))
-    assert np.array_equal(found, [machine.predict(cube) for cube in cubes])
+        found = list(pool.map(windowed.predict, cubes))
+    assert np.array_equal(found, [windowed.predict(cube) for cube in cubes])
 
 
 def test_the_base_install_is_enough_to_load_predict_stream_and_score(toy):

@@ -103,7 +103,7 @@ def test_a_run_fills_its_folder_and_prints_like_the_command():
     np.save("labels.npy", LABELS)
     options = {"radius": 1, "train": 0.3, "val": 10, **QUICK["mkl"]}
     result = elnas.run("flight.hdr", "labels.npy", "out", **options)
-    assert result.metrics == json.loads(Path("out/metrics.json").read_text())
+    assert dict(result) == json.loads(Path("out/metrics.json").read_text())
     assert result.score.macro_f1 == result["macro_f1"] > 0.9
     assert np.array_equal(result.model.predict(CUBE), ids_of("out/map.tif"))
     printed = cli(
@@ -125,6 +125,8 @@ def test_a_run_of_arrays_is_cross_validated_or_unscored_or_repeated():
     repeated = elnas.run(CUBE, LABELS, "twice", repeats=2, protocol="random", workers=1, **options)
     assert len(repeated["oa"]["values"]) == 2
     assert "2 repeats" in str(repeated)
+    with pytest.raises(ElnasError, match="repeat-0"):
+        _ = repeated.model
 
 
 class Page(HTMLParser):
