@@ -32,7 +32,13 @@ def checked_samples(dataset: Dataset, seed: int, sampling: SampleOptions | None)
 def check_new_scenes(members: Iterable[LabelledScene], bands: Bands) -> None:
     """Refuse a scene that `infer` would refuse for an earlier model of these bands."""
     for member in members:
-        check_scene(member.scene, bands, member.read, member.shape)
+        try:
+            check_scene(member.scene, bands, member.read, member.shape)
+        except ElnasError as error:
+            raise ElnasError(
+                f"{error} An adapted model keeps its bands and units; only a new one, from elnas "
+                "run, can have others."
+            ) from error
 
 
 def check_decodable(members: Iterable[LabelledScene]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -103,6 +104,12 @@ class Job(Frozen):
         training = self.training.model_copy(update={"seed": self.training.seed + index})
         return self.model_copy(update={"splitting": splitting, "training": training})
 
+    def files(self) -> list[Path]:
+        """Return every file that the job reads."""
+        if self.searching.profile:
+            return [*self.sources.files(), self.searching.profile]
+        return self.sources.files()
+
     def fingerprint(self) -> str:
         """Return a hash of the settings, each input file's size and date, and each array."""
         job = self.absolute()
@@ -119,7 +126,7 @@ class Job(Frozen):
                 digest.update(
                     repr(value.meta.files if isinstance(value, Scene) else value).encode()
                 )
-        for file in self.sources.files():
+        for file in self.files():
             digest.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
         return digest.hexdigest()[:16]
 

@@ -61,7 +61,7 @@ def run_repeats(
         refuse_idle_workers(workers)
     earlier = read_metrics(folder)
     is_own = earlier.get("job") == job.fingerprint() and "repeats" in earlier
-    inputs = job.sources.files()
+    inputs = job.files()
     with claim_outputs([folder / METRICS], inputs, overwrite or is_own):
         outer, inner = _divide_workers(workers, repeats, job.fold_count)
         tasks = [

@@ -74,7 +74,7 @@ def run(
     if workers and workers.cluster:
         job = job.absolute()
     files = RunFiles(job)
-    inputs = job.sources.files()
+    inputs = job.files()
     with claim_outputs([folder / name for name in files.all()], inputs, overwrite):
         earlier = earlier_files(folder, inputs) if overwrite else []
         plan = plan_run(job)

@@ -12,6 +12,7 @@ from elnas.pipeline.data import SampleOptions, Sources, load_dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.run import run
 from elnas.scene.options import LabelOptions
+from elnas.search.options import SearchOptions
 from tests.helpers import UTM, cli, ids_of, refused, write_envi, write_tiff
 from tests.toys import toy_scene
 
@@ -170,6 +171,17 @@ def test_a_run_takes_arrays_and_a_folder_as_text():
     assert np.mean(ids_of("out/map.tif") == labels) > 0.9
     other = job.model_copy(update={"sources": Sources(scene=cube + 1, labels=labels)})
     assert other.fingerprint() != job.fingerprint()
+
+
+def test_a_job_changes_with_the_devices_profile(toy):
+    job = Job(
+        sources=Sources(scene="scene.npy", labels="labels.npy"),
+        searching=SearchOptions(min_rate=1000, profile="p.json"),
+    )
+    Path("p.json").write_text("{}")
+    before = job.fingerprint()
+    Path("p.json").write_text('{"pixels_per_second": 1}')
+    assert job.fingerprint() != before
 
 
 def test_refit_trains_on_all_labels_and_says_that_its_score_is_from_before(toy):
