@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 
 from elnas.export.front_graph import PLANES, shared_projection, write_front
-from elnas.export.layers import Depthwise, Gate, Layer, Mean, Mix, fuse, in_order, is_identity
-from elnas.export.lowering import lower
+from elnas.export.fusion import lower
 from elnas.export.writer import BODY, GraphWriter, Work
 from elnas.features.front import FrontEnd
 from elnas.features.novelty import COMPONENTS
 from elnas.network.checkpoint import Model
+from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix, fuse, in_order, is_identity
 from elnas.network.network import FAINTEST_VOTE, Network
 from elnas.runtime.card import ModelCard
 

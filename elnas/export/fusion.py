@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from elnas.export.layers import Depthwise, Gate, Layer, Mean, Mix, total
 from elnas.network import operations
+from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix, total
 from elnas.network.network import Network
 
 
