@@ -60,7 +60,7 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_us
     means = np.stack([front(train.centres[train.targets == k]).mean(0) for k in range(len(IDS))])
     taps = np.random.default_rng(1).uniform(0.5, 1.5, (size, size)) / size**2
     graph = GraphWriter()
-    planes, to_features, novelty = write_front(graph, front, fit_novelty(samples), radius)
+    planes, to_features, novelty, _ = write_front(graph, front, fit_novelty(samples), radius)
     kernel = (means @ to_features)[:, :, None, None] * taps
     with graph.scope(BODY):
         logits = graph.op("Conv", planes, kernel, -(means**2).sum(1) / 2)

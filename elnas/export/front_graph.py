@@ -19,21 +19,25 @@ class FrontPlanes(NamedTuple):
     planes: str  # the projected pixels, `[N, C, H+2r, W+2r]`
     to_features: np.ndarray  # `[features, C]`, which takes the planes to the front end's features
     novelty: str  # `[N, H, W]`
+    brightness: str | None  # `[N, 1, H+2r, W+2r]`, where it is divided out
 
 
 def write_front(graph: GraphWriter, front: FrontEnd, novelty: Novelty, radius: int) -> FrontPlanes:
     """Write the projection and the novelty. One projection serves both where they centre alike."""
     shared = shared_projection(front, novelty)
-    planes = _project(graph, shared)
+    planes, brightness = _project(graph, shared)
     if front.centres_like(novelty.front):
-        source, source_planes = shared, planes
+        source = shared
+        source_planes = planes
     else:
-        source, source_planes = novelty.front, _project(graph, novelty.front)
+        source = novelty.front
+        source_planes = _project(graph, source)[0]
     to_point = _combination(_columns(source), novelty.front.matrix)[0]
     return FrontPlanes(
         planes=planes,
         to_features=_combination(_columns(shared), front.matrix)[0],
         novelty=_novelty(graph, source_planes, to_point, novelty.centres, radius),
+        brightness=brightness,
     )
 
 
@@ -63,16 +67,19 @@ def _combination(columns: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, b
     return factors.T, bool(error <= 1e-5 * np.abs(wanted).max())
 
 
-def _project(graph: GraphWriter, front: FrontEnd) -> str:
-    """Centring is never folded into the matrix: it keeps large counts from cancelling in it."""
+def _project(graph: GraphWriter, front: FrontEnd) -> tuple[str, str | None]:
+    """Write the features and the brightness that they are divided by.
+
+    Centring is never folded into the matrix, where large counts would cancel.
+    """
     with graph.scope("front"):
         projected = graph.op("MatMul", graph.op("Sub", INPUT, front.mean), _columns(front))
         planes = graph.op("Transpose", projected, perm=[0, 3, 1, 2])
         if not front.normalises:
-            return planes
-        gauged = graph.op("Slice", planes, [-1], [2**31 - 1], [1])
+            return planes, None
+        gauged = graph.trim(planes, 1, -1, 0)
         brightness = graph.op("Max", graph.op("Add", gauged, 1.0), DARKEST)
-        return graph.op("Mul", planes, graph.op("Reciprocal", brightness))
+        return graph.op("Mul", planes, graph.op("Reciprocal", brightness)), brightness
 
 
 def _novelty(

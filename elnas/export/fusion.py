@@ -1,84 +1,58 @@
-"""From torch modules to layers, with each batch norm folded into its convolution."""
+"""Merges a network's linear layers, and drops those that nothing reads."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, Literal
 
 import numpy as np
 
-from elnas.network import operations
-from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix, total
-from elnas.network.network import Network
+from elnas.network.layers import MEMORY_COST, Layer, Mix, is_identity
 
 
-def lower(network: Network, features: Layer) -> tuple[Mix, Mix]:
-    """The stem, and the classifier's logits: for each pixel in dense mode, for the patch else."""
-    stem = _pointwise([features], network.stem, "Relu")
-    before: Layer = stem
-    last: Layer = stem
-    for cell in network.cells:
-        before, last = last, _cell(cell, before, last)
-    if network.genotype.mode == "patch":
-        last = Mean(last.channels, last)
-    return stem, _linear(last, network.classifier)
+def in_order(output: Layer) -> list[Layer]:
+    """Return the layers that the output depends on, each after its sources. Dead ones drop out."""
+    found: dict[Layer, None] = {}
+
+    def visit(layer: Layer) -> None:
+        if layer not in found:
+            for source in layer.sources:
+                visit(source)
+            found[layer] = None
+
+    visit(output)
+    return list(found)
 
 
-def _cell(cell: Any, before: Layer, last: Layer) -> Layer:
-    nodes: list[Layer] = [
-        _pointwise([x], m) for x, m in zip((before, last), cell.inputs, strict=False)
-    ]
-    edges = defaultdict(list)
-    for source, target, op in cell.wiring():
-        edges[target].append((source, op))
-    for inputs in edges.values():
-        nodes.append(total([_operation(op, nodes[source]) for source, op in inputs]))
-    return _pointwise([last, *nodes[2:]], cell.join, "Relu")
+def fuse(output: Layer) -> None:
+    """Fold linear layers into the 1×1 layers that read them, wherever that is less work."""
+    while True:
+        layers = in_order(output)
+        readers = defaultdict(list)
+        for layer in layers:
+            for source in layer.sources:
+                readers[source].append(layer)
+        if not any(_inline(layer, readers[layer]) for layer in layers[:-1]):
+            return
 
 
-def _operation(op: operations.Operation, x: Layer) -> Layer:
-    if isinstance(op, operations.InvertedResidual):
-        wide = _depthwise(
-            _normed([x], op.expand, op.expand_norm, "Relu"), op.kernel, op.kernel_norm
-        )
-        return total([x, _pointwise([wide], op.project)])
-    if isinstance(op, operations.Spectral):
-        return _normed([x], op.entry(), op.norm, "Relu")
-    if isinstance(op, operations.Spatial):
-        return _depthwise(x, op.kernel, op.norm)
-    if isinstance(op, operations.SqueezeExcite):
-        hidden = _linear(Mean(x.channels, x) if op.whole_patch else x, op.squeeze, "Relu")
-        return Gate(x.channels, x, _linear(hidden, op.excite, "Sigmoid"))
-    return x
+def _inline(layer: Layer, readers: list[Layer]) -> bool:
+    """Fold one layer into all its readers if that saves work, and return whether it did."""
+    mixes = [reader for reader in readers if isinstance(reader, Mix)]
+    if not isinstance(layer, Mix) or layer.activation or len(mixes) < len(readers):
+        return False
+    merged = []
+    for mix in mixes:
+        terms = {source: matrix for source, matrix in mix.terms.items() if source is not layer}
+        for source, matrix in layer.terms.items():
+            terms[source] = terms.get(source, 0) + mix.terms[layer] @ matrix
+        merged.append(terms)
+    if sum(map(_work, merged)) >= sum(_work(mix.terms) for mix in (layer, *mixes)):
+        return False
+    for mix, terms in zip(mixes, merged, strict=True):
+        mix.bias = mix.bias + mix.terms[layer] @ layer.bias
+        mix.terms = terms
+    return True
 
 
-def _array(tensor: Any) -> np.ndarray:
-    return np.asarray(tensor.detach().cpu().double())
-
-
-def _scale_and_shift(norm: Any) -> tuple[np.ndarray, np.ndarray]:
-    scale = _array(norm.weight) / np.sqrt(_array(norm.running_var) + norm.eps)
-    return scale, _array(norm.bias) - scale * _array(norm.running_mean)
-
-
-def _linear(x: Layer, linear: Any, activation: Literal["Relu", "Sigmoid"] | None = None) -> Mix:
-    return Mix(linear.out_features, {x: _array(linear.weight)}, _array(linear.bias), activation)
-
-
-def _pointwise(
-    sources: Sequence[Layer], module: Any, activation: Literal["Relu"] | None = None
-) -> Mix:
-    return _normed(sources, module[0].weight, module[1], activation)
-
-
-def _normed(
-    sources: Sequence[Layer], weight: Any, norm: Any, activation: Literal["Relu"] | None
-) -> Mix:
-    scale, shift = _scale_and_shift(norm)
-    ends = np.cumsum([source.channels for source in sources])
-    blocks = np.split(scale[:, None] * _array(weight), ends[:-1], axis=1)
-    return Mix(len(scale), dict(zip(sources, blocks, strict=True)), shift, activation)
-
-
-def _depthwise(x: Layer, kernel: Any, norm: Any) -> Depthwise:
-    scale, shift = _scale_and_shift(norm)
-    return Depthwise(x.channels, x, scale[:, None, None] * _array(kernel), shift)
+def _work(terms: dict[Layer, np.ndarray]) -> int:
+    """Return the terms' multiply-adds, plus a charge for each value that passes through memory."""
+    products = sum(matrix.size for matrix in terms.values() if not is_identity(matrix))
+    return products + MEMORY_COST * sum(len(matrix) for matrix in terms.values())

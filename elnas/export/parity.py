@@ -57,7 +57,8 @@ def export_kernel_machine(
     content = seal(kernel_graph(machine, card).SerializeToString())
     shares = softmax(machine.inverse_temperature * machine.scores(windows), axis=1)
     expected = Prediction(shares.argmax(1), shares.max(1), machine.novelty(windows.centres))
-    found = Prediction.join([OrtBackend(content, "The export").predict(windows.values)])
+    pixels = windows.within(card.radius)
+    found = Prediction.join([OrtBackend(content, "The export").predict(pixels)])
     return CheckedGraph(content, check_agreement(expected, found, card, "The export"))
 
 

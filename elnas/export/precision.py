@@ -9,8 +9,9 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from elnas.errors import ElnasError
-from elnas.export.writer import BODY, PROBABILITIES_KEY
+from elnas.export.writer import BODY
 from elnas.runtime.card import CARD_KEY, INPUT, ModelCard, Precision
+from elnas.runtime.probabilities import PROBABILITIES_KEY
 
 CLIPPED = 1e-4  # the share of activations that INT8 may saturate
 

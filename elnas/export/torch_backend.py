@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from elnas.errors import ElnasError
 from elnas.features.front import DARKEST, FrontEnd
+from elnas.network.blocks import crop
 from elnas.network.checkpoint import Model, load_model
-from elnas.network.network import crop
 from elnas.runtime.agreement import check_agreement
 from elnas.runtime.backends.base import Backend, Lane, Prediction
 from elnas.runtime.card import ModelCard, Shape
@@ -43,7 +43,7 @@ class PixelsToClasses(nn.Module):
 
     centres: Tensor
 
-    def __init__(self, model: Model, half: bool = False) -> None:
+    def __init__(self, model: Model, radius: int, half: bool = False) -> None:
         super().__init__()
         self.front, self.whiten = Projection(model.front), Projection(model.novelty.front)
         self.network, self.inverse_temperature = (
@@ -51,11 +51,13 @@ class PixelsToClasses(nn.Module):
             model.inverse_temperature,
         )
         self.register_buffer("centres", torch.tensor(model.novelty.centres, dtype=torch.float32))
-        self._radius, self._half = model.genotype.radius, half
+        self._radius = radius
+        self._unused_rim = radius - model.genotype.read_radius  # version 1 cards may declare more
+        self._half = half
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = self.front(pixels)
+        features = self.front(crop(pixels, self._unused_rim))
         with torch.autocast(pixels.device.type, torch.float16, self._half, cache_enabled=False):
             logits = self.network(features)
         confidence, classes = (self.inverse_temperature * logits).softmax(-1).max(-1)
@@ -72,7 +74,8 @@ class TorchBackend(Backend):
         self.card = card.model_copy(update={"precision": "fp16"}) if half else card
         self.name = f"torch {torch.__version__}"
         self.device = torch.cuda.get_device_name(device) if is_cuda else "CPU"
-        self.module, self._device = PixelsToClasses(model, half).to(device), device
+        self.module = PixelsToClasses(model, card.radius, half).to(device)
+        self._device = device
         launching = threading.Lock()
         self.lanes = (
             [_CudaLane(self.module, launching) for _ in range(2)]
@@ -169,7 +172,7 @@ def open_torch(path: Path, options: EngineOptions) -> TorchBackend:
         torch.set_num_threads(options.threads)
     backend = TorchBackend(model, card, device, options.fp16)
     if options.fp16:
-        pixels = model.windows.values
+        pixels = model.windows.within(card.radius)
         exact = TorchBackend(model, card, torch.device("cpu")).predict(pixels)
         check_agreement(exact, backend.predict(pixels), backend.card, f"{path} in FP16")
     return backend

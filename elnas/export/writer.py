@@ -14,10 +14,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from elnas import __version__
 from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard
+from elnas.runtime.probabilities import PROBABILITIES, PROBABILITIES_KEY
 
 OPSET = 17
 BODY = "body"
-PROBABILITIES_KEY = "elnas.probabilities"
+TO_THE_END = 2**31 - 1  # as the end of a Slice
 
 Operand = str | np.ndarray | float | Sequence[int]
 
@@ -40,7 +41,9 @@ class GraphWriter:
 
     @contextmanager
     def scope(self, name: str) -> Iterator[None]:
-        outer, self._scope = self._scope, name
+        """Start the names of the block's nodes with `name`."""
+        outer = self._scope
+        self._scope = name
         yield
         self._scope = outer
 
@@ -57,9 +60,23 @@ class GraphWriter:
             return tensor
         return self.op("Slice", tensor, [margin, margin], [-margin, -margin], axes)
 
+    def trim(self, tensor: str, axis: int, before: int, after: int) -> str:
+        """Cut so many elements from the start and from the end of one axis."""
+        return self.op("Slice", tensor, [before], [-after or TO_THE_END], [axis])
+
+    def conv(
+        self, planes: str, kernels: np.ndarray, bias: np.ndarray | None = None, **attributes: Any
+    ) -> str:
+        """Add a convolution by `[outputs, inputs, rows, cols]`.
+
+        TensorRT 10.3 takes the size of dequantised kernels from `kernel_shape` alone.
+        """
+        operands = [kernels] if bias is None else [kernels, bias]
+        return self.op("Conv", planes, *operands, kernel_shape=kernels.shape[2:], **attributes)
+
     def pointwise(self, planes: str, matrix: np.ndarray, bias: np.ndarray | None = None) -> str:
-        """A 1×1 convolution by `[outputs, inputs]`."""
-        return self.op("Conv", planes, matrix[:, :, None, None], *[] if bias is None else [bias])
+        """Add a 1×1 convolution by `[outputs, inputs]`."""
+        return self.conv(planes, matrix[:, :, None, None], bias)
 
     def finish(
         self, scores: str, inverse_temperature: float, novelty: str, card: ModelCard
@@ -126,8 +143,8 @@ def _probabilities_extension(powers: str, confidence: str, class_count: int) -> 
     with graph.scope("probabilities"):
         known = graph.op("Slice", powers, [0], [class_count], [1])
         shares = graph.op("Mul", known, graph.op("Unsqueeze", confidence, [1]))
-    graph.nodes.append(helper.make_node("Identity", [shares], ["probabilities"]))
+    graph.nodes.append(helper.make_node("Identity", [shares], [PROBABILITIES]))
     shape: list[int | str] = ["batch", class_count, "rows", "cols"]
-    output = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
+    output = helper.make_tensor_value_info(PROBABILITIES, TensorProto.FLOAT, shape)
     part = onnx.GraphProto(node=graph.nodes, initializer=graph.constants, output=[output])
     return base64.b64encode(onnx.ModelProto(graph=part).SerializeToString()).decode()

@@ -11,7 +11,7 @@ from elnas.scene.sampling.samples import Windows
 Kind = Literal["bands", "pca", "mnf", "mixed"]  # mixed: half MNF and half PCA
 
 DARKEST = 0.02  # of the mean spectrum's brightness; darker pixels are not brightened further
-MAX_WINDOWS = 1500  # that the statistics are taken from
+MOST_PIXELS = 50_000  # that the statistics are taken from
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ class FrontEnd:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return (values - self.mean) @ self.matrix / self.brightness(values)[..., None]
 
+    def with_log_brightness(self, values: np.ndarray) -> np.ndarray:
+        """Return the features of spectra, with the logarithm of their brightness as one more."""
+        return np.concatenate([self(values), np.log(self.brightness(values))[..., None]], axis=-1)
+
     def with_brightness(self) -> "FrontEnd":
         """With `1 - 1 / brightness` as one more feature, which has the same linear form."""
         return replace(self, matrix=np.column_stack([self.matrix, self.gauge]))
@@ -50,38 +54,49 @@ class FrontEnd:
         return replace(self, matrix=(self.matrix @ matrix).astype(np.float32))
 
 
+class SpectralStatistics:
+    """The mean, signal and noise of the valid pixels of training windows.
+
+    Any number of front ends can be made from them, and all of those centre alike.
+    """
+
+    def __init__(self, windows: Windows, normalise: bool = True) -> None:
+        windows = windows[:: -(-windows.valid.size // MOST_PIXELS)]
+        pixels = windows.values[windows.valid]
+        mean = pixels.mean(0, dtype=np.float64)
+        gauge = _gauge(pixels, mean) if normalise else np.zeros_like(mean)
+        matrix = np.eye(len(mean)) - np.outer(gauge, mean)
+        self.centring = FrontEnd(*(array.astype(np.float32) for array in (mean, matrix, gauge)))
+        spectra = self.centring(pixels)
+        signal = _covariance(spectra)
+        self._scale = _unit_scale(np.diag(signal))
+        self._signal = signal * np.outer(self._scale, self._scale)
+        standardised = np.zeros(windows.values.shape, np.float32)
+        standardised[windows.valid] = spectra * self._scale
+        self._noise = _noise(standardised, windows.valid, self._signal)
+
+    def front_end(self, kind: Kind, components: int = 20) -> FrontEnd:
+        """Return a front end whose features have a mean variance of 1.
+
+        PCA and MNF start from the standardised bands and are whitened half way: a component keeps
+        the root of its eigenvalue as its variance. Whitened fully, weak ones drown strong ones.
+        """
+        if kind == "bands":
+            return self.centring.then(np.diag(self._scale))
+        pca_count = {"pca": components, "mnf": 0, "mixed": components // 2}[kind]
+        parts = []
+        if components > pca_count:
+            parts.append(_leading_axes(self._signal, self._noise, components - pca_count))
+        if pca_count:
+            parts.append(_leading_axes(self._signal, None, pca_count))
+        return self.centring.then(self._scale[:, None] * np.hstack(parts))
+
+
 def fit_front_end(
     windows: Windows, kind: Kind, components: int = 20, normalise: bool = True
 ) -> FrontEnd:
-    """Fit on the valid pixels of training windows. The features' mean variance there is 1.
-
-    PCA and MNF start from the standardised bands and are whitened half way: a component keeps the
-    root of its eigenvalue as its variance. Whitened fully, weak components drown strong ones.
-    """
-    windows = windows[:: -(-len(windows) // MAX_WINDOWS)]
-    pixels = windows.values[windows.valid]
-    mean = pixels.mean(0, dtype=np.float64)
-    gauge = _gauge(pixels, mean) if normalise else np.zeros_like(mean)
-    matrix = np.eye(len(mean)) - np.outer(gauge, mean)
-    front = FrontEnd(*(array.astype(np.float32) for array in (mean, matrix, gauge)))
-    spectra = front(windows.values)
-    signal = _covariance(spectra[windows.valid])
-    scale = _unit_scale(np.diag(signal))
-    if kind == "bands":
-        return front.then(np.diag(scale))
-    signal *= np.outer(scale, scale)
-    counts = (
-        {"pca": components // 2, "mnf": -(-components // 2)}
-        if kind == "mixed"
-        else {kind: components}
-    )
-    parts = []
-    if "mnf" in counts:
-        noise = _noise(spectra * scale.astype(np.float32), windows.valid, signal)
-        parts.append(_leading_axes(signal, noise, counts["mnf"]))
-    if counts.get("pca"):
-        parts.append(_leading_axes(signal, None, counts["pca"]))
-    return front.then(scale[:, None] * np.hstack(parts))
+    """Return one front end of the windows' `SpectralStatistics`."""
+    return SpectralStatistics(windows, normalise).front_end(kind, components)
 
 
 def _leading_axes(signal: np.ndarray, noise: np.ndarray | None, count: int) -> np.ndarray:
@@ -121,7 +136,8 @@ def _noise(spectra: np.ndarray, valid: np.ndarray, signal: np.ndarray) -> np.nda
     """
     across = (spectra[:, :, 1:] - spectra[:, :, :-1])[valid[:, :, 1:] & valid[:, :, :-1]]
     along = (spectra[:, 1:] - spectra[:, :-1])[valid[:, 1:] & valid[:, :-1]]
-    differences, ridge = np.concatenate([across, along]), np.eye(len(signal))
+    differences = np.concatenate([across, along])
+    ridge = np.eye(len(signal))
     residual = np.diag(1 / np.diag(np.linalg.inv(signal + 1e-3 * ridge)))
     if len(differences) <= len(signal):
         return residual

@@ -10,7 +10,7 @@ from elnas.errors import ElnasError
 from elnas.features.front import FrontEnd, Kind, fit_front_end
 from elnas.features.novelty import Novelty, fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
-from elnas.features.window import window_weights
+from elnas.features.window import round_weights
 from elnas.kernels.metric import ITML, LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
@@ -51,6 +51,12 @@ class KernelMachine:
     svm: MultipleKernelSVC
     inverse_temperature: float  # on the scores
     novelty: Novelty
+
+    @property
+    def radius(self) -> int:
+        """How far the machine really reads: 0 where it chose no window."""
+        window = self.features.window
+        return 0 if window is None else len(window) // 2
 
     def scores(self, windows: Windows) -> np.ndarray:
         """`[N, classes]`: minus the sum of the margins by which a class loses its pairs.
@@ -107,7 +113,7 @@ def _choose_features(
     kinds: tuple[Kind, ...] = ("mnf", "pca") if options.front == "auto" else (options.front,)
     counts = (len(samples.bands.used),) if options.front == "bands" else COMPONENTS
     radius = samples.train.radius
-    windows = [(None, 1.0)] + [(window_weights(radius, d), c) for d, c in WINDOWS if radius]
+    windows = [(None, 1.0)] + [(round_weights(radius, d), c) for d, c in WINDOWS if radius]
     right = np.zeros((len(kinds), len(counts), len(windows)))
     draws = range(seed, seed + (1 if len(samples.val) else 3))
     for draw, (i, kind) in track(list(product(draws, enumerate(kinds))), "Choosing features"):

@@ -1,6 +1,7 @@
 """A trained network with its front end and novelty score, and the `.pt` file that holds them."""
 
 import pickle
+import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,8 @@ from elnas.runtime.card import ModelCard
 from elnas.scene.base import reading_errors
 from elnas.scene.sampling.samples import Windows, unplaced
 
-FORMAT, VERSION = "elnas-checkpoint", 1
+FORMAT = "elnas-checkpoint"
+VERSION = 2
 KEPT_BYTES = 12 << 20  # of training windows
 
 
@@ -51,7 +53,7 @@ def save_model(path: Path, model: Model, card: ModelCard) -> None:
         "version": VERSION,
         "card": card.model_dump_json(),
         "genotype": model.genotype.model_dump_json(),
-        "sharpness": model.inverse_temperature,
+        "inverse_temperature": model.inverse_temperature,
         "weights": {name: value.cpu() for name, value in model.network.state_dict().items()},
         **{k: {n: torch.tensor(a) for n, a in group.items()} for k, group in arrays.items()},
     }
@@ -76,7 +78,7 @@ def load_model(path: Path) -> tuple[Model, ModelCard]:
         network.load_state_dict(content["weights"])
         centres = novelty.pop("centres")
         parts = (
-            float(content["sharpness"]),
+            float(content["inverse_temperature"]),
             Novelty(FrontEnd(**novelty), centres),
             Windows(**windows, places=unplaced(len(windows["targets"]))),
         )
@@ -98,4 +100,13 @@ def _read(path: Path) -> dict[str, Any]:
             f"{path} has version {content['version']}, and this elnas reads up to version "
             f"{VERSION}. Upgrade elnas."
         )
-    return content
+    return _from_version_1(content) if content["version"] == 1 else content
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Return the content under the names of version 2, in which each weight has a module."""
+    weights = {
+        re.sub(r"\.(expand|kernel|taps)$", r".\1.weight", name): value
+        for name, value in content["weights"].items()
+    }
+    return {**content, "weights": weights, "inverse_temperature": content["sharpness"]}

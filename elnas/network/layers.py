@@ -1,16 +1,18 @@
-"""A small graph form for networks, and the fusions on it. Feature maps are `[N, C, H, W]`."""
+"""The plain layers that a trained network is lowered to. Feature maps are `[N, C, H, W]`."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+Activation = Literal["Relu", "Sigmoid"] | None
+MEMORY_COST = 8  # multiply-adds that take as long as writing one value and reading it again
+
 
 @dataclass(eq=False)
 class Layer:
-    """As it stands, the graph's input."""
+    """A feature map. The base class computes nothing, and stands for an input."""
 
     channels: int
 
@@ -29,7 +31,7 @@ class Mix(Layer):
 
     terms: dict[Layer, np.ndarray]
     bias: np.ndarray
-    activation: Literal["Relu", "Sigmoid"] | None = None
+    activation: Activation = None
 
     @property
     def sources(self) -> list[Layer]:
@@ -59,6 +61,8 @@ class Depthwise(Layer):
 
 @dataclass(eq=False)
 class Gate(Layer):
+    """The product of a source and a gate, element by element."""
+
     source: Layer
     gate: Layer
 
@@ -83,54 +87,8 @@ def is_identity(matrix: np.ndarray) -> bool:
 
 
 def total(layers: Iterable[Layer]) -> Mix:
+    """Return the sum of layers that have the same channels."""
     terms: dict[Layer, np.ndarray] = {}
     for layer in layers:
         terms[layer] = terms.get(layer, 0) + np.eye(layer.channels)
     return Mix(layer.channels, terms, np.zeros(layer.channels))
-
-
-def in_order(output: Layer) -> list[Layer]:
-    """The layers that the output depends on, and so no dead ones, each after its sources."""
-    found: dict[Layer, None] = {}
-
-    def visit(layer: Layer) -> None:
-        if layer not in found:
-            for source in layer.sources:
-                visit(source)
-            found[layer] = None
-
-    visit(output)
-    return list(found)
-
-
-def fuse(output: Layer) -> None:
-    """Fold linear layers into the 1×1 layers that read them, wherever that is less work."""
-    while True:
-        layers, readers = in_order(output), defaultdict(list)
-        for layer in layers:
-            for source in layer.sources:
-                readers[source].append(layer)
-        if not any(_inline(layer, readers[layer]) for layer in layers[:-1]):
-            return
-
-
-def _inline(layer: Layer, readers: list[Layer]) -> bool:
-    mixes = [reader for reader in readers if isinstance(reader, Mix)]
-    if not isinstance(layer, Mix) or layer.activation or len(mixes) < len(readers):
-        return False
-    merged = []
-    for mix in mixes:
-        terms = {source: matrix for source, matrix in mix.terms.items() if source is not layer}
-        for source, matrix in layer.terms.items():
-            terms[source] = terms.get(source, 0) + mix.terms[layer] @ matrix
-        merged.append(terms)
-    if sum(map(_work, merged)) >= sum(_work(mix.terms) for mix in (layer, *mixes)):
-        return False
-    for mix, terms in zip(mixes, merged, strict=True):
-        mix.bias, mix.terms = mix.bias + mix.terms[layer] @ layer.bias, terms
-    return True
-
-
-def _work(terms: dict[Layer, np.ndarray]) -> int:
-    """Multiply-adds, and 8 for each value that a term passes through memory."""
-    return sum(m.size * (not is_identity(m)) + 8 * len(m) for m in terms.values())

@@ -1,96 +1,137 @@
-"""The network of a genotype: stem, two cells and a pooling head, on `[N, H, W, features]`."""
+"""The network of a genotype: a stem, two cells and a head, on `[N, H, W, features]`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from elnas.features.window import window_weights
+from elnas.features.window import GUIDE_COMPONENTS
+from elnas.network.blocks import EdgeModule, Linear, Pointwise, crop
 from elnas.network.genotype import NODES, Genotype
-from elnas.network.operations import OPERATIONS, Pointwise, depthwise
-
-FAINTEST_VOTE = 1e-12
+from elnas.network.head import from_votes, pool_votes, to_votes
+from elnas.network.layers import Layer, Mean, Mix, total
 
 
 class Cell(nn.Module):
-    """Nodes sum their edges. A 1×1 layer joins them with the previous layer's output."""
+    """Nodes sum their edges. A 1×1 layer joins them with the previous layer's output.
+
+    Without edges, a cell is that layer alone.
+    """
 
     def __init__(self, width: int, node_width: int, edges: Iterable[tuple[int, int, nn.Module]]):
         super().__init__()
-        self.edges = nn.ModuleDict({f"{target}-{source}": op for source, target, op in edges})
-        searched = bool(self.edges)
-        self.inputs = nn.ModuleList(Pointwise(width, node_width) for _ in range(2 * searched))
-        self.join = Pointwise(width + searched * NODES * node_width, width)
-
-    def wiring(self) -> list[tuple[int, int, nn.Module]]:
-        """(source, target, operation), in an order in which they can be computed."""
-        return [(int(key[2]), int(key[0]), self.edges[key]) for key in sorted(self.edges)]
+        self.edges = nn.ModuleDict({edge_key(source, target): op for source, target, op in edges})
+        self.inputs: Any = nn.ModuleList()
+        joined_width = width
+        if self.edges:
+            self.inputs.extend(Pointwise(width, node_width) for _ in range(2))
+            joined_width += NODES * node_width
+        self.join = Pointwise(joined_width, width)
 
     def forward(self, before: Tensor, last: Tensor) -> Tensor:
         if not self.edges:
             return self.join(last).relu()
-        nodes = {0: self.inputs[0](before), 1: self.inputs[1](last)}
-        for source, target, op in self.wiring():
-            output = op(nodes[source])
-            nodes[target] = nodes[target] + output if target in nodes else output
-        return self.join(torch.cat([last, *list(nodes.values())[2:]], -1)).relu()
+        nodes = [self.inputs[0](before), self.inputs[1](last)]
+        for edges in self._edges_by_node():
+            first, *others = (op(nodes[source]) for source, op in edges)
+            nodes.append(sum(others, first))
+        return self.join(torch.cat([last, *nodes[2:]], -1)).relu()
+
+    def lower(self, before: Layer, last: Layer) -> Layer:
+        if not self.edges:
+            return self.join.lower([last], "Relu")
+        nodes = [self.inputs[0].lower([before]), self.inputs[1].lower([last])]
+        for edges in self._edges_by_node():
+            nodes.append(total([op.lower(nodes[source]) for source, op in edges]))
+        return self.join.lower([last, *nodes[2:]], "Relu")
+
+    def _edges_by_node(self) -> Iterator[list[tuple[int, Any]]]:
+        """Yield the (source, operation) pairs of each node in turn."""
+        for _, keys in groupby(sorted(self.edges), key=lambda key: key.partition("-")[0]):
+            yield [(int(key.partition("-")[2]), self.edges[key]) for key in keys]
 
 
 class Network(nn.Module):
-    """Gives logits `[N, H - 2r, W - 2r, classes]`.
+    """Gives logits `[N, H - 2r, W - 2r, classes]`, where r is the genotype's `read_radius`.
 
-    In patch mode the head is the paper's global average. In dense mode every pixel votes with the
-    root of its class probabilities, and the head averages the votes of a centred window. That
-    lies between averaging logits, which one foreign pixel can sway, and averaging probabilities.
+    In patch mode the head is the paper's global average, and in dense mode that of `network.head`.
+    The features are the front end's: first the window's guide if there is one, and last
+    `1 - 1 / brightness` if brightness is divided out.
     """
 
-    window: Tensor
+    brightness_range: Tensor  # of the logarithm, in training
+    guide_brightness: Tensor  # what the logarithm adds to each component of the guide
 
     def __init__(self, genotype: Genotype, features: int, classes: int) -> None:
         super().__init__()
-        self.genotype, self.reach, patch = genotype, genotype.reach, genotype.mode == "patch"
-        width, narrow = genotype.width, genotype.node_width
-        self.stem = Pointwise(features, width)
-        self.cells = nn.ModuleList(
-            Cell(
-                width, narrow, ((e.source, e.target, OPERATIONS[e.op](narrow, patch)) for e in cell)
-            )
-            for cell in genotype.cells
-        )
-        self.classifier = nn.Linear(width, classes)
-        weights = torch.from_numpy(window_weights(genotype.pool, genotype.decay))
-        self.register_buffer("window", weights, persistent=False)
+        self.genotype = genotype
+        self.reach = genotype.reach
+        self.stem = Pointwise(features, genotype.width)
+        self.cells: Any = nn.ModuleList()
+        for cell in genotype.cells:
+            edges = [(edge.source, edge.target, self.edge_module(edge.op)) for edge in cell]
+            self.cells.append(Cell(genotype.width, genotype.node_width, edges))
+        self.classifier = Linear(genotype.width, classes)
+        if genotype.front.log_brightness:
+            self.register_buffer("brightness_range", torch.tensor([-1.0, 1.0]))
+        if genotype.front.log_brightness and genotype.has_guide:
+            self.register_buffer("guide_brightness", torch.zeros(GUIDE_COMPONENTS))
 
-    @property
-    def unused_margin(self) -> int:
-        """The rim of a window that cannot reach the result."""
-        dense = self.genotype.mode == "dense"
-        return dense * (self.genotype.radius - self.reach - self.genotype.pool)
+    def edge_module(self, name: str) -> EdgeModule:
+        return EdgeModule(name, self.genotype.node_width, self.genotype.mode == "patch")
 
-    def trunk(self, x: Tensor) -> Tensor:
-        before = last = self.stem(x).relu()
+    def forward(self, features: Tensor, dropout: Tensor | float = 1.0) -> Tensor:
+        """In patch mode, `dropout` multiplies the averaged channels."""
+        if self.genotype.mode == "patch":
+            hidden = self._hidden(features).mean((1, 2), keepdim=True)
+            return self.classifier(hidden * dropout).float()
+        return self.pool(self.pixel_logits(features), features)
+
+    def pixel_logits(self, features: Tensor) -> Tensor:
+        """Return each pixel's logits before the window, without the rim that the cells need."""
+        return self.classifier(crop(self._hidden(features), self.reach)).float()
+
+    def pool(self, pixel_logits: Tensor, features: Tensor) -> Tensor:
+        """Return the logits after the window, given those of `pixel_logits(features)`."""
+        if not self.genotype.pool:
+            return pixel_logits
+        with torch.autocast(features.device.type, enabled=False):
+            guide = self.guide(crop(features, self.reach))
+            return from_votes(pool_votes(to_votes(pixel_logits), guide, self.genotype.window))
+
+    def guide(self, features: Tensor) -> Tensor:
+        """Return the components in which the window compares pixels."""
+        guide = features[..., :GUIDE_COMPONENTS]
+        if self.genotype.front.log_brightness and self.genotype.has_guide:
+            guide = guide + self._log_brightness(features) * self.guide_brightness
+        return guide
+
+    def lower(self, inputs: list[Layer]) -> tuple[Mix, Mix]:
+        """Return the stem and the classifier as plain layers, whose sources hold the rest."""
+        stem = self.stem.lower(inputs, "Relu")
+        before: Layer = stem
+        last: Layer = stem
+        for cell in self.cells:
+            before, last = last, cell.lower(before, last)
+        if self.genotype.mode == "patch":
+            last = Mean(last.channels, last)
+        return stem, self.classifier.lower(last)
+
+    def _hidden(self, features: Tensor) -> Tensor:
+        if self.genotype.front.log_brightness:
+            features = torch.cat([features[..., :-1], self._log_brightness(features)], -1)
+        before = last = self.stem(features).relu()
         for cell in self.cells:
             before, last = last, cell(before, last)
         return last
 
-    def forward(self, features: Tensor) -> Tensor:
-        hidden = self.trunk(crop(features, self.unused_margin))
-        if self.genotype.mode == "patch":
-            return self.classifier(hidden.mean((1, 2), keepdim=True)).float()
-        logits = self.classifier(crop(hidden, self.reach)).float()
-        if not self.genotype.pool:
-            return logits
-        with torch.autocast(logits.device.type, enabled=False):
-            return from_votes(depthwise(to_votes(logits), self.window[None], pad=False))
+    def _log_brightness(self, features: Tensor) -> Tensor:
+        logarithm = -(1 - features[..., -1:]).clamp(min=1e-9).log()
+        return logarithm.clamp(self.brightness_range[0], self.brightness_range[1])
 
 
-def crop(x: Tensor, margin: int) -> Tensor:
-    return x[:, margin:-margin, margin:-margin] if margin else x
-
-
-def to_votes(logits: Tensor) -> Tensor:
-    return (logits.log_softmax(-1) / 2).exp()
-
-
-def from_votes(votes: Tensor) -> Tensor:
-    return 2 * votes.clamp(min=FAINTEST_VOTE).log()
+def edge_key(source: int, target: int) -> str:
+    """Return the name of an edge's weights, which sorts by node."""
+    return f"{target}-{source}"

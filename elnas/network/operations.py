@@ -1,134 +1,176 @@
-"""The candidate operations, on feature maps `[N, H, W, C]`.
+"""The operations that an edge of a cell can take, on feature maps `[N, H, W, C]`.
 
-Most begin with a 1×1 map of their input. `entry` exposes it, so that the siblings on a
-supernet's edge can share one matrix product.
+To add one, write a class and list it in `OPERATIONS`. Only `build` imports torch, so that a
+genotype can be read and checked without it.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from elnas.network.layers import Gate, Layer, Mean, total
 
-EXPANSION = 2
-SPECTRAL_TAPS = 7
-SE_WIDTH = 16  # one AVX-512 vector; a narrower hidden layer is no faster
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
-
-class Norm(nn.BatchNorm1d):
-    """Batch norm over the last axis."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(0, -2)).view(x.shape)
+Blocks = Any  # an edge's module, with the blocks of `build` as its attributes
 
 
-class Pointwise(nn.Sequential):
-    """A 1×1 convolution with batch norm."""
+class Operation(ABC):
+    """What an edge computes, how far it looks, what it costs and which layers it lowers to."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(nn.Linear(inputs, outputs, bias=False), Norm(outputs))
+    name: str
+    reach = 0  # in pixels, in dense mode
+
+    @abstractmethod
+    def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
+        """Return the named blocks that hold the weights, for `width` channels in and out."""
+
+    @abstractmethod
+    def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
+        """Return the output, which has the shape of `x`."""
+
+    @abstractmethod
+    def multiply_adds(self, width: int) -> int:
+        """Return the multiply-adds for one pixel."""
+
+    @abstractmethod
+    def lower(self, blocks: Blocks, x: Layer) -> Layer:
+        """Return the plain layers that compute `forward` with the trained weights."""
 
 
-def depthwise(x: Tensor, kernel: Tensor, pad: bool = True) -> Tensor:
-    """`kernel` is `[C or 1, k, k]`."""
-    channels, padding = x.shape[-1], pad * (kernel.shape[-1] // 2)
-    weight = kernel.expand(channels, -1, -1)[:, None].to(x.dtype)
-    return F.conv2d(x.permute(0, 3, 1, 2), weight, None, 1, padding, 1, channels).permute(
-        0, 2, 3, 1
-    )
+class Skip(Operation):
+    """Passes its input on."""
 
+    name = "skip"
 
-class Operation(nn.Module):
-    """As it stands, the skip connection."""
+    def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
+        return {}
 
-    def entry(self) -> Tensor | None:
-        return None
-
-    def finish(self, x: Tensor, entered: Tensor) -> Tensor:
+    def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
         return x
 
-    def forward(self, x: Tensor) -> Tensor:
-        entry = self.entry()
-        return self.finish(x, x if entry is None else F.linear(x, entry))
+    def multiply_adds(self, width: int) -> int:
+        return 0
+
+    def lower(self, blocks: Blocks, x: Layer) -> Layer:
+        return x
 
 
 class InvertedResidual(Operation):
-    def __init__(self, width: int, size: int) -> None:
-        super().__init__()
-        wide = EXPANSION * width
-        self.expand, self.expand_norm = nn.Parameter(torch.empty(wide, width)), Norm(wide)
-        self.kernel, self.kernel_norm = nn.Parameter(torch.empty(wide, size, size)), Norm(wide)
-        self.project = Pointwise(wide, width)
+    """Widens the channels, filters each one over a square, narrows them and adds the input."""
 
-    def entry(self) -> Tensor:
-        return self.expand
+    expansion = 2
 
-    def finish(self, x: Tensor, entered: Tensor) -> Tensor:
-        wide = depthwise(self.expand_norm(entered).relu(), self.kernel)
-        return x + self.project(self.kernel_norm(wide).relu())
+    def __init__(self, size: int) -> None:
+        self.name = f"ir{size}"
+        self.reach = size // 2
+        self.size = size
+
+    def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
+        from elnas.network.blocks import DepthwiseConv, Linear, Norm, Pointwise
+
+        wide = self.expansion * width
+        return {
+            "expand": Linear(width, wide, bias=False),
+            "expand_norm": Norm(wide),
+            "kernel": DepthwiseConv(wide, self.size),
+            "kernel_norm": Norm(wide),
+            "project": Pointwise(wide, width),
+        }
+
+    def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
+        wide = blocks.expand_norm(blocks.expand(x)).relu()
+        filtered = blocks.kernel_norm(blocks.kernel(wide)).relu()
+        return x + blocks.project(filtered)
+
+    def multiply_adds(self, width: int) -> int:
+        return self.expansion * width * (2 * width + self.size**2)
+
+    def lower(self, blocks: Blocks, x: Layer) -> Layer:
+        wide = blocks.expand_norm.lower([x], blocks.expand.weight, "Relu")
+        filtered = blocks.kernel.lower(wide, blocks.kernel_norm)
+        return total([x, blocks.project.lower([filtered])])
 
 
 class Spectral(Operation):
-    """The 1×1×7 convolution along the channels, which is a banded matrix."""
+    """The 1×1×7 convolution along the channels."""
 
-    offsets: Tensor
+    name = "spectral"
+    taps = 7
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.taps, self.norm = nn.Parameter(torch.empty(1, SPECTRAL_TAPS)), Norm(width)
-        offsets = torch.arange(width) - torch.arange(width)[:, None] + SPECTRAL_TAPS // 2
-        self.register_buffer("offsets", offsets.clamp(-1, SPECTRAL_TAPS) + 1, persistent=False)
+    def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
+        from elnas.network.blocks import ChannelConv, Norm
 
-    def entry(self) -> Tensor:
-        return F.pad(self.taps[0], (1, 1))[self.offsets]
+        return {"taps": ChannelConv(width, self.taps), "norm": Norm(width)}
 
-    def finish(self, x: Tensor, entered: Tensor) -> Tensor:
-        return self.norm(entered).relu()
+    def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
+        return blocks.norm(blocks.taps(x)).relu()
+
+    def multiply_adds(self, width: int) -> int:
+        offsets = range(-(self.taps // 2), self.taps // 2 + 1)
+        return sum(max(width - abs(offset), 0) for offset in offsets)
+
+    def lower(self, blocks: Blocks, x: Layer) -> Layer:
+        return blocks.norm.lower([x], blocks.taps.matrix(), "Relu")
 
 
 class Spatial(Operation):
-    """The 3×3×1 convolution: one kernel for all channels."""
+    """The 3×3×1 convolution, with one kernel for all channels."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.kernel, self.norm = nn.Parameter(torch.empty(1, 3, 3)), Norm(width)
+    name = "spatial"
+    reach = 1
 
-    def finish(self, x: Tensor, entered: Tensor) -> Tensor:
-        return self.norm(depthwise(x, self.kernel)).relu()
+    def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
+        from elnas.network.blocks import DepthwiseConv, Norm
+
+        return {"kernel": DepthwiseConv(1, 3), "norm": Norm(width)}
+
+    def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
+        return blocks.norm(blocks.kernel(x)).relu()
+
+    def multiply_adds(self, width: int) -> int:
+        return 9 * width
+
+    def lower(self, blocks: Blocks, x: Layer) -> Layer:
+        return blocks.kernel.lower(x, blocks.norm)
 
 
 class SqueezeExcite(Operation):
-    """Squeezes over the whole patch, or in dense mode over the pixel itself."""
+    """Gates each channel, by the whole patch in patch mode and by the pixel alone in dense mode."""
 
-    def __init__(self, width: int, whole_patch: bool) -> None:
-        super().__init__()
-        self.squeeze, self.excite = nn.Linear(width, SE_WIDTH), nn.Linear(SE_WIDTH, width)
-        self.whole_patch = whole_patch
+    name = "se"
+    hidden_width = 16  # one AVX-512 vector; a narrower layer is no faster
 
-    def entry(self) -> Tensor:
-        return self.squeeze.weight
+    def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
+        from elnas.network.blocks import Linear
 
-    def finish(self, x: Tensor, entered: Tensor) -> Tensor:
-        squeezed = entered.mean((1, 2), keepdim=True) if self.whole_patch else entered
-        return x * self.excite((squeezed + self.squeeze.bias).relu()).sigmoid()
+        return {
+            "squeeze": Linear(width, self.hidden_width),
+            "excite": Linear(self.hidden_width, width),
+        }
+
+    def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
+        summary = x.mean((1, 2), keepdim=True) if blocks.patch_mode else x
+        return x * blocks.excite(blocks.squeeze(summary).relu()).sigmoid()
+
+    def multiply_adds(self, width: int) -> int:
+        return 2 * width * self.hidden_width
+
+    def lower(self, blocks: Blocks, x: Layer) -> Layer:
+        summary = Mean(x.channels, x) if blocks.patch_mode else x
+        hidden = blocks.squeeze.lower(summary, "Relu")
+        return Gate(x.channels, x, blocks.excite.lower(hidden, "Sigmoid"))
 
 
-OPERATIONS: dict[str, Callable[[int, bool], Operation]] = {
-    "skip": lambda width, patch: Operation(),
-    "ir3": lambda width, patch: InvertedResidual(width, 3),
-    "ir5": lambda width, patch: InvertedResidual(width, 5),
-    "spectral": lambda width, patch: Spectral(width),
-    "spatial": lambda width, patch: Spatial(width),
-    "se": SqueezeExcite,
+OPERATIONS = {
+    operation.name: operation
+    for operation in (
+        Skip(),
+        InvertedResidual(3),
+        InvertedResidual(5),
+        Spectral(),
+        Spatial(),
+        SqueezeExcite(),
+    )
 }
-
-
-@torch.no_grad()
-def initialise(module: nn.Module, generator: torch.Generator) -> None:
-    """Draw the weights from this generator alone, so that parallel trainings stay repeatable."""
-    for name, parameter in module.named_parameters():
-        if parameter.ndim > 1 and not name.endswith("alpha"):
-            bound = parameter[0].numel() ** -0.5
-            parameter.uniform_(-bound, bound, generator=generator)
-        elif name.endswith("bias"):
-            parameter.zero_()
+OPS = ("none", *OPERATIONS)  # what the search weighs on an edge; "none" leaves the edge out

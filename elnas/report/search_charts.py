@@ -1,27 +1,22 @@
 """Plots of a search: the cells that it found, and its history."""
 
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
 from elnas.network.genotype import NODES, Genotype
+from elnas.network.operations import OPERATIONS
 from elnas.report.charts import BLUE, GREY, ORANGE, new_axes
 
 if TYPE_CHECKING:
     from elnas.search.strategy import SearchHistory
 
-OP_COLORS = {
-    "skip": GREY,
-    "ir3": BLUE,
-    "ir5": "#56b4e9",
-    "spectral": "#009e73",
-    "spatial": "#e69f00",
-    "se": "#cc79a7",
-}
+OP_COLORS = dict(zip(OPERATIONS, cycle([GREY, BLUE, "#56b4e9", "#009e73", "#e69f00", "#cc79a7"])))
 
 
 def cells(genotype: Genotype) -> Figure:
-    """Nodes in a row, with each edge an arc in its operation's colour."""
+    """Draw the nodes in a row, with each edge as an arc in its operation's colour."""
     figure, pair = new_axes(2, 11, 3.4)
     for number, (axes, cell) in enumerate(zip(pair, genotype.cells, strict=True), 1):
         for index, edge in enumerate(cell):
@@ -50,37 +45,47 @@ def cells(genotype: Genotype) -> Figure:
 
 
 def history(searched: "SearchHistory") -> Figure:
-    """The supernet's losses with its decisions, and each candidate's accuracy and speed."""
-    figure, axes = new_axes(1 + bool(searched.trials), 11, 3.4)
-    epochs = range(1, len(searched.epochs) + 1)
-    axes[0].plot(epochs, [e.train_loss for e in searched.epochs], color=BLUE, label="weights' half")
-    held = [e.validation_loss for e in searched.epochs]
-    axes[0].plot(epochs, held, color=ORANGE, label="architecture's half")
-    for number in (n for n, epoch in zip(epochs, searched.epochs, strict=True) if epoch.decided):
-        axes[0].axvline(number, color=GREY, linewidth=0.5, zorder=0)
-    axes[0].set(xlabel="Epoch (lines mark edge decisions)", ylabel="Supernet's loss")
-    axes[0].legend(frameon=False)
-    if trials := searched.trials:
-        final = [trial for trial in trials if trial.won][-1:]
-        groups = (
-            ("plain layers", [t for t in trials if not any(t.genotype.cells)], "o", GREY, 28),
-            ("searched cells", [t for t in trials if any(t.genotype.cells)], "s", BLUE, 36),
-            ("chosen", final, "*", ORANGE, 170),
-        )
-        for label, members, marker, color, size in groups:
-            speeds = [t.pixels_per_second or 1e9 / t.multiply_adds for t in members]
-            accuracies = [100 * t.accuracy for t in members]
-            axes[1].scatter(speeds, accuracies, size, color, marker=marker, label=label)
-        unit = (
-            "a second on the profiled device"
-            if trials[0].pixels_per_second
-            else "for a billion multiply-adds"
-        )
-        axes[1].set(xlabel=f"Pixels {unit}", ylabel="Accuracy on held-out pixels, %")
-        axes[1].legend(frameon=False)
+    """Draw the supernet's losses with its decisions, and each window's two accuracies."""
+    panels = [_draw_losses] if searched.epochs or not searched.windows else []
+    if searched.windows:
+        panels.append(_draw_windows)
+    figure, row = new_axes(len(panels), 5.5 * len(panels), 3.4)
+    for draw, axes in zip(panels, row, strict=True):
+        draw(axes, searched)
+        axes.legend(frameon=False)
     return figure
 
 
 def section(searched: "SearchHistory") -> dict[str, object]:
-    """The values that `search.html.j2` shows."""
-    return {"history": searched, "cells": cells(searched.searched), "chart": history(searched)}
+    """Return the values that `search.html.j2` shows."""
+    genotype = searched.searched
+    return {
+        "genotype": genotype,
+        "teachers": sorted(searched.teachers.items(), key=lambda item: -item[1]),
+        "cells": cells(genotype) if any(genotype.cells) else None,
+        "chart": history(searched),
+    }
+
+
+def _draw_losses(axes: Any, searched: "SearchHistory") -> None:
+    numbers = range(1, len(searched.epochs) + 1)
+    fitted = [epoch.train_loss for epoch in searched.epochs]
+    held = [epoch.validation_loss for epoch in searched.epochs]
+    axes.plot(numbers, fitted, color=BLUE, label="weights' half")
+    axes.plot(numbers, held, color=ORANGE, label="architecture's half")
+    for number, epoch in zip(numbers, searched.epochs, strict=True):
+        if epoch.decided:
+            axes.axvline(number, color=GREY, linewidth=0.5, zorder=0)
+    axes.set(xlabel="Epoch (lines mark edge decisions)", ylabel="Supernet's loss")
+
+
+def _draw_windows(axes: Any, searched: "SearchHistory") -> None:
+    chosen = [trial for trial in searched.windows if trial.window == searched.searched.window]
+    groups = (("windows", searched.windows, "o", GREY, 24), ("chosen", chosen, "*", ORANGE, 170))
+    for label, trials, marker, color, size in groups:
+        at_edges = [100 * trial.collage_accuracy for trial in trials]
+        held_out = [100 * trial.accuracy for trial in trials]
+        axes.scatter(at_edges, held_out, size, color, marker=marker, label=label)
+    axes.set(
+        xlabel="Right at pasted edges and thin strips, %", ylabel="Right on held-out pixels, %"
+    )

@@ -8,10 +8,13 @@ import math
 import torch
 from torch import Tensor
 
-from elnas.network.genotype import OPS
+from elnas.network.operations import OPS
 
-NONE, SKIP = OPS.index("none"), OPS.index("skip")
-HEIGHT, BEST_SKIPS, SPREAD = 0.81, 1.22, 2.17  # a, μ and σ
+NONE = OPS.index("none")
+SKIP = OPS.index("skip")
+HEIGHT = 0.81  # a, in equation 11
+BEST_SKIPS = 1.22  # μ
+SPREAD = 2.17  # σ
 
 
 def edge_importance(alpha: Tensor) -> Tensor:
@@ -35,6 +38,14 @@ def min_max(values: Tensor) -> Tensor:
 def edge_scores(alpha: Tensor) -> Tensor:
     """Equation 9, for the undecided edges `[edges, operations]`."""
     return min_max(edge_importance(alpha)) * min_max(selection_certainty(alpha))
+
+
+def kept_edge_scores(alpha: Tensor) -> Tensor:
+    """Equation 9 without `none`, whose weight makes an edge neither important nor certain."""
+    importance = edge_importance(alpha) - alpha.softmax(-1)[..., NONE]
+    kept = alpha.clone()
+    kept[..., NONE] = -torch.inf
+    return min_max(importance) * min_max(selection_certainty(kept).nan_to_num())
 
 
 def regularise_skip(values: Tensor, delta: float) -> Tensor:
@@ -65,3 +76,8 @@ def search_loss(cross_entropy: Tensor, terms: Tensor, log_variances: Tensor) -> 
     The added s is uncertainty weighting: without it, a learned λ would only ever fall.
     """
     return cross_entropy + (terms * (-log_variances).exp() + log_variances).sum()
+
+
+def expected_cost(alpha: Tensor, prices: Tensor) -> Tensor:
+    """Not in the paper: the operations' prices under their softmax weights, over all edges."""
+    return (alpha.softmax(-1) * prices).sum()

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from elnas.network.genotype import OPS, OpName
+from elnas.network.operations import OPS
 from elnas.records import Frozen
 
 
@@ -13,15 +13,15 @@ class SearchOptions(Frozen):
     model_config = ConfigDict(title="The search")
 
     front: Literal["auto", "bands", "pca", "mnf", "mixed"] = Field(
-        "auto", description="The spectral front end; auto chooses on validation pixels."
+        "auto", description="The spectral front end; auto is mixed for a network."
     )
     keep_brightness: bool = Field(
         False, description="Do not divide brightness out. The map then depends on the light."
     )
     width: int | None = Field(None, ge=1, le=1024, description="Channels between the cells.")
-    node_width: int = Field(16, ge=1, le=256, description="Channels inside a cell.")
+    node_width: int | None = Field(None, ge=1, le=256, description="Channels inside a cell.")
     keep_cells: bool = Field(
-        False, description="Keep the searched cells even where plain layers do as well."
+        True, description="Search the cells and keep them, or else take plain layers."
     )
     max_params: int | None = Field(None, ge=1, description="The most parameters allowed.")
     min_rate: float | None = Field(None, gt=0, description="The fewest pixels a second allowed.")
@@ -55,28 +55,25 @@ class SearchOptions(Frozen):
         return self
 
     @property
-    def candidates(self) -> tuple[OpName, ...]:
+    def candidates(self) -> tuple[str, ...]:
+        """The operations that an edge may take, with none and skip."""
         return tuple(
             op for op in OPS if op in OPS[:2] or op in self.ops.replace(" ", "").split(",")
         )
 
 
 class Schedule(NamedTuple):
-    """The cell search, in epochs of at most `epoch_steps` steps."""
+    """The course of a cell search, in epochs."""
 
     batch: int
-    growth: int
+    growth: int  # of the batch, with each decision
     warm_up: int
     between_decisions: int
-    epoch_steps: int
-    alpha_rate: float
+    epoch_steps: int | None = None  # by default, one pass over the windows
+    alpha_rate: float | None = None  # of plain descent; by default the paper's Adam steps
 
 
-SCHEDULES = {
-    "default": Schedule(
-        batch=24, growth=4, warm_up=8, between_decisions=2, epoch_steps=3, alpha_rate=1e-2
-    ),
-    "paper": Schedule(
-        batch=64, growth=16, warm_up=50, between_decisions=5, epoch_steps=10**6, alpha_rate=3e-4
-    ),
-}
+PAPER_SCHEDULE = Schedule(batch=64, growth=16, warm_up=50, between_decisions=5)
+COMPRESSION_SCHEDULE = Schedule(
+    batch=16, growth=1, warm_up=20, between_decisions=2, epoch_steps=3, alpha_rate=5.0
+)

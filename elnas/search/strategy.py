@@ -1,82 +1,43 @@
-"""The whole search: front end, training and pooling first, then the cells, then the size."""
+"""The two searches: for the cheapest cells that match the teachers, and EL-NAS as published."""
 
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-from elnas.errors import ElnasError
-from elnas.features.front import Kind
-from elnas.network.genotype import Front, Genotype
+from elnas.features.window import Window
+from elnas.network.genotype import EDGES, Cell, Edge, Front, Genotype
+from elnas.network.network import Network
 from elnas.records import Frozen
 from elnas.scene.sampling.samples import Samples
-from elnas.search.cells import Epoch, search_cells
-from elnas.search.options import SearchOptions
-from elnas.search.trials import Cost, Trial, Trials
-from elnas.training.fitting import one_thread
-from elnas.training.learner import Learner
-from elnas.training.options import TrainOptions
+from elnas.search.budget import SIZES, Budget, Cost
+from elnas.search.cells import CellSearch, Epoch, Pricing
+from elnas.search.options import COMPRESSION_SCHEDULE, PAPER_SCHEDULE, SearchOptions
+from elnas.search.supernet import Supernet
+from elnas.training.batches import Batches
+from elnas.training.distillation import DistillationBatches
+from elnas.training.fitting import fit, one_thread, pick_device
+from elnas.training.inputs import TrainingSet
+from elnas.training.judging import WindowTrial, choose_window
+from elnas.training.options import PAPER, STUDENT, TrainOptions, schedule_share
 from elnas.training.resuming import ResumeFile
+from elnas.training.teaching import Teaching, teach
+from elnas.training.train import prepare
 
-SIZES = (
-    (47, 64),
-    (31, 64),
-    (31, 48),
-    (31, 32),
-    (15, 32),
-    (15, 16),
-    (7, 16),
-    (3, 8),
-)  # components, width
-KINDS: tuple[Kind, ...] = ("mixed", "mnf", "pca", "bands")
-WIDER = 96
-CELL_REACH = 2  # at most: beyond it, the head's window does better for less work
-STRONG = {"noise": 0.6, "mixup": 0.4, "balance": 0.3}  # suits mixed pixels
+SKIPS = tuple(Edge(source=s, target=t, op="skip") for s, t in EDGES if s < 2)  # the cheapest cell
+REACH_PRICE = 0.02  # in cross-entropy, for each pixel of reach: a line of delay, and more halo
+MAIN_PATH_SHARE = 0.3  # of a student's steps, which the plain layers get before the search
+FIELDS = 0.5  # the weight of the field teachers, above which the student gets every component
+FIELD_NOISE = 0.1  # on the student's features
+PIXEL_NOISE = 0.2
 
 
 class SearchHistory(Frozen):
-    """What a search tried."""
+    """What a search tried, and what it found."""
 
-    trials: tuple[Trial, ...]
-    epochs: tuple[Epoch, ...]
-    searched: Genotype  # with the cells that EL-NAS found, whether or not they won
-    cell_seconds: float  # that finding them took
-
-
-class Budget(NamedTuple):
-    cost: Callable[[Genotype], Cost]
-    options: SearchOptions
-
-    def admits(self, genotype: Genotype) -> bool:
-        most, fewest = self.options.max_params, self.options.min_rate
-        if not (most or fewest):
-            return True
-        cost = self.cost(genotype)
-        fast_enough = not fewest or (cost.pixels_per_second or 0) >= fewest
-        return fast_enough and (not most or cost.parameters <= most)
-
-    def sizes(self, genotype: Genotype) -> list[Genotype]:
-        """The genotype at every size that is admitted, from the largest down."""
-        return [option for option in self._ladder(genotype) if self.admits(option)]
-
-    def largest(self, genotype: Genotype) -> Genotype:
-        if sizes := self.sizes(genotype):
-            return sizes[0]
-        cost = self.cost(self._ladder(genotype)[-1])
-        rate = (
-            f" and {cost.pixels_per_second:,.0f} pixels a second" if cost.pixels_per_second else ""
-        )
-        raise ElnasError(
-            f"No network fits the budget: the smallest has {cost.parameters:,} parameters{rate}."
-        )
-
-    def _ladder(self, genotype: Genotype) -> list[Genotype]:
-        return [
-            genotype.changed(
-                front=genotype.front.model_copy(update={"components": components}),
-                width=self.options.width or width,
-            )
-            for components, width in SIZES
-        ]
+    teachers: dict[str, float] = {}  # noqa: RUF012  (their weights, by name)
+    windows: tuple[WindowTrial, ...] = ()
+    epochs: tuple[Epoch, ...] = ()  # of the cell search
+    searched: Genotype
+    cell_seconds: float = 0.0
 
 
 def search_genotype(
@@ -84,72 +45,122 @@ def search_genotype(
     options: SearchOptions,
     training: TrainOptions,
     cost: Callable[[Genotype], Cost],
-    journal: ResumeFile | None = None,
+    resume: ResumeFile | None = None,
 ) -> tuple[Genotype, SearchHistory]:
-    """Search within the radius of the samples' windows. `cost` says what a candidate costs."""
-    search = _paper if training.preset == "paper" else _dense
+    """Search within the radius of the samples' windows.
+
+    Args:
+        samples: The labelled windows. Validation windows help to weigh teachers and windows.
+        options: The search's settings, with the budget.
+        training: The preset, the effort, the seed and the device.
+        cost: Says what a candidate costs.
+        resume: Keeps the teachers and the search's state. Training can then use the same teachers.
+    """
+    search = _search_patches if training.preset == "paper" else _compress_teachers
     with one_thread():
-        return search(samples, Budget(cost, options), training, journal or ResumeFile())
+        history = search(samples, Budget(cost, options), training, resume or ResumeFile())
+    return history.searched, history
 
 
-def _paper(
-    samples: Samples, budget: Budget, training: TrainOptions, journal: ResumeFile
-) -> tuple[Genotype, SearchHistory]:
-    options, radius = budget.options, samples.train.radius
+def with_cells(base: Genotype, cells: Sequence[Cell], windows: Sequence[WindowTrial]) -> Genotype:
+    """Return the genotype with these cells, and the best window in the radius that they leave."""
+    genotype = base.changed(cells=cells, pool=0)
+    return genotype.with_window(choose_window(windows, base.radius - genotype.reach).window)
+
+
+def _search_patches(
+    samples: Samples, budget: Budget, training: TrainOptions, resume: ResumeFile
+) -> SearchHistory:
+    options = budget.options
     front = Front(kind="bands" if options.front == "auto" else options.front, normalise=False)
-    base = Genotype(
-        mode="patch", radius=radius, balance=0, front=front, node_width=options.node_width
-    )
+    base = Genotype(mode="patch", radius=samples.train.radius, balance=0, front=front)
     base = budget.largest(base)
-    data = Learner(samples.train, len(samples.classes), training).batches(base)
+    if not options.keep_cells:
+        return SearchHistory(searched=base)
     began = time.perf_counter()
-    found, epochs = search_cells(
-        base, data, len(samples.classes), radius, options, training, journal
-    )
-    found, seconds = budget.largest(found), time.perf_counter() - began
-    return found, SearchHistory(trials=(), epochs=epochs, searched=found, cell_seconds=seconds)
-
-
-def _dense(
-    samples: Samples, budget: Budget, training: TrainOptions, journal: ResumeFile
-) -> tuple[Genotype, SearchHistory]:
-    options, radius = budget.options, samples.train.radius
-    trials = Trials(samples, training, budget.cost, journal)
-
-    def on(genotype: Genotype, kind: Kind) -> Genotype:
-        kind = kind if options.front == "auto" else options.front
-        return genotype.changed(front=Front(kind=kind, normalise=not options.keep_brightness))
-
-    def sized(*genotypes: Genotype) -> list[Genotype]:
-        fitting = [option for genotype in genotypes for option in budget.sizes(genotype)[:1]]
-        return fitting or [budget.largest(genotypes[0])]
-
-    fields = Genotype(radius=radius, pool=radius, node_width=options.node_width)
-    pixels = fields.changed(pool=0, distil=radius > 0, **STRONG)
-    best = trials.contest(
-        "fields or pixels", sized(on(fields, "mixed"), on(pixels, "pca")), margin=0
-    )
-    best = trials.contest(
-        "the training", sized(best, best.changed(distil=radius > 0 and not best.distil))
-    )
-    best = trials.contest("the front end", sized(best, *(on(best, kind) for kind in KINDS)))
-    windows = [(radius, 0.2), (radius // 2, 0.5)] if best.pool else [(min(radius, 1), 2.0)]
-    best = trials.contest(
-        "the pooling", sized(best, *(best.changed(pool=p, decay=d) for p, d in windows if p))
-    )
-    reach, data = min(radius - best.pool, CELL_REACH), trials.learner.batches(best)
-    began = time.perf_counter()
-    searched, epochs = search_cells(
-        best, data, len(samples.classes), reach, options, training, journal
-    )
+    data = TrainingSet(samples, normalise=False)
+    batches = Batches(data, data.front_end(base), PAPER, pick_device(training.device))
+    net = Supernet(base, batches.features.shape[1], data.class_count, options.candidates)
+    prepare(net, data, training)
+    search = CellSearch(net, batches, PAPER_SCHEDULE, options, training.seed)
+    found = budget.largest(base.changed(cells=search.run(training.effort, resume)))
     seconds = time.perf_counter() - began
-    if options.keep_cells:
-        finalists = [budget.largest(searched), *budget.sizes(searched)[1:2]]
-    else:
-        wider = [best.changed(width=options.width or WIDER)]
-        others = budget.sizes(searched)[:1] + budget.sizes(best)[1:4:2]
-        finalists = [best, *others, *filter(budget.admits, wider)]
-    best = trials.contest("the cells and the size", finalists)
-    return best, SearchHistory(
-        trials=trials.history, epochs=epochs, searched=searched, cell_seconds=seconds
+    return SearchHistory(epochs=search.history, searched=found, cell_seconds=seconds)
+
+
+def _compress_teachers(
+    samples: Samples, budget: Budget, training: TrainOptions, resume: ResumeFile
+) -> SearchHistory:
+    options = budget.options
+    cells = (SKIPS, SKIPS) if options.keep_cells else ((), ())
+    front = Front(
+        kind="mixed" if options.front == "auto" else options.front,
+        components=SIZES[0].components,
+        discriminants=0 if options.front == "bands" else SIZES[0].discriminants,
+        normalise=not options.keep_brightness,
+        log_brightness=not options.keep_brightness,
     )
+    base = Genotype(radius=samples.train.radius, front=front, distil=True, cells=cells)
+    budget.largest(base)  # a budget that nothing fits is refused before any work
+
+    data = TrainingSet(samples, front.normalise)
+    teaching = teach(data, training, resume)
+    base = _suited_to(teaching, base)
+    base = budget.largest(with_cells(base, cells, teaching.trials))
+    history = SearchHistory(teachers=teaching.weights, windows=teaching.trials, searched=base)
+    if not options.keep_cells:
+        return history
+    began = time.perf_counter()
+    search = _compression_search(data, teaching, base, budget, training, resume)
+    effort = training.effort * schedule_share(len(samples.train))
+    found = {
+        "searched": with_cells(base, search.run(effort, resume), teaching.trials),
+        "epochs": tuple(search.history),
+        "cell_seconds": time.perf_counter() - began,
+    }
+    return history.model_copy(update=found)
+
+
+def _suited_to(teaching: Teaching, base: Genotype) -> Genotype:
+    """Return a student for fine differences between fields, or a sturdier one for single pixels."""
+    if teaching.neighbour_share > FIELDS:
+        return base.changed(noise=FIELD_NOISE)
+    front = base.front.model_copy(update={"components": SIZES[1].components})
+    return base.changed(noise=PIXEL_NOISE, front=front)
+
+
+def _compression_search(
+    data: TrainingSet,
+    teaching: Teaching,
+    base: Genotype,
+    budget: Budget,
+    training: TrainOptions,
+    resume: ResumeFile,
+) -> CellSearch:
+    """Return a search in which an operation must earn its price by what plain layers cannot do.
+
+    So plain layers learn the teachers' votes first, and the supernet starts from them. Its targets
+    are those before the window, and reach costs what the window loses by it.
+    """
+    bare = base.with_window(Window(0), cells=((), ()), noise=0.0)
+    device = pick_device(training.device)
+    batches = DistillationBatches(data, data.front_end(bare), STUDENT, device, teaching)
+    sizes = batches.features.shape[1], data.class_count
+    plain = Network(bare, *sizes)
+    prepare(plain, data, training)
+    steps = STUDENT.length(len(batches), MAIN_PATH_SHARE * training.effort)
+    fit(plain, batches, steps, training.seed, resume, "Starting the search")
+
+    net = Supernet(bare, *sizes, budget.options.candidates)
+    prepare(net, data, training)
+    net.start_from(plain)
+    losses = [
+        min(trial.loss for trial in teaching.trials if trial.radius <= base.radius - reach)
+        for reach in range(base.radius + 1)
+    ]
+    pricing = Pricing(
+        of_operation=budget.prices(base),
+        of_reach=[loss + REACH_PRICE * reach for reach, loss in enumerate(losses)],
+        admits=lambda cells: budget.admits(with_cells(base, cells, teaching.trials)),
+    )
+    return CellSearch(net, batches, COMPRESSION_SCHEDULE, budget.options, training.seed, pricing)

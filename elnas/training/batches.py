@@ -1,96 +1,151 @@
-"""Training windows as features on the device, drawn in augmented batches."""
+"""Batches of labelled windows, with the noise, light and turns that training adds to them."""
+
+import copy
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from elnas.features.window import window_weights
-from elnas.network.genotype import Genotype
-from elnas.network.network import Network, crop, from_votes, to_votes
+from elnas.features.front import FrontEnd
+from elnas.network.head import pool_drawn, window_shares
+from elnas.network.network import Network
+from elnas.training.inputs import TrainingSet
 from elnas.training.options import Recipe
+from elnas.training.pixels import class_weights, draw, draw_in_rows
+
+B = TypeVar("B", bound="Batches")
+
+NOISE_ROWS = 4096
+FAR_LIGHT = 3.0  # now and then the log brightness moves by up to this, so that shape decides there
+FAR_LIGHT_SHARE = 0.04
+
+
+class Disturbance:
+    """A stock of Gaussian noise, since picking rows of it is far quicker than drawing new ones."""
+
+    def __init__(self, features: int, device: torch.device, rng: np.random.Generator) -> None:
+        self._stock = to_tensor(rng.standard_normal((NOISE_ROWS, features), np.float32), device)
+
+    def noise(self, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+        """Return `[*shape, features]` with a deviation of 1."""
+        return self._stock[to_tensor(rng.integers(NOISE_ROWS, size=shape), self._stock.device)]
 
 
 class Batches:
-    """`features` is `[N, 2r+1, 2r+1, F]`; with brightness divided out, the last one holds it."""
+    """Teaches a network the labels of the training windows' centres."""
 
-    def __init__(self, features: Tensor, targets: Tensor, recipe: Recipe) -> None:
-        self.features, self.targets, self.recipe = features, targets, recipe
-        self.class_sizes = torch.bincount(targets)[targets].cpu().double().numpy()
+    def __init__(
+        self, data: TrainingSet, front: FrontEnd, recipe: Recipe, device: torch.device
+    ) -> None:
+        self.recipe = recipe
+        self.device = device
+        self.features = to_tensor(front(data.table.spectra), device)
+        self._table = data.table
+        self._targets = data.table.targets
+        self._label_counts = data.label_counts
+        self._members = np.arange(len(self._targets))  # the windows that are drawn from
+        self._has_brightness = front.normalises
+        self._spectral = self.features.shape[1] - data.normalise
+        self._disturbance = Disturbance(self._spectral, device, np.random.default_rng(0))
+        self._running_shares: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self._members)
 
-    def loss(self, network: Network, size: int, generator: torch.Generator) -> Tensor:
-        """The cross-entropy of one batch."""
-        rng = self.random(generator)
-        windows, genotype = crop(self.features, network.unused_margin), network.genotype
-        if genotype.balance:
-            index = self.tensor(draw(np.cumsum(self.class_sizes**-genotype.balance), size, rng))
+    def halves(self: B, rng: np.random.Generator) -> tuple[B, B]:
+        """Return batches of two halves of the windows, each with half of every class."""
+        order = rng.permutation(self._members)
+        order = order[np.argsort(self._targets[order], kind="stable")]
+        first, second = copy.copy(self), copy.copy(self)
+        first._members = order[::2]
+        second._members = order[1::2]
+        return first, second
+
+    def loss(self, network: Network, size: int, rng: np.random.Generator) -> Tensor:
+        """Return the cross-entropy of one batch of so many windows."""
+        genotype = network.genotype
+        items = self._draw_windows(size, genotype.balance, rng)
+        is_pointwise = genotype.mode == "dense" and not network.reach
+        if is_pointwise:
+            pixels = self._draw_within(network, items, rng)[:, None]
         else:
-            index = self.tensor(rng.permutation(len(self))[:size])
-        truth = F.one_hot(self.targets[index], network.classifier.out_features).float()
-        if genotype.mode == "patch":
-            x, truth = self._augment(_turn(windows[index], rng), truth, genotype, rng)
-            hidden, dropout = network.trunk(x).mean((1, 2)), self.recipe.dropout
-            kept = self.tensor(rng.random(hidden.shape) >= dropout) / (1 - dropout)
-            logits = network.classifier(hidden * kept)
-        else:  # a few pixels, drawn by the head's weights, stand in for its window
-            count = self.recipe.pooled_pixels if genotype.pool else 1
-            picks = draw(
-                np.cumsum(window_weights(genotype.pool, genotype.decay)), (len(index), count), rng
-            )
-            rows, cols = self.tensor(np.array(np.divmod(picks, 2 * genotype.pool + 1)))
-            if network.reach:
-                x, truth = self._augment(_turn(windows[index], rng), truth, genotype, rng)
-                each = self.tensor(np.arange(len(x)))[:, None]
-                hidden = crop(network.trunk(x), network.reach)[each, rows, cols]
-            else:
-                x, truth = self._augment(
-                    windows[index[:, None], rows, cols][:, None], truth, genotype, rng
-                )
-                hidden = network.trunk(x)[:, 0]
-            logits = from_votes(to_votes(network.classifier(hidden)).mean(1))
-        return F.cross_entropy(logits, truth, label_smoothing=self.recipe.smoothing)
-
-    @staticmethod
-    def random(generator: torch.Generator) -> np.random.Generator:
-        """All chance comes from the generator, on the CPU, whose state is easy to save."""
-        return np.random.default_rng(int(torch.randint(2**62, (), generator=generator)))
-
-    def tensor(self, values: np.ndarray) -> Tensor:
-        values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
-        return torch.as_tensor(values, device=self.features.device)
-
-    def _augment(
-        self, x: Tensor, truth: Tensor, genotype: Genotype, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
+            pixels = _turn(self._squares(items, genotype.read_radius), rng)
+        x = self.features[self._tensor(pixels)]
+        truth = F.one_hot(self._tensor(self._targets[items]), network.classifier.out_features)
         if genotype.mixup:
-            share = self.tensor(rng.beta(genotype.mixup, genotype.mixup, (len(x), 1)))
-            x = torch.lerp(x.roll(1, 0), x, share[:, None, None])
-            truth = torch.lerp(truth.roll(1, 0), truth, share)
-        return self.disturb(x, genotype.noise, genotype, rng), truth
+            x, truth = mix_up(x, truth.float(), genotype.mixup, rng)
+        x = self._disturb(x, genotype.noise, rng)
+        if is_pointwise:
+            logits = pool_drawn(network.pixel_logits(x)[:, 0])
+        else:
+            kept = rng.random((len(x), 1, 1, genotype.width)) >= self.recipe.dropout
+            logits = network(x, self._tensor(kept / (1 - self.recipe.dropout)))[:, 0, 0]
+        return F.cross_entropy(logits, truth.float(), label_smoothing=self.recipe.smoothing)
 
-    def disturb(
-        self, x: Tensor, deviation: float, genotype: Genotype, rng: np.random.Generator
-    ) -> Tensor:
-        """Add noise to the spectral features and change the light, in place."""
-        spectral = x.shape[-1] - genotype.front.normalise
-        if deviation:
-            noise = rng.standard_normal((*x.shape[:3], spectral), np.float32)
-            x[..., :spectral] += deviation * self.tensor(noise)
-        if genotype.front.normalise:
-            gain = np.exp(rng.uniform(-self.recipe.gain, self.recipe.gain, (len(x), 1, 1)))
-            x[..., -1] = 1 - (1 - x[..., -1]) / self.tensor(gain)
+    def _draw_windows(self, count: int, balance: float, rng: np.random.Generator) -> np.ndarray:
+        if not balance:
+            return rng.permutation(self._members)[:count]
+        weights = class_weights(self._targets[self._members], self._label_counts, 1 - balance)
+        return self._members[draw(np.cumsum(weights), count, rng)]
+
+    def _squares(self, items: np.ndarray, radius: int) -> np.ndarray:
+        """Return the indices of the pixels within a radius of these windows' centres."""
+        inner = slice(self._table.radius - radius, self._table.radius + radius + 1)
+        return self._table.windows[items, inner, inner]
+
+    def _draw_within(
+        self, network: Network, items: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return `[items, pixels]`: a few pixels of each window, drawn by their share in it."""
+        window = network.genotype.window
+        if not window.radius:
+            return self._table.centres[items, None]
+        if self._running_shares is None:
+            squares = self._squares(np.arange(len(self._targets)), window.radius)
+            guide = network.guide(self.features)[self._tensor(squares)]
+            self._running_shares = window_shares(guide, window).cumsum(1).cpu().numpy()
+        places = draw_in_rows(self._running_shares[items], self.recipe.pooled_pixels, rng)
+        squares = self._squares(items, window.radius).reshape(len(items), -1)
+        return np.take_along_axis(squares, places, axis=1)
+
+    def _disturb(self, x: Tensor, noise: float, rng: np.random.Generator) -> Tensor:
+        """Add noise to the spectral features of `[N, H, W, F]` and change each item's light."""
+        if noise:
+            x[..., : self._spectral] += noise * self._disturbance.noise(x.shape[:3], rng)
+        if self._has_brightness and self.recipe.gain:
+            is_far = rng.random(len(x)) < FAR_LIGHT_SHARE * self.recipe.far_light
+            spread = np.where(is_far, FAR_LIGHT, self.recipe.gain)
+            gain = self._tensor(np.exp(rng.uniform(-spread, spread)))
+            x[..., -1] = 1 - (1 - x[..., -1]) / gain[:, None, None]
         return x
 
-
-def draw(edges: np.ndarray, shape: int | tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Indices in proportion to weights, given as their running sum."""
-    return np.searchsorted(edges[:-1], rng.random(shape) * edges[-1], side="right")
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return to_tensor(values, self.device)
 
 
-def _turn(x: Tensor, rng: np.random.Generator) -> Tensor:
-    """One of the square's eight symmetries."""
-    x = x.rot90(int(rng.integers(4)), (1, 2))
-    return (x.flip(1) if rng.integers(2) else x).contiguous()
+def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
+    """Return the values on the device, floats as float32."""
+    if values.dtype.kind == "f":
+        values = values.astype(np.float32, copy=False)
+    return torch.as_tensor(np.ascontiguousarray(values), device=device)
+
+
+def mix_up(
+    x: Tensor, truth: Tensor, strength: float, rng: np.random.Generator, axis: int = 0
+) -> tuple[Tensor, Tensor]:
+    """Blend each item along an axis with the one before it, and their class probabilities alike."""
+    share = to_tensor(rng.beta(strength, strength, x.shape[axis]), x.device)
+
+    def blend(values: Tensor) -> Tensor:
+        trailing = (1,) * (values.ndim - axis - 1)
+        return torch.lerp(values.roll(1, axis), values, share.view(-1, *trailing))
+
+    return blend(x), blend(truth)
+
+
+def _turn(squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return `[N, S, S]` under one of the square's eight symmetries."""
+    squares = np.rot90(squares, int(rng.integers(4)), (1, 2))
+    return squares[:, ::-1] if rng.integers(2) else squares

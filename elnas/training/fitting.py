@@ -1,10 +1,12 @@
 """Fits a network's weights on batches, resumably."""
 
 import copy
+import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,9 +18,12 @@ from elnas.training.options import Recipe
 from elnas.training.resuming import ResumeFile
 
 WARM_UP = 0.3  # of AdamW's steps
+FIRST_RATE = 0.04  # of the full rate, where the warm-up starts
+CHECK_EVERY = 16  # steps; reading the loss makes a GPU wait
 
 
 def pick_device(name: str) -> torch.device:
+    """Return the device for "auto", "cpu" or "cuda". A GPU that is asked for must work."""
     if name == "cuda" and not torch.cuda.is_available():
         raise ElnasError("--device cuda: torch finds no usable GPU. Run elnas doctor.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
@@ -26,7 +31,7 @@ def pick_device(name: str) -> torch.device:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """These tensors are too small to share out, and any core count then gives one result."""
+    """Hold torch to one thread: the tensors are small, and any machine then gives one result."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -42,11 +47,14 @@ def make_optimiser(weights: Iterable[Tensor], recipe: Recipe) -> torch.optim.Opt
 
 
 def descend(optimiser: torch.optim.Optimizer, recipe: Recipe, progress: float) -> None:
-    """One step, at the rate for this share of the schedule: a cosine, after AdamW's warm-up."""
-    start = WARM_UP * (recipe.optimiser == "adamw")
-    falling = (1 + math.cos(math.pi * (progress - start) / (1 - start))) / 2
+    """Take one step, at the rate for this share of the schedule: a cosine, after a warm-up."""
+    warm_up = WARM_UP if recipe.optimiser == "adamw" else 0.0
+    if progress < warm_up:
+        share = FIRST_RATE + (1 - FIRST_RATE) * progress / warm_up
+    else:
+        share = (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
     group = optimiser.param_groups[0]
-    group["lr"] = recipe.rate * (0.04 + 0.96 * progress / start if progress < start else falling)
+    group["lr"] = recipe.rate * share
     if recipe.clip:
         nn.utils.clip_grad_norm_(group["params"], recipe.clip)
     optimiser.step()
@@ -54,44 +62,49 @@ def descend(optimiser: torch.optim.Optimizer, recipe: Recipe, progress: float) -
 
 
 def check_finite(loss: Tensor) -> float:
+    """Return the loss as a number, or raise if it is none."""
     if not math.isfinite(value := loss.item()):
         raise ElnasError("The loss is not finite. Check the scene for extreme values and --nodata.")
     return value
 
 
 def fit(
-    network: Network,
-    batches: Batches,
-    steps: int,
-    generator: torch.Generator,
-    journal: ResumeFile | None = None,
-    key: str = "",
-    title: str | None = None,
+    network: Network, batches: Batches, steps: int, seed: int, resume: ResumeFile, title: str
 ) -> None:
-    """Train in place, and leave the network in evaluation mode. `title` asks for a progress bar."""
-    journal, recipe, first = journal or ResumeFile(), batches.recipe, 0
+    """Train in place, and leave the network in evaluation mode.
+
+    `title` names the progress bar and the entry of the resume file.
+    """
+    recipe = batches.recipe
     optimiser = make_optimiser(network.parameters(), recipe)
-    if saved := journal.get(key):
+    rng = np.random.default_rng(seed)
+    first = 0
+    if saved := resume.get(title):
         first = saved["step"]
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
-        generator.set_state(saved["generator"])
+        restore_random(rng, saved["random"])
 
     def state() -> dict[str, object]:
         parts = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-        return copy.deepcopy({"step": step + 1, "generator": generator.get_state(), **parts})
+        return copy.deepcopy({"step": step + 1, "random": random_state(rng), **parts})
 
     network.train()
-    for step in track(range(first, steps), title) if title else range(first, steps):
-        loss = batches.loss(network, recipe.batch, generator)
+    for step in track(range(first, steps), title):
+        loss = batches.loss(network, recipe.batch, rng)
         loss.backward()
         descend(optimiser, recipe, step / steps)
-        if step % 16 == 0 or step == steps - 1:
+        is_last = step == steps - 1
+        if is_last or step % CHECK_EVERY == 0:
             check_finite(loss)
-        journal.put(key, state, is_last=step == steps - 1)
+        resume.put(title, state, is_last)
     network.eval()
 
 
-@torch.no_grad()
-def logits_of(network: Network, features: Tensor) -> Tensor:
-    return torch.cat([network(part)[:, 0, 0] for part in features.split(256)]).cpu()
+def random_state(rng: np.random.Generator) -> str:
+    """Return the generator's state as text, since a resume file holds no 128-bit numbers."""
+    return json.dumps(rng.bit_generator.state)
+
+
+def restore_random(rng: np.random.Generator, state: str) -> None:
+    rng.bit_generator.state = json.loads(state)

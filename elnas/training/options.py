@@ -1,4 +1,4 @@
-"""Settings of training, and the two presets' recipes."""
+"""Settings of training, and the recipes by which weights are fitted."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -7,6 +7,9 @@ from pydantic import ConfigDict, Field
 
 from elnas.records import Frozen
 from elnas.runtime.options import Device
+
+FEWEST_STEPS = 3
+FULL_SCHEDULE_PIXELS = 150  # fewer labels shorten the schedules of the teachers and the student
 
 
 class TrainOptions(Frozen):
@@ -26,36 +29,53 @@ class Recipe(NamedTuple):
     optimiser: Literal["adamw", "sgd"]
     rate: float
     weight_decay: float
-    batch: int
+    batch: int  # labelled windows in a step
     steps: Callable[[int], float]  # for this many training pixels
-    smoothing: float = 0.0
+    smoothing: float = 0.0  # of the labels
     dropout: float = 0.0
-    clip: float | None = None
+    clip: float | None = None  # the gradient's largest norm
     gain: float = 0.0  # brightness is scaled by up to exp(±gain)
-    pooled_pixels: int = 1  # drawn from the head's window in each step
+    far_light: bool = False  # and now and then by much more
+    pooled_pixels: int = 1  # drawn from a window, to stand in for it
 
     def length(self, pixels: int, effort: float) -> int:
-        return max(round(effort * self.steps(pixels)), 3)
+        """Return the number of steps for so many training pixels."""
+        return max(round(effort * self.steps(pixels)), FEWEST_STEPS)
 
 
-RECIPES = {
-    "default": Recipe(
-        optimiser="adamw",
-        rate=1e-2,
-        weight_decay=0.2,
-        batch=48,
-        steps=lambda pixels: min(max(35 * pixels**0.5, 400), 3000),
-        smoothing=0.02,
-        gain=0.5,
-        pooled_pixels=16,
-    ),
-    "paper": Recipe(
-        optimiser="sgd",
-        rate=5e-3,
-        weight_decay=3e-4,
-        batch=128,
-        steps=lambda pixels: 1000 * -(-pixels // 128),
-        dropout=0.3,
-        clip=1.0,
-    ),
-}
+def schedule_share(pixels: int) -> float:
+    """Return the share of a full schedule that so many labels need."""
+    return min(max((pixels / FULL_SCHEDULE_PIXELS) ** 0.5, 0.2), 1.0)
+
+
+LABELS_ALONE = Recipe(
+    optimiser="adamw",
+    rate=1e-2,
+    weight_decay=0.2,
+    batch=48,
+    steps=lambda pixels: min(max(35 * pixels**0.5, 400), 3000),
+    smoothing=0.02,
+    gain=0.5,
+    pooled_pixels=16,
+)
+TEACHER = LABELS_ALONE._replace(
+    steps=lambda pixels: schedule_share(pixels) * min(max(25 * pixels**0.5, 400), 700),
+    pooled_pixels=8,
+)
+STUDENT = LABELS_ALONE._replace(
+    weight_decay=0.05,
+    batch=28,
+    steps=lambda pixels: schedule_share(pixels) * 1500,
+    gain=0.4,
+    far_light=True,
+    pooled_pixels=8,
+)
+PAPER = Recipe(
+    optimiser="sgd",
+    rate=5e-3,
+    weight_decay=3e-4,
+    batch=128,
+    steps=lambda pixels: 1000 * -(-pixels // 128),
+    dropout=0.3,
+    clip=1.0,
+)

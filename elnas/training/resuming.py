@@ -1,7 +1,6 @@
 """The state of an unfinished search or training, so that a killed one can go on."""
 
 import hashlib
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,13 +17,14 @@ SAVE_SECONDS = 5.0
 
 
 class ResumeFile:
-    """Named entries in one file. Without a path it keeps nothing.
+    """Named entries in one file. Without a path, finished entries are kept in memory.
 
     `inputs` is all that the result depends on; a file from other inputs is ignored.
     """
 
     def __init__(self, path: Path | None = None, *inputs: object) -> None:
-        self._path, self._lock, self._saved = path, threading.Lock(), time.monotonic()
+        self._path = path
+        self._saved = time.monotonic()
         digest = hashlib.sha256(__version__.encode())
         for item in inputs if path else ():
             is_array = isinstance(item, np.ndarray)
@@ -44,11 +44,14 @@ class ResumeFile:
 
     def put(self, key: str, value: Callable[[], Any], is_last: bool) -> None:
         """Save a last value, and any other only if the last save is a while ago."""
-        if self._path and (is_last or time.monotonic() - self._saved > SAVE_SECONDS):
-            with self._lock, atomic(self._path) as draft:
-                self._entries[key] = value()
+        is_due = self._path and time.monotonic() - self._saved > SAVE_SECONDS
+        if not (is_last or is_due):
+            return
+        self._entries[key] = value()
+        if self._path:
+            with atomic(self._path) as draft:
                 torch.save(self._entries, draft)
-                self._saved = time.monotonic()
+            self._saved = time.monotonic()
 
     def remove(self) -> None:
         if self._path:

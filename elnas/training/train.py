@@ -7,45 +7,63 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from elnas.features.front import FrontEnd
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
+from elnas.network.blocks import Linear, initialise
 from elnas.network.checkpoint import Model, keep_windows
 from elnas.network.genotype import Genotype
-from elnas.scene.sampling.samples import Samples
-from elnas.training.fitting import one_thread
-from elnas.training.learner import Learner
-from elnas.training.options import TrainOptions
+from elnas.network.network import Network
+from elnas.scene.sampling.samples import Samples, Windows
+from elnas.training.batches import Batches
+from elnas.training.distillation import DistillationBatches
+from elnas.training.fitting import fit, one_thread, pick_device
+from elnas.training.inputs import TrainingSet
+from elnas.training.options import LABELS_ALONE, PAPER, STUDENT, TrainOptions
 from elnas.training.resuming import ResumeFile
+from elnas.training.teaching import teach
+
+ADAPTING_RATE = 0.3  # of the usual learning rate
+WINDOWS_AT_ONCE = 256
 
 
 def train_model(
     samples: Samples,
     genotype: Genotype,
     options: TrainOptions,
-    journal: ResumeFile | None = None,
+    resume: ResumeFile | None = None,
     start: Model | None = None,
 ) -> Model:
-    """Fit on the training windows, afresh or from the model `start`.
+    """Fit on the training windows, afresh or from the front end and weights of `start`.
 
-    Without validation pixels, a second network that leaves some pixels out sets the temperature.
+    Validation pixels set the temperature. Without any, the teachers' held-out votes do, and
+    without teachers a second network that leaves some pixels out.
     """
-    classes, (part, held) = len(samples.classes), samples.for_choosing(options.seed)
-    learner = Learner(samples.train, classes, options, journal, "all", start)
-    judged = (
-        learner if len(samples.val) else Learner(part, classes, options, journal, "part", start)
-    )
+    resume = resume or ResumeFile()
+    data = TrainingSet(samples, genotype.front.normalise)
     with one_thread():
-        network, logits = (
-            learner.network(genotype, "Training"),
-            judged.logits(genotype, held, "Calibrating"),
-        )
-    return Model(
-        learner.front(genotype.front),
-        network.cpu(),
-        fit_inverse_temperature(logits.numpy(), held.targets)[0],
-        fit_novelty(samples, options.seed, genotype.front.normalise),
-        keep_windows(samples.train, options.seed),
-    )
+        front, network = _train(data, genotype, options, resume, start, "Training")
+        if len(samples.val):
+            inverse_temperature = _inverse_temperature(front, network, samples.val)
+        elif genotype.distil and not start:
+            teaching = teach(data, options, resume)
+            votes = teaching.held_out_votes
+            inverse_temperature = teaching.held_out.fit_temperature(votes, genotype.window)[0]
+        else:
+            part, held = samples.for_choosing(options.seed)
+            fewer = TrainingSet(replace(samples, train=part, training_labels=()), data.normalise)
+            second = _train(fewer, genotype, options, resume, start, "Calibrating")
+            inverse_temperature = _inverse_temperature(*second, held)
+    novelty = fit_novelty(samples, options.seed, genotype.front.normalise)
+    kept = keep_windows(samples.train, options.seed)
+    return Model(front, network, inverse_temperature, novelty, kept)
+
+
+def prepare(network: Network, data: TrainingSet, options: TrainOptions) -> None:
+    """Give a new network its first weights and the data's brightness, and move it to its device."""
+    initialise(network, torch.Generator().manual_seed(options.seed))
+    data.set_brightness(network)
+    network.to(pick_device(options.device))
 
 
 def rehearse(
@@ -56,11 +74,53 @@ def rehearse(
     The windows that it kept train along, so that it does not forget what the new labels lack.
     """
     rows = np.searchsorted([item.id for item in samples.classes], old_ids)
-    network, old = copy.deepcopy(model.network), model.network.classifier
-    network.classifier = torch.nn.Linear(old.in_features, len(samples.classes))
+    old = model.network.classifier
+    network = copy.deepcopy(model.network)
+    network.classifier = Linear(old.in_features, len(samples.classes))
     for new, kept in zip(network.classifier.parameters(), old.parameters(), strict=True):
         new.data.zero_()[rows] = kept.data
     windows = replace(model.windows, targets=rows[model.windows.targets])
     background = old_background if samples.background is None else samples.background
     joined = replace(samples, train=samples.train + windows, background=background)
-    return replace(model, network=network), joined
+    return replace(model, network=network), replace(joined, label_counts=None)
+
+
+def _train(
+    data: TrainingSet,
+    genotype: Genotype,
+    options: TrainOptions,
+    resume: ResumeFile,
+    start: Model | None,
+    title: str,
+) -> tuple[FrontEnd, Network]:
+    """Return the front end and the trained network, on the CPU."""
+    device = pick_device(options.device)
+    front = start.front if start else data.front_end(genotype)
+    network = Network(genotype, front.matrix.shape[1], data.class_count)
+    if start:
+        network.load_state_dict(start.network.state_dict())
+        network.to(device)
+    else:
+        prepare(network, data, options)
+
+    batches: Batches
+    if genotype.mode == "patch":
+        batches = Batches(data, front, PAPER, device)
+    elif genotype.distil and not start:
+        teaching = teach(data, options, resume)
+        recipe = STUDENT._replace(far_light=genotype.front.log_brightness)
+        batches = DistillationBatches(data, front, recipe, device, teaching, genotype.window)
+    else:
+        batches = Batches(data, front, LABELS_ALONE, device)
+    if start:
+        batches.recipe = batches.recipe._replace(rate=ADAPTING_RATE * batches.recipe.rate)
+    steps = batches.recipe.length(len(batches), options.effort)
+    fit(network, batches, steps, options.seed, resume, title)
+    return front, network.cpu()
+
+
+@torch.no_grad()
+def _inverse_temperature(front: FrontEnd, network: Network, windows: Windows) -> float:
+    features = torch.from_numpy(front(windows.within(network.genotype.read_radius))).float()
+    logits = torch.cat([network(part)[:, 0, 0] for part in features.split(WINDOWS_AT_ONCE)])
+    return fit_inverse_temperature(logits.numpy(), windows.targets)[0]

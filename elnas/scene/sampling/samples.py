@@ -34,6 +34,11 @@ class Windows:
     def centres(self) -> np.ndarray:
         return self.values[:, self.radius, self.radius]
 
+    def within(self, radius: int) -> np.ndarray:
+        """Return the values that lie within a smaller radius of each centre."""
+        inner = slice(self.radius - radius, self.radius + radius + 1)
+        return self.values[:, inner, inner]
+
     def hold_out(self, share: float, seed: int) -> tuple["Windows", "Windows"]:
         """Split off a share of each class. A class of one pixel stays in the first part."""
         rng = np.random.default_rng(seed)

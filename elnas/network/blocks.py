@@ -1,0 +1,129 @@
+"""The torch modules that networks are built of, on feature maps `[N, H, W, C]`.
+
+Each `lower` method returns the trained block as a plain layer, with its batch norm folded in.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from elnas.network.layers import Activation, Depthwise, Layer, Mix
+from elnas.network.operations import OPERATIONS
+
+
+class Linear(nn.Linear):
+    """A 1×1 convolution."""
+
+    def lower(self, x: Layer, activation: Activation = None) -> Mix:
+        return Mix(self.out_features, {x: to_array(self.weight)}, to_array(self.bias), activation)
+
+
+class Norm(nn.BatchNorm1d):
+    """Batch norm over the last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, -2)).view(x.shape)
+
+    def scale_and_shift(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the factor and the offset that the trained norm applies to each channel."""
+        assert self.running_var is not None and self.running_mean is not None
+        scale = to_array(self.weight) / np.sqrt(to_array(self.running_var) + self.eps)
+        return scale, to_array(self.bias) - scale * to_array(self.running_mean)
+
+    def lower(self, sources: Sequence[Layer], weight: Tensor, activation: Activation = None) -> Mix:
+        """Return the layer that applies `weight` to the joined sources, and then this norm."""
+        scale, shift = self.scale_and_shift()
+        ends = np.cumsum([source.channels for source in sources])
+        matrices = np.split(scale[:, None] * to_array(weight), ends[:-1], axis=1)
+        return Mix(len(scale), dict(zip(sources, matrices, strict=True)), shift, activation)
+
+
+class Pointwise(nn.Sequential):
+    """A 1×1 convolution with batch norm."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(nn.Linear(inputs, outputs, bias=False), Norm(outputs))
+
+    def lower(self, sources: Sequence[Layer], activation: Activation = None) -> Mix:
+        linear, norm = self
+        assert isinstance(linear, nn.Linear) and isinstance(norm, Norm)
+        return norm.lower(sources, linear.weight, activation)
+
+
+class DepthwiseConv(nn.Module):
+    """A zero-padded convolution of each channel alone. A single kernel serves all channels."""
+
+    def __init__(self, kernels: int, size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(kernels, size, size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return depthwise(x, self.weight, padding=self.weight.shape[-1] // 2)
+
+    def lower(self, x: Layer, norm: Norm) -> Depthwise:
+        scale, shift = norm.scale_and_shift()
+        return Depthwise(x.channels, x, scale[:, None, None] * to_array(self.weight), shift)
+
+
+class ChannelConv(nn.Module):
+    """A zero-padded convolution along the channels, computed as a banded matrix."""
+
+    tap_index: Tensor
+
+    def __init__(self, width: int, taps: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(1, taps))
+        tap = torch.arange(width) - torch.arange(width)[:, None] + taps // 2
+        self.register_buffer("tap_index", tap.clamp(-1, taps) + 1, persistent=False)
+
+    def matrix(self) -> Tensor:
+        return F.pad(self.weight[0], (1, 1))[self.tap_index]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.matrix())
+
+
+class EdgeModule(nn.ModuleDict):
+    """An operation together with its weights."""
+
+    def __init__(self, name: str, width: int, patch_mode: bool) -> None:
+        super().__init__(OPERATIONS[name].build(width, patch_mode))
+        self.operation = OPERATIONS[name]
+        self.patch_mode = patch_mode
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.operation.forward(self, x)
+
+    def lower(self, x: Layer) -> Layer:
+        return self.operation.lower(self, x)
+
+
+def depthwise(x: Tensor, kernel: Tensor, padding: int) -> Tensor:
+    """Convolve each channel with its kernel of `[C, k, k]`, or all with one of `[1, k, k]`."""
+    channels = x.shape[-1]
+    weight = kernel.expand(channels, -1, -1)[:, None].to(x.dtype)
+    planes = F.conv2d(x.permute(0, 3, 1, 2), weight, padding=padding, groups=channels)
+    return planes.permute(0, 2, 3, 1)
+
+
+def crop(x: Tensor, margin: int) -> Tensor:
+    """Cut a margin from all four sides of `[N, H, W, ...]`."""
+    return x[:, margin:-margin, margin:-margin] if margin else x
+
+
+def to_array(tensor: Tensor) -> np.ndarray:
+    return np.asarray(tensor.detach().cpu().double())
+
+
+@torch.no_grad()
+def initialise(module: nn.Module, generator: torch.Generator) -> None:
+    """Draw the weights from this generator alone, so that parallel trainings stay repeatable."""
+    for name, parameter in module.named_parameters():
+        if parameter.ndim > 1 and not name.endswith("alpha"):
+            bound = parameter[0].numel() ** -0.5
+            parameter.uniform_(-bound, bound, generator=generator)
+        elif name.endswith("bias"):
+            parameter.zero_()
