@@ -1,10 +1,14 @@
 """Random genotypes, and briefly trained models of them."""
 
 import numpy as np
+import pytest
 
 from elnas.export.cards import network_card
-from elnas.network.genotype import OPS, Edge, Front, Genotype
+from elnas.network.genotype import Edge, Front, Genotype
+from elnas.network.operations import OPS
 from elnas.runtime.card import Provenance
+from elnas.training import resuming
+from elnas.training.batches import Batches
 from elnas.training.options import TrainOptions
 from elnas.training.train import train_model
 from tests.toys import toy_samples
@@ -21,10 +25,14 @@ def random_genotype(seed, mode="dense"):
         )
         return tuple(edges) if rng.random() < 0.8 else ()
 
+    normalise = bool(rng.integers(2))
+    edge_stop = rng.choice([None, 0.05, 0.5])
     front = Front(
         kind=rng.choice(["bands", "pca", "mnf", "mixed"]).item(),
         components=rng.integers(3, 25),
-        normalise=bool(rng.integers(2)),
+        discriminants=rng.integers(4),
+        normalise=normalise,
+        log_brightness=normalise and (edge_stop is not None or bool(rng.integers(2))),
     )
     sizes = {
         "width": rng.choice([2, 8, 16]),
@@ -36,6 +44,7 @@ def random_genotype(seed, mode="dense"):
         distil=mode == "dense" and rng.random() < 0.2,
         radius=16,
         front=front,
+        edge_stop=edge_stop,
         cells=(cell(), cell()),
         **sizes,
     )
@@ -53,3 +62,21 @@ def quick_model(genotype, effort=0.02, bands=12, scale=1.0):
         TrainOptions(effort=effort / (3 if genotype.mode == "patch" else 1), device="cpu"),
     )
     return model, network_card(model, samples, Provenance())
+
+
+def interrupted(monkeypatch, after, work):
+    """Run `work` until its nth batch, then again; gives the result and the second run's batches."""
+    calls = []
+    disturb = Batches._disturb
+
+    def counted(*arguments):
+        calls.append(None)
+        if len(calls) == after:
+            raise KeyboardInterrupt
+        return disturb(*arguments)
+
+    monkeypatch.setattr(resuming, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(Batches, "_disturb", counted)
+    with pytest.raises(KeyboardInterrupt):
+        work()
+    return work(), len(calls) - after

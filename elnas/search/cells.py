@@ -75,23 +75,23 @@ class CellSearch:
         total = warm_up + (DECISIONS - 1) * between
         if saved := resume.get("cells"):
             self._restore(saved)
-        self._net.train()
         for epoch in track(range(len(self.history) + 1, total + 1), "Searching the cells"):
             if self._options.greedy:
                 decisions = int(epoch >= warm_up and (epoch - warm_up) % between == 0)
             else:
                 decisions = DECISIONS if epoch == total else 0
-            self._run_epoch(epoch / (total + 1), decisions)
+            is_priced = epoch > warm_up or not self._schedule.free_warm_up
+            self._run_epoch(epoch / (total + 1), decisions, is_priced)
             resume.put("cells", self._state, is_last=epoch == total)
         return self._net.cells_with({})
 
-    def _run_epoch(self, progress: float, decisions: int) -> None:
+    def _run_epoch(self, progress: float, decisions: int, is_priced: bool) -> None:
         net = self._net
         batch = self._schedule.batch
         if self._options.batch_growth:
             batch += self._schedule.growth * (len(net.decided) // len(net.alpha))
         steps = self._schedule.epoch_steps or -(-len(self._train) // batch)
-        prices = self._prices()
+        prices = self._prices(self._pricing if is_priced else None)
         losses = np.mean([self._step(batch, progress, prices) for _ in range(steps)], axis=0)
         decided = []
         for cell in list(range(len(net.alpha))) * decisions:
@@ -144,12 +144,12 @@ class CellSearch:
         self._log_variances.grad = None
         alpha.grad = None
 
-    def _prices(self) -> Tensor:
+    def _prices(self, pricing: Pricing | None) -> Tensor:
         """Return `[open edges, operations]`: each one's price, with that of the reach it adds."""
         net = self._net
         prices = torch.zeros(len(net.open), len(OPS))
-        if self._pricing:
-            of_operation, of_reach, _ = self._pricing
+        if pricing:
+            of_operation, of_reach, _ = pricing
             paid = of_reach[net.reach_with({})]
             for row, (slot, names) in enumerate(net.open.items()):
                 for name in set(names) - {"none"}:

@@ -71,9 +71,11 @@ class Schedule(NamedTuple):
     between_decisions: int
     epoch_steps: int | None = None  # by default, one pass over the windows
     alpha_rate: float | None = None  # of plain descent; by default the paper's Adam steps
+    free_warm_up: bool = False  # operations cost nothing yet, while their weights learn
 
 
 PAPER_SCHEDULE = Schedule(batch=64, growth=16, warm_up=50, between_decisions=5)
 COMPRESSION_SCHEDULE = Schedule(
     batch=16, growth=1, warm_up=20, between_decisions=2, epoch_steps=3, alpha_rate=5.0
 )
+TEXTURE_SCHEDULE = COMPRESSION_SCHEDULE._replace(warm_up=40, between_decisions=3, free_warm_up=True)

@@ -10,7 +10,12 @@ from elnas.records import Frozen
 from elnas.scene.sampling.samples import Samples
 from elnas.search.budget import SIZES, Budget, Cost
 from elnas.search.cells import CellSearch, Epoch, Pricing
-from elnas.search.options import COMPRESSION_SCHEDULE, PAPER_SCHEDULE, SearchOptions
+from elnas.search.options import (
+    COMPRESSION_SCHEDULE,
+    PAPER_SCHEDULE,
+    TEXTURE_SCHEDULE,
+    SearchOptions,
+)
 from elnas.search.supernet import Supernet
 from elnas.training.batches import Batches
 from elnas.training.distillation import DistillationBatches
@@ -25,9 +30,11 @@ from elnas.training.train import prepare
 SKIPS = tuple(Edge(source=s, target=t, op="skip") for s, t in EDGES if s < 2)  # the cheapest cell
 REACH_PRICE = 0.02  # in cross-entropy, for each pixel of reach: a line of delay, and more halo
 MAIN_PATH_SHARE = 0.3  # of a student's steps, which the plain layers get before the search
+SEARCH_RATE = 3e-3  # of the supernet's weights, where they start from plain layers
 FIELDS = 0.5  # the weight of the field teachers, above which the student gets every component
 FIELD_NOISE = 0.1  # on the student's features
 PIXEL_NOISE = 0.2
+TEXTURE_NOISE = 0.5  # so that recalling single pixels is harder than looking at their neighbours
 
 
 class SearchHistory(Frozen):
@@ -123,10 +130,10 @@ def _compress_teachers(
 
 def _suited_to(teaching: Teaching, base: Genotype) -> Genotype:
     """Return a student for fine differences between fields, or a sturdier one for single pixels."""
-    if teaching.neighbour_share > FIELDS:
+    if teaching.neighbour_share > FIELDS and not teaching.uses_texture:
         return base.changed(noise=FIELD_NOISE)
     front = base.front.model_copy(update={"components": SIZES[1].components})
-    return base.changed(noise=PIXEL_NOISE, front=front)
+    return base.changed(noise=TEXTURE_NOISE if teaching.uses_texture else PIXEL_NOISE, front=front)
 
 
 def _compression_search(
@@ -139,21 +146,28 @@ def _compression_search(
 ) -> CellSearch:
     """Return a search in which an operation must earn its price by what plain layers cannot do.
 
-    So plain layers learn the teachers' votes first, and the supernet starts from them. Its targets
-    are those before the window, and reach costs what the window loses by it.
+    So plain layers learn the teachers' votes first, and the supernet starts from them. Where the
+    teachers go by texture, plain layers could only learn noise, and the supernet starts afresh.
+    Its targets are the votes before the window, and reach costs what the window loses by it.
     """
-    bare = base.with_window(Window(0), cells=((), ()), noise=0.0)
+    bare = base.with_window(Window(0), cells=((), ()))
+    if not teaching.uses_texture:
+        bare = bare.changed(noise=0.0)  # looking at neighbours would only average it away
     device = pick_device(training.device)
     batches = DistillationBatches(data, data.front_end(bare), STUDENT, device, teaching)
     sizes = batches.features.shape[1], data.class_count
-    plain = Network(bare, *sizes)
-    prepare(plain, data, training)
-    steps = STUDENT.length(len(batches), MAIN_PATH_SHARE * training.effort)
-    fit(plain, batches, steps, training.seed, resume, "Starting the search")
-
     net = Supernet(bare, *sizes, budget.options.candidates)
     prepare(net, data, training)
-    net.start_from(plain)
+    schedule = TEXTURE_SCHEDULE
+    if not teaching.uses_texture:
+        plain = Network(bare, *sizes)
+        prepare(plain, data, training)
+        steps = STUDENT.length(len(batches), MAIN_PATH_SHARE * training.effort)
+        fit(plain, batches, steps, training.seed, resume, "Starting the search")
+        net.start_from(plain)
+        batches.recipe = STUDENT._replace(rate=SEARCH_RATE)
+        schedule = COMPRESSION_SCHEDULE
+
     losses = [
         min(trial.loss for trial in teaching.trials if trial.radius <= base.radius - reach)
         for reach in range(base.radius + 1)
@@ -163,4 +177,4 @@ def _compression_search(
         of_reach=[loss + REACH_PRICE * reach for reach, loss in enumerate(losses)],
         admits=lambda cells: budget.admits(with_cells(base, cells, teaching.trials)),
     )
-    return CellSearch(net, batches, COMPRESSION_SCHEDULE, budget.options, training.seed, pricing)
+    return CellSearch(net, batches, schedule, budget.options, training.seed, pricing)

@@ -145,13 +145,19 @@ class Supernet(Network):
 
     @torch.no_grad()
     def start_from(self, plain: Network) -> None:
-        """Take trained plain layers as the main path, and let the nodes start faint."""
+        """Take trained plain layers as the main path, to which the nodes add nothing at first.
+
+        The path keeps its batch statistics, which those of a few tiles would swamp with noise.
+        """
         self.stem.load_state_dict(plain.stem.state_dict())
         self.classifier.load_state_dict(plain.classifier.state_dict())
+        self.stem.requires_grad_(False).eval()
         for cell, trained in zip(self.cells, plain.cells, strict=True):
-            cell.join[0].weight.mul_(0.1)
-            cell.join[0].weight[:, : self.genotype.width] = trained.join[0].weight
-            cell.join[1].load_state_dict(trained.join[1].state_dict())
+            linear, norm = cell.join
+            linear.weight.zero_()
+            linear.weight[:, : self.genotype.width] = trained.join[0].weight
+            norm.load_state_dict(trained.join[1].state_dict())
+            norm.eval()
 
     def _mixed_cell(self, names: Sequence[str], share_by_source: bool) -> Cell:
         banks: dict[object, dict[str, nn.Module]] = {}

@@ -13,7 +13,7 @@ from elnas.network.head import pool_drawn, window_shares
 from elnas.network.network import Network
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import Recipe
-from elnas.training.pixels import class_weights, draw, draw_in_rows
+from elnas.training.pixels import class_weights, draw_in_rows
 
 B = TypeVar("B", bound="Batches")
 
@@ -85,10 +85,13 @@ class Batches:
         return F.cross_entropy(logits, truth.float(), label_smoothing=self.recipe.smoothing)
 
     def _draw_windows(self, count: int, balance: float, rng: np.random.Generator) -> np.ndarray:
+        """Return windows at evenly spaced points of the weights, so each class gets its share."""
         if not balance:
             return rng.permutation(self._members)[:count]
-        weights = class_weights(self._targets[self._members], self._label_counts, 1 - balance)
-        return self._members[draw(np.cumsum(weights), count, rng)]
+        members = self._members[np.argsort(self._targets[self._members], kind="stable")]
+        running = np.cumsum(class_weights(self._targets[members], self._label_counts, 1 - balance))
+        points = (rng.permutation(count) + rng.random(count)) / count
+        return members[np.searchsorted(running[:-1], points, side="right")]
 
     def _squares(self, items: np.ndarray, radius: int) -> np.ndarray:
         """Return the indices of the pixels within a radius of these windows' centres."""

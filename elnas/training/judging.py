@@ -18,8 +18,8 @@ from elnas.training.collages import make_collages
 
 EDGE_STOPS = (0.06, 0.12, 0.3, 1.0)
 COLLAGES = 600
-TIE_SHARE = 0.03  # a loss within this share of the best one, plus TIE_LOSS, ties with it
-TIE_LOSS = 0.003
+SHARPEST = 2.0  # inverse temperature of a teacher, and of all together while they are weighed
+TIE_LOSS = 0.006  # a held-out cross-entropy this near the best one ties with it
 RADIUS_COST = 0.01  # in collage errors, for each pixel of a window's radius
 EQUALITY = 2.0  # held-out objects' worth of belief that all teachers are equally good
 FEWEST_OBJECTS = 30  # that this belief is set against
@@ -75,7 +75,7 @@ class HeldOut(NamedTuple):
             return loss.item(), torch.autograd.grad(loss, x)[0].numpy()
 
         start = np.zeros(1 + len(votes))
-        bounds = [(-4.0, 4.0)] * len(start)
+        bounds = [(-4.0, np.log(SHARPEST))] + [(-4.0, 4.0)] * len(votes)
         best = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 30})
         return softmax(best.x[1:]).astype(np.float32)
 
@@ -116,6 +116,6 @@ def candidate_windows(radius: int) -> list[Window]:
 def choose_window(trials: Sequence[WindowTrial], radius: int) -> WindowTrial:
     """Return the best window within a radius. Of those that tie, it keeps edges best."""
     fitting = [trial for trial in trials if trial.radius <= radius]
-    bar = (1 + TIE_SHARE) * min(trial.loss for trial in fitting) + TIE_LOSS
+    bar = min(trial.loss for trial in fitting) + TIE_LOSS
     tied = [trial for trial in fitting if trial.loss <= bar]
     return max(tied, key=lambda trial: trial.collage_accuracy - RADIUS_COST * trial.radius)

@@ -14,7 +14,7 @@ from elnas.progress import track
 from elnas.scene.sampling.samples import thin
 from elnas.training.held_out import FOLDS, NEVER_HELD_OUT, InnerFolds, inner_folds
 from elnas.training.inputs import TrainingSet
-from elnas.training.judging import HeldOut, WindowTrial
+from elnas.training.judging import SHARPEST, HeldOut, WindowTrial
 from elnas.training.options import TrainOptions
 from elnas.training.pixels import PixelTable, class_weights, draw
 from elnas.training.resuming import ResumeFile
@@ -23,7 +23,6 @@ from elnas.training.teachers import BALANCE, TEACHERS, TEXTURE, Logits, Staff
 # The model expects a class as often as its label count to this power. At 1 a rare class is
 # starved, at 0 it floods the map, and F1 peaks a little short of 1.
 PRIOR = 0.75
-SHARPEST = 2.0  # inverse temperature of a teacher that is never wrong on held-out pixels
 JUDGED_WINDOWS = 1000
 JUDGED_VALUES = 2_000_000  # of one teacher's votes, which bounds those windows at a large radius
 TEXTURE_GAIN = 0.2  # the share of the loss, beyond TEXTURE_LOSS, that texture must remove
@@ -48,6 +47,10 @@ class Teaching:
     def neighbour_share(self) -> float:
         """The weight of the teachers that gain from neighbours: near 1 for fields."""
         return sum(weight for name, weight in self.weights.items() if not TEACHERS[name].of_pixels)
+
+    @property
+    def uses_texture(self) -> bool:
+        return TEXTURE in self.weights
 
     def state(self) -> dict[str, Any]:
         """Return the fields as tensors and plain values, which a resume file can hold."""

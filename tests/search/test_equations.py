@@ -65,3 +65,8 @@ def test_15_weights_the_terms_and_rests_at_their_inverse():
     (loss := equations.search_loss(torch.tensor(1.0), terms, log_variances)).backward()
     assert loss.item() == pytest.approx(3 + math.log(2))
     assert log_variances.grad.tolist() == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_the_expected_cost_sums_prices_under_the_weights():
+    prices = torch.tensor([0, 0, 4, 6, 1, 1, 2.0])
+    assert equations.expected_cost(ALPHA[:2], prices) == pytest.approx(1.4 + 2)

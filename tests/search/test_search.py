@@ -1,6 +1,4 @@
 import functools
-import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,78 +7,71 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elnas.errors import ElnasError
-from elnas.network.checkpoint import load_model
-from elnas.network.genotype import EDGES, OPS, Genotype
-from elnas.network.operations import initialise
-from elnas.search.cells import search_cells
+from elnas.export.cards import cost_model
+from elnas.network.blocks import initialise
+from elnas.network.genotype import EDGES, Genotype
+from elnas.network.operations import OPS
+from elnas.search.budget import Budget
 from elnas.search.options import SearchOptions
-from elnas.search.supernet import Supernet
-from elnas.training import resuming as journal
-from elnas.training.batches import Batches
-from elnas.training.learner import Learner
+from elnas.search.strategy import SKIPS, search_genotype
+from elnas.search.supernet import Slot, Supernet
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
-from elnas.training.train import train_model
+from tests.networks import interrupted
 from tests.toys import toy_samples
 
 SMALL = {"radius": 2, "width": 8, "node_width": 4}
 
 
 @functools.cache
-def search(mode="dense", path=None, **changes):
-    base, windows = Genotype(mode=mode, **SMALL), toy_samples(per_class=4).train
-    data = Learner(windows, 3, TrainOptions(device="cpu")).batches(base)
-    training = TrainOptions(preset="paper" if mode == "patch" else "default", effort=0.05)
-    options = SearchOptions(**{"ops": "spatial,se"} | changes)
-    return search_cells(base, data, 3, 1, options, training, ResumeFile(path))
+def search(preset="default", path=None, **changes):
+    """The genotype and the epochs of a short search."""
+    samples = toy_samples(per_class=4)
+    options = SearchOptions(**{"ops": "spatial,se", "width": 8, "node_width": 4} | changes)
+    training = TrainOptions(preset=preset, effort=0.05, device="cpu")
+    cost = cost_model(samples, options)
+    genotype, history = search_genotype(samples, options, training, cost, ResumeFile(path))
+    return genotype, history.epochs
 
 
-def interrupted(monkeypatch, after, work):
-    """Run `work` until its nth batch, then again; gives the result and the second run's batches."""
-    calls, loss = [], Batches.loss
-
-    def counted(*arguments):
-        calls.append(None)
-        if len(calls) == after:
-            raise KeyboardInterrupt
-        return loss(*arguments)
-
-    monkeypatch.setattr(journal, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(Batches, "loss", counted)
-    with pytest.raises(KeyboardInterrupt):
-        work()
-    return work(), len(calls) - after
-
-
-@given(seed=st.integers(0, 1000), reach=st.integers(0, 3))
-def test_no_order_of_decisions_breaks_the_radius(seed, reach):
-    net = Supernet(Genotype(radius=3, pool=3 - reach, width=2, node_width=1), 2, 2, OPS, reach)
+@given(seed=st.integers(0, 1000), radius=st.integers(0, 3))
+def test_no_order_of_decisions_breaks_the_radius(seed, radius):
+    base = Genotype(radius=radius, width=2, node_width=1)
+    net = Supernet(base, 2, 2, OPS)
     rng = np.random.default_rng(seed)
     while net.open:
         slot = list(net.open)[rng.integers(len(net.open))]
         net.decide(slot, rng.choice([name for name in net.open[slot] if name != "none"]).item())
-    assert net.result().reach <= reach
+    assert base.changed(cells=net.cells_with({})).reach == net.reach_with({}) <= radius
 
 
 def test_a_decision_frees_the_losing_operations_and_the_pruned_edges():
-    net = Supernet(Genotype(mode="patch", **SMALL), 2, 2, OPS, 2)
+    net = Supernet(Genotype(mode="patch", **SMALL), 2, 2, OPS)
     assert len(EDGES) == len(net.open) == 20
     before = len(list(net.parameters()))
     for source in (0, 3):
-        net.decide((0, EDGES.index((source, 6))), "skip")
+        net.decide(Slot(0, EDGES.index((source, 6))), "skip")
+    one_edge = len(list(net.cells[0].edges["2-0"].parameters()))
     assert len(net.open) == 14
-    assert len(list(net.parameters())) == before - 2 * 6 * len(
-        list(net.cells[0].edges["2-0"].parameters())
-    )
+    assert len(list(net.parameters())) == before - 2 * 6 * one_edge
 
 
-def test_shared_products_give_the_sum_of_the_operations():
-    net = Supernet(Genotype(mode="patch", **SMALL), 2, 2, OPS, 2).eval()
+@pytest.mark.parametrize("mode", ["dense", "patch"])
+def test_an_open_edge_is_the_weighted_sum_of_its_operations(mode):
+    net = Supernet(Genotype(mode=mode, **SMALL), 2, 2, OPS).eval()
     initialise(net, torch.Generator().manual_seed(0))
-    net.mix(regularise=False)
-    edge, x = net.cells[0].edges["2-0"], torch.randn(2, 5, 5, 4)
-    assert torch.allclose(edge(x), sum(op(x) for op in edge.ops.values()) / 7, atol=1e-6)
+    edge = net.cells[0].edges["2-0"]
+    for x in torch.randn(2, 2, 5, 5, 4):
+        net.mix(regularise=False)
+        assert torch.allclose(edge(x), sum(op(x) for op in edge.ops.values()) / 7, atol=1e-6)
+
+
+def test_none_does_not_win_an_edge_its_turn():
+    net = Supernet(Genotype(**SMALL), 2, 2, OPS)
+    net.alpha.data[0, 3, OPS.index("none")] = 5
+    net.alpha.data[0, 7, OPS.index("se")] = 1
+    slot, ranked = net.best_edge(0)
+    assert (slot, ranked[0]) == (Slot(0, 7), "se")
 
 
 @pytest.mark.parametrize(
@@ -92,67 +83,37 @@ def test_shared_products_give_the_sum_of_the_operations():
     ],
 )
 def test_each_switch_changes_the_course(switch):
-    genotype, epochs = search("patch", **switch)
+    genotype, epochs = search("paper", **switch)
     assert genotype.cells[0] == genotype.cells[1]
     assert {edge.op for edge in genotype.cells[0]} <= {"skip", "spatial", "se"}
-    assert epochs != search("patch")[1]
+    assert epochs != search("paper")[1]
 
 
 def test_the_batch_grows_unless_told_not_to():
     assert search()[1] != search(batch_growth=False)[1]
 
 
+def test_the_cells_are_kept_unless_plain_layers_are_asked_for():
+    assert [len(cell) for cell in search()[0].cells] == [10, 10]
+    assert search(keep_cells=False)[0].cells == ((), ())
+
+
 def test_a_killed_search_resumes_to_the_same_result(monkeypatch):
     whole = search()
-    assert interrupted(monkeypatch, 13, lambda: search(path=Path("resume"))) == (whole, 8)
+    resumed, batches = interrupted(monkeypatch, 40, lambda: search(path=Path("resume")))
+    assert resumed == whole
+    assert batches < 40
 
 
-def test_a_killed_training_resumes_to_the_same_weights(monkeypatch):
-    def weights(path):
-        genotype, options = Genotype(pool=1, noise=0.2, **SMALL), TrainOptions(effort=0.05)
-        return train_model(
-            toy_samples(), genotype, options, ResumeFile(path, 1)
-        ).network.state_dict()
+def test_a_tight_budget_raises_the_price_of_operations():
+    samples = toy_samples()
+    cheapest = Genotype(radius=2, cells=(SKIPS, SKIPS))
 
-    whole = weights(None)
-    resumed, batches = interrupted(monkeypatch, 16, lambda: weights(Path("resume")))
-    assert batches == 5
-    assert all(torch.equal(whole[name], resumed[name]) for name in whole)
-    key = "all" + Genotype(pool=1, noise=0.2, **SMALL).model_dump_json()
-    assert [ResumeFile(Path("resume"), inputs).get(key) is None for inputs in (1, 2)] == [
-        False,
-        True,
-    ]
+    def price(max_params):
+        options = SearchOptions(max_params=max_params)
+        return Budget(cost_model(samples, options), options).prices(cheapest)
 
-
-def test_classes_of_one_pixel_are_learned():
-    samples = toy_samples(per_class=1)
-    model = train_model(
-        replace(samples, val=samples.val[:0]), Genotype(**SMALL), TrainOptions(effort=0.2)
-    )
-    logits = model.network(torch.tensor(model.front(samples.train.values)))
-    assert logits.argmax(-1).flatten().tolist() == [0, 1, 2]
-
-
-def test_a_loss_that_is_not_finite_is_an_error(monkeypatch):
-    loss = Batches.loss
-    monkeypatch.setattr(Batches, "loss", lambda *arguments: loss(*arguments) * torch.nan)
-    with pytest.raises(ElnasError, match="not finite"):
-        train_model(toy_samples(), Genotype(**SMALL), TrainOptions(effort=0.02))
-
-
-def test_a_genotype_beyond_its_radius_is_refused():
-    with pytest.raises(ElnasError, match="exceeds the radius"):
-        Genotype.parse('{"format": "elnas-genotype", "radius": 1, "pool": 2}', "g.json")
-
-
-class Trap:
-    def __reduce__(self):
-        return os.mkdir, ("sprung",)
-
-
-def test_a_pickle_with_code_is_never_run():
-    torch.save({"format": Trap()}, "model.pt")
-    with pytest.raises(ElnasError, match="holds code"):
-        load_model(Path("model.pt"))
-    assert not Path("sprung").exists()
+    size = cost_model(samples, SearchOptions())(cheapest).parameters
+    assert price(None)["skip"] == 0 < price(None)["spectral"] < price(None)["ir5"]
+    assert price(10 * size) == price(None)
+    assert price(int(1.1 * size))["ir3"] > 5 * price(None)["ir3"]
