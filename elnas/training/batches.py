@@ -11,9 +11,9 @@ from torch.nn import functional as F
 from elnas.features.front import FrontEnd
 from elnas.network.head import pool_drawn, window_shares
 from elnas.network.network import Network
+from elnas.scene.sampling.pixels import class_weights, draw_in_rows
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import Recipe
-from elnas.training.pixels import class_weights, draw_in_rows
 
 B = TypeVar("B", bound="Batches")
 

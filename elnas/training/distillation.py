@@ -10,11 +10,11 @@ from elnas.features.window import Window, distances_from_centre
 from elnas.network.blocks import crop
 from elnas.network.head import pool_centres, pool_drawn
 from elnas.network.network import Network
+from elnas.scene.sampling.pixels import MISSING, draw
 from elnas.training.batches import Batches
 from elnas.training.collages import make_collages
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import Recipe
-from elnas.training.pixels import MISSING, draw
 from elnas.training.teaching import Teaching
 
 PIXELS_A_WINDOW = 10  # pixels that a batch has, for each of its labelled windows

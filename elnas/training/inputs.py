@@ -11,8 +11,8 @@ from elnas.features.front import DARKEST, FrontEnd, SpectralStatistics
 from elnas.features.window import GUIDE_COMPONENTS, fit_guide
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
+from elnas.scene.sampling.pixels import PixelTable
 from elnas.scene.sampling.samples import Samples, thin
-from elnas.training.pixels import PixelTable
 
 GUIDE_FEATURES = 32  # components that the guide is a combination of
 MOST_LDA_PIXELS = 8000

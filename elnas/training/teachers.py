@@ -17,12 +17,12 @@ from elnas.features.discriminant import fit_discriminant
 from elnas.features.front import Kind, SpectralStatistics
 from elnas.features.window import Window
 from elnas.network.head import window_shares
+from elnas.scene.sampling.held_out import FOLDS, InnerFolds
+from elnas.scene.sampling.pixels import MISSING, PixelTable, class_weights, draw, draw_in_rows
 from elnas.scene.sampling.samples import thin
 from elnas.training.fitting import pick_device
-from elnas.training.held_out import FOLDS, InnerFolds
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import TEACHER, TrainOptions
-from elnas.training.pixels import MISSING, PixelTable, class_weights, draw, draw_in_rows
 from elnas.training.teacher_networks import Lesson, SideBySide, fit_side_by_side
 
 MEMBERS = range(FOLDS + 1)

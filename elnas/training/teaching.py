@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.network.head import to_votes
 from elnas.progress import track
+from elnas.scene.sampling.held_out import FOLDS, NEVER_HELD_OUT, InnerFolds, inner_folds
+from elnas.scene.sampling.pixels import PixelTable, class_weights, draw
 from elnas.scene.sampling.samples import thin
-from elnas.training.held_out import FOLDS, NEVER_HELD_OUT, InnerFolds, inner_folds
 from elnas.training.inputs import TrainingSet
 from elnas.training.judging import SHARPEST, HeldOut, WindowTrial
 from elnas.training.options import TrainOptions
-from elnas.training.pixels import PixelTable, class_weights, draw
 from elnas.training.resuming import ResumeFile
 from elnas.training.teachers import BALANCE, TEACHERS, TEXTURE, Logits, Staff
 

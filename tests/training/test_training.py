@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
 from elnas.network.genotype import Genotype
+from elnas.scene.sampling.held_out import inner_folds
+from elnas.scene.sampling.pixels import MISSING, PixelTable, class_weights
 from elnas.scene.sampling.samples import Windows
 from elnas.training.batches import Batches
 from elnas.training.collages import make_collages
-from elnas.training.held_out import inner_folds
 from elnas.training.judging import WindowTrial, choose_window
 from elnas.training.options import TrainOptions
-from elnas.training.pixels import MISSING, PixelTable, class_weights
 from elnas.training.resuming import ResumeFile
 from elnas.training.train import train_model
 from tests.networks import interrupted

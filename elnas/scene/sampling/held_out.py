@@ -7,7 +7,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from elnas.features.window import distances_from_centre
-from elnas.training.pixels import UNLABELLED, PixelTable
+from elnas.scene.sampling.pixels import UNLABELLED, PixelTable
 
 FOLDS = 3
 NEVER_HELD_OUT = -1
