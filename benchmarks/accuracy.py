@@ -34,8 +34,9 @@ def main() -> None:
         runs = [metrics_of(finished_run(name, index, given.model)) for index in range(5)]
         scores = [mean_and_deviation((r[k] for r in runs), 2) for k in ("macro_f1", "oa", "ece")]
         parameters = max(r["model"]["parameters"] for r in runs)
-        rows.append([f"`{name}`", *scores, f"{parameters:,}"])
-    print_table(["Splits", "Macro-F1", "OA", "ECE", "Most parameters"], rows)
+        work = max(r["model"]["multiply_adds"] for r in runs)
+        rows.append([f"`{name}`", *scores, f"{parameters:,}", f"{work:,}"])
+    print_table(["Splits", "Macro-F1", "OA", "ECE", "Most parameters", "Most multiply-adds"], rows)
 
 
 if __name__ == "__main__":

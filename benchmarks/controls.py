@@ -1,111 +1,148 @@
-"""What the search adds, against controls with the same training.
+"""What the search adds: its cells against random and fixed ones at equal cost.
 
-The cells' controls get the search's front end and pooling. Random cells are drawn and trained for
-as long as the cell search took, and the best on validation pixels stands for them.
+All learn from the same teachers, and get the best window that their cells leave room for. A
+control is narrowed until it has no more multiply-adds than the searched network. Agreement is the
+share of the training windows' pixels that get the teachers' class before the window.
 """
 
-import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import torch
+from scipy import ndimage
 
 from benchmarks import common, stages
-from benchmarks.accuracy import finished_run, metrics_of
-from benchmarks.common import RADIUS, RUNS, print_table, remembered
-from elnas.export.cards import cost_model
-from elnas.network.genotype import EDGES, OPS, Edge, Genotype
-from elnas.pipeline.data import Dataset, load_dataset
+from benchmarks.common import RADIUS, RUNS, mean_and_deviation, print_table, remembered
+from elnas.evaluate.splits import SplitOptions
+from elnas.export.cards import cost_model, network_card
+from elnas.export.parity import export_network
+from elnas.network.checkpoint import Model
+from elnas.network.genotype import EDGES, Cell, Edge, Genotype
+from elnas.network.operations import OPS
+from elnas.pipeline.data import Dataset, Sources, load_dataset
+from elnas.runtime.card import Provenance
+from elnas.scene.sampling.pixels import MISSING, PixelTable
+from elnas.search.budget import Cost
 from elnas.search.options import SearchOptions
-from elnas.search.strategy import CELL_REACH, SearchHistory
+from elnas.search.strategy import search_genotype, with_cells
 from elnas.search.supernet import Supernet
-from elnas.search.trials import Trials
-from elnas.training.fitting import one_thread
+from elnas.training.inputs import TrainingSet
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
+from elnas.training.teaching import teach
+from elnas.training.train import train_model
 
-SPLITS = {"indian_pines_random": 5, "indian_pines_disjoint": 3, "potsdam_random": 3}  # of 5
-DEFAULT = "The search's choice"
+SCENES = ("indian_pines_random", "potsdam_random", "textures")
+SPLITS = 2
+CONTROL_REACH = 2  # at most, so that a control keeps a window at radius 4
+NARROWEST = 8
 
 
-def random_cells(base: Genotype, rng: np.random.Generator) -> Genotype:
-    net = Supernet(base, 1, 2, OPS, min(base.radius - base.pool, CELL_REACH))
+def textures(folder: Path, seed: int) -> Dataset:
+    """Three classes of the same two materials in equal shares: stripes, speckle and blotches."""
+    rng = np.random.default_rng(seed)
+    rows, cols = np.indices((96, 96))
+    labels = 1 + cols // 32
+    noise = rng.normal(size=(2, *labels.shape))
+    patterns = [rows % 2 == 0, noise[0] > 0, ndimage.gaussian_filter(noise[1], 2) > 0]
+    spectra = rng.uniform(1000, 4000, (2, 32))[np.choose(labels - 1, patterns).astype(int)]
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / "scene.npy", (spectra + rng.normal(0, 100, spectra.shape)).astype(np.float32))
+    np.save(folder / "labels.npy", labels)
+    files = Sources(scene=folder / "scene.npy", labels=folder / "labels.npy")
+    return load_dataset(files, 4, SplitOptions(train="30%", val="0", seed=seed))
+
+
+def random_cells(base: Genotype, rng: np.random.Generator) -> list[Cell]:
+    net = Supernet(Genotype(radius=min(base.radius, CONTROL_REACH)), 1, 2, OPS)
     while net.open:
         slot = list(net.open)[rng.integers(len(net.open))]
         net.decide(slot, net.open[slot][rng.integers(1, len(net.open[slot]))])
-    return net.result()
+    return net.cells_with({})
 
 
-def fixed_cells(base: Genotype) -> Genotype:
-    """A chain with a skip into each node, and one 3×3 inverted residual where the radius allows."""
-    first = "ir3" if base.radius - base.pool >= 2 else "spectral"
-    chain = dict(zip(range(2, 7), (first, "se", "spectral", "se", "spectral"), strict=True))
-    cell = [
-        Edge.model_validate({"source": s, "target": t, "op": chain[t] if s else "skip"})
-        for s, t in EDGES
-        if s in (0, t - 1)
-    ]
-    return base.changed(cells=(cell, cell))
+def fixed_cells() -> list[Cell]:
+    """A chain with a skip into each node, which starts with a 3×3 inverted residual."""
+    chain = dict(zip(range(2, 7), ("ir3", "se", "spectral", "se", "spectral"), strict=True))
+    cell = tuple(
+        Edge(source=source, target=target, op=chain[target] if source else "skip")
+        for source, target in EDGES
+        if source in (0, target - 1)
+    )
+    return [cell, cell]
 
 
-def candidates(dataset: Dataset, run: Path, seed: int) -> dict[str, Any]:
-    """Each contender's genotype, with its accuracy on validation pixels."""
-    course, samples = SearchHistory.model_validate(metrics_of(run)["search"]), dataset.samples()
-    base, rng = course.searched.changed(cells=((), ())), np.random.default_rng(seed)
-    trials = Trials(samples, TrainOptions(), cost_model(samples, SearchOptions()), ResumeFile())
-    contenders = {
-        DEFAULT: Genotype.read(run / "genotype.json"),
-        "No search: plain layers, whole window": Genotype(radius=base.radius, pool=base.radius),
-        "Searched cells": course.searched,
-        "Fixed cells": fixed_cells(base),
+def narrowed(genotype: Genotype, cost: Callable[[Genotype], Cost], most: int) -> Genotype:
+    """The genotype at the greatest width with at most so many multiply-adds."""
+    while cost(genotype).multiply_adds > most and genotype.width > NARROWEST:
+        genotype = genotype.changed(width=genotype.width - 4)
+    return genotype
+
+
+@torch.no_grad()
+def agreement(model: Model, table: PixelTable, votes: torch.Tensor) -> float:
+    """On the pixels whose surroundings the table holds, as far as any contender may look."""
+    around = table.surroundings(np.arange(len(table)), table.radius)
+    whole = np.flatnonzero((around != MISSING).all((1, 2)))[:4000]
+    squares = table.surroundings(whole, model.genotype.reach)
+    logits = model.network.pixel_logits(torch.from_numpy(model.front(table.spectra)[squares]))
+    return float((logits[:, 0, 0].argmax(1) == votes[whole].argmax(1)).double().mean())
+
+
+def compare(name: str, index: int) -> dict[str, Any]:
+    if name == "textures":
+        dataset = textures(RUNS / "controls" / f"textures-{index}", index)
+    else:
+        dataset = load_dataset(common.sources(name, index), RADIUS[name])
+    samples = dataset.samples()
+    training = TrainOptions()
+    shared = ResumeFile()
+    cost = cost_model(samples, SearchOptions())
+    searched, history = search_genotype(samples, SearchOptions(), training, cost, shared)
+    data = TrainingSet(samples, searched.front.normalise)
+    teaching = teach(data, training, shared)
+    controls = {
+        "Random cells": random_cells(searched, np.random.default_rng(index)),
+        "Fixed cells": fixed_cells(),
+        "Plain layers": [(), ()],
     }
-    with one_thread():
-        trials.learner.network(base)  # with its teachers, which the cell search does not pay for
-        deadline = time.perf_counter() + course.cell_seconds
-        while not trials.history or time.perf_counter() < deadline:
-            trials.contest("random cells", [random_cells(base, rng)])
-        contenders["Random cells"] = min(trials.history, key=lambda trial: trial.loss).genotype
-        judged = {trial.genotype for trial in (*course.trials, *trials.history)}
-        trials.contest("controls", [g for g in contenders.values() if g not in judged])
-    accuracy = {trial.genotype: trial.accuracy for trial in (*course.trials, *trials.history)}
-    return {name: [g.model_dump(), accuracy[g]] for name, g in contenders.items()}
-
-
-def against(values: np.ndarray, default: np.ndarray) -> str:
-    """The mean, and its paired difference from the default with a 95% interval."""
-    gaps = values - default
-    reach = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)
-    return f"{values.mean():.1f}" + (f" ({gaps.mean():+.1f} ± {reach:.1f})" if gaps.any() else "")
+    contenders = {"Searched cells": searched}
+    for label, cells in controls.items():
+        control = with_cells(searched, cells, history.windows)
+        contenders[label] = narrowed(control, cost, cost(searched).multiply_adds)
+    results = {}
+    for label, genotype in contenders.items():
+        resume = ResumeFile()
+        resume.put("teachers", teaching.state, is_last=True)
+        model = train_model(samples, genotype, training, resume)
+        card = network_card(model, samples, Provenance())
+        score = stages.scored(export_network(model, card).content, dataset)
+        results[label] = {
+            "multiply_adds": card.multiply_adds,
+            "agreement": agreement(model, data.table, teaching.votes),
+            "oa": score["oa"],
+            "macro_f1": score["macro_f1"],
+        }
+    return results
 
 
 def main() -> None:
     rows = []
-    for name, count in SPLITS.items():
-        scores: dict[str, list[list[float]]] = {}
-        for index in range(count):
-            folder, run = RUNS / "controls" / f"{name}-{index}", finished_run(name, index)
-            dataset = load_dataset(common.sources(name, index), RADIUS[name])
-            found = remembered(folder / "candidates.json", candidates, dataset, run, index)
-            for number, (label, (fields, validation)) in enumerate(found.items()):
-                genotype, path = Genotype.model_validate(fields), folder / f"{number}.json"
-                is_default = fields == found[DEFAULT][0]
-                test = (
-                    metrics_of(run)
-                    if is_default
-                    else stages.trained(path, dataset, genotype, TrainOptions())
-                )
-                scores.setdefault(label, []).append([validation, test["oa"], test["macro_f1"]])
-        for label, values in scores.items():
-            columns = zip(100 * np.array(values).T, 100 * np.array(scores[DEFAULT]).T, strict=True)
-            rows.append(
-                [
-                    f"`{name}`" if label == DEFAULT else "",
-                    label,
-                    *(against(*pair) for pair in columns),
-                ]
-            )
-    print_table(["Splits", "Network", "Validation OA", "Test OA", "Test Macro-F1"], rows)
+    for name in SCENES:
+        splits = [
+            remembered(RUNS / "controls" / f"{name}-{index}.json", compare, name, index)
+            for index in range(SPLITS)
+        ]
+        for number, label in enumerate(splits[0]):
+            own = [split[label] for split in splits]
+            work = np.mean([result["multiply_adds"] for result in own])
+            keys = ("agreement", "oa", "macro_f1")
+            scores = [mean_and_deviation(result[key] for result in own) for key in keys]
+            rows.append(["" if number else f"`{name}`", label, f"{work:,.0f}", *scores])
+    header = ["Scene", "Network", "Multiply-adds", "Agreement", "Test OA", "Test Macro-F1"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from elnas.training.options import TrainOptions
 GAINS = (1.0, 0.7, 1.3)
 WHITE = 10_000.0  # the panel, in the scene's units
 DEAD_SHARE = 0.005
+NOVELTY_EFFORT = 0.01  # novelty does not depend on the network's weights
 
 
 def setting(name: str) -> tuple[Dataset, Genotype]:
@@ -72,7 +73,8 @@ def held_out(dataset: Dataset, genotype: Genotype, key: int) -> list[float]:
     is_novel = member.labels.ids == key
     others = tuple(item for item in dataset.classes if item.id != key)
     without = replace(member, split=Split(member.split.roles * ~is_novel))
-    onnx = stages.exported(replace(dataset, members=(without,), classes=others), genotype)
+    fewer = replace(dataset, members=(without,), classes=others)
+    onnx = stages.exported(fewer, genotype.changed(distil=False), NOVELTY_EFFORT)
     unknown = stages.mapped(onnx, stages.cube_of(dataset), unknown=True) == Legend(others).unknown
     return [float(unknown[mask].mean()) for mask in (is_novel, without.split.roles == TEST)]
 

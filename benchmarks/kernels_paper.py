@@ -24,10 +24,11 @@ from elnas.kernels.machine import fit_kernel_machine
 from elnas.kernels.metric import LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
-from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset, Sources, load_dataset
+from elnas.pipeline.families import KernelFamily
 from elnas.report import charts
 from elnas.runtime.backends.onnx_runtime import OrtBackend
+from elnas.runtime.card import Provenance
 from elnas.runtime.mapper import Mapper
 from elnas.scene.labels.reading import read_labels
 from elnas.scene.opening import open_scene
@@ -69,11 +70,9 @@ def measure(files: Sources, components: int, method: str, count: int, seed: int)
     (member,), start = dataset.members, time.process_time()
     if method == DEFAULTS:
         samples = dataset.samples(seed)
-        checked, _ = learning.train_kernel_machine(
-            samples, KernelOptions(), learning.provenance(dataset, samples, seed)
-        )
+        fitted = KernelFamily(KernelOptions()).fit(samples, Provenance(seed=seed))
         trained = time.process_time() - start
-        score = stages.scored(checked.content, dataset)
+        score = stages.scored(fitted.onnx, dataset)
         return {
             "oa": score["oa"],
             "kappa": score["kappa"],
@@ -104,19 +103,17 @@ def speed(files: Sources) -> None:
     """The export against scikit-learn, each from the same cube in memory to classes."""
     dataset = nine_classes(files, 50, 0)
     samples, spectra = dataset.samples(), stages.cube_of(dataset)
-    checked, card = learning.train_kernel_machine(
-        samples, KernelOptions(), learning.provenance(dataset, samples, 0)
-    )
+    fitted = KernelFamily(KernelOptions()).fit(samples, Provenance())
     machine = fit_kernel_machine(samples, KernelOptions())
     cube, front, svm = np.ascontiguousarray(spectra), machine.features.front, machine.svm
-    pixels = cube.reshape(-1, cube.shape[2])[:, list(card.bands.used)]
+    pixels = cube.reshape(-1, cube.shape[2])[:, list(fitted.card.bands.used)]
     single = SVC(
         C=svm.C_,
         gamma=svm.components_[0, 0] ** 2 / (2 * svm.scales[int(svm.weights_.argmax())] ** 2),
     )
     single.fit(machine.features(samples.train), samples.train.targets)
     with (
-        Mapper(OrtBackend(checked.content, "The model")) as mapper,
+        Mapper(OrtBackend(fitted.onnx, "The model")) as mapper,
         open_scene(files.scene) as scene,
     ):
         in_memory = Excerpt.of_lines(replace(scene.meta, dtype=cube.dtype), cube)

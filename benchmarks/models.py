@@ -23,6 +23,7 @@ from elnas.evaluate.splits import SplitOptions, write_split
 from elnas.evaluate.splits.protocols import random_twin
 from elnas.pipeline.data import Dataset, SampleOptions, load_dataset
 from elnas.pipeline.scoring import LabelSource, compare
+from elnas.runtime.seen import VERIFIED_KEY
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.sampling.samples import Samples
@@ -71,7 +72,7 @@ def write_map(
     index, confidence = (
         np.concatenate(part).reshape(grid.shape) for part in zip(*strips, strict=True)
     )
-    notes = {RADIUS_KEY: str(RADIUS), SPLIT_KEY: member.split.hash}
+    notes = {RADIUS_KEY: str(RADIUS), SPLIT_KEY: member.split.hash, VERIFIED_KEY: member.split.hash}
     write_raster(path, Raster(grid, legend, notes), legend.values[index])
     write_raster(path.with_suffix(".confidence.tif"), Raster(grid), confidence)
     return {"parameters": fitted.parameters, "rate": rate}

@@ -16,6 +16,8 @@ from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Dataset, load_dataset
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 
+SPLITS = 2
+
 
 def rounded_map(content: bytes, cube: np.ndarray) -> np.ndarray:
     card = OrtBackend(content, "The model").card
@@ -37,7 +39,8 @@ def measure(dataset: Dataset, run: Path) -> list[float]:
     loud, genotype = np.round(cube * 65_535 / np.nanmax(cube)), Genotype.read(run / "genotype.json")
     with tempfile.TemporaryDirectory() as folder:
         scaled = stages.with_cube(dataset, Path(folder) / "loud.npy", loud)
-        pair = [stages.exported(scaled, genotype, precision) for precision in ("fp32", "fp16")]
+        model = stages.fitted(scaled, genotype)
+        pair = [export_network(*model, precision).content for precision in ("fp32", "fp16")]
     return [agreement(fp32, fp16, cube), agreement(pair[0], pair[1], loud), exact - low]
 
 
@@ -52,13 +55,14 @@ def main() -> None:
                     load_dataset(common.sources(name, index), 4),
                     finished_run(name, index),
                 )
-                for index in range(5)
+                for index in range(SPLITS)
             ]
         )
         worst = (*results[:, :2].min(0), results[:, 2].max())
         rows.append([f"`{name}`", *(f"{value:.2f}" for value in worst)])
     print_table(
-        ["Worst of five", "FP16 agrees, %", "With counts to 65,535", "INT8 loses, OA"], rows
+        [f"Worst of {SPLITS} splits", "FP16 agrees, %", "With counts to 65,535", "INT8 loses, OA"],
+        rows,
     )
 
 

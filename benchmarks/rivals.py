@@ -21,11 +21,11 @@ from elnas.features.front import fit_front_end
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.kernels.options import KernelOptions
 from elnas.network.genotype import Front, Genotype
-from elnas.pipeline.learning import train_kernel_machine
+from elnas.pipeline.families import KernelFamily
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import Provenance
 from elnas.scene.sampling.samples import Samples
-from elnas.training.options import RECIPES, TrainOptions
+from elnas.training.options import LABELS_ALONE, TrainOptions
 from elnas.training.train import train_model
 
 COMPONENTS = 30
@@ -138,11 +138,13 @@ def network(
     )
 
 
-def _exported(content: bytes) -> Fitted:
+def _exported(content: bytes, samples: Samples) -> Fitted:
     backend = OrtBackend(content, "The model")
+    rim = samples.train.radius - backend.card.radius
+    inner = slice(rim, -rim or None)
 
     def classify(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        result = backend.predict(pixels)
+        result = backend.predict(pixels[:, inner, inner])
         return result.classes.ravel(), result.confidence.ravel()
 
     return Fitted(classify, backend.card.parameters)
@@ -162,10 +164,12 @@ def our_network(trial: Any, samples: Samples, seed: int, steps: int) -> Fitted:
     model = train_model(
         samples,
         genotype,
-        TrainOptions(seed=seed, effort=steps / RECIPES["default"].steps(len(samples.train))),
+        TrainOptions(seed=seed, effort=steps / LABELS_ALONE.steps(len(samples.train))),
     )
     model = replace(model, windows=model.windows[::20])
-    return _exported(export_network(model, network_card(model, samples, Provenance())).content)
+    return _exported(
+        export_network(model, network_card(model, samples, Provenance())).content, samples
+    )
 
 
 def our_kernel_machine(trial: Any, samples: Samples, seed: int, steps: int) -> Fitted:
@@ -173,7 +177,7 @@ def our_kernel_machine(trial: Any, samples: Samples, seed: int, steps: int) -> F
     options = KernelOptions(
         front=front, metric=trial.suggest_categorical("metric", ["lmnn", "itml", "euclidean"])
     )
-    return _exported(train_kernel_machine(samples, options, Provenance(seed=seed))[0].content)
+    return _exported(KernelFamily(options).fit(samples, Provenance(seed=seed)).onnx, samples)
 
 
 MODELS: dict[str, Callable[[Any, Samples, int, int], Fitted]] = {

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import remembered
-from elnas.evaluate.maps import read_map
-from elnas.evaluate.score import score_maps
+from elnas.evaluate.score import score_arrays
 from elnas.evaluate.splits import TEST
 from elnas.export.cards import cost_model, network_card
 from elnas.export.parity import export_network
+from elnas.network.checkpoint import Model
 from elnas.network.genotype import Genotype
-from elnas.pipeline import learning
 from elnas.pipeline.data import Dataset
+from elnas.pipeline.families import open_resume_file, provenance
 from elnas.pipeline.infer import map_scene
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import Precision
+from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions
+from elnas.scene.labels.reading import read_ids
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
@@ -39,10 +40,10 @@ def searched(
 
     def search() -> dict[str, Any]:
         samples, start = dataset.samples(training.seed), time.process_time()
-        journal = learning.open_resume_file(path, samples, options, training)
+        resume = open_resume_file(path, samples, options, training)
         cost = cost_model(samples, options)
-        genotype = search_genotype(samples, options, training, cost, journal)[0]
-        journal.remove()
+        genotype = search_genotype(samples, options, training, cost, resume)[0]
+        resume.remove()
         return {"genotype": genotype.model_dump(), "seconds": time.process_time() - start}
 
     found = remembered(path, search)
@@ -54,23 +55,27 @@ def trained(path: Path, dataset: Dataset, genotype: Genotype, training: TrainOpt
 
     def train() -> dict[str, Any]:
         samples, start = dataset.samples(training.seed), time.process_time()
-        journal = learning.open_resume_file(path, samples, genotype, training)
-        model = train_model(samples, genotype, training, journal)
+        resume = open_resume_file(path, samples, genotype, training)
+        model = train_model(samples, genotype, training, resume)
         seconds = time.process_time() - start
-        card = network_card(model, samples, learning.provenance(dataset, samples, training.seed))
+        card = network_card(model, samples, provenance(dataset, samples, training.seed))
         result = scored(export_network(model, card).content, dataset)
-        journal.remove()
+        resume.remove()
         return {**result, "parameters": card.parameters, "train_seconds": seconds}
 
     return remembered(path, train)
 
 
-def exported(dataset: Dataset, genotype: Genotype, precision: Precision = "fp32") -> bytes:
-    """The ONNX file of a genotype, trained with the default settings."""
+def fitted(dataset: Dataset, genotype: Genotype, effort: float = 1.0) -> tuple[Model, ModelCard]:
+    """A genotype trained on the dataset, and its card."""
     samples = dataset.samples()
-    model = train_model(samples, genotype, TrainOptions())
-    card = network_card(model, samples, learning.provenance(dataset, samples, 0))
-    return export_network(model, card, precision).content
+    model = train_model(samples, genotype, TrainOptions(effort=effort))
+    return model, network_card(model, samples, provenance(dataset, samples, 0))
+
+
+def exported(dataset: Dataset, genotype: Genotype, effort: float = 1.0) -> bytes:
+    """The ONNX file of a genotype trained on the dataset."""
+    return export_network(*fitted(dataset, genotype, effort)).content
 
 
 def mapped(
@@ -116,9 +121,8 @@ def scored(onnx: bytes, dataset: Dataset) -> dict[str, Any]:
         path, start = Path(folder) / "map.tif", time.process_time()
         map_scene(mapper, member.scene, path, member.read, grid=member.labels.grid.shape)
         seconds = time.process_time() - start
-        score = score_maps(
-            [read_map(path, member.labels, member.split)], [member.split], dataset.classes
-        )
+        ids = read_ids(path)[0]
+    score = score_arrays([member.labels.ids], [ids], dataset.classes, folds=[[member.split]])
     return {**score.model_dump(exclude={"confusion", "reliability"}), "map_seconds": seconds}
 
 

@@ -1,6 +1,6 @@
 """EL-NAS's transfer experiments: a genotype from one scene, trained on another with few labels.
 
-Each source is searched once, on 10% of its labels, in dense mode with its cells kept. The whole
+Each source is searched once, on 10% of its labels, with the default settings. The whole
 genotype moves: cells, kind of front end and pooling. Two more pixels a class set the temperature.
 """
 
@@ -27,7 +27,7 @@ def main() -> None:
     given, folder, rows = parser.parse_args(), RUNS / "transfer", []
     scenes = {name: common.sources(name) for name in ("indian_pines", "salinas_a", "potsdam")}
     scenes |= dict([common.own_scene(given.scene)] if given.scene else [])
-    options = SearchOptions(keep_cells=True)
+    options = SearchOptions()
     genotypes = {
         name: stages.searched(
             folder / f"{name}.json", drawn(files, "10%", "0", 100), options, TrainOptions()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elnas.features.front import FrontEnd, fit_front_end
+from elnas.scene.sampling.held_out import fit_and_judge_sets
 from elnas.scene.sampling.samples import Samples, Windows
 
 COMPONENTS = 6  # of the MNF; later ones add more noise than they tell materials apart
@@ -23,10 +24,10 @@ class Novelty:
 
 
 def fit_novelty(samples: Samples, seed: int = 0, normalise: bool = True) -> Novelty:
-    """Fit on the training pixels, and set the threshold on validation or held-out ones."""
+    """Fit on the training pixels, with the threshold from validation or held-out ones."""
     front = fit_front_end(samples.train, "mnf", COMPONENTS, normalise)
-    fit, judge = samples.for_choosing(seed)
-    distances = _whiten(front, fit)(judge.centres)
+    pairs = fit_and_judge_sets(samples, seed)
+    distances = np.concatenate([_whiten(front, fit)(judged.centres) for fit, judged in pairs])
     scale = max(float(np.quantile(distances, KNOWN_SHARE)), 1.0) ** -0.5
     novelty = _whiten(front, samples.train)
     return Novelty(
@@ -35,6 +36,7 @@ def fit_novelty(samples: Samples, seed: int = 0, normalise: bool = True) -> Nove
 
 
 def _whiten(front: FrontEnd, windows: Windows) -> Novelty:
+    """Return the classes' centres in a space in which a class has unit variance."""
     features = front(windows.centres).astype(np.float64)
     present, targets = np.unique(windows.targets, return_inverse=True)
     centres = np.stack([features[targets == k].mean(0) for k in range(len(present))])

@@ -1,5 +1,7 @@
 """From windows to a kernel machine: front end, metric, window means and the SVM."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -7,7 +9,7 @@ import numpy as np
 from sklearn.svm import SVC
 
 from elnas.errors import ElnasError
-from elnas.features.front import FrontEnd, Kind, fit_front_end
+from elnas.features.front import FrontEnd, Kind, SpectralStatistics, fit_front_end
 from elnas.features.novelty import Novelty, fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.features.window import round_weights
@@ -15,6 +17,8 @@ from elnas.kernels.metric import ITML, LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.progress import log, track
+from elnas.scene.sampling.held_out import fit_and_judge_sets
+from elnas.scene.sampling.pixels import PRIOR
 from elnas.scene.sampling.samples import Samples, Windows
 
 MAX_TRAINING_PIXELS = 2000  # the bank of ten kernels grows with the square of this
@@ -38,6 +42,7 @@ class Features:
         return self.stack(self.front(windows.values))
 
     def stack(self, planes: np.ndarray) -> np.ndarray:
+        """Return the features of windows that have been through the front end."""
         radius = planes.shape[1] // 2
         parts = [self.centre * planes[:, radius, radius]] if self.centre else []
         if self.window is not None:
@@ -70,12 +75,13 @@ class KernelMachine:
 
 
 def pair_signs(classes: int) -> np.ndarray:
-    """`[class pairs, classes]`: +1 for a pair's first class and -1 for its second."""
+    """Return `[class pairs, classes]`: +1 for a pair's first class and -1 for its second."""
     first, second = np.triu_indices(classes, 1)
     return np.eye(classes)[first] - np.eye(classes)[second]
 
 
 def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) -> KernelMachine:
+    """Choose the features, then fit the metric, the SVM, the temperature and the novelty."""
     if len(samples.classes) > MAX_KERNEL_CLASSES:
         raise ElnasError(
             f"There are {len(samples.classes)} classes, and the kernel machine takes up to "
@@ -84,7 +90,8 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
     if len(samples.train) > MAX_TRAINING_PIXELS:
         log.info(f"The kernel machine trains on at most {MAX_TRAINING_PIXELS:,} pixels.")
         samples = replace(samples, train=samples.train.at_most(MAX_TRAINING_PIXELS, seed))
-    kind, components, shape = _choose_features(samples, options, seed)
+    pairs = fit_and_judge_sets(samples, seed)
+    kind, components, shape = _choose_features(pairs, options)
     novelty = fit_novelty(samples, seed, not options.keep_brightness)
 
     def fit(windows: Windows) -> KernelMachine:
@@ -98,32 +105,48 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
         svm = MultipleKernelSVC(options.kernel, weighting=options.weighting)
         return KernelMachine(features, svm.fit(features(windows), windows.targets), 1.0, novelty)
 
-    machine, (part, held) = fit(samples.train), samples.for_choosing(seed)
-    judged = machine if len(samples.val) else fit(part)
-    return replace(
-        machine,
-        inverse_temperature=fit_inverse_temperature(judged.scores(held), held.targets)[0],
-    )
+    machine = fit(samples.train)
+    known, held = pairs[0]
+    judged = machine if known is samples.train else fit(known)
+    inverse_temperature = fit_inverse_temperature(judged.scores(held), held.targets)[0]
+    machine = replace(machine, inverse_temperature=inverse_temperature)
+    _undo_thinning(machine, samples)
+    return machine
+
+
+def _undo_thinning(machine: KernelMachine, samples: Samples) -> None:
+    """Move the pairs' thresholds, so that thinning a common class does not favour a rare one."""
+    if samples.label_counts is None:
+        return
+    sizes = np.bincount(samples.train.targets)
+    lost_prior = PRIOR * np.log(np.divide(samples.label_counts, sizes))
+    shifts = pair_signs(len(sizes)) @ lost_prior / max(machine.inverse_temperature, 1)
+    machine.svm.pair_intercepts_ = machine.svm.pair_intercepts_ + shifts
 
 
 def _choose_features(
-    samples: Samples, options: KernelOptions, seed: int
+    pairs: Sequence[tuple[Windows, Windows]], options: KernelOptions
 ) -> tuple[Kind, int, Features]:
-    """By the held-out accuracy of a plain RBF SVM, which takes milliseconds."""
+    """Return the front end's kind and size and the window with which a plain SVM is most right.
+
+    Of those that tie, the first wins, which has no window.
+    """
+    first = pairs[0][0]
     kinds: tuple[Kind, ...] = ("mnf", "pca") if options.front == "auto" else (options.front,)
-    counts = (len(samples.bands.used),) if options.front == "bands" else COMPONENTS
-    radius = samples.train.radius
-    windows = [(None, 1.0)] + [(round_weights(radius, d), c) for d, c in WINDOWS if radius]
-    right = np.zeros((len(kinds), len(counts), len(windows)))
-    draws = range(seed, seed + (1 if len(samples.val) else 3))
-    for draw, (i, kind) in track(list(product(draws, enumerate(kinds))), "Choosing features"):
-        fit, held = samples.for_choosing(draw)
-        front = fit_front_end(fit, kind, max(counts), not options.keep_brightness)
-        planes = front(fit.values), front(held.values)
-        for j, k in np.ndindex(right.shape[1:]):
-            features = Features(front, windows[k][1], windows[k][0])
-            known, asked = (features.stack(part[..., : counts[j]]) for part in planes)
-            predicted = SVC(C=30).fit(known, fit.targets).predict(asked)
-            right[i, j, k] += np.sum(predicted == held.targets)
-    i, j, k = np.unravel_index(right.argmax(), right.shape)  # type: ignore[assignment]
-    return kinds[i], counts[j], Features(front, windows[k][1], windows[k][0])
+    counts = (first.values.shape[-1],) if options.front == "bands" else COMPONENTS
+    windows: list[tuple[float, np.ndarray | None]] = [(1.0, None)]
+    if first.radius:
+        windows += [(centre, round_weights(first.radius, decay)) for decay, centre in WINDOWS]
+    right: Counter[tuple[int, Kind, int]] = Counter()
+    for known, held in track(pairs, "Choosing features"):
+        statistics = SpectralStatistics(known, not options.keep_brightness)
+        for kind in kinds:
+            front = statistics.front_end(kind, max(counts))
+            planes = front(known.values), front(held.values)
+            for count, index in product(counts, range(len(windows))):
+                features = Features(front, *windows[index])
+                fitted, asked = (features.stack(part[..., :count]) for part in planes)
+                predicted = SVC(C=30).fit(fitted, known.targets).predict(asked)
+                right[index, kind, count] += int(np.sum(predicted == held.targets))
+    index, kind, count = max(sorted(right), key=right.__getitem__)
+    return kind, count, Features(front, *windows[index])

@@ -140,7 +140,7 @@ class CellSearch:
         self._adam.step()
         if self._schedule.alpha_rate and alpha.grad is not None:
             step = alpha.grad - alpha.grad.mean(-1, keepdim=True)
-            alpha -= self._schedule.alpha_rate * step
+            alpha.sub_(self._schedule.alpha_rate * step)
         self._log_variances.grad = None
         alpha.grad = None
 

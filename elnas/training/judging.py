@@ -19,7 +19,7 @@ from elnas.training.collages import make_collages
 EDGE_STOPS = (0.06, 0.12, 0.3, 1.0)
 COLLAGES = 600
 SHARPEST = 2.0  # inverse temperature of a teacher, and of all together while they are weighed
-TIE_LOSS = 0.006  # a held-out cross-entropy this near the best one ties with it
+TIE_LOSS = 0.003  # a held-out cross-entropy this near the best one ties with it
 RADIUS_COST = 0.01  # in collage errors, for each pixel of a window's radius
 EQUALITY = 2.0  # held-out objects' worth of belief that all teachers are equally good
 FEWEST_OBJECTS = 30  # that this belief is set against
@@ -108,7 +108,7 @@ def candidate_windows(radius: int) -> list[Window]:
     return [Window(0, 0.5, 0.0)] + [
         Window(size, decay, edge_stop)
         for size in sizes
-        for decay in ((1.5, 0.4) if size == 1 else (0.5, 0.2))
+        for decay in ((1.5, 0.4) if size == 1 else (0.45, 0.15))
         for edge_stop in EDGE_STOPS
     ]
 

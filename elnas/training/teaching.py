@@ -12,7 +12,7 @@ from elnas.features.temperature import fit_inverse_temperature
 from elnas.network.head import to_votes
 from elnas.progress import track
 from elnas.scene.sampling.held_out import FOLDS, NEVER_HELD_OUT, InnerFolds, inner_folds
-from elnas.scene.sampling.pixels import PixelTable, class_weights, draw
+from elnas.scene.sampling.pixels import PRIOR, PixelTable, class_weights, draw
 from elnas.scene.sampling.samples import thin
 from elnas.training.inputs import TrainingSet
 from elnas.training.judging import SHARPEST, HeldOut, WindowTrial
@@ -20,9 +20,6 @@ from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.teachers import BALANCE, TEACHERS, TEXTURE, Logits, Staff
 
-# The model expects a class as often as its label count to this power. At 1 a rare class is
-# starved, at 0 it floods the map, and F1 peaks a little short of 1.
-PRIOR = 0.75
 JUDGED_WINDOWS = 1000
 JUDGED_VALUES = 2_000_000  # of one teacher's votes, which bounds those windows at a large radius
 TEXTURE_GAIN = 0.2  # the share of the loss, beyond TEXTURE_LOSS, that texture must remove

@@ -14,6 +14,7 @@ from elnas.network.blocks import Linear, initialise
 from elnas.network.checkpoint import Model, keep_windows
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
+from elnas.scene.sampling.held_out import fit_and_judge_sets
 from elnas.scene.sampling.samples import Samples, Windows
 from elnas.training.batches import Batches
 from elnas.training.distillation import DistillationBatches
@@ -50,7 +51,7 @@ def train_model(
             votes = teaching.held_out_votes
             inverse_temperature = teaching.held_out.fit_temperature(votes, genotype.window)[0]
         else:
-            part, held = samples.for_choosing(options.seed)
+            part, held = fit_and_judge_sets(samples, options.seed)[0]
             fewer = TrainingSet(replace(samples, train=part, training_labels=()), data.normalise)
             second = _train(fewer, genotype, options, resume, start, "Calibrating")
             inverse_temperature = _inverse_temperature(*second, held)

@@ -18,12 +18,13 @@ def render(materials, noise, seed, spectra=SPECTRA):
 
 
 def learn(cube, labels, options="", folder="out"):
-    """Run on all labels; gives the genotype and the card's summary."""
+    """Run on all labels; gives the genotype, if there is one, and the card's summary."""
     np.save("scene.npy", cube)
     np.save("labels.npy", labels)
     cli("run scene.npy labels.npy --folds 0 -o", folder, options)
     metrics = json.loads(Path(folder, "metrics.json").read_text())
-    return Genotype.read(Path(folder, "genotype.json")), metrics["model"]
+    path = Path(folder, "genotype.json")
+    return path.exists() and Genotype.read(path), metrics["model"]
 
 
 def squares(truth, corners, side=3):

@@ -63,6 +63,15 @@ def test_inner_folds_keep_objects_whole_and_cut_only_a_lone_one():
     assert (sorted(squares), sorted(thirds), folds[20, 20]) == ([0, 0, 1, 1, 2, 2], [0, 1, 2], -1)
 
 
+def test_inner_folds_hold_out_whole_scenes_where_every_class_has_several():
+    labels = np.repeat([[0, 0, -1, 1, 1, -1, 0]], 2, axis=0)
+    one = coded_windows(np.argwhere(labels >= 0), labels, 0)
+    windows = sum((replace(one, places=one.places + np.array([k, 0, 0])) for k in range(1, 6)), one)
+    folds = inner_folds(PixelTable.of_windows(windows), windows.places, np.random.default_rng(0))
+    by_scene = [np.unique(own).item() for own in folds.of_window.reshape(6, -1)]
+    assert sorted(by_scene) == [0, 0, 1, 1, 2, 2]
+
+
 def test_thinning_changes_no_class_share():
     counts = np.array([10_000, 100])
     for kept in ([1000, 100], [50, 50]):

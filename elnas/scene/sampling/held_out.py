@@ -1,4 +1,4 @@
-"""Folds within the training pixels, on which the teachers and the window are judged."""
+"""Folds within the training pixels, on which a fit judges its own choices."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,12 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from elnas.features.window import distances_from_centre
 from elnas.scene.sampling.pixels import UNLABELLED, PixelTable
+from elnas.scene.sampling.samples import Samples, Windows
 
 FOLDS = 3
 NEVER_HELD_OUT = -1
+LARGEST_HELD_SHARE = 0.7  # of a class in one fold, for whole scenes to be held out
 
 
 class InnerFolds(NamedTuple):
@@ -18,17 +19,50 @@ class InnerFolds(NamedTuple):
 
     of_window: np.ndarray
     of_pixel: np.ndarray  # that of the nearest window's centre
-    objects: int  # the connected patches of one class, or their pieces, that were dealt
+    objects: int  # the connected patches of one class, with a large one counted in pieces
 
 
 def inner_folds(table: PixelTable, places: np.ndarray, rng: np.random.Generator) -> InnerFolds:
-    """Deal each class's objects to the folds, largest first. A class of one pixel always trains.
+    """Hold out whole scenes where there are enough of them, and else whole objects.
 
-    An object that is much more than a fold's share of its class is cut across its longer side.
     `places` has the scene, row and column of each window.
     """
+    of_window, objects = _deal_objects(table, places, rng)
+    by_scene = _deal_scenes(places[:, 0], table.targets)
+    if by_scene is not None:
+        of_window = by_scene
+    of_pixel = np.full(len(table), NEVER_HELD_OUT)
+    distances = np.hypot(*np.indices(table.windows.shape[1:]) - table.radius)
+    for distance in np.unique(distances)[::-1]:
+        of_pixel[table.windows[:, distances == distance]] = of_window[:, None]
+    return InnerFolds(of_window, of_pixel, objects)
+
+
+def fit_and_judge_sets(samples: Samples, seed: int) -> list[tuple[Windows, Windows]]:
+    """Return pairs of windows to fit on and windows to judge by.
+
+    Those are the training and the validation windows, or without any one pair for each inner fold.
+    Where every class has a single pixel, both are the training windows.
+    """
+    train = samples.train
+    if len(samples.val):
+        return [(train, samples.val)]
+    table = PixelTable.of_windows(train, samples.training_labels)
+    folds = inner_folds(table, train.places, np.random.default_rng(seed)).of_window
+    held_out = np.unique(folds[folds != NEVER_HELD_OUT])
+    return [(train[folds != fold], train[folds == fold]) for fold in held_out] or [(train, train)]
+
+
+def _deal_objects(
+    table: PixelTable, places: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, int]:
+    """Return each window's fold, and the number of objects. A class of one pixel always trains.
+
+    Each class's objects are dealt from the largest down. One that is much more than a fold's share
+    of its class is cut across its longer side.
+    """
     objects = _objects(table)[table.centres]
-    of_window = np.full(len(objects), NEVER_HELD_OUT)
+    folds = np.full(len(objects), NEVER_HELD_OUT)
     count = 0
     for target in np.unique(table.targets):
         members = np.flatnonzero(table.targets == target)
@@ -44,14 +78,24 @@ def inner_folds(table: PixelTable, places: np.ndarray, rng: np.random.Generator)
             continue
         sizes = rng.random(FOLDS)  # below one pixel, so this only breaks ties
         for piece in sorted((pieces[i] for i in rng.permutation(len(pieces))), key=len)[::-1]:
-            of_window[piece] = sizes.argmin()
+            folds[piece] = sizes.argmin()
             sizes[sizes.argmin()] += len(piece)
+    return folds, count
 
-    of_pixel = np.full(len(table), NEVER_HELD_OUT)
-    distances = distances_from_centre(table.radius)
-    for distance in np.unique(distances)[::-1]:
-        of_pixel[table.windows[:, distances == distance]] = of_window[:, None]
-    return InnerFolds(of_window, of_pixel, count)
+
+def _deal_scenes(scenes: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+    """Return each window's fold, or None where some fold would take most of a class with it."""
+    numbers, scene_index = np.unique(scenes, return_inverse=True)
+    if len(numbers) < FOLDS:
+        return None
+    shares = np.zeros((len(numbers), targets.max() + 1))
+    np.add.at(shares, (scene_index, targets), 1 / np.bincount(targets)[targets])
+    held = np.zeros((FOLDS, shares.shape[1]))
+    folds = np.empty(len(numbers), int)
+    for scene in np.argsort(-shares.max(1), kind="stable"):
+        folds[scene] = (held @ shares[scene]).argmin()
+        held[folds[scene]] += shares[scene]
+    return folds[scene_index] if held.max() <= LARGEST_HELD_SHARE else None
 
 
 def _objects(table: PixelTable) -> np.ndarray:

@@ -9,6 +9,9 @@ import numpy as np
 from elnas.scene.sampling.samples import Windows
 
 UNLABELLED = -1
+# A model expects a class as often as its label count to this power. At 1 a rare class is starved,
+# at 0 it floods the map, and F1 peaks a little short of 1.
+PRIOR = 0.75
 MISSING = -1  # in place of the index of a pixel that no window holds
 
 

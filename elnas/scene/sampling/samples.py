@@ -39,15 +39,6 @@ class Windows:
         inner = slice(self.radius - radius, self.radius + radius + 1)
         return self.values[:, inner, inner]
 
-    def hold_out(self, share: float, seed: int) -> tuple["Windows", "Windows"]:
-        """Split off a share of each class. A class of one pixel stays in the first part."""
-        rng = np.random.default_rng(seed)
-        held = np.zeros(len(self), bool)
-        for target in np.unique(self.targets):
-            members = rng.permutation(np.flatnonzero(self.targets == target))
-            held[members[: min(max(round(share * len(members)), 1), len(members) - 1)]] = True
-        return self[~held], self[held]
-
     def at_most(self, total: int, seed: int) -> "Windows":
         """Thin out the largest classes until no more than `total` windows are left."""
         if len(self) <= total:
@@ -66,16 +57,6 @@ class Samples:
     background: int | None = None  # a class id
     label_counts: tuple[int, ...] | None = None  # of each class's training pixels, before thinning
     training_labels: tuple[np.ndarray, ...] = ()  # for each scene, class indices or -1
-
-    def for_choosing(self, seed: int) -> tuple[Windows, Windows]:
-        """Windows to fit on and windows to judge by: without validation pixels, held-out ones.
-
-        Where every class has a single pixel, both are the training windows.
-        """
-        if len(self.val):
-            return self.train, self.val
-        fit, held = self.train.hold_out(1 / 3, seed)
-        return fit, held if len(held) else fit
 
 
 def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
