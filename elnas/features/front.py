@@ -46,11 +46,11 @@ class FrontEnd:
         return np.concatenate([self(values), np.log(self.brightness(values))[..., None]], axis=-1)
 
     def with_brightness(self) -> "FrontEnd":
-        """With `1 - 1 / brightness` as one more feature, which has the same linear form."""
+        """Return it with `1 - 1 / brightness` as one more feature, which has the same form."""
         return replace(self, matrix=np.column_stack([self.matrix, self.gauge]))
 
     def then(self, matrix: np.ndarray) -> "FrontEnd":
-        """This front end with a linear map folded in after it."""
+        """Return this front end with a linear map folded in after it."""
         return replace(self, matrix=(self.matrix @ matrix).astype(np.float32))
 
 
@@ -100,14 +100,17 @@ def fit_front_end(
 
 
 def _leading_axes(signal: np.ndarray, noise: np.ndarray | None, count: int) -> np.ndarray:
-    variances, axes = (part[..., ::-1][..., :count] for part in linalg.eigh(signal, noise))
+    """Return the axes of most signal, or of most signal to noise, whitened half way."""
+    variances, axes = linalg.eigh(signal, noise)
+    variances = variances[::-1][:count]
+    axes = axes[:, ::-1][:, :count]
     axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(axes.shape[1])])
     half = np.sqrt(_unit_scale(variances))
     return axes * half / (np.sqrt(np.mean(variances * half**2)) or 1)
 
 
 def _gauge(pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Measures brightness along the mean spectrum; zero for data that has none to divide out.
+    """Return the vector that measures brightness along the mean spectrum, or zeros for none.
 
     Centred data, such as principal components, has no brightness, and in fewer than four bands
     brightness is too much of what there is to know.
@@ -124,13 +127,13 @@ def _covariance(rows: np.ndarray) -> np.ndarray:
 
 
 def _unit_scale(variance: np.ndarray) -> np.ndarray:
-    """The factors that give unit variance, and zero for what is only rounding error."""
+    """Return the factors that give unit variance, and zero for what is only rounding error."""
     alive = variance > 1e-10 * variance.max()
     return alive / np.sqrt(np.where(alive, variance, 1))
 
 
 def _noise(spectra: np.ndarray, valid: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """The noise covariance of standardised spectra, from differences of neighbouring pixels.
+    """Return the noise covariance of standardised spectra, from differences of neighbours.
 
     Where those are few or none, it leans on what the other bands cannot predict of each band.
     """

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 def fit_inverse_temperature(
     logits: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[float, float]:
-    """The factor 1/T with the least cross-entropy, and that loss.
+    """Return the factor 1/T with the least cross-entropy, and that loss.
 
     Targets are softened by one pixel's worth, as Platt did, so that a faultless validation set
     does not send the factor to infinity.

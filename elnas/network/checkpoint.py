@@ -27,9 +27,11 @@ KEPT_BYTES = 12 << 20  # of training windows
 
 @dataclass(frozen=True)
 class Model:
+    """All that it takes to map with a network, to export it and to adapt it."""
+
     front: FrontEnd
     network: Network
-    inverse_temperature: float  # 1 / temperature
+    inverse_temperature: float
     novelty: Novelty
     windows: Windows  # some that it was trained on: for parity, INT8 ranges and rehearsal
 
@@ -39,50 +41,58 @@ class Model:
 
 
 def keep_windows(windows: Windows, seed: int) -> Windows:
+    """Return as many of the training windows as a model file may hold."""
     return windows.at_most(max(KEPT_BYTES // windows.values[0].nbytes, 1), seed)
 
 
 def save_model(path: Path, model: Model, card: ModelCard) -> None:
+    """Write tensors and text only, so that the file loads without running any code."""
+    windows = model.windows
     arrays = {
         "front": vars(model.front),
         "novelty": {**vars(model.novelty.front), "centres": model.novelty.centres},
-        "windows": {k: v for k, v in vars(model.windows).items() if k != "places"},
+        "windows": {"values": windows.values, "valid": windows.valid, "targets": windows.targets},
     }
-    content = {
+    content: dict[str, object] = {
         "format": FORMAT,
         "version": VERSION,
         "card": card.model_dump_json(),
         "genotype": model.genotype.model_dump_json(),
         "inverse_temperature": model.inverse_temperature,
         "weights": {name: value.cpu() for name, value in model.network.state_dict().items()},
-        **{k: {n: torch.tensor(a) for n, a in group.items()} for k, group in arrays.items()},
     }
+    for key, group in arrays.items():
+        content[key] = {name: torch.tensor(array) for name, array in group.items()}
     with atomic(path) as draft, draft.open("wb") as file:
         torch.save(content, file)
 
 
 def load_model(path: Path) -> tuple[Model, ModelCard]:
+    """Return the model in a `.pt` file of any version, on the CPU, and its card."""
     if not path.is_file():
         raise ElnasError(f"{path} does not exist.")
     with reading_errors(path):
         content = _read(path)
-        card, genotype = (
-            ModelCard.parse(content["card"], path),
-            Genotype.parse(content["genotype"], path),
-        )
-        front, novelty, windows = (
-            {name: np.asarray(tensor) for name, tensor in content[key].items()}
-            for key in ("front", "novelty", "windows")
-        )
-        network = Network(genotype, front["matrix"].shape[1], len(card.classes))
+        card = ModelCard.parse(content["card"], path)
+        front = FrontEnd(**_arrays(content["front"]))
+        genotype = Genotype.parse(content["genotype"], path)
+        network = Network(genotype, front.matrix.shape[1], len(card.classes))
         network.load_state_dict(content["weights"])
+        novelty = _arrays(content["novelty"])
         centres = novelty.pop("centres")
-        parts = (
-            float(content["inverse_temperature"]),
-            Novelty(FrontEnd(**novelty), centres),
-            Windows(**windows, places=unplaced(len(windows["targets"]))),
+        windows = _arrays(content["windows"])
+        model = Model(
+            front=front,
+            network=network.eval(),
+            inverse_temperature=float(content["inverse_temperature"]),
+            novelty=Novelty(FrontEnd(**novelty), centres),
+            windows=Windows(**windows, places=unplaced(len(windows["targets"]))),
         )
-        return Model(FrontEnd(**front), network.eval(), *parts), card
+    return model, card
+
+
+def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class Samples:
 
 
 def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
-    """Sorted indices of about `total` items, under one cap for every class."""
+    """Return the sorted indices of about `total` items, under one cap for every class."""
     order = rng.permutation(len(targets))
     order = order[np.argsort(targets[order], kind="stable")]
     if not len(order):
@@ -71,5 +71,5 @@ def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarra
 
 
 def unplaced(count: int) -> np.ndarray:
-    """Places for windows whose origin is not known: each lies in a scene of its own."""
+    """Return places for windows of unknown origin, each in a scene of its own."""
     return np.column_stack([-1 - np.arange(count), np.zeros((count, 2), np.int64)])
