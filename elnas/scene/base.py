@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,18 @@ if TYPE_CHECKING:
 MAX_ROWS = 100_000_000
 MAX_WHOLE_BYTES = 4 << 30  # for what can only be read in one piece
 
-NANOMETRES = {"n": 1.0, "mic": 1e3, "um": 1e3, "µ": 1e3, "μ": 1e3, "mil": 1e6, "mm": 1e6}
+UNRECTIFIED = "its control points or RPCs are not applied, so its map is not georeferenced"
+
+NANOMETRES = {
+    "n": 1.0,
+    "mic": 1e3,
+    "um": 1e3,
+    "µ": 1e3,
+    "μ": 1e3,
+    "mil": 1e6,
+    "mm": 1e6,
+    "ang": 0.1,
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,9 @@ class Metadata:
     names: Mapping[int, str] = field(default_factory=dict)  # of classes, by id
     colors: Mapping[int, tuple[int, int, int]] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
+    fwhm: np.ndarray | None = None  # nm, each band's full width at half maximum
+    references: tuple[Path, Path] | None = None  # the dark and the white capture that came along
+    notes: tuple[str, ...] = ()  # what the file declares and is not used, for the user to hear
 
     def __post_init__(self) -> None:
         rows, cols = self.grid.shape
@@ -64,7 +78,7 @@ class Metadata:
             )
         if self.dtype.kind not in "biuf":
             raise ElnasError(f"{self.files[0]} holds {self.dtype} values; expected real numbers.")
-        for name in ("wavelengths", "scale", "offset"):
+        for name in ("wavelengths", "fwhm", "scale", "offset"):
             values = getattr(self, name)
             if np.ndim(values) and len(values) != self.bands:
                 raise ElnasError(
@@ -136,8 +150,23 @@ def to_nanometres(values: Sequence[float] | np.ndarray, unit: str = "") -> np.nd
         return None
     if unit.startswith("wavenumber"):
         return 1e7 / wavelengths
+    if unit in ("m", "meters", "metres"):
+        return wavelengths * 1e9
     factors = [factor for prefix, factor in NANOMETRES.items() if unit.startswith(prefix)]
     return wavelengths * (factors[0] if factors else 1e3 if wavelengths.max() < 100 else 1.0)
+
+
+def spectral_fields(
+    centres: Sequence[float] | np.ndarray, widths: Sequence[float] | np.ndarray = (), unit: str = ""
+) -> dict[str, Any]:
+    """Return `Metadata`'s `wavelengths` and `fwhm`, from centres and widths in one unit."""
+    wavelengths = to_nanometres(centres, unit)
+    if wavelengths is None:
+        return {}
+    if len(widths) != len(wavelengths) or not np.any(widths) or not np.isfinite(widths).all():
+        return {"wavelengths": wavelengths}
+    factors = wavelengths / np.where(wavelengths, centres, 1)  # right for wavenumbers too
+    return {"wavelengths": wavelengths, "fwhm": np.asarray(widths) * factors}
 
 
 def check_whole(path: Path, size: int, what: str) -> None:

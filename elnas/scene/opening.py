@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,12 @@ from elnas.scene.base import Scene, reading_errors
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi import NAMES_KEY, find_header
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
+from elnas.scene.formats.products import enmap_metadata, specim_headers, with_enmap_bands
 from elnas.scene.formats.readers import open_file
+from elnas.scene.formats.vrt import source_files
 from elnas.scene.options import ReadOptions
+
+COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg"), ".sli": (".csv",)}
 
 SceneSource = Path | str | np.ndarray | Scene  # an open scene is borrowed, and stays open
 
@@ -70,6 +75,7 @@ def _open_named(source: Path | str, hints: OpenHints) -> Scene:
     path, variable = locate(source)
     with reading_errors(path):
         scene = open_file(path, replace(hints, variable=variable))
+        scene.meta = with_enmap_bands(scene.meta)
         if names := scene.meta.tags.get(NAMES_KEY):
             exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
             scene.meta = replace(scene.meta, names=exact)
@@ -78,7 +84,7 @@ def _open_named(source: Path | str, hints: OpenHints) -> Scene:
 
 def locate(source: Path | str) -> tuple[Path, str | None]:
     """Return the file and the variable that `file:name` stands for."""
-    if Path(source).is_file():
+    if Path(source).is_file() or Path(source).is_dir():
         return Path(source), None
     name, _, variable = str(source).rpartition(":")
     if name and Path(name).is_file():
@@ -95,8 +101,16 @@ def input_files(source: SceneSource) -> list[Path]:
     path = Path(source)
     if not path.exists():
         path = Path(str(source).rpartition(":")[0] or source)
+    if path.is_dir():
+        with suppress(ElnasError):  # opening it says why
+            return [file for header in specim_headers(path) for file in input_files(header)]
     if not path.is_file():
         return []
+    if path.suffix.lower() == ".vrt":
+        with suppress(ElnasError):
+            return [path, *(file for source in source_files(path) for file in input_files(source))]
     if path.suffix.lower() == ".hdr":
         return [path, *(other for other in path.parent.iterdir() if find_header(other) == path)]
-    return [path, *filter(None, [find_header(path)])]
+    beside = [path.with_suffix(suffix) for suffix in COMPANIONS.get(path.suffix.lower(), ())]
+    beside += filter(None, [find_header(path), enmap_metadata(path)])
+    return [path, *(file for file in beside if file.is_file())]

@@ -29,24 +29,32 @@ class OpenHints:
 class ArrayScene(Scene):
     """Any array that takes slices: in memory, mapped, or an HDF5 dataset."""
 
+    mirrored = (False, False)  # whether the rows, and the columns, are stored last to first
+
     def __init__(
         self, array: Any, axes: Axes, meta: Metadata, close: Callable[[], object] = lambda: None
     ) -> None:
         self._array = array
-        self._axes = axes
+        self.axes = axes
         self.meta = meta
         self._close = close
         self.block = _block(array, axes)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         index = [slice(None)] * len(self._array.shape)
-        for axis, window in zip(self._axes, (rows, cols), strict=False):
+        for axis, window, is_mirrored in zip(self.axes, (rows, cols), self.mirrored, strict=False):
             if axis is not None:
-                index[axis] = window
+                size = self._array.shape[axis]
+                index[axis] = (
+                    slice(size - window.stop, size - window.start) if is_mirrored else window
+                )
         values = self._array[tuple(index)]
-        named = [axis for axis in self._axes if axis is not None]
+        named = [axis for axis in self.axes if axis is not None]
         values = np.moveaxis(values, named, range(len(named)))
-        return values.reshape(rows.stop - rows.start, cols.stop - cols.start, self.meta.bands)
+        values = values.reshape(rows.stop - rows.start, cols.stop - cols.start, self.meta.bands)
+        if any(self.mirrored):
+            return np.flip(values, np.flatnonzero(self.mirrored).tolist()).copy("K")
+        return values
 
     def close(self) -> None:
         self._close()
@@ -73,9 +81,11 @@ def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: Open
     """Return the variable that was named, or else the only cube or the only label map."""
     listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no arrays"
     if hints.variable:
-        if (name := hints.variable.strip("/")) not in shapes:
+        name = hints.variable.strip("/")
+        in_groups = [other for other in shapes if other.endswith(f"/{name}")]
+        if name not in shapes and len(in_groups) != 1:
             raise ElnasError(f"{path} has no array called {name}. It holds {listing}.")
-        return name
+        return name if name in shapes else in_groups[0]
     long_axes = {name: sum(size > 1 for size in shape) for name, shape in shapes.items()}
     cubes = [name for name in shapes if long_axes[name] == 3]
     cubes = cubes or [name for name in shapes if len(shapes[name]) == 3]

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Grid, Metadata, check_whole, to_nanometres
+from elnas.scene.base import Grid, Metadata, check_whole, spectral_fields
 from elnas.scene.formats.arrays import (
     ArrayScene,
     Axes,
@@ -37,7 +37,6 @@ def array_scene(
     *,
     flipped: bool = False,
     close: Callable[[], object] = lambda: None,
-    place: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> ArrayScene:
     """Return a scene over a bare array, after settling which axis is which.
@@ -48,13 +47,12 @@ def array_scene(
         hints: What the caller expects.
         flipped: Whether the axes are stored in reverse.
         close: Releases the array.
-        place: The grid's `crs` and `transform`.
         fields: More fields of `Metadata`.
     """
     shape = array.shape[::-1] if flipped else array.shape
     wavelengths = fields.get("wavelengths")
     if wavelengths is not None and (hints.kind == "map" or len(wavelengths) not in shape):
-        wavelengths = fields["wavelengths"] = None
+        wavelengths = fields["wavelengths"] = fields["fwhm"] = None
     axes: Axes
     if is_matrix(shape, hints):
         check_whole(path, math.prod(shape) * array.dtype.itemsize, "a matrix of spectra")
@@ -66,7 +64,7 @@ def array_scene(
             down, across, deep = (None if axis is None else len(shape) - 1 - axis for axis in axes)
             axes = down, across, deep
     rows, cols, bands = sizes(array.shape, axes)
-    meta = Metadata(Grid(rows, cols, **place or {}), bands, array.dtype, (path,), **fields)
+    meta = Metadata(Grid(rows, cols), bands, array.dtype, (path,), **fields)
     return ArrayScene(array, axes, meta, close)
 
 
@@ -132,8 +130,11 @@ def _load_whole(
 
     name = pick_variable(path, {name: shape for name, (shape, _) in headers.items()}, hints)
     lists = [other for other in headers if other.lower() in WAVELENGTH_NAMES and other != name]
-    wavelengths = to_nanometres(checked(lists[0])) if lists else None
-    return array_scene(path, checked(name), hints, wavelengths=wavelengths)
+    fields = {}
+    if lists:
+        widths = checked("fwhm").ravel() if "fwhm" in headers else ()
+        fields = spectral_fields(checked(lists[0]).ravel(), widths)
+    return array_scene(path, checked(name), hints, **fields)
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -13,13 +13,31 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Grid, Metadata, reading_errors, to_nanometres
+from elnas.scene.base import UNRECTIFIED, Grid, Metadata, reading_errors, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene
+from elnas.scene.formats.envi_storage import FramedArray, read_compressed
+from elnas.scene.formats.esri import esri_fields, is_esri_header
 from elnas.scene.formats.memory_map import MappedArray
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 AXES = {"bsq": (1, 2, 0), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # of rows, columns and bands
-DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bil", ".bip", ".bsq", ".bin", ".hyspex", ".cube")
+DATA_SUFFIXES = (
+    "",
+    ".img",
+    ".raw",
+    ".dat",
+    ".bil",
+    ".bip",
+    ".bsq",
+    ".bin",
+    ".hyspex",
+    ".cube",
+    ".sli",
+    ".gz",
+    ".flt",
+)
+STORAGE_KEYS = ("major frame offsets", "minor frame offsets", "file compression")
+BAND_S_NORTHINGS = (3.5e6, 4.5e6)  # UTM's latitude band S, from 32° to 40° north
 MAX_HEADER_BYTES = 8 << 20
 NAMES_KEY = "elnas_names"
 RECORDING_KEY = "elnas_recording"
@@ -72,28 +90,59 @@ class Header:
         return name
 
     def metadata(self, rows: int, files: tuple[Path, ...]) -> Metadata:
-        """Return the metadata of a scene with this header and this many rows."""
+        """Return the metadata of this many rows of plain values, without padding or compression."""
+        for key in STORAGE_KEYS:
+            if self.numbers(key).any():
+                raise ElnasError(
+                    f"{self.path} declares '{key} = {self.fields[key]}', which is not read here. "
+                    "Save the scene without it."
+                )
         with reading_errors(self.path):
-            place = georeference(
-                self.fields.get("map info", ""), self.fields.get("coordinate system string", "")
-            )
-            grid = Grid(rows, self.integer("samples"), **place)
+            grid = Grid(rows, self.integer("samples"), **self.place())
             return Metadata(grid, self.integer("bands"), self.dtype, files, **self.described())
+
+    def without(self, key: str) -> "Header":
+        """Return the header without a field."""
+        return Header(self.path, {name: text for name, text in self.fields.items() if name != key})
+
+    def place(self) -> dict[str, Any]:
+        """Return the grid's `crs` and `transform`, as far as the header gives them."""
+        items = self.items("map info")
+        wkt = self.fields.get("coordinate system string", "")
+        if len(items) > 8 and items[0].upper() == "UTM" and len(items[8]) == 1:
+            letter = items[8].upper()  # a latitude band, which GDAL takes for north
+            if (
+                letter == "S"
+                and not wkt
+                and BAND_S_NORTHINGS[0] < float(items[4]) < BAND_S_NORTHINGS[1]
+            ):
+                raise ElnasError(
+                    f"{self.path}: the S in 'map info' may mean south, or UTM's latitude band S "
+                    "in the north. Write North or South in its place."
+                )
+            items[8] = "South" if letter < "N" or letter == "S" else "North"
+        return georeference(", ".join(items), wkt, self.fields.get("projection info", ""))
+
+    @property
+    def is_library(self) -> bool:
+        """Whether each line of the file is one spectrum."""
+        return "spectral library" in self.fields.get("file type", "").lower()
 
     def described(self) -> dict[str, Any]:
         """Return the fields of `Metadata` that the header gives a value for."""
         found: dict[str, Any] = {}
         if len(wavelengths := self.numbers("wavelength")):
             unit = self.fields.get("wavelength units", "")
-            found["wavelengths"] = to_nanometres(wavelengths, unit)
+            found |= spectral_fields(wavelengths, self.numbers("fwhm"), unit)
         if len(good := self.numbers("bbl")):
             if len(good) != (bands := self.integer("bands")):
                 raise ElnasError(f"{self.path} has {bands} bands but {len(good)} values in 'bbl'.")
             found["bad_bands"] = frozenset(np.flatnonzero(good == 0).tolist())
         if len(nodata := self.numbers("data ignore value")):
             found["nodata"] = float(nodata[0])
-        gains = self.numbers("data gain values")
-        offsets = self.numbers("data offset values")
+        kind = "data reflectance" if self.numbers("data reflectance gain values").any() else "data"
+        gains = self.numbers(f"{kind} gain values")
+        offsets = self.numbers(f"{kind} offset values")
         factor = self.numbers("reflectance scale factor")
         if (gains != 1).any():
             found["scale"] = gains
@@ -108,6 +157,8 @@ class Header:
             found["colors"] = dict(enumerate(map(tuple, triples)))
         if tags := {key: value for key, value in self.fields.items() if key.startswith("elnas_")}:
             found["tags"] = tags
+        if "map info" not in self.fields and self.fields.keys() & {"geo points", "rpc info"}:
+            found["notes"] = (UNRECTIFIED,)
         return found
 
 
@@ -115,6 +166,9 @@ def read_header(path: Path) -> Header:
     """Return a header file's fields."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_HEADER_BYTES + 1)
+    if is_esri_header(text) and len(text) <= MAX_HEADER_BYTES:
+        with reading_errors(path):
+            return Header(path, esri_fields(path, text))
     if text.lstrip()[:4].upper() != "ENVI" or len(text) > MAX_HEADER_BYTES:
         raise ElnasError(
             f"{path} is not an ENVI header, which is UTF-8 or ASCII text of at most "
@@ -155,7 +209,8 @@ def data_files(header: Path) -> list[Path]:
 
 def find_data(header: Path) -> Path:
     """Return the one data file that a header belongs to."""
-    found = data_files(header)
+    tiffs = [header.with_suffix(suffix) for suffix in (".tif", ".tiff", ".TIF")]
+    found = data_files(header) or [path for path in tiffs if path.is_file()]
     if len(found) != 1:
         names = " and ".join(path.name for path in found) or "no data file"
         raise ElnasError(f"Beside the header {header} there is {names}. Give the data's path.")
@@ -163,19 +218,40 @@ def find_data(header: Path) -> Path:
 
 
 def open_envi(data: Path, header: Header) -> ArrayScene:
-    """Open a raw data file, and refuse it if its size does not fit the header."""
+    """Open a data file, and refuse it if its size does not fit the header.
+
+    A spectral library opens as a scene one pixel wide, with a row for each spectrum.
+    """
+    if header.is_library:
+        as_column = {"samples": "1", "bands": str(header.integer("samples")), "interleave": "bip"}
+        header = Header(header.path, header.fields | as_column)
     offset = header.integer("header offset", 0)
-    recording = RECORDING_KEY in header.fields
     rows = header.integer("lines")
-    if recording:  # a map that a kill interrupted: its lines are those that reached the disk
+    if (
+        RECORDING_KEY in header.fields
+    ):  # a kill interrupted it: take the lines that reached the disk
         line = header.integer("samples") * header.integer("bands") * header.dtype.itemsize
         rows = data.stat().st_size // max(line, 1)
+    padding = header.numbers("major frame offsets").astype(int).tolist()
+    is_compressed = header.integer("file compression", 0) == 1
+    is_framed = len(padding) == 2 and min(padding) >= 0 and any(padding)
+    if is_compressed:
+        header = header.without("file compression")
+    elif is_framed and header.interleave != "bsq":  # ENVI and GDAL disagree on a BSQ file's frame
+        header = header.without("major frame offsets")
     meta = header.metadata(rows, (data, header.path))
     axes = AXES[header.interleave]
     size = (*meta.grid.shape, meta.bands)
-    array = MappedArray(data, tuple(size[axes.index(i)] for i in range(3)), meta.dtype, offset)
+    shape = tuple(size[axes.index(i)] for i in range(3))
+    if is_compressed:
+        return ArrayScene(read_compressed(data, shape, meta.dtype, offset), axes, meta)
+    array: FramedArray | MappedArray
+    if is_framed:
+        array = FramedArray(data, shape, meta.dtype, offset, (padding[0], padding[1]))
+    else:
+        array = MappedArray(data, shape, meta.dtype, offset)
     present = data.stat().st_size
-    described = offset + math.prod(size) * meta.dtype.itemsize
+    described = offset + math.prod(size) * meta.dtype.itemsize + rows * sum(padding)
     smallest_plane = math.prod(size) // max(size) * meta.dtype.itemsize
     if present - described >= smallest_plane:  # less is padding; this much is a row, column or band
         array.close()
@@ -187,7 +263,7 @@ def open_envi(data: Path, header: Header) -> ArrayScene:
     return ArrayScene(array, axes, meta, array.close)
 
 
-def georeference(map_info: str, wkt: str) -> dict[str, Any]:
+def georeference(map_info: str, wkt: str = "", projection: str = "") -> dict[str, Any]:
     """Return the CRS and transform that GDAL makes of ENVI's map info."""
     if not map_info:
         return {}
@@ -195,6 +271,8 @@ def georeference(map_info: str, wkt: str) -> dict[str, Any]:
 
     text = "ENVI\nsamples = 2\nlines = 1\nbands = 1\ndata type = 1\ninterleave = bsq\n"
     text += f"map info = {{{' '.join(map_info.split())}}}\n"
+    if projection:
+        text += f"projection info = {{{' '.join(projection.split())}}}\n"
     if wkt:
         text += f"coordinate system string = {{{' '.join(wkt.split())}}}\n"
     with MemoryFile(b"\0\0", filename="place.img") as data:

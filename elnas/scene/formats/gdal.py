@@ -1,4 +1,4 @@
-"""GeoTIFF, ERDAS LAN, PNG and classic netCDF, through rasterio."""
+"""GeoTIFF, ERDAS LAN, PNG, BMP and VRT, through rasterio."""
 
 import re
 import threading
@@ -16,10 +16,12 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Grid, Metadata, Scene, check_whole, to_nanometres
-from elnas.scene.formats.envi import find_header, read_header
+from elnas.scene.base import UNRECTIFIED, Grid, Metadata, Scene, check_whole, spectral_fields
+from elnas.scene.formats.envi import data_files, find_header, read_header
+from elnas.scene.formats.variables import as_numbers
 
 CACHE_BYTES = 48 << 20  # GDAL's own default is 5% of the machine's memory
+LAN_HEADER_BYTES = 128
 ALPHA_SAMPLE = 128  # the side of the window on which an alpha band is judged
 DESCRIBED = re.compile(r"(\d+(?:\.\d+)?)\s*(nm|nanomet|µm|um|micromet)", re.IGNORECASE)
 
@@ -36,11 +38,18 @@ def gdal() -> Iterator[None]:
 
 
 class GdalScene(Scene):
-    """A raster that GDAL reads. Pixels that its mask or alpha band hides are read as NaN."""
+    """A raster that GDAL reads. Pixels that its mask or alpha band hides are read as NaN.
 
-    def __init__(self, path: Path, driver: str) -> None:
+    Args:
+        path: The file.
+        driver: GDAL's name of its format.
+        page: One of the `pages` of a TIFF, in place of the first.
+    """
+
+    def __init__(self, path: Path, driver: str, page: str | None = None) -> None:
         with gdal():
-            self._source = source = rasterio.open(path.absolute(), driver=driver)
+            self._source = source = rasterio.open(page or path.absolute(), driver=driver)
+            self.pages = [] if page else source.subdatasets
             self._alpha = _alpha_band(source)
             self._bands = [band for band in source.indexes if band != self._alpha]
             self.meta = _metadata(path, source, self._bands)
@@ -71,9 +80,8 @@ class GdalScene(Scene):
                 source.get_tag_item(f"BLOCK_{k}_{last}", "TIFF", bands) for k in ("OFFSET", "SIZE")
             )
             needed = sum(int(end or 0) for end in ends)
-        elif source.driver in ("LAN", "netCDF"):
-            header = 128 if source.driver == "LAN" else 0
-            needed = header + rows * cols * bands * self.meta.dtype.itemsize
+        elif source.driver == "LAN":
+            needed = LAN_HEADER_BYTES + rows * cols * bands * self.meta.dtype.itemsize
         if (present := self.path.stat().st_size) < needed:
             self.close()
             raise ElnasError(
@@ -119,7 +127,8 @@ def _metadata(path: Path, source: Any, bands: list[int]) -> Metadata:
     paletted = source.colorinterp[0] == ColorInterp.palette
     meta = replace(
         bare,
-        wavelengths=_wavelengths(source, bands, band_tags),
+        **_wavelengths(source, bands, band_tags),
+        notes=(UNRECTIFIED,) if not placed and (source.gcps[0] or source.rpcs) else (),
         bad_bands=frozenset(i for i, tags in enumerate(band_tags) if not float(tags.get("bbl", 1))),
         nodata=source.nodata,
         scale=np.array([source.scales[band - 1] for band in bands]),
@@ -128,27 +137,48 @@ def _metadata(path: Path, source: Any, bands: list[int]) -> Metadata:
         names=_category_names(path) if len(bands) == 1 else {},
         tags={key.lower(): value for key, value in source.tags().items()},
     )
-    sidecar = path.with_name(path.name + ".hdr")
-    if find_header(path) == sidecar:
-        meta = replace(meta, files=(path, sidecar), **read_header(sidecar).described())
-    return meta
+    return _with_envi_header(meta) if source.driver == "GTiff" else meta
 
 
-def _wavelengths(
-    source: Any, bands: list[int], band_tags: list[dict[str, str]]
-) -> np.ndarray | None:
-    """Return the wavelengths in nm, from the bands' tags or else their descriptions."""
-    if all("wavelength" in tags for tags in band_tags):
-        unit = band_tags[0].get("wavelength_units") or source.tags().get("wavelength_units", "")
-        return to_nanometres([float(tags["wavelength"]) for tags in band_tags], unit)
-    centres = [source.get_tag_item("CENTRAL_WAVELENGTH_UM", "IMAGERY", i) for i in bands]
-    if all(centres):
-        return to_nanometres([float(centre) for centre in centres], "um")
+def _with_envi_header(meta: Metadata) -> Metadata:
+    """Add what an ENVI header beside the file says, unless it describes another file."""
+    path = meta.files[0]
+    sidecar = find_header(path)
+    if sidecar is None or data_files(sidecar) not in ([], [path]):
+        return meta
+    header = read_header(sidecar)
+    if header.integer("bands", meta.bands) != meta.bands:
+        return meta
+    grid = meta.grid if meta.grid.transform else replace(meta.grid, **header.place())
+    return replace(meta, grid=grid, files=(path, sidecar), **header.described())
+
+
+def _wavelengths(source: Any, bands: list[int], band_tags: list[dict[str, str]]) -> dict[str, Any]:
+    """Return the wavelengths and widths: from the bands' tags, the file's, or the descriptions."""
+    file_tags = {key.lower(): value for key, value in source.tags().items()}
+    unit = (file_tags | band_tags[0]).get("wavelength_units", "")
+
+    def listed(*keys: str) -> np.ndarray:
+        lists = [as_numbers([tags.get(key, "") for tags in band_tags]) for key in keys]
+        lists += [as_numbers(file_tags.get(key, "")) for key in keys]
+        return next((values for values in lists if len(values) == len(bands)), np.empty(0))
+
+    if len(centres := listed("wavelength", "wavelengths")):
+        return spectral_fields(centres, listed("fwhm"), unit)
+    centres, widths = (
+        as_numbers([source.get_tag_item(key, "IMAGERY", band) or "" for band in bands])
+        for key in ("CENTRAL_WAVELENGTH_UM", "FWHM_UM")
+    )
+    if len(centres) == len(bands):
+        return spectral_fields(centres, widths, "um")
     texts = [source.descriptions[band - 1] or "" for band in bands]
     described = [match for text in texts if (match := DESCRIBED.search(text))]
     if len(described) == len(bands):
-        return to_nanometres([float(match[1]) for match in described], described[0][2])
-    return None
+        return spectral_fields([float(match[1]) for match in described], (), described[0][2])
+    centres = as_numbers(texts)
+    if len(centres) == len(bands) and (centres.min() > 200 or (centres % 1).any()):
+        return spectral_fields(centres, (), unit)  # bare numbers that do not merely count
+    return {}
 
 
 def _category_names(path: Path) -> dict[int, str]:

@@ -1,0 +1,111 @@
+"""CSV tables of spectra. They open as a scene one pixel wide, with a row for each spectrum."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
+from elnas.scene.formats.arrays import ArrayScene, OpenHints
+from elnas.scene.sheets import Sheet, read_sheet
+
+UNIT = r"[ _(\[]*(?P<unit>nm|nanomet\w+|[uµμ]m|micro[mn]\w*)?[)\]]?"
+BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3
+    rf"(?P<prefix>[a-z]*)[ _]?(?P<number>\d+(?:[.,]\d+)?){UNIT}", re.IGNORECASE
+)
+WAVELENGTH_TITLE = re.compile(rf"(wavelengths?|wl|wvl|lambda){UNIT}", re.IGNORECASE)
+NOT_BANDS = ("level", "class", "label")
+OTHER_TABLES = ("scene", "class", "x", "lon", "longitude", "easting", "col")
+FEWEST_BANDS = 3
+SHORTEST_NM = 200  # whole numbers that start below this count the bands
+NAMES = "spectra names"
+
+
+class SpectraTable(NamedTuple):
+    """A table's `[spectra, bands]` values, and the cells of its other columns by title."""
+
+    values: np.ndarray
+    fields: dict[str, Any]  # of `Metadata`
+    columns: dict[str, list[str]]
+
+
+def open_spectra_table(path: Path, hints: OpenHints) -> Scene:
+    """Open a CSV table of spectra."""
+    table = read_spectra_table(path)
+    if table is None:
+        raise ElnasError(
+            f"{path} is no table of spectra, which has a column for each band under its "
+            "wavelength, or a first column titled 'wavelength'."
+        )
+    count, bands = table.values.shape
+    meta = Metadata(Grid(count, 1), bands, table.values.dtype, (path,), **table.fields)
+    return ArrayScene(table.values[:, None], (0, 1, 2), meta)
+
+
+def read_spectra_table(path: Path) -> SpectraTable | None:
+    """Return the file's spectra, which may be its rows or its columns, or None if it has none."""
+    status = path.stat()
+    return _read(path, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=2)  # a run opens its scene many times
+def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
+    sheet = read_sheet(path, _is_header)
+    if sheet is None:
+        return None
+    if title := WAVELENGTH_TITLE.fullmatch(next(filter(None, sheet.titles))):
+        return _from_columns(sheet, title)
+    bands = _band_titles(sheet.titles)
+    if not bands:
+        return None
+    numbers = np.array([float(match["number"].replace(",", ".")) for match in bands.values()])
+    if len(set(numbers)) < len(numbers) / 2:
+        raise ElnasError(f"{path} has no header row with a wavelength for each band. Add one.")
+    unit = next(iter(bands.values()))["unit"] or ""
+    only_counts = not unit and numbers.min() < SHORTEST_NM and not (numbers % 1).any()
+    columns = {
+        title: sheet.column(index)
+        for index, title in enumerate(sheet.titles)
+        if title and index not in bands
+    }
+    values = _spectra(sheet, list(bands))
+    return SpectraTable(values, {} if only_counts else spectral_fields(numbers, (), unit), columns)
+
+
+def _from_columns(sheet: Sheet, title: re.Match[str]) -> SpectraTable:
+    """Return a table that has a row for each wavelength, and a named column for each spectrum."""
+    first, *others = [index for index, text in enumerate(sheet.titles) if text]
+    widths = [index for index in others if sheet.titles[index].lower().startswith("fwhm")]
+    spectra = [index for index in others if index not in widths]
+    centres, *fwhm = sheet.numbers([first, *widths]).T
+    fields = spectral_fields(centres, fwhm[0] if fwhm else (), title["unit"] or "")
+    names = [sheet.titles[index] for index in spectra]
+    return SpectraTable(_spectra(sheet, spectra).T, fields, {NAMES: names})
+
+
+def _spectra(sheet: Sheet, columns: list[int]) -> np.ndarray:
+    values = sheet.numbers(columns).astype(np.float32)
+    values.flags.writeable = False  # the cache shares it
+    return values
+
+
+def _is_header(titles: list[str]) -> bool:
+    filled = list(filter(None, titles))
+    if any(title.lower() in OTHER_TABLES for title in filled):
+        return True  # so that no row of such a table is taken for band titles
+    is_by_columns = len(filled) > 1 and WAVELENGTH_TITLE.fullmatch(filled[0])
+    return bool(is_by_columns or _band_titles(titles))
+
+
+def _band_titles(titles: list[str]) -> dict[int, re.Match[str]]:
+    """Return the titles that name bands, by column: the largest set that shares one prefix."""
+    by_prefix: dict[str, dict[int, re.Match[str]]] = {}
+    for index, title in enumerate(titles):
+        match = BAND_TITLE.fullmatch(title)
+        if match and match["prefix"].lower() not in NOT_BANDS:
+            by_prefix.setdefault(match["prefix"].lower(), {})[index] = match
+    bands = max(by_prefix.values(), key=len, default={})
+    return bands if len(bands) >= FEWEST_BANDS else {}
