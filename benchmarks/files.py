@@ -16,8 +16,8 @@ from elnas.scene.formats.envi import AXES
 from elnas.scene.formats.gdal import gdal
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster
+from elnas.scene.labels.colors import default_color
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.reading import default_color
 from elnas.scene.schema import ClassInfo
 
 COLS = 1024

@@ -131,7 +131,7 @@ def _is_names_by_id(names: Mapping[Any, Any]) -> bool:
 
 def _as_option(name: str, value: Any) -> Any:
     """Return the value as its settings hold it, which for lists and amounts is text."""
-    if name in ("dark", "white", "profile"):
+    if name in ("dark", "white", "profile", "join", "resample_to"):
         return as_path(value, name)
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()

@@ -13,7 +13,16 @@ from elnas.errors import ElnasError, optional_imports
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-SWITCHES = {"overwrite", "fill_bands", "keep_brightness", "ranked_ids", "refit", "unknown"}
+SWITCHES = {
+    "overwrite",
+    "fill_bands",
+    "keep_brightness",
+    "ranked_ids",
+    "refit",
+    "unknown",
+    "resample",
+    "invert_mask",
+}
 SHELL_COMMAND = (
     r"\belnas[ -](?:export|infer|profile|run|search|split|train)\b.*?(?=[.,;] |\.?$)"
     r"|--system-site-packages"

@@ -13,13 +13,14 @@ from elnas.api.display import facts_html, facts_text, wavelength_range
 from elnas.api.messages import public
 from elnas.api.runner import Runner
 from elnas.api.saving import Forms
-from elnas.api.scenes import OpenScene, scene_with_options
+from elnas.api.scenes import OpenScene, as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.runtime.card import ModelCard, Precision
 from elnas.runtime.options import MapOptions, Sensor
 from elnas.runtime.probabilities import ProbabilityGraph
 from elnas.scene.labels.legend import Legend
 from elnas.scene.lines import LineReader
+from elnas.scene.masks import MaskOptions
 from elnas.scene.options import ReadOptions
 
 FAMILIES = {"nas": "EL-NAS network", "mkl": "multiple-kernel SVM"}
@@ -130,6 +131,8 @@ class Model:
             confidence: Also return the winning class's probability.
             novelty: Also return how unlike the training pixels each pixel is.
             **options: `unknown`, `min_confidence`, `fill_bands`, `tile`, and those of `elnas.open`.
+                `mask` is an array, a raster or polygons that mark the pixels to map, or with
+                `invert_mask=True` those to leave out.
 
         Returns:
             The ids as `(rows, cols)`, or a `Prediction` if more was asked for.
@@ -139,7 +142,11 @@ class Model:
         """
         source, options = scene_with_options(scene, "scene", options)
         asked = {"probabilities": probabilities, "confidence": confidence, "novelty": novelty}
-        keywords = Keywords("predict", options, [MapOptions, ReadOptions, *asked])
+        keywords = Keywords("predict", options, [MapOptions, MaskOptions, ReadOptions, *asked])
+        mask = None if options.get("mask") is None else as_raster(options["mask"], "mask")
+        invert_mask = as_switch(keywords.given.get("invert_mask", False), "invert_mask")
+        if invert_mask and mask is None:
+            raise ElnasError("`invert_mask` has no effect without `mask`.")
         read = keywords.build(ReadOptions)
         wanted = [name for name, value in asked.items() if as_switch(value, name)]
         scores = [name for name in wanted if name != "probabilities"]
@@ -149,7 +156,8 @@ class Model:
         if isinstance(source, np.ndarray) and source.ndim < 3 and read.shape is None:
             table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
             source = self._as_column(source)
-        layers = self._runner.map_scene(source, read, keywords.build(MapOptions), scores, graph)
+        mapping = keywords.build(MapOptions)
+        layers = self._runner.map_scene(source, read, mapping, scores, graph, mask, invert_mask)
         layers = {name: layer[table_index] for name, layer in layers.items()}
         return Prediction(**layers) if wanted else layers["ids"]
 
@@ -167,7 +175,7 @@ class Model:
                 line marks a break in the recording, which no window spans.
             header: An ENVI header of the lines, if its wavelengths, scale or nodata are needed.
             **options: `batch` (32 lines by default), or `max_latency` in seconds with `line_rate`;
-                and those of `predict`.
+                and those of `predict` but `mask`.
         """
         if isinstance(lines, OpenScene):
             raise ElnasError("`lines` is a scene. Map it with predict(), or stream scene.read().")

@@ -12,6 +12,7 @@ import numpy as np
 from elnas.api.arguments import as_array
 from elnas.api.messages import keyword_errors
 from elnas.errors import ElnasError
+from elnas.pipeline.layers import layered_strips
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.latency import choose_batch
 from elnas.runtime.mapper import Mapper
@@ -19,6 +20,7 @@ from elnas.runtime.options import MapOptions, Sensor
 from elnas.runtime.probabilities import ProbabilityGraph
 from elnas.runtime.streaming import GAP, classify_lines
 from elnas.scene.base import Grid, Metadata
+from elnas.scene.masks import read_mask
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 
@@ -63,6 +65,8 @@ class Runner:
         mapping: MapOptions,
         scores: Sequence[str],
         graph: ProbabilityGraph | None,
+        mask: SceneSource | None = None,
+        invert_mask: bool = False,
     ) -> dict[str, np.ndarray]:
         """Return a scene's "ids", the named `scores` and, with a `graph`, its "probabilities"."""
         with (
@@ -74,14 +78,15 @@ class Runner:
             binding.check_scene(scene)
             layers = {name: np.empty(scene.grid.shape, np.float32) for name in scores}
             layers["ids"] = np.empty(scene.grid.shape, mapper.legend.dtype)
-            with closing(mapper.strips(scene, binding, tuple(scores))) as strips:
+            if graph:
+                shape = (*scene.grid.shape, len(backend.card.classes))
+                layers["probabilities"] = np.empty(shape, np.float32)
+            wanted = None if mask is None else read_mask(mask, scene.grid, invert_mask)
+            with closing(layered_strips(mapper, scene, binding, scores, wanted, graph)) as strips:
                 for strip in strips:
                     rows = slice(strip.top, strip.top + len(strip.ids))
                     for name, values in {"ids": strip.ids, **strip.scores}.items():
                         layers[name][rows] = values
-            if graph:
-                layers["probabilities"] = graph.of_scene(scene, binding.converter)
-                layers["probabilities"][layers["ids"] == mapper.legend.nodata] = np.nan
         return layers
 
     def map_lines(

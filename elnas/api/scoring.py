@@ -107,7 +107,7 @@ def _check_ids_are_known(truth: LabelSource) -> None:
     labels = truth.labels
     if truth.meaning.class_names or not (isinstance(labels, Path) and is_drawing(labels)):
         return
-    if read_drawing(labels, truth.meaning.class_field).names:
+    if read_drawing(labels, truth.meaning).names:
         raise ElnasError(
             f"{labels} names its classes, and an array of ids does not. Pass the `model` that made "
             "the map, or its `class_names`."

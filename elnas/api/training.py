@@ -51,9 +51,10 @@ def fit(
 
     Args:
         scene: A cube of `(rows, cols, bands)`, a path, an open scene, a table of
-            `(spectra, bands)`, or a CSV file that lists scenes with their labels.
-        labels: Class ids on the scene's grid, where 0 is unlabelled: an array, a raster or
-            GeoJSON. For a table, one id a spectrum. With a list of scenes, None.
+            `(spectra, bands)`, a spectral library, or a CSV file of spectra or of scenes.
+        labels: Class ids on the scene's grid, where 0 is unlabelled: an array, a raster or a
+            file of polygons or points. For a table, one id a spectrum. None for a file that has or
+            lists its own.
         radius: How far the model may look, in pixels; by default 4, and 0 for a table.
         model: "nas" for a searched network, or "mkl" for a kernel machine.
         class_names: Each class's name by its id, or a CSV file of them.

@@ -27,10 +27,14 @@ Command = Callable[..., None]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 SceneOrList = Annotated[
-    Path, typer.Argument(metavar="SCENE", help="A cube, FILE:NAME for a variable, or a CSV list.")
+    Path,
+    typer.Argument(
+        metavar="SCENE",
+        help="A cube, FILE:NAME for a variable, a CSV list, or a library or table of spectra.",
+    ),
 ]
 LabelsOfScene = Annotated[
-    Path | None, typer.Argument(help="A raster of class ids, or GeoJSON. Not with a list.")
+    Path | None, typer.Argument(help="A raster or mask of classes, polygons, or a CSV of points.")
 ]
 GivenSplit = Annotated[
     Path | None, typer.Option(help="Roles on the scene's grid: 1 train, 2 validation, 3 test.")

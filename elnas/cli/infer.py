@@ -14,6 +14,7 @@ from elnas.pipeline.infer import infer as infer_files
 from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions, Sensor
+from elnas.scene.masks import MaskOptions
 from elnas.scene.options import ReadOptions
 
 LIVE = Sensor.model_config.get("title")
@@ -40,6 +41,7 @@ def infer(
     as_json: AsJson = False,
     outputs: OutputOptions,
     mapping: MapOptions,
+    masking: MaskOptions,
     running: EngineOptions,
     read: ReadOptions,
     sensor: Sensor,
@@ -53,6 +55,8 @@ def infer(
             raise ElnasError("A stream is given as: elnas infer - --header capture.hdr")
         if as_json or outputs != OutputOptions():
             raise ElnasError("A stream gives class lines alone, on stdout. -o records them.")
+        if masking.mask:
+            raise ElnasError("--mask lies on a scene's grid, and a stream has none. Leave it out.")
         with open_backend(engine, running) as backend, Mapper(backend, mapping) as mapper:
             pipes = sys.stdin.buffer, sys.stdout.buffer
             infer_stream(mapper, header, *pipes, output, read, sensor, gap_seconds, overwrite)
@@ -64,6 +68,7 @@ def infer(
         read=read,
         running=running,
         mapping=mapping,
+        masking=masking,
         outputs=outputs,
         workers=workers,
         overwrite=overwrite,

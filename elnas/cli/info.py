@@ -15,13 +15,15 @@ def info(
     file: Annotated[Path, typer.Argument(help="A scene, labels, split, genotype or model.")],
     *,
     class_field: Annotated[
-        str | None, typer.Option(help="The GeoJSON property of the class.")
+        str | None, typer.Option(help="The field or column that holds the class.")
     ] = None,
+    layer: Annotated[str | None, typer.Option(help="The layer of a GeoPackage.")] = None,
+    join: Annotated[Path | None, typer.Option(help="A CSV that holds the classes.")] = None,
     as_json: AsJson = False,
     read: ReadOptions,
 ) -> None:
     """Say what a file holds."""
-    facts = describe(file, read, class_field)
+    facts = describe(file, read, class_field, layer, join)
     if as_json:
         print_json(facts)
     else:

@@ -21,7 +21,7 @@ from elnas.pipeline.job import DEFAULT_FOLDS, MOST_FOLDS, Job
 from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
 from elnas.report.text import repeats_text, run_text
-from elnas.scene.options import LabelOptions, ReadOptions
+from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 
@@ -66,12 +66,15 @@ def run(
     searching: SearchOptions,
     kernel: KernelOptions,
     read: ReadOptions,
+    sensor: SensorOptions,
     meaning: LabelOptions,
     sharing: WorkerOptions,
 ) -> None:
     """Search, train, export, map and score."""
     job = Job(
-        sources=Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning),
+        sources=Sources(
+            scene=scene, labels=labels, split=split, read=read, meaning=meaning, sensor=sensor
+        ),
         model=model,
         folds=folds,
         refit=refit,

@@ -10,7 +10,7 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import SampleOptions, Sources
 from elnas.pipeline.outputs import claim_outputs
 from elnas.progress import log
-from elnas.scene.options import LabelOptions, ReadOptions
+from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.scene.schema import MAX_RADIUS
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
@@ -32,13 +32,16 @@ def search(
     sampling: SampleOptions,
     searching: SearchOptions,
     read: ReadOptions,
+    sensor: SensorOptions,
     meaning: LabelOptions,
 ) -> None:
     """Find a network for these labels, and write its genotype."""
     from elnas.pipeline import learning
     from elnas.report import charts, search_charts
 
-    sources = Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning)
+    sources = Sources(
+        scene=scene, labels=labels, split=split, read=read, meaning=meaning, sensor=sensor
+    )
     with claim_outputs([output, *charts.check_plot_name(plot)], sources.files(), overwrite):
         _, history = learning.search(
             sources, output, radius, searching, training, sampling, overwrite

@@ -18,7 +18,7 @@ from elnas.pipeline.data import SampleOptions, Sources
 from elnas.pipeline.job import DEFAULT_FOLDS, MOST_FOLDS, refuse_unused
 from elnas.progress import log
 from elnas.report.text import adaptation_text
-from elnas.scene.options import LabelOptions, ReadOptions
+from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.training.options import TrainOptions
 
 
@@ -46,6 +46,7 @@ def train(
     training: TrainOptions,
     sampling: SampleOptions,
     read: ReadOptions,
+    sensor: SensorOptions,
     meaning: LabelOptions,
 ) -> None:
     """Train a genotype, or adapt a model. Without a split, all labels train."""
@@ -53,7 +54,9 @@ def train(
         refuse_unused(["folds"], "without --from", "use elnas run for a score")
     from elnas.pipeline import adapting, learning
 
-    sources = Sources(scene=scene, labels=labels, split=split, read=read, meaning=meaning)
+    sources = Sources(
+        scene=scene, labels=labels, split=split, read=read, meaning=meaning, sensor=sensor
+    )
     if start and not genotype:
         adaptation = adapting.adapt(sources, output, start, training, sampling, overwrite, folds)
         card = adaptation.card

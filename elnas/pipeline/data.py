@@ -17,12 +17,13 @@ from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.progress import log
 from elnas.records import Frozen
 from elnas.scene.base import Grid, Scene
-from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
+from elnas.scene.labels.reading import Labels, describe_classes, label_files, read_label_maps
+from elnas.scene.labels.sources import open_labels
+from elnas.scene.labels.spectra import is_spectra
 from elnas.scene.labels.strips import count_ids
 from elnas.scene.labels.vectors import is_drawing
-from elnas.scene.opening import SceneSource, input_files, open_raster, open_scene, source_name
-from elnas.scene.options import LabelOptions, ReadOptions
+from elnas.scene.opening import SceneSource, input_files, open_scene, source_name
+from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
 from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.schema import Bands, ClassInfo
@@ -69,29 +70,49 @@ class Sources(Frozen):
     split: SourceField | None = None
     read: ReadOptions = ReadOptions()
     meaning: LabelOptions = LabelOptions()
+    sensor: SensorOptions = SensorOptions()
 
     def entries(self) -> list[SceneEntry]:
         """Return the one scene, or the rows of the list."""
+        read = self.read
+        if self.sensor.resample_to:
+            read = read.model_copy(update={"resample": True})
         if not (isinstance(self.scene, Path) and is_list(self.scene)):
-            if self.labels is None:
+            labels = self.labels
+            if is_spectra(self.scene) and (labels is None or self._class_table()):
+                labels = self.scene
+            if labels is None:
                 raise ElnasError("Give the labels after the scene, or a CSV list of both.")
-            return [SceneEntry(self.scene, self.labels, self.read, split=self.split)]
-        if self.labels is not None or self.split is not None:
+            return [SceneEntry(self.scene, labels, read, split=self.split)]
+        if self.split is not None or not (self.labels is None or isinstance(self.labels, Path)):
             raise ElnasError(f"{self.scene} is a list: labels and splits go into its columns.")
         entries = []
-        for row in read_scene_list(self.scene):
-            read = self.read
+        for row in read_scene_list(self.scene, self.labels):
+            own = read
             if row.white:
-                read = read.model_copy(update={"dark": row.dark, "white": row.white})
-            entries.append(SceneEntry(row.scene, row.labels, read, row.role, row.split))
+                own = read.model_copy(update={"dark": row.dark, "white": row.white})
+            entries.append(SceneEntry(row.scene, row.labels, own, row.role, row.split))
         return entries
+
+    def label_options(self) -> LabelOptions:
+        """Return `meaning`, in which a CSV that follows a library is joined to its spectra."""
+        return self.meaning.model_copy(update={"join": self._class_table() or self.meaning.join})
 
     def files(self) -> list[Path]:
         """Return every file that reading the scenes and labels may touch."""
-        named = [self.scene, self.meaning.class_names]
+        meaning = self.label_options()
+        named = [self.scene, meaning.class_names, meaning.join, self.sensor.resample_to]
+        files = []
         for entry in self.entries():
-            named += [entry.scene, entry.labels, entry.split, *entry.read.references]
-        return [file for source in named if source is not None for file in input_files(source)]
+            named += [entry.scene, entry.split, *entry.read.references]
+            files += label_files(entry.labels)
+        return files + [file for item in named if item is not None for file in input_files(item)]
+
+    def _class_table(self) -> Path | None:
+        labels = self.labels
+        if isinstance(labels, Path) and is_list(labels) and is_spectra(self.scene):
+            return labels
+        return None
 
 
 class SampleOptions(Frozen):
@@ -142,6 +163,7 @@ class Dataset:
     background: int | None
     radius: int
     shared: SharedGround | None = None  # where the scenes overlap or adjoin, at that radius
+    sensor: Path | None = None  # the scene whose bands a model gets, if not the first one's
 
     @property
     def split_hash(self) -> str:
@@ -184,7 +206,7 @@ class Dataset:
             in_all = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
         picks = self._pick(TRAIN, per_class, in_all, rng)
         if bands is None:
-            train, bands = read_training_windows(picks, self.radius)
+            train, bands = read_training_windows(picks, self.radius, self.sensor)
         else:
             train = read_windows(picks, self.radius, bands)
         ids = np.union1d(train.targets, [item.id for item in known]).astype(int)
@@ -241,10 +263,16 @@ def load_dataset(
     """
     entries = sources.entries()
     background = sources.meaning.background
-    if sources.meaning.class_field and not any(is_drawing(entry.labels) for entry in entries):
-        raise ElnasError("--class-field has no effect on labels that are rasters. Leave it out.")
+    _refuse_idle_options(sources.meaning, entries)
+    if libraries := [entry.scene for entry in entries if is_spectra(entry.scene)]:
+        if radius:
+            raise ElnasError(
+                f"The spectra of {source_name(libraries[0])} have no neighbours, so they train a "
+                f"model of radius 0, not {radius}. Leave --radius out, or start from radius 0."
+            )
+        radius = 0
     grids = [(entry.labels, scene_grid(entry.scene, entry.labels, entry.read)) for entry in entries]
-    maps = read_label_maps(grids, sources.meaning, known)
+    maps = read_label_maps(grids, sources.label_options(), known)
     classes = describe_classes(maps, background)
     ids = [item.id for item in classes]
     check_classes(sorted({*ids, *(known or ())}), f"The labels of {source_name(sources.scene)}")
@@ -270,16 +298,24 @@ def load_dataset(
         for index, entry in enumerate(entries)
     )
     log_classes(classes, maps)
-    return Dataset(members, classes, background, radius, shared)
+    _report_missing_wavelengths(members)
+    return Dataset(members, classes, background, radius, shared, sources.sensor.resample_to)
 
 
 def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Grid:
     """Return the scene's grid. The labels' shape tells whether a bare array has its bands first."""
     shape = None
-    if not is_drawing(labels):
-        with open_raster(labels, OpenHints("map")) as raster:
+    if not (is_drawing(labels) or is_spectra(labels)):
+        with open_labels(labels) as raster:
             shape = raster.grid.shape
     with open_scene(scene, read, grid=shape) as opened:
+        for note in opened.meta.notes:
+            log.warning(f"{opened.path}: {note}.")
+        if is_spectra(labels) and not is_spectra(scene):
+            raise ElnasError(
+                f"{labels} holds spectra, which train without a scene. Give it alone, with "
+                f"--resample-to {opened.path} for that scene's bands."
+            )
         return opened.grid
 
 
@@ -290,8 +326,37 @@ def log_classes(classes: Sequence[ClassInfo], maps: Sequence[Labels]) -> None:
     log.info(f"Labelled pixels: {'; '.join(listing)}.")
 
 
+def _refuse_idle_options(meaning: LabelOptions, entries: Sequence[SceneEntry]) -> None:
+    """Refuse an option for a kind of labels that is not among these."""
+    has_drawing = any(is_drawing(entry.labels) for entry in entries)
+    has_fields = has_drawing or any(is_spectra(entry.labels) for entry in entries)
+    has_layers = any(".gpkg" in source_name(entry.labels).lower() for entry in entries)
+    for option, value, applies, where in (
+        ("--class-field", meaning.class_field, has_fields, "that are rasters"),
+        ("--join", meaning.join, has_fields, "that are rasters"),
+        ("--label-crs", meaning.label_crs, has_drawing, "that are not drawn"),
+        ("--layer", meaning.layer, has_layers, "that are no GeoPackage"),
+    ):
+        if value and not applies:
+            raise ElnasError(f"{option} has no effect on labels {where}. Leave it out.")
+
+
 def _one_role(labels: Labels, role: int) -> Split:
     return Split((labels.ids >= 0) * np.uint8(role), {"held_out": "whole scenes"})
+
+
+def _report_missing_wavelengths(members: Sequence[LabelledScene]) -> None:
+    """Name the scenes of a list that lack wavelengths, if others have them."""
+    lacking = []
+    for member in members if len(members) > 1 else ():
+        with member.open() as scene:
+            if scene.meta.wavelengths is None:
+                lacking.append(member.name)
+    if 0 < len(lacking) < len(members):
+        log.warning(
+            f"{', '.join(lacking)}: no wavelengths to check against those of the other scenes, so "
+            "the bands are taken to be the same."
+        )
 
 
 def _default_radius(splits: Sequence[Split]) -> int:

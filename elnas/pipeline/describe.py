@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import platform
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,21 @@ from elnas.runtime.card import ModelCard
 from elnas.runtime.profiling import power
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import read_ids
-from elnas.scene.labels.vectors import read_drawing
+from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
+from elnas.scene.labels.vectors import is_drawing, read_drawing
 from elnas.scene.opening import locate, open_raster
-from elnas.scene.options import ReadOptions, format_ranges
+from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
 
 BASE = ("numpy", "onnxruntime", "rasterio", "scipy", "h5py", "pydantic")
 TRAINING = ("torch", "onnx", "scikit-learn", "matplotlib", "jinja2")
 
 
 def describe(
-    source: Path | str, read: ReadOptions | None = None, class_field: str | None = None
+    source: Path | str,
+    read: ReadOptions | None = None,
+    class_field: str | None = None,
+    layer: str | None = None,
+    join: Path | None = None,
 ) -> dict[str, Any]:
     """Return what a file holds, as plain data.
 
@@ -37,21 +43,39 @@ def describe(
         source: A scene, labels, a split, a genotype or a model.
         read: What a scene's file does not say about itself.
         class_field: The property of drawn labels that holds the class.
+        layer: The layer of a GeoPackage.
+        join: A CSV file with the classes of features or spectra.
     """
     path = locate(source)[0]
     if path.suffix.lower() in MODEL_SUFFIXES:
         return _describe_model(read_card(path))
-    if path.suffix.lower() not in (".json", ".geojson"):
+    meaning = LabelOptions(class_field=class_field, layer=layer, join=join)
+    if is_spectra(source):
+        return _describe_raster(source, ReadOptions()) | _describe_spectra(path, meaning)
+    if not is_drawing(source):
         return _describe_raster(source, read or ReadOptions())
-    if b'"elnas-genotype"' in (content := path.read_bytes()):
+    content = path.read_bytes() if path.suffix.lower() == ".json" else b""
+    if b'"elnas-genotype"' in content:
         genotype = Genotype.parse(content, path)
         return {"kind": "genotype", **genotype.model_dump(mode="json"), "reach": genotype.reach}
     if b'"elnas-model"' in content:
         return _describe_model(ModelCard.parse(content, path))
-    drawing = read_drawing(path, class_field)
+    drawing = read_drawing(source, meaning)
     names, counts = np.unique([str(value) for _, value in drawing.shapes], return_counts=True)
     features = [{"class": str(n), "features": int(c)} for n, c in zip(names, counts, strict=True)]
     return {"kind": "drawn labels", "crs": drawing.crs, "classes": features}
+
+
+def _describe_spectra(path: Path, meaning: LabelOptions) -> dict[str, Any]:
+    try:
+        values = classes_of_spectra(path, meaning).values
+    except ElnasError as error:
+        if meaning.class_field or meaning.join:
+            raise
+        return {"kind": "spectra", "notes": [str(error)]}
+    counts = Counter(str(value) for value in values if value is not None)
+    classes = [{"class": name, "spectra": counts[name]} for name in sorted(counts)]
+    return {"kind": "spectra", "classes": classes}
 
 
 def _describe_model(card: ModelCard) -> dict[str, Any]:
@@ -93,6 +117,12 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
             if key.startswith("elnas_") and key != "elnas_names"
         },
     }
+    if meta.fwhm is not None:
+        found["fwhm_nm"] = np.sort(meta.fwhm)[[0, -1]].tolist()
+    if meta.references:
+        found["references"] = list(map(str, meta.references))
+    if meta.notes:
+        found["notes"] = list(meta.notes)
     if meta.bands > 1:
         return found
     try:

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field
 from elnas.errors import ElnasError
 from elnas.files import FileSet, removing_derived
 from elnas.pipeline.engines import open_backend
+from elnas.pipeline.layers import layered_strips, open_probability_graph
 from elnas.pipeline.outputs import (
     COMPANION_KEY,
     SCORE_LAYERS,
@@ -25,12 +26,15 @@ from elnas.records import Frozen
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions
+from elnas.runtime.probabilities import PROBABILITIES, ProbabilityGraph
 from elnas.runtime.seen import provenance_notes
 from elnas.runtime.summary import Summary, Tally
-from elnas.scene.base import Scene
+from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster, output_files
-from elnas.scene.opening import SceneSource, input_files, open_scene, source_name
+from elnas.scene.labels.legend import Legend
+from elnas.scene.masks import MaskOptions, read_mask
+from elnas.scene.opening import SceneSource, input_files, locate, open_scene, source_name
 from elnas.scene.options import ReadOptions
 
 
@@ -45,6 +49,9 @@ class OutputOptions(Frozen):
     png: bool = Field(False, description="Also write the map as a PNG.")
     confidence: bool = Field(False, description="Also write MAP.confidence.tif, from 0 to 1.")
     novelty: bool = Field(False, description="Also write MAP.novelty.tif; above 1 is novel.")
+    probabilities: bool = Field(
+        False, description="Also write MAP.probabilities.tif, with a band for each class."
+    )
 
     def layers(self, path: Path) -> dict[Path, str]:
         """Return each raster of a map of this name, the map first, with what it holds."""
@@ -86,6 +93,7 @@ def infer(
     outputs: OutputOptions | None = None,
     workers: WorkerOptions | None = None,
     overwrite: bool = False,
+    masking: MaskOptions | None = None,
 ) -> list[Mapped]:
     """Map each scene, go on past one that fails, and return the outcomes in the scenes' order.
 
@@ -99,25 +107,31 @@ def infer(
         outputs: The format, and the files to write along with each map.
         workers: The processes or the cluster that share the scenes.
         overwrite: Whether to replace existing maps.
+        masking: The part of each scene that is mapped.
     """
     sources = [Path(scene) for scene in scenes]
     engine = Path(engine)
     read = read or ReadOptions()
     outputs = outputs or OutputOptions()
     workers = workers or WorkerOptions()
+    masking = masking or MaskOptions()
     paths = map_paths(sources, Path(output) if output else None, outputs.format)
     files = [file for path in paths for file in outputs.files(path)]
     inputs = [
         engine,
         *(file for name in (*sources, *read.references) for file in input_files(name)),
     ]
+    if masking.mask:
+        inputs += input_files(locate(masking.mask)[0])
     jobs = list(zip(sources, paths, strict=True))
     if workers.cluster:
         jobs = [(scene.absolute(), path.absolute()) for scene, path in jobs]
         inputs = [file.absolute() for file in inputs]
         engine = engine.absolute()
         read = read.absolute()
-    work = partial(_map_batch, engine, read, running, mapping or MapOptions(), outputs, inputs)
+        masking = masking.absolute()
+    mapping = mapping or MapOptions()
+    work = partial(_map_batch, engine, read, running, mapping, masking, outputs, inputs)
     with claim_outputs(files, inputs, overwrite), open_pool(workers) as pool:
         batches = [jobs[i :: pool.size] for i in range(min(pool.size, len(jobs)))]
         done = {item.path: item for batch in pool.map(work, batches) for item in batch}
@@ -132,27 +146,33 @@ def map_scene(
     outputs: OutputOptions | None = None,
     grid: tuple[int, int] | None = None,
     is_training_scene: bool = False,
+    masking: MaskOptions | None = None,
+    graph: ProbabilityGraph | None = None,
 ) -> Summary:
     """Write one scene's map, score layers and summary over whatever is there; return the summary.
 
     `grid` is the scene's rows and columns, where they are known. The units of a scene that the
-    model was trained on are not checked.
+    model was trained on are not checked. `graph` computes the probabilities, if `outputs` asks.
     """
     layers = (outputs or OutputOptions()).layers(path)
-    scores = tuple(name for name in layers.values() if name in SCORE_LAYERS)
+    scores = {*layers.values()} - {"classes", PROBABILITIES}
     name = source_name(source)
     bands = None if grid else mapper.card.bands.count
     with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
         binding = mapper.bind(scene.meta, read)
         binding.check_scene(scene, is_training_scene)
+        wanted = None
+        if masking and masking.mask:
+            wanted = read_mask(masking.mask, scene.grid, masking.invert_mask)
         notes = map_notes(mapper.card, scene, path)
         tally = Tally(name, scene.grid, mapper.legend)
         with ExitStack() as stack:
             writers = []
             for file, layer in layers.items():
-                raster = Raster(scene.grid, None if layer in scores else mapper.legend, notes)
+                raster = _raster(layer, scene.grid, mapper.legend, notes)
                 writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
-            strips = stack.enter_context(closing(mapper.strips(scene, binding, scores)))
+            strips = layered_strips(mapper, scene, binding, scores, wanted, graph)
+            stack.enter_context(closing(strips))
             for strip in track(strips, f"Mapping {name}", scene.grid.rows, lambda s: len(s.ids)):
                 tally.add(strip)
                 for layer, append in writers:
@@ -189,11 +209,18 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
     return names
 
 
+def _raster(layer: str, grid: Grid, legend: Legend, notes: dict[str, str]) -> Raster:
+    if layer == PROBABILITIES:
+        return Raster(grid, None, notes, tuple(item.name for item in legend.classes))
+    return Raster(grid, None if layer in SCORE_LAYERS else legend, notes)
+
+
 def _map_batch(
     engine: Path,
     read: ReadOptions,
     running: EngineOptions | None,
     mapping: MapOptions,
+    masking: MaskOptions,
     outputs: OutputOptions,
     inputs: Sequence[Path],
     jobs: Sequence[tuple[Path, Path]],
@@ -206,9 +233,12 @@ def _map_batch(
         removing_derived(derived_files, inputs),  # another process does not inherit the claim
     ):
         ran_on = f"{backend.name} on {backend.device}"
+        graph = open_probability_graph(engine) if outputs.probabilities else None
         for scene, path in jobs:
             try:
-                summary = map_scene(mapper, scene, path, read, outputs)
+                summary = map_scene(
+                    mapper, scene, path, read, outputs, masking=masking, graph=graph
+                )
             except (ElnasError, OSError) as error:
                 results.append(Mapped(scene, path, ran_on, None, str(error)))
             else:

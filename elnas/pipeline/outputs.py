@@ -16,7 +16,7 @@ from elnas.scene.formats.write_envi import check_header_is_free
 from elnas.scene.formats.writing import RADIUS_KEY, SUFFIXES, output_files, sidecar_files
 from elnas.scene.opening import open_raster
 
-SCORE_LAYERS = ("confidence", "novelty")
+SCORE_LAYERS = ("confidence", "novelty", "probabilities")
 COMPANION_KEY = "elnas_companion_of"  # on each raster that `infer` writes: its map's suffix
 
 
@@ -107,7 +107,8 @@ def _is_companion(raster: Path, map_path: Path) -> bool:
     except ElnasError:
         return False
     if raster.suffix.lower() == ".npy":  # it has no tags
-        return meta.bands == 1 and meta.dtype == np.float32 and is_summary(summary_path(map_path))
+        has_its_bands = (meta.bands > 1) == raster.stem.endswith(".probabilities")
+        return has_its_bands and meta.dtype == np.float32 and is_summary(summary_path(map_path))
     if COMPANION_KEY in meta.tags:
         return meta.tags[COMPANION_KEY] == map_path.suffix.lower()
     return RADIUS_KEY in meta.tags and not summary_path(raster).exists()  # from elnas 0.1

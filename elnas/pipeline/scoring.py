@@ -41,7 +41,7 @@ from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster, output_files
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.names import BACKGROUND, real_names
-from elnas.scene.labels.reading import Labels, describe_classes, read_label_maps
+from elnas.scene.labels.reading import Labels, describe_classes, label_files, read_label_maps
 from elnas.scene.labels.strips import strips
 from elnas.scene.labels.vectors import is_drawing
 from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
@@ -81,8 +81,9 @@ class LabelSource(NamedTuple):
 
     def files(self, *more: SceneSource | None) -> list[Path]:
         """Return the files of the labels, the scene and these other inputs."""
-        named = (self.labels, self.scene, self.meaning.class_names, *more)
-        return [file for source in named if source is not None for file in input_files(source)]
+        named = (self.scene, self.meaning.class_names, self.meaning.join, *more)
+        others = [file for source in named if source is not None for file in input_files(source)]
+        return [*label_files(self.labels), *others]
 
 
 def split_labels(

@@ -139,7 +139,7 @@ def panels(pictures: Mapping[str, np.ndarray]) -> Figure:
 
 def _false_colour_bands(meta: Metadata, read: ReadOptions) -> np.ndarray:
     """Return the near-infrared, red and green bands, or without wavelengths three likely ones."""
-    good = np.setdiff1d(np.arange(meta.bands), list(meta.bad_bands | read.dropped))
+    good = np.setdiff1d(np.arange(meta.bands), list(meta.bad_bands | read.dropped_in(meta)))
     if meta.wavelengths is not None:
         nearest = good[np.abs(meta.wavelengths[good, None] - INFRARED_RED_GREEN).argmin(0)]
         if len(set(nearest)) == 3:

@@ -18,7 +18,7 @@ from elnas.scene.formats.readers import open_file
 from elnas.scene.formats.vrt import source_files
 from elnas.scene.options import ReadOptions
 
-COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg"), ".sli": (".csv",)}
+COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg")}
 
 SceneSource = Path | str | np.ndarray | Scene  # an open scene is borrowed, and stays open
 
@@ -41,8 +41,8 @@ def open_scene(
     return open_raster(source, OpenHints("cube", None, options or ReadOptions(), bands, grid))
 
 
-def open_raster(source: SceneSource, hints: OpenHints) -> Scene:
-    """Open a cube or a one-band map, as `hints.kind` asks."""
+def open_raster(source: SceneSource, hints: OpenHints, allow_colors: bool = False) -> Scene:
+    """Open a cube or a one-band map, as `hints.kind` asks. A map may be allowed to be RGB."""
     scene: Scene
     if isinstance(source, Scene):
         scene = BorrowedScene(source)
@@ -54,7 +54,8 @@ def open_raster(source: SceneSource, hints: OpenHints) -> Scene:
         raise ElnasError(
             f"Expected a path, a NumPy array or an open scene, and got {type(source).__name__}."
         )
-    if hints.kind == "map" and scene.meta.bands != 1:
+    is_picture = scene.meta.bands in (3, 4) and scene.meta.dtype == np.uint8
+    if hints.kind == "map" and scene.meta.bands != 1 and not (allow_colors and is_picture):
         scene.close()
         raise ElnasError(
             f"{scene.path} has {scene.meta.bands} bands; expected one band of class ids."

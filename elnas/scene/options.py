@@ -1,12 +1,22 @@
 """How scenes and labels are read."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from elnas.errors import ElnasError
 from elnas.records import Frozen
+from elnas.scene.base import Metadata
 from elnas.scene.schema import MAX_BANDS
+
+WAVELENGTH_RANGE = re.compile(
+    r"(?P<low>\d+\.?\d*)(\s*(nm|[uµμ]m)?\s*-\s*(?P<high>\d+\.?\d*))?\s*(?P<unit>nm|[uµμ]m)",
+    re.IGNORECASE,
+)
+NEAREST_BAND_NM = 15  # one wavelength stands for the nearest band, if that is within this
 
 
 class ReadOptions(Frozen):
@@ -36,28 +46,56 @@ class ReadOptions(Frozen):
     exposure_ratio: float = Field(
         1.0, gt=0, description="The scene's exposure time over the white capture's."
     )
-    drop_bands: str = Field("", description="Bands to leave out, counted from 1: 1-4,104-108.")
+    drop_bands: str = Field(
+        "", description="Bands to leave out, counted from 1 or by wavelength: 1-4,1340-1450nm."
+    )
+    resample: bool = Field(
+        False,
+        description="Resample other bands to the model's, or to those of a list's first scene.",
+    )
 
     @field_validator("drop_bands")
     @classmethod
     def _parses(cls, text: str) -> str:
-        parse_ranges(text, MAX_BANDS, lowest=1)
+        _parse_bands(text)
         return text
 
     @model_validator(mode="after")
     def _both_references(self) -> "ReadOptions":
         if (self.dark is None) != (self.white is None):
             raise ValueError("Calibration needs both --dark and --white.")
-        if self.white is None and (self.panel != 1 or self.exposure_ratio != 1):
-            raise ValueError("--panel and --exposure-ratio need --dark and --white.")
         if self.white and self.scale:
             raise ValueError("Calibration sets the scale: leave --scale out.")
         return self
 
-    @property
-    def dropped(self) -> frozenset[int]:
-        """The dropped bands, counted from 0."""
-        return frozenset(band - 1 for band in parse_ranges(self.drop_bands, MAX_BANDS))
+    def for_scene(self, meta: Metadata) -> "ReadOptions":
+        """Return the options with the references that came with the scene, unless they name any."""
+        if self.white is None and meta.references:
+            if self.scale:
+                raise ElnasError(f"{meta.files[0]} comes with references: leave --scale out.")
+            return self.model_copy(update={"dark": meta.references[0], "white": meta.references[1]})
+        if self.white is None and (self.panel != 1 or self.exposure_ratio != 1):
+            raise ElnasError("--panel and --exposure-ratio need --dark and --white.")
+        return self
+
+    def dropped_in(self, meta: Metadata) -> frozenset[int]:
+        """Return the scene's dropped bands, counted from 0."""
+        numbers = _parse_bands(self.drop_bands)[0]
+        return self.dropped_by_wavelength(meta) | {number - 1 for number in numbers}
+
+    def dropped_by_wavelength(self, meta: Metadata) -> frozenset[int]:
+        """Return those of the dropped bands that are named by wavelength."""
+        dropped = set()
+        for low, high in _parse_bands(self.drop_bands)[1]:
+            if meta.wavelengths is None:
+                raise ElnasError(
+                    f"--drop-bands names wavelengths, and {meta.files[0]} has none. Give the "
+                    "bands' numbers."
+                )
+            outside = np.abs(meta.wavelengths - meta.wavelengths.clip(low, high))
+            reach = min(outside.min(), NEAREST_BAND_NM) if low == high else 0
+            dropped.update(np.flatnonzero(outside <= reach + 1e-3).tolist())
+        return frozenset(dropped)
 
     @property
     def references(self) -> list[Path]:
@@ -74,7 +112,15 @@ class LabelOptions(Frozen):
     background: int | None = Field(
         None, ge=0, description="The id of belt or soil, which is then a class; 0 is allowed."
     )
-    class_field: str | None = Field(None, description="The GeoJSON property that holds the class.")
+    class_field: str | None = Field(None, description="The field or column that holds the class.")
+    layer: str | None = Field(None, description="The layer of a GeoPackage that has several.")
+    join: Path | None = Field(
+        None,
+        description="A CSV with the classes of features or spectra, matched by a shared column.",
+    )
+    label_crs: str | None = Field(
+        None, pattern=r"^[A-Za-z]+:\w+$", description="The CRS of points or polygons: EPSG:32633."
+    )
     class_names: Path | None = Field(None, description="A CSV with id, name and optionally color.")
 
     @field_validator("ignore")
@@ -82,6 +128,33 @@ class LabelOptions(Frozen):
     def _parses(cls, text: str) -> str:
         parse_ranges(text, 2**31)
         return text
+
+
+class SensorOptions(Frozen):
+    """The sensor that a model is trained for."""
+
+    model_config = ConfigDict(title="Reading scenes")
+
+    resample_to: Path | None = Field(
+        None, description="Train for this scene's bands: a library or scene is resampled to them."
+    )
+
+
+def _parse_bands(text: str) -> tuple[list[int], list[tuple[float, float]]]:
+    """Return the band numbers of a list such as `1-4,1340-1450nm`, and its ranges in nm."""
+    numbers = []
+    spans = []
+    for part in text.split(","):
+        if match := WAVELENGTH_RANGE.fullmatch(part.strip()):
+            factor = 1 if match["unit"].lower() == "nm" else 1000
+            low = factor * float(match["low"])
+            high = factor * float(match["high"] or match["low"])
+            if low > high:
+                raise ValueError(f"'{part}' must ascend")
+            spans.append((low, high))
+        else:
+            numbers += parse_ranges(part, MAX_BANDS, lowest=1)
+    return numbers, spans
 
 
 def parse_ranges(text: str, highest: int, lowest: int = 0) -> list[int]:

@@ -42,6 +42,7 @@ class Bands(Frozen):
     count: int = Field(ge=1, le=MAX_BANDS)  # in the training file
     used: tuple[int, ...] = Field(min_length=1)  # from 0
     wavelengths: tuple[float, ...] | None = None  # nm, one for each used band
+    fwhm: tuple[float, ...] | None = None  # nm, likewise
     means: tuple[float, ...]
     deviations: tuple[float, ...]
     low: float  # the 1st and the 99th percentile of all values
@@ -61,7 +62,7 @@ class Bands(Frozen):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Bands":
-        lists = (self.means, self.deviations, self.wavelengths or self.used)
+        lists = (self.means, self.deviations, self.wavelengths or self.used, self.fwhm or self.used)
         if any(len(values) != len(self.used) for values in lists):
             raise ValueError("the lists of band values differ in length")
         if not all(0 <= band < self.count for band in self.used):

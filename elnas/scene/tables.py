@@ -9,7 +9,7 @@ from pathlib import Path
 
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.scene.formats.spectra_tables import read_spectra_table
+from elnas.scene.formats.spectra_tables import is_spectra_table
 from elnas.scene.sheets import is_sheet, read_sheet
 
 Color = tuple[int, int, int]
@@ -40,7 +40,7 @@ class Entry:
 
 def is_list(path: Path | str) -> bool:
     """Return whether this is a list of scenes: a CSV file that is no table of spectra."""
-    return is_sheet(path) and not (Path(path).is_file() and read_spectra_table(Path(path)))
+    return is_sheet(path) and not is_spectra_table(path)
 
 
 def read_scene_list(path: Path, labels: Path | None = None) -> list[Entry]:

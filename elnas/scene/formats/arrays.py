@@ -53,7 +53,7 @@ class ArrayScene(Scene):
         values = np.moveaxis(values, named, range(len(named)))
         values = values.reshape(rows.stop - rows.start, cols.stop - cols.start, self.meta.bands)
         if any(self.mirrored):
-            return np.flip(values, np.flatnonzero(self.mirrored).tolist()).copy("K")
+            return np.flip(values, tuple(np.flatnonzero(self.mirrored))).copy("K")
         return values
 
     def close(self) -> None:

@@ -80,10 +80,10 @@ def _open_variable(file: VariableFile, variable: Variable, hints: OpenHints) -> 
     variable = replace(variable, dimensions=eos_dimensions(file, variable) or variable.dimensions)
     fields = _value_fields(variable)
     if hints.kind != "map":
-        bands = _band_fields(file, variable)
+        spectral = _band_fields(file, variable)
         is_cube = len(variable.shape) > 2 or hints.options.shape
-        if (len(bands.get("wavelengths", ())) > 1) == bool(is_cube):
-            fields |= bands
+        if (len(spectral.get("wavelengths", ())) > 1) == bool(is_cube):
+            fields |= spectral
     axes = None
     if not (hints.options.layout or hints.options.shape or file.is_reversed):
         axes = _declared_axes(file, variable, fields.get("wavelengths"), hints)

@@ -1,4 +1,4 @@
-"""What the writers of all formats share: the description of a one-band raster."""
+"""What the writers of all formats share: the description of a raster."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import numpy as np
 from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
 
-Append = Callable[[np.ndarray], object]  # takes the next rows, `[n, cols]`
+Append = Callable[[np.ndarray], object]  # takes the next rows, `[n, cols]` or `[n, cols, bands]`
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,15 @@ class Raster:
     grid: Grid
     legend: Legend | None = None
     notes: Mapping[str, str] = field(default_factory=dict)
+    band_names: tuple[str, ...] = ()  # of a layer that has several scores for each pixel
+
+    @property
+    def bands(self) -> int:
+        return len(self.band_names) or 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.grid.shape, self.bands) if self.band_names else self.grid.shape
 
     @property
     def dtype(self) -> np.dtype:

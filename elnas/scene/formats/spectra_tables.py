@@ -10,7 +10,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene, OpenHints
-from elnas.scene.sheets import Sheet, read_sheet
+from elnas.scene.sheets import Sheet, is_sheet, read_sheet
 
 UNIT = r"[ _(\[]*(?P<unit>nm|nanomet\w+|[uµμ]m|micro[mn]\w*)?[)\]]?"
 BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3
@@ -43,6 +43,11 @@ def open_spectra_table(path: Path, hints: OpenHints) -> Scene:
     count, bands = table.values.shape
     meta = Metadata(Grid(count, 1), bands, table.values.dtype, (path,), **table.fields)
     return ArrayScene(table.values[:, None], (0, 1, 2), meta)
+
+
+def is_spectra_table(path: Path | str) -> bool:
+    """Return whether this is a CSV file that holds spectra."""
+    return is_sheet(path) and Path(path).is_file() and read_spectra_table(Path(path)) is not None
 
 
 def read_spectra_table(path: Path) -> SpectraTable | None:

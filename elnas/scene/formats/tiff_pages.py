@@ -15,8 +15,8 @@ from elnas.scene.schema import MAX_BANDS
 def open_tiff(path: Path) -> Scene:
     """Open a TIFF. Pages of the first one's size are its bands; smaller ones are previews."""
     with ExitStack() as stack:
-        first = stack.enter_context(GdalScene(path, "GTiff"))
-        pages = [first]
+        first = GdalScene(path, "GTiff")
+        pages = [stack.enter_context(first)]
         _check_last_page(path)
         for name in first.pages[1:]:
             page = stack.enter_context(GdalScene(path, "GTiff", name))

@@ -1,6 +1,7 @@
 """`.npy` and MAT output."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ MAX_MAT_BYTES = 2**31 - 2**20
 def create_npy(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
     """Write the values alone: the format has no place for tags."""
     with files.draft(path).open("wb") as file:
-        header = {"descr": raster.dtype.str, "fortran_order": False, "shape": raster.grid.shape}
+        header = {"descr": raster.dtype.str, "fortran_order": False, "shape": raster.shape}
         np.lib.format.write_array_header_1_0(file, header)
         yield lambda rows: file.write(rows.tobytes())
 
@@ -28,7 +29,7 @@ def create_mat(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
     """Gather the rows in memory and write them at the end, since MAT runs down the columns."""
     from scipy.io import savemat
 
-    if raster.grid.rows * raster.grid.cols * raster.dtype.itemsize > MAX_MAT_BYTES:
+    if math.prod(raster.shape) * raster.dtype.itemsize > MAX_MAT_BYTES:
         raise ElnasError(f"{path}: a MAT map holds up to 2 GiB. Write a .tif.")
     draft = files.draft(path)
     strips: list[np.ndarray] = []

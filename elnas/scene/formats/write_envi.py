@@ -92,17 +92,19 @@ def _header(raster: Raster, rows: int) -> bytes:
     fields = {
         "samples": raster.grid.cols,
         "lines": f"{rows:<12}",
-        "bands": 1,
+        "bands": raster.bands,
         "header offset": 0,
         "file type": "ENVI Standard",
         "data type": codes[raster.dtype],
-        "interleave": "bsq",
+        "interleave": "bip" if raster.band_names else "bsq",
         "byte order": 0,
         "data ignore value": raster.nodata,
         **_classification(raster.legend),
         **_map_info(raster.grid),
         **{key: f"{{{value}}}" for key, value in raster.tags.items()},
     }
+    if raster.band_names:
+        fields["band names"] = "{" + ", ".join(map(_list_item, raster.band_names)) + "}"
     return ("ENVI\n" + "".join(f"{key} = {value}\n" for key, value in fields.items())).encode()
 
 
@@ -111,7 +113,7 @@ def _classification(legend: Legend | None) -> dict[str, object]:
         return {}
     entries = legend.entries
     items = [entries.get(key) for key in range(max(entries) + 1)]
-    names = [" ".join(c.name.translate(LIST_MARKS).split()) if c else "Unclassified" for c in items]
+    names = [_list_item(item.name) if item else "Unclassified" for item in items]
     colors = [", ".join(map(str, item.color if item else (0, 0, 0))) for item in items]
     return {
         "file type": "ENVI Classification",
@@ -119,6 +121,10 @@ def _classification(legend: Legend | None) -> dict[str, object]:
         "class names": "{\n " + ",\n ".join(names) + "}",
         "class lookup": "{\n " + ",\n ".join(colors) + "}",
     }
+
+
+def _list_item(name: str) -> str:
+    return " ".join(name.translate(LIST_MARKS).split())
 
 
 def _map_info(grid: Grid) -> dict[str, str]:

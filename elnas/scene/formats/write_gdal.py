@@ -88,7 +88,7 @@ class _TiffWriter:
 def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_TiffWriter]:
     grid = raster.grid
     legend = raster.legend
-    band = {"count": 1, "dtype": raster.dtype, "nodata": raster.nodata}
+    band = {"count": raster.bands, "dtype": raster.dtype, "nodata": raster.nodata}
     with gdal():
         dataset = rasterio.open(
             path.absolute(),
@@ -108,6 +108,8 @@ def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_TiffWrite
         )
     with dataset:
         dataset.update_tags(**raster.tags)
+        for number, name in enumerate(raster.band_names, 1):
+            dataset.set_band_description(number, "".join(filter(str.isprintable, name)))
         if legend and not rgba and legend.dtype.itemsize <= 2:
             dataset.write_colormap(1, {key: item.color for key, item in legend.entries.items()})
         tiff = _TiffWriter(dataset)

@@ -1,4 +1,4 @@
-"""Writes one-band rasters strip by strip, in the format that the suffix names."""
+"""Writes rasters strip by strip, in the format that the suffix names."""
 
 import pkgutil
 from collections.abc import Callable, Iterator

@@ -3,11 +3,33 @@
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Grid, Scene
+from elnas.scene.base import Grid, Metadata, Scene
 
 UNLABELLED = -1
 MAX_ID = 2**31 - 3  # leaves room for a map's nodata and "unknown"
+CHANNELS = np.array([1 << 16, 1 << 8, 1], np.int32)
 LARGEST_DRIFT = 0.1  # pixels, between two grids that count as aligned
+
+
+class NotAlignedError(ElnasError):
+    """A raster's pixels are not those of the grid that it should lie on."""
+
+
+class PackedColors(Scene):
+    """An RGB picture as one band of 0xRRGGBB. What is transparent is `UNLABELLED`."""
+
+    def __init__(self, picture: Scene) -> None:
+        self._picture = picture
+        self.meta = Metadata(picture.grid, 1, np.dtype(np.int32), picture.meta.files)
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        values = self._picture.read(rows, cols)
+        packed = np.nan_to_num(values[:, :, :3]).astype(np.int32) @ CHANNELS
+        packed[np.isnan(values[:, :, 0]) | (values[:, :, 3:] == 0).any(2)] = UNLABELLED
+        return packed[:, :, None]
+
+    def close(self) -> None:
+        self._picture.close()
 
 
 class IdRaster:
@@ -59,10 +81,15 @@ class IdRaster:
 def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
     """Return the raster's row and column at the grid's first pixel."""
     own = raster.grid
+    advice = "Resample it to that grid, with gdalwarp -r near or QGIS's Align Rasters."
     if own.transform is None or grid.transform is None:
         if own.shape == grid.shape:
             return 0, 0
         reason = "they are not both georeferenced"
+        if own.shape == grid.shape[::-1]:
+            advice = "Its rows and columns may be swapped: transpose it."
+        else:
+            advice = "Make it anew on the scene as it is, or georeference both."
     elif own.crs and grid.crs and not _same_crs(own, grid):
         reason = f"its CRS is {own.crs}, not {grid.crs}"
     else:
@@ -73,10 +100,13 @@ def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
         overlaps = -grid.rows < top < own.rows and -grid.cols < left < own.cols
         if np.abs(drift).max() < LARGEST_DRIFT and overlaps:
             return top, left
-        reason = "their pixels are not aligned, or do not overlap"
-    raise ElnasError(
+        reason = "their pixels are not aligned"
+        if not overlaps:
+            reason = "they do not overlap"
+            advice = "Check that it belongs to this scene, and that both have the right CRS."
+    raise NotAlignedError(
         f"{raster.path} has the shape {own.shape} and should lie on a grid of {grid.shape}, but "
-        f"{reason}. Resample it to that grid."
+        f"{reason}. {advice}"
     )
 
 

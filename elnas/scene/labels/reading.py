@@ -1,6 +1,5 @@
-"""Label maps, from rasters or drawings, on a scene's grid."""
+"""The labels of several scenes, with one id for each class."""
 
-import colorsys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,16 +8,22 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.scene.base import Grid, Metadata, check_whole
+from elnas.scene.base import Grid, Metadata
 from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.labels.color_masks import find_label_map
+from elnas.scene.labels.colors import choose_colors
 from elnas.scene.labels.names import BACKGROUND, match_ids, number_names, real_names
-from elnas.scene.labels.rasters import UNLABELLED, IdRaster
-from elnas.scene.labels.strips import count_ids, strips, translate
-from elnas.scene.labels.vectors import Drawing, is_drawing, rasterise, read_drawing
-from elnas.scene.opening import SceneSource, open_raster, source_name
+from elnas.scene.labels.rasters import UNLABELLED
+from elnas.scene.labels.sources import LabelFile, read_label_files, read_whole
+from elnas.scene.labels.spectra import library_table
+from elnas.scene.labels.strips import count_ids, strips, translate_in_place
+from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
 from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES, ClassInfo
 from elnas.scene.tables import Color, read_class_names
+
+VOID = 255  # what annotation tools write for pixels to ignore
+VOID_DISTANCE = 50  # the least from the next id
 
 
 @dataclass(frozen=True)
@@ -60,18 +65,20 @@ def read_label_maps(
         known_by: What messages call the owner of `known`.
     """
     table, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
+    files = read_label_files(sources, options, colors)
+    ignored = parse_ranges(options.ignore, 2**31)
+    if _marks_void(files, [table, known or {}], options):
+        ignored.append(VOID)
+    if options.background != 0:
+        ignored.append(0)
     with_ids: dict[int, Labels] = {}
-    with_names: dict[int, Drawing] = {}
-    for number, (source, grid) in enumerate(sources):
-        if not is_drawing(source):
-            labels = _read_raster(source, grid, options)
-        elif (drawing := read_drawing(Path(str(source)), options.class_field)).names:
-            with_names[number] = drawing
+    for number, file in enumerate(files):
+        if not file.has_ids:
             continue
-        else:
-            labels = Labels(*_rasterised(drawing, grid, {}, options))
+        _clear(file.ids, ignored)
+        labels = Labels(file.ids, file.grid, file.names, file.colors)
         if table:
-            labels = _matched(labels, table, (source_name(source), options.class_names))
+            labels = _matched(labels, table, (source_name(sources[number][0]), options.class_names))
         with_ids[number] = replace(
             labels, names={**labels.names, **table}, colors={**labels.colors, **colors}
         )
@@ -84,15 +91,22 @@ def read_label_maps(
             sides = (source_name(sources[number][0]), other_side)
             with_ids[number] = _join(labels, reference, sides, taken)
 
-    drawn = {name for drawing in with_names.values() for name in drawing.names}
+    with_names = {number: file for number, file in enumerate(files) if not file.has_ids}
+    drawn = {name for file in with_names.values() for name in file.names.values()}
     ids = number_names(drawn, reference, table)
     given_names = table | {key: reference[key] for key in real_names(reference)}
-    for number, drawing in with_names.items():
-        own_ids = {ids[name]: key for name, key in number_names(drawing.names, {}, table).items()}
+    for number, file in with_names.items():
+        moved = {key: ids[name] for key, name in file.names.items()}
+        translate_in_place(file.ids, moved)
+        _clear(file.ids, ignored)
+        alone = number_names(file.names.values(), {}, table)
+        own_ids = {ids[name]: key for name, key in alone.items()}
         with_ids[number] = Labels(
-            *_rasterised(drawing, sources[number][1], ids, options),
-            names={ids[name]: name for name in sorted(drawing.names)} | given_names,
-            colors={new: colors[old] for new, old in own_ids.items() if old in colors},
+            file.ids,
+            file.grid,
+            names={moved[key]: name for key, name in file.names.items()} | given_names,
+            colors={moved.get(key, key): color for key, color in file.colors.items()}
+            | {new: colors[old] for new, old in own_ids.items() if old in colors},
             own_ids=own_ids,
             by_alphabet=not own_ids.keys() <= {*reference, *table},
         )
@@ -108,13 +122,14 @@ def read_ids(
     calls it nodata.
     """
     with open_raster(source, OpenHints("map", grid=grid.shape if grid else None)) as raster:
-        grid = grid or raster.grid
-        check_whole(raster.path, 4 * grid.rows * grid.cols, "a label map")
-        reader = IdRaster(raster, grid, keep_zero)
-        ids = np.empty(grid.shape, np.int32)
-        for rows in strips(grid.shape):
-            ids[rows] = reader[rows]
-        return ids, raster.meta
+        return read_whole(raster, grid or raster.grid, keep_zero), raster.meta
+
+
+def label_files(source: SceneSource) -> list[Path]:
+    """Return every file that reading these labels may touch."""
+    files = input_files(source)
+    beside = [(find_label_map(file), library_table(file)) for file in files[:1]]
+    return [*files, *(file for pair in beside for file in pair if file)]
 
 
 def describe_classes(maps: Sequence[Labels], background: int | None) -> tuple[ClassInfo, ...]:
@@ -133,45 +148,36 @@ def describe_classes(maps: Sequence[Labels], background: int | None) -> tuple[Cl
         names |= {key: labels.names[key] for key in own & real_names(labels.names).keys()}
         colors |= labels.colors
     names = placeholders | names
-    return tuple(
-        ClassInfo(
-            id=key,
-            name=names.get(key) or (BACKGROUND if key == background else f"class {key}"),
-            color=colors.get(key) or default_color(key),
-        )
+    names = {
+        key: names.get(key) or (BACKGROUND if key == background else f"class {key}")
         for key in present
+    }
+    colors = choose_colors(names, colors)
+    return tuple(ClassInfo(id=key, name=names[key], color=colors[key]) for key in present)
+
+
+def _marks_void(
+    files: Sequence[LabelFile], names: Sequence[Mapping[int, str]], options: LabelOptions
+) -> bool:
+    """Return whether 255 means "ignore": in 8-bit masks, nameless and far from the other ids."""
+    if not any(file.is_bytes for file in files) or options.background == VOID:
+        return False
+    if any(VOID in real_names(item) for item in (*names, *(file.names for file in files))):
+        return False
+    counts = count_ids(*(file.ids for file in files if file.has_ids))
+    others = sorted(counts.keys() - {0, VOID})
+    if VOID not in counts or not others or VOID in parse_ranges(options.ignore, 2**31):
+        return False
+    if VOID - others[-1] < max(VOID_DISTANCE, 4 * np.diff([0, *others]).max()):
+        return False
+    log.warning(
+        f"{counts[VOID]:,} pixels have the id {VOID}, far from all others, and count as "
+        "unlabelled. If it is a class, name it in --class-names."
     )
+    return True
 
 
-def default_color(class_id: int) -> Color:
-    """Return a colour for a class. Hues lie a golden angle apart, so that near ids differ most."""
-    shade = ((0.75, 0.9), (0.45, 0.95), (0.85, 0.62))[class_id % 3]
-    red, green, blue = colorsys.hsv_to_rgb(class_id * 0.381966 % 1, *shade)
-    return round(255 * red), round(255 * green), round(255 * blue)
-
-
-def _read_raster(source: SceneSource, grid: Grid | None, options: LabelOptions) -> Labels:
-    ids, meta = read_ids(source, grid, keep_zero=options.background == 0)
-    _clear_ignored(ids, options)
-    return Labels(ids, grid or meta.grid, meta.names, meta.colors)
-
-
-def _rasterised(
-    drawing: Drawing, grid: Grid | None, ids: Mapping[str, int], options: LabelOptions
-) -> tuple[np.ndarray, Grid]:
-    if grid is None:
-        raise ElnasError(f"{drawing.path} has no grid of its own. Give the scene with --scene.")
-    values = rasterise(drawing, grid, ids)
-    if options.background == 0 and not (values == 0).any():
-        values[values == UNLABELLED] = 0
-    _clear_ignored(values, options)
-    return values, grid
-
-
-def _clear_ignored(ids: np.ndarray, options: LabelOptions) -> None:
-    ignored = parse_ranges(options.ignore, 2**31)
-    if options.background != 0:
-        ignored.append(0)
+def _clear(ids: np.ndarray, ignored: Sequence[int]) -> None:
     for rows in strips(ids.shape):
         ids[rows][(ids[rows] < 0) | np.isin(ids[rows], ignored)] = UNLABELLED
 
@@ -201,8 +207,7 @@ def _matched(
         return labels
     listing = ", ".join(f"{labels.names.get(old, old)} {old} → {new}" for old, new in moved.items())
     log.info(f"The classes of {sides[0]} are matched by name to those of {sides[1]}: {listing}.")
-    for rows in strips(labels.ids.shape):
-        labels.ids[rows] = translate(labels.ids[rows], moved)
+    translate_in_place(labels.ids, moved)
     return Labels(
         labels.ids,
         labels.grid,

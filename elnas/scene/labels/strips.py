@@ -44,6 +44,12 @@ def class_index(ids: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.where(classes[index % len(classes)] == ids, index, len(classes))
 
 
+def translate_in_place(ids: np.ndarray, changes: Mapping[int, int]) -> None:
+    """Replace each key of `changes` in a map by its value."""
+    for rows in strips(ids.shape):
+        ids[rows] = translate(ids[rows], changes)
+
+
 def translate(ids: np.ndarray, changes: Mapping[int, int]) -> np.ndarray:
     """Return a copy of `ids` in which each key of `changes` is replaced by its value."""
     if not changes:

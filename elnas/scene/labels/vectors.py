@@ -1,28 +1,34 @@
-"""Labels drawn as GeoJSON polygons or points."""
+"""Labels that are drawn as polygons, lines or points, in any of the files that hold such."""
 
-import json
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.progress import log
-from elnas.scene.base import Grid, reading_errors
+from elnas.scene.base import reading_errors
+from elnas.scene.formats.spectra_tables import is_spectra_table
+from elnas.scene.labels.attributes import ClassKey, find_classes
+from elnas.scene.labels.features import Features, Geometry, is_numeric, read_json, read_points
+from elnas.scene.labels.ogr import SIGNATURES, read_layer
+from elnas.scene.opening import locate
+from elnas.scene.options import LabelOptions
+from elnas.scene.sheets import is_sheet
+from elnas.scene.tables import Color
 
-CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "label")
+JSON_SUFFIXES = (".geojson", ".json")
+LEFT_OUT = -2  # in place of an id: drawn, and yet neither a class nor background
+LABELME_IDS = {"__ignore__": LEFT_OUT, "_background_": 0}
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """Geometries with their classes, which are either all ids or all names."""
+    """Geometries with their classes, which are ids or names."""
 
     path: Path
-    shapes: list[tuple[dict[str, Any], int | str]]
+    shapes: list[tuple[Geometry, ClassKey]]
     crs: str | None
+    in_pixels: bool = False  # see `Features`
+    image_shape: tuple[int, int] | None = None
+    colors: dict[ClassKey, Color] = field(default_factory=dict)
 
     @property
     def names(self) -> set[str]:
@@ -31,124 +37,50 @@ class Drawing:
 
 
 def is_drawing(source: object) -> bool:
-    """Return whether `source` names a GeoJSON file."""
-    return isinstance(source, Path | str) and Path(source).suffix.lower() in (".geojson", ".json")
+    """Return whether `source` names a file of geometries, perhaps as `file.gpkg:layer`."""
+    if not isinstance(source, Path | str):
+        return False
+    if is_sheet(source):
+        return not is_spectra_table(source)
+    suffix = Path(source).suffix.lower()
+    return suffix in (*JSON_SUFFIXES, *SIGNATURES) or ".gpkg:" in Path(source).name.lower()
 
 
-def read_drawing(path: Path, field: str | None) -> Drawing:
-    """Return a GeoJSON file's features, with the class in the property `field` or a likely one."""
+def read_drawing(source: Path | str, options: LabelOptions) -> Drawing:
+    """Return a file's features with their classes."""
+    path, features = _read_features(source, options.layer)
+    classes = find_classes(path, features.columns, options, "feature")
+    values = classes.values
+    if features.image_shape:
+        values = [LABELME_IDS.get(str(value), value) for value in values]
+    pairs = zip(features.geometries, values, strict=True)
+    shapes = [(geometry, value) for geometry, value in pairs if value is not None]
+    style = features.styles.get(classes.field, {})
+    colors = {value: style[str(value)] for _, value in shapes if str(value) in style}
+    drawing = _drawing(path, shapes, features)
+    return replace(drawing, crs=options.label_crs or drawing.crs, colors=colors | classes.colors)
+
+
+def read_outlines(source: Path | str) -> Drawing:
+    """Return a file's features as one class with the id 1, whatever their fields."""
+    path, features = _read_features(source, None)
+    return _drawing(path, [(geometry, 1) for geometry in features.geometries], features)
+
+
+def _drawing(path: Path, shapes: list[tuple[Geometry, ClassKey]], features: Features) -> Drawing:
+    return Drawing(path, shapes, features.crs, features.in_pixels, features.image_shape)
+
+
+def _read_features(source: Path | str, layer: str | None) -> tuple[Path, Features]:
+    path, own_layer = locate(source)
     with reading_errors(path):
-        document = json.loads(path.read_bytes())
-        features = document.get("features", [document])
-        features = [feature for feature in features if feature.get("geometry")]
-        if not features:
-            raise ElnasError(f"{path} holds no polygons or points.")
-        for number, feature in enumerate(features, 1):
-            if not _is_numeric(feature["geometry"]):  # rasterio would crash on text
-                raise ElnasError(f"{path}: a coordinate of feature {number} is no finite number.")
-        properties = [feature.get("properties") or {} for feature in features]
-        field = _class_field(path, sorted({key for row in properties for key in row}), field)
-        values = [_class_value(path, i, row.get(field)) for i, row in enumerate(properties, 1)]
-        if any(isinstance(value, str) for value in values):
-            values = [str(value) for value in values]
-        shapes = list(zip((feature["geometry"] for feature in features), values, strict=True))
-        return Drawing(path, shapes, (document.get("crs") or {}).get("properties", {}).get("name"))
-
-
-def rasterise(drawing: Drawing, grid: Grid, ids: Mapping[str, int]) -> np.ndarray:
-    """Return class ids on the grid, and -1 where nothing is drawn or two classes conflict."""
-    from rasterio import Affine, features
-
-    from elnas.scene.formats.gdal import gdal
-
-    labels = np.full(grid.shape, -1, np.int32)
-    conflicts = np.zeros(grid.shape, bool)
-    missed = []
-    with gdal(), reading_errors(drawing.path):
-        geometries, transform = _placed(drawing, grid)
-        for number, (geometry, (_, value)) in enumerate(
-            zip(geometries, drawing.shapes, strict=True), 1
-        ):
-            rows, cols = _pixel_bounds(features.bounds(geometry), transform, grid)
-            window = labels[rows, cols]
-            corner = transform * Affine.translation(cols.start, rows.start)
-            inside = window.size and features.geometry_mask(
-                [geometry], window.shape, corner, invert=True
-            )
-            if not np.any(inside):
-                missed.append(number)
-                continue
-            class_id = ids[value] if isinstance(value, str) else value
-            conflicts[rows, cols] |= inside & (window >= 0) & (window != class_id)
-            window[inside] = class_id
-    if len(missed) == len(geometries):
-        raise ElnasError(
-            f"No feature of {drawing.path} covers a pixel of the scene. Check the layer's CRS; "
-            "over a scene without one, coordinates are the column and minus the row."
-        )
-    if missed:
-        log.warning(f"{drawing.path}: {len(missed)} features cover no pixel: {missed[:10]}.")
-    if conflicts.any():
-        row, col = np.argwhere(conflicts)[0]
-        log.warning(
-            f"{drawing.path}: {conflicts.sum()} pixels lie in features of different classes and "
-            f"stay unlabelled; the first is at row {row}, column {col}."
-        )
-    labels[conflicts] = -1
-    return labels
-
-
-def _placed(drawing: Drawing, grid: Grid) -> tuple[list[dict[str, Any]], Any]:
-    """Return the geometries in the scene's coordinates, and the transform from pixels to those."""
-    from rasterio import Affine, features, warp
-
-    geometries = [geometry for geometry, _ in drawing.shapes]
-    bounds = np.array([features.bounds(geometry) for geometry in geometries])
-    if grid.transform is None:
-        return geometries, Affine.scale(1, -1 if bounds[:, [1, 3]].mean() < 0 else 1)
-    in_degrees = (np.abs(bounds) <= [360, 90, 360, 90]).all()
-    source = drawing.crs or ("OGC:CRS84" if in_degrees else None)
-    if source and grid.crs:
-        geometries = warp.transform_geom(source, grid.crs, geometries)
-    return geometries, grid.transform
-
-
-def _pixel_bounds(bounds: tuple[float, ...], transform: Any, grid: Grid) -> tuple[slice, slice]:
-    corners = np.array([~transform * (x, y) for x in bounds[::2] for y in bounds[1::2]])[:, ::-1]
-    top, left = np.clip(np.floor(corners.min(0)) - 1, 0, grid.shape).astype(int)
-    bottom, right = np.clip(np.ceil(corners.max(0)) + 1, 0, grid.shape).astype(int)
-    return slice(top, bottom), slice(left, right)
-
-
-def _is_numeric(part: Any) -> bool:
-    """Whether a geometry, or a nest of coordinates, ends in finite numbers throughout."""
-    if isinstance(part, dict):
-        return _is_numeric(part.get("coordinates", part.get("geometries")))
-    if isinstance(part, list):
-        return all(map(_is_numeric, part))
-    return isinstance(part, int | float) and math.isfinite(part)
-
-
-def _class_field(path: Path, fields: list[str], asked: str | None) -> str:
-    if asked:
-        found = [field for field in fields if field == asked]
-    else:
-        found = [field for field in fields if field.lower() in CLASS_FIELDS]
-        found = found or [field for field in fields if field.lower() not in ("id", "fid")]
-    if len(found) != 1:
-        raise ElnasError(
-            f"{path} has the fields {', '.join(fields) or '(none)'}. "
-            "Name the one that holds the class with --class-field."
-        )
-    return found[0]
-
-
-def _class_value(path: Path, number: int, value: object) -> int | str:
-    if isinstance(value, str) and (text := value.strip()):
-        return int(text) if text.isdecimal() and len(text) < 10 else text
-    if isinstance(value, int | float) and float(value).is_integer() and abs(value) < 2**31 - 2:
-        return int(value)
-    raise ElnasError(
-        f"{path}: feature {number} has the class {json.dumps(value)}; expected a name or a whole "
-        "number."
-    )
+        if path.suffix.lower() in SIGNATURES:
+            features = read_layer(path, own_layer or layer)
+        else:
+            features = read_points(path) if is_sheet(path) else read_json(path)
+    if not features.geometries:
+        raise ElnasError(f"{path} holds no polygons or points.")
+    for number, geometry in enumerate(features.geometries, 1):
+        if not is_numeric(geometry):  # rasterio would crash on text
+            raise ElnasError(f"{path}: a coordinate of feature {number} is no finite number.")
+    return path, features

@@ -12,6 +12,7 @@ from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.samples import Windows
 from elnas.scene.schema import FILL_KINDS, Bands, FillKind
+from elnas.scene.values.binding import Binding, probe_windows
 from elnas.scene.values.calibration import read_calibration
 from elnas.scene.values.conversion import (
     Converter,
@@ -24,6 +25,8 @@ from elnas.scene.values.empty_bands import find_clipped_bands
 from elnas.scene.values.fill import choose_fill_kinds, sort_fill
 from elnas.scene.values.light import add_levels
 from elnas.scene.values.matching import match_bands
+from elnas.scene.values.resampling import needs_resampling, sensor_of
+from elnas.scene.values.responses import resampling_matrix
 
 CELL = 32  # windows whose centres share a square of this size are read together
 SPARSE_BAND = 0.5  # a band that is missing in more of the training pixels than this is left out
@@ -44,15 +47,20 @@ class LabelledPixels:
         return open_scene(self.source, self.options, grid=self.grid)
 
 
-def read_training_windows(picks: Sequence[LabelledPixels], radius: int) -> tuple[Windows, Bands]:
+def read_training_windows(
+    picks: Sequence[LabelledPixels], radius: int, sensor: SceneSource | None = None
+) -> tuple[Windows, Bands]:
     """Return the training windows, and the bands that are usable in them with their statistics.
 
-    Windows whose centre is nodata or fill are left out.
+    Windows whose centre is nodata or fill are left out. The bands are those of the scene `sensor`,
+    or else of the first scene.
     """
     picks = [pick for pick in picks if len(pick.places)]
-    options = picks[0].options
     with picks[0].open() as scene:
         meta = scene.meta
+    options = picks[0].options.for_scene(meta)
+    if sensor is not None:
+        meta = _with_empty_bands_marked(sensor)
     surveys = [_survey(pick, meta) for pick in picks]
     usable = np.flatnonzero(np.logical_and.reduce([survey.usable for survey in surveys]))
     if not len(usable):
@@ -86,11 +94,9 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
     start = 0
     for pick in (pick for pick in picks if len(pick.places)):
         with pick.open() as scene:
-            calibration = read_calibration(scene.meta, pick.options)
-            used = match_bands(bands, scene.meta, pick.options)
-            converter = Converter(scene.meta, pick.options, calibration, used, bands)
+            converter = _converter(scene, pick.options.for_scene(scene.meta), bands)
             for members, (top, left), (height, width) in _cells(pick.places, radius):
-                block = np.empty((height, width, len(used)), np.float32)
+                block = np.empty((height, width, len(bands.used)), np.float32)
                 invalid = fill_window(scene, converter, top, left, block)
                 for index in members:
                     row, col = pick.places[index] - radius - (top, left)
@@ -103,6 +109,29 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
     windows = Windows(values, valid, targets, np.concatenate(places).astype(np.int64))
     kept = valid[:, radius, radius]
     return windows if kept.all() else windows[kept]
+
+
+def _converter(scene: Scene, options: ReadOptions, bands: Bands) -> Converter:
+    """Return the scene's converter. Whether the scene suits the bands is checked elsewhere."""
+    if needs_resampling(bands, scene.meta, options):
+        binding = Binding(bands, scene.meta, options, fill=True)
+        binding.check_scene(scene, is_training_scene=True)
+        return binding.converter
+    used = match_bands(bands, scene.meta, options)
+    return Converter(scene.meta, options, read_calibration(scene.meta, options), used, bands)
+
+
+def _with_empty_bands_marked(source: SceneSource) -> Metadata:
+    """Return a scene's metadata, in which the bands that hold no data count as bad ones."""
+    with open_scene(source) as scene:
+        meta = scene.meta
+        sample = [scene.read(*window).reshape(-1, meta.bands) for window in probe_windows(scene)]
+    if meta.wavelengths is None:
+        raise ElnasError(f"--resample-to needs wavelengths, and {meta.files[0]} has none.")
+    stored = np.concatenate(sample)
+    is_empty = (missing(stored, meta, ReadOptions()) | (stored == 0)).all(0)
+    empty = [] if is_empty.all() else np.flatnonzero(is_empty).tolist()
+    return replace(meta, bad_bands=meta.bad_bands | frozenset(empty))
 
 
 def _cells(places: np.ndarray, radius: int) -> Iterator[tuple[np.ndarray, list[int], list[int]]]:
@@ -126,11 +155,9 @@ class _Survey(NamedTuple):
 
 def _survey(pick: LabelledPixels, first: Metadata) -> _Survey:
     """Read the labelled pixels alone, and find the bands in which they have data."""
-    options = pick.options
     with pick.open() as scene:
         meta = scene.meta
-        every = _describe(first, np.arange(first.bands), np.zeros((1, first.bands)), options, ())
-        own = match_bands(every, meta, options.model_copy(update={"drop_bands": ""}))
+        options = pick.options.for_scene(meta)
         stored = np.empty((len(pick.places), meta.bands), np.float32)
         for members, (top, left), (height, width) in _cells(pick.places, 0):
             block = scene.read(slice(top, top + height), slice(left, left + width))
@@ -140,16 +167,39 @@ def _survey(pick: LabelledPixels, first: Metadata) -> _Survey:
     absent = np.isnan(stored)
     absent = absent[~absent.all(1)]
     usable = absent.sum(0) <= SPARSE_BAND * len(absent)
-    if beyond := [band + 1 for band in options.dropped if band >= meta.bands]:
+    if beyond := [band + 1 for band in options.dropped_in(meta) if band >= meta.bands]:
         raise ElnasError(
             f"--drop-bands names band {max(beyond)}; {meta.files[0]} has {meta.bands}."
         )
     calibration = read_calibration(meta, options)
     dead = calibration.dead_bands if calibration else frozenset()
-    usable[list(meta.bad_bands | options.dropped | dead)] = False
+    usable[list(meta.bad_bands | options.dropped_in(meta) | dead)] = False
+    own, usable = _in_order_of(first, meta, options, usable)
     gain, offset = declared_scale(meta, options)
     values = stored * np.float32(gain) + np.float32(offset)
-    return _Survey(stored[:, own], values[:, own], zero_level(meta, options)[own], usable[own])
+    return _Survey(stored[:, own], values[:, own], zero_level(meta, options)[own], usable)
+
+
+def _in_order_of(
+    first: Metadata, meta: Metadata, options: ReadOptions, usable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scene's band for each of the first scene's, and whether it can supply that one."""
+    every = _describe(first, np.arange(first.bands), np.zeros((1, first.bands)), options, ())
+    if needs_resampling(every, meta, options.model_copy(update={"drop_bands": ""})):
+        matrix = resampling_matrix(sensor_of(meta), sensor_of(first), usable)
+        if not matrix.any():
+            raise ElnasError(
+                f"The bands of {meta.files[0]} cover none of those of {first.files[0]}. Check the "
+                "units of their wavelengths."
+            )
+        own = matrix.argmax(0)
+        supplied = matrix.sum(0) > 0
+        supplied[list(options.dropped_by_wavelength(first))] = False
+    else:
+        own = np.array(match_bands(every, meta, options))
+        supplied = usable[own]
+    supplied[list(first.bad_bands)] = False
+    return own, supplied
 
 
 def _fill_kinds(
@@ -175,6 +225,7 @@ def _describe(
         count=meta.bands,
         used=used.tolist(),
         wavelengths=None if meta.wavelengths is None else meta.wavelengths[used].tolist(),
+        fwhm=None if meta.fwhm is None else meta.fwhm[used].tolist(),
         means=pixels.mean(0, dtype=np.float64).tolist(),
         deviations=pixels.std(0, dtype=np.float64).tolist(),
         low=low,

@@ -7,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.progress import log
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions, format_ranges
 from elnas.scene.regions import regions
 from elnas.scene.schema import Bands
 from elnas.scene.values.calibration import read_calibration
-from elnas.scene.values.conversion import Converter, missing
+from elnas.scene.values.conversion import Converter, missing, zero_level
 from elnas.scene.values.empty_bands import find_empty_bands
 from elnas.scene.values.fill import find_fill
-from elnas.scene.values.matching import match_bands
+from elnas.scene.values.matching import check_calibration, match_bands
+from elnas.scene.values.resampling import Resampling, needs_resampling
 from elnas.scene.values.units import Classify, Patch, check_units
 
 PROBE_ROWS = 8
@@ -57,16 +59,28 @@ class Binding:
         classify: Classify | None = None,
     ) -> None:
         self.meta = meta
-        self._bands = bands
-        self._options = options
+        self._model = bands
+        self._options = options = options.for_scene(meta)
         self._fills_bands = fill
         self._classify = classify
         self._checks_units = True
-        self._used = np.array(match_bands(bands, meta, options))
+        check_calibration(bands, meta, options)
+        resamples = needs_resampling(bands, meta, options)
+        used = [] if resamples else match_bands(bands, meta, options)
         self._calibration = read_calibration(meta, options)
         dead = self._calibration.dead_bands if self._calibration else frozenset()
-        self._marked = np.isin(self._used, list(meta.bad_bands | options.dropped | dead))
-        self.converter = self._converter(self._marked)
+        unusable = meta.bad_bands | options.dropped_in(meta) | dead
+        self._resampling = Resampling(bands, meta, unusable) if resamples else None
+        self._used = self._resampling.used if self._resampling else np.array(used)
+        self._bands = self._resampling.bands if self._resampling else bands  # one for each used one
+        self._marked = np.isin(self._used, list(unusable))
+        self.converter = self._for_model(self._converter(self._marked))
+        self._notes = list(meta.notes)
+        if bands.wavelengths is not None and meta.wavelengths is None:
+            self._notes.append(
+                "it has no wavelengths to check against the model's, so its bands are taken to be "
+                "the same"
+            )
         self.checked = False
         self.doubt: ElnasError | None = None
 
@@ -92,6 +106,8 @@ class Binding:
 
         Probes that hold only fill, dark noise or unknown materials settle nothing.
         """
+        while self._notes and self._checks_units:
+            log.warning(f"{self.meta.files[0]}: {self._notes.pop()}.")
         stored = self._with_data(probes)
         if not len(stored):
             return
@@ -100,13 +116,14 @@ class Binding:
         empty = self._empty_bands(stored, patches)
         if empty.any():
             converter = self._converter(self._marked | empty)
-            patches = self._convert(probes, converter)
-        self.converter = converter
+        self.converter = self._for_model(converter)
+        if empty.any() or self._resampling:
+            patches = self._convert(probes, self.converter)
         if not self._checks_units:
             self.checked = True
             return
         self.checked, self.doubt = check_units(
-            self._bands, patches, self.meta, self._options, self._classify
+            self._model, patches, self.meta, self._options, self._classify
         )
 
     def _is_plainly_fine(self, probes: list[Probe]) -> bool:
@@ -121,7 +138,7 @@ class Binding:
         return self.checked
 
     def _probes(self, scene: Scene) -> Iterator[Probe]:
-        for rows, cols in _probe_windows(scene):
+        for rows, cols in probe_windows(scene):
             cols = self.converter.support(cols)
             yield Probe(np.array(scene.read(rows, cols)), cols)
 
@@ -133,7 +150,8 @@ class Binding:
         absent = missing(stored, self.meta, self._options)
         has_data = ~absent.all(1)
         live = stored[None, :, ~self._marked]
-        fill = find_fill(live, self._bands.fill_kinds, self.converter.zero_level[~self._marked])
+        zero = zero_level(self.meta, self._options)[self._used[~self._marked]]
+        fill = find_fill(live, self._bands.fill_kinds, zero)
         if fill is not None:
             has_data &= ~fill[0]
         return np.where(absent, np.nan, stored)[has_data]
@@ -141,7 +159,7 @@ class Binding:
     def _convert(self, probes: list[Probe], converter: Converter) -> list[Patch]:
         patches = []
         for stored, cols in probes:
-            values = np.empty((*stored.shape[:2], len(self._used)), np.float32)
+            values = np.empty((*stored.shape[:2], len(converter.means)), np.float32)
             invalid = converter.convert(stored, cols, values)
             valid = np.ones(stored.shape[:2], bool) if invalid is None else ~invalid
             patches.append(Patch(values, valid))
@@ -160,9 +178,15 @@ class Binding:
                     return probes
         return probes
 
+    def _for_model(self, converter: Converter) -> Converter:
+        """Return the converter of the scene's own bands, with any resampling after it."""
+        if self._resampling is None:
+            return converter
+        return self._resampling.converter(converter, self._fills_bands)
+
     def _converter(self, empty: np.ndarray) -> Converter:
         """Return a converter that interpolates the empty bands, or refuse them."""
-        if empty.any() and (not self._fills_bands or empty.all()):
+        if empty.any() and (not (self._fills_bands or self._resampling) or empty.all()):
             numbers = format_ranges((self._used[empty] + 1).tolist())
             trained = format_ranges((np.array(self._bands.used)[empty] + 1).tolist())
             advice = f"Train with --drop-bands {trained}."
@@ -192,7 +216,7 @@ def check_scene(
         Binding(bands, scene.meta, read).check_scene(scene, is_training_scene)
 
 
-def _probe_windows(scene: Scene) -> Iterator[tuple[slice, slice]]:
+def probe_windows(scene: Scene) -> Iterator[tuple[slice, slice]]:
     """Yield windows on a 5×5 grid, those on its diagonal first."""
     rows, cols = scene.grid.shape
     height = min(PROBE_ROWS, rows)

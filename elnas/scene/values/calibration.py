@@ -47,7 +47,7 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
         )
     if options.saturation is not None:
         clipped = ~dead & (white >= options.saturation)
-        clipped[:, [band for band in options.dropped if band < meta.bands]] = False
+        clipped[:, [band for band in options.dropped_in(meta) if band < meta.bands]] = False
         if clipped.mean(0).max() > 0.1:
             raise ElnasError(
                 f"{options.white} is saturated in band {clipped.mean(0).argmax() + 1}. Record it "

@@ -13,14 +13,7 @@ WAVELENGTH_TOLERANCE = 0.3  # of the usual distance between bands
 def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]:
     """Return the scene's index of each band that the model uses, or refuse the scene."""
     source = meta.files[0]
-    if bands.calibrated != (options.white is not None):
-        raise ElnasError(
-            f"The model is trained on calibrated values, and {source} is raw. Give its references "
-            "with --dark and --white."
-            if bands.calibrated
-            else f"The model is trained on values as stored, and {source} would be calibrated. "
-            "Leave out --dark and --white, or train with them."
-        )
+    check_calibration(bands, meta, options)
     if bands.wavelengths is None or meta.wavelengths is None:
         if meta.bands != bands.count:
             raise ElnasError(
@@ -40,6 +33,24 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
             f"{source} has {meta.bands} bands from {present.min():.1f} to {present.max():.1f} nm. "
             f"The model uses {len(wanted)} of {bands.count} from {wanted.min():.1f} to "
             f"{wanted.max():.1f} nm, and the scene lacks {len(lacking)} of them, the first at "
-            f"{lacking[0]:.1f} nm. Train a model for this sensor."
+            f"{lacking[0]:.1f} nm. Pass --resample to compute them from the bands that it has."
         )
     return nearest.tolist()
+
+
+def check_calibration(bands: Bands, meta: Metadata, options: ReadOptions) -> None:
+    """Refuse a scene that is calibrated where the model's training was not, or the reverse."""
+    source = meta.files[0]
+    if bands.calibrated and options.white is None:
+        raise ElnasError(
+            f"The model is trained on calibrated values, and {source} is raw. Give its references "
+            "with --dark and --white."
+        )
+    if options.white is not None and not bands.calibrated:
+        step = (
+            "Give that file, not its folder" if meta.references else "Leave out --dark and --white"
+        )
+        raise ElnasError(
+            f"The model is trained on values as stored, and {source} would be calibrated. "
+            f"{step}, or train with the references."
+        )

@@ -1,0 +1,118 @@
+"""Finds the class of each feature or spectrum among its fields, or in a table joined to them."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from elnas.errors import ElnasError
+from elnas.progress import log
+from elnas.scene.options import LabelOptions
+from elnas.scene.sheets import read_sheet
+from elnas.scene.tables import Color, parse_color
+
+CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "label")
+COLOR_FIELDS = ("color", "colour", "fill", "marker-color")
+NO_CLASS_FIELDS = ("id", "fid", "objectid", *COLOR_FIELDS)
+
+Columns = Mapping[str, Sequence[Any]]  # each field's value for every item
+ClassKey = int | str  # a class's id or its name
+
+
+class Classes(NamedTuple):
+    """Each item's class: all ids or all names, and None where a joined table has no row."""
+
+    values: list[ClassKey | None]
+    field: str
+    colors: dict[ClassKey, Color]
+
+
+def find_classes(path: Path, columns: Columns, options: LabelOptions, noun: str) -> Classes:
+    """Return the classes of a file's items, which messages call by `noun`."""
+    if options.join:
+        columns = _joined(path, columns, options.join, options.class_field)
+        path = options.join
+    field = _class_field(path, list(columns), options.class_field)
+    values = [
+        None if options.join and _is_blank(value) else _class_value(path, noun, number, value)
+        for number, value in enumerate(columns[field], 1)
+    ]
+    if unmatched := values.count(None):
+        log.warning(f"{path} gives no class to {unmatched} of {len(values)}; they are left out.")
+    if any(isinstance(value, str) for value in values):
+        values = [None if value is None else str(value) for value in values]
+    colors = {}
+    for name in columns:
+        if name.lower() in COLOR_FIELDS:
+            for value, text in zip(values, columns[name], strict=True):
+                if value is not None and (color := parse_color(str(text))):
+                    colors[value] = color
+    return Classes(values, field, colors)
+
+
+def _joined(path: Path, columns: Columns, table: Path, asked: str | None) -> Columns:
+    """Return the table's other columns, in the order of the items that its key column names."""
+    own = {name.lower(): name for name in columns}
+    sheet = read_sheet(
+        table, lambda titles: len(titles) > 1 and own.keys() & map(str.lower, titles)
+    )
+    if sheet is None:
+        raise ElnasError(
+            f"{table} shares no column with {path}, which has {', '.join(columns) or 'none'}. "
+            "Give the column that tells its rows apart one of these titles."
+        )
+    key = next(index for index, title in enumerate(sheet.titles) if title.lower() in own)
+    items = [_key(value) for value in columns[own[sheet.titles[key].lower()]]]
+    keys = [_key(cell) for cell in sheet.column(key)]
+    rows: list[list[str] | None] = list(sheet.rows)
+    if keys != items:  # a library may repeat a name, and its table then has the same order
+        by_key: dict[str, list[str]] = {}
+        for name, line, row in zip(keys, sheet.lines, sheet.rows, strict=True):
+            if by_key.setdefault(name, row) != row:
+                raise ElnasError(f"{table}, line {line}: '{name}' has two rows. Remove one.")
+        rows = [by_key.get(item) for item in items]
+    if not any(rows):
+        raise ElnasError(
+            f"No '{sheet.titles[key]}' of {table} occurs in {path}. Check that column."
+        )
+    return {
+        title: [row and row[index] for row in rows]
+        for index, title in enumerate(sheet.titles)
+        if title and (index != key or title == asked)
+    }
+
+
+def _key(value: object) -> str:
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(str(value).split()))
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or value == ""
+
+
+def _class_field(path: Path, fields: list[str], asked: str | None) -> str:
+    if asked:
+        found = [field for field in fields if field == asked]
+        found = found or [field for field in fields if field.lower() == asked.lower()]
+    else:
+        found = [field for field in fields if field.lower() in CLASS_FIELDS]
+        found = found or [field for field in fields if field.lower() not in NO_CLASS_FIELDS]
+    if len(found) != 1:
+        raise ElnasError(
+            f"{path} has the fields {', '.join(sorted(fields)) or '(none)'}. Name the one that "
+            "holds the class with --class-field, or give a CSV that has it with --join."
+        )
+    return found[0]
+
+
+def _class_value(path: Path, noun: str, number: int, value: object) -> ClassKey:
+    if isinstance(value, str) and (text := value.strip()):
+        whole = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", text)
+        return int(whole[1]) if whole else text
+    if isinstance(value, int | float) and float(value).is_integer() and abs(value) < 2**31 - 2:
+        return int(value)
+    raise ElnasError(
+        f"{path}: {noun} {number} has the class {json.dumps(value, default=str)}; expected a name "
+        "or a whole number. Give it one, or delete it."
+    )

@@ -1,0 +1,155 @@
+"""Reads each label file on its own: rasters, colour masks, drawings and spectra."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.progress import log
+from elnas.scene.base import Grid, Metadata, Scene, check_whole
+from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.labels.attributes import ClassKey
+from elnas.scene.labels.color_masks import decode_colors, find_label_map, read_label_map
+from elnas.scene.labels.names import number_names
+from elnas.scene.labels.rasterising import rasterise
+from elnas.scene.labels.rasters import UNLABELLED, IdRaster, PackedColors
+from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
+from elnas.scene.labels.strips import strips, translate_in_place
+from elnas.scene.labels.vectors import is_drawing, read_drawing
+from elnas.scene.opening import SceneSource, open_raster
+from elnas.scene.options import LabelOptions
+from elnas.scene.tables import Color
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """One file's labels on a grid, before they are matched with any others."""
+
+    ids: np.ndarray
+    grid: Grid
+    names: Mapping[int, str] = field(default_factory=dict)
+    colors: Mapping[int, Color] = field(default_factory=dict)
+    has_ids: bool = True  # False where the file only names its classes, and the ids count those
+    is_bytes: bool = False  # whether it is an 8-bit raster
+
+
+def read_label_files(
+    sources: Sequence[tuple[SceneSource, Grid | None]],
+    options: LabelOptions,
+    legend: Mapping[int, Color],
+) -> list[LabelFile]:
+    """Return each source's labels. A drawing that serves several scenes is read once.
+
+    `legend` gives each id's colour in colour masks that have no `labelmap.txt`.
+    """
+    found = {}
+    grids_of: dict[str, dict[int, Grid]] = defaultdict(dict)
+    for number, (source, grid) in enumerate(sources):
+        if is_spectra(source):
+            found[number] = _read_spectra(Path(str(source)), options)
+        elif not is_drawing(source):
+            found[number] = _read_raster(source, grid, options, legend)
+        elif grid is None:
+            raise ElnasError(f"{source} has no grid of its own. Give the scene with --scene.")
+        else:
+            grids_of[str(source)][number] = grid
+    for name, grids in grids_of.items():
+        found.update(zip(grids, _read_drawn(name, list(grids.values()), options), strict=True))
+    return [found[number] for number in range(len(sources))]
+
+
+def open_labels(source: SceneSource, shape: tuple[int, int] | None = None) -> Scene:
+    """Open a raster of ids, or a colour mask as one band of 0xRRGGBB."""
+    raster = open_raster(source, OpenHints("map", grid=shape), allow_colors=True)
+    return raster if raster.meta.bands == 1 else PackedColors(raster)
+
+
+def read_whole(raster: Scene, grid: Grid, keep_zero: bool = False) -> np.ndarray:
+    """Return an open raster's ids on the grid; see `IdRaster`."""
+    check_whole(raster.path, 4 * grid.rows * grid.cols, "a label map")
+    reader = IdRaster(raster, grid, keep_zero)
+    ids = np.empty(grid.shape, np.int32)
+    for rows in strips(grid.shape):
+        ids[rows] = reader[rows]
+    return ids
+
+
+def report_placement(meta: Metadata, grid: Grid) -> None:
+    """Say what had to be assumed to lay a raster over the grid of a scene or a map."""
+    path = meta.files[0]
+    if (meta.grid.transform is None) != (grid.transform is None):
+        placed = f"Only {path} is" if grid.transform is None else f"{path} is not"
+        log.warning(
+            f"{placed} georeferenced, so it is laid over the scene pixel by pixel, with its first "
+            "row at the top. Check that they agree."
+        )
+    elif (meta.grid.crs is None) != (grid.crs is None):
+        lacking = "The scene" if grid.crs is None else path
+        log.warning(f"{lacking} has no CRS, so {path} and the scene are taken to share one.")
+
+
+def _read_raster(
+    source: SceneSource, grid: Grid | None, options: LabelOptions, legend: Mapping[int, Color]
+) -> LabelFile:
+    with open_labels(source, grid.shape if grid else None) as raster:
+        meta = raster.meta
+        grid = grid or meta.grid
+        ids = read_whole(raster, grid, keep_zero=options.background == 0)
+        report_placement(meta, grid)
+        label_map = find_label_map(raster.path) if raster.path.is_file() else None
+        names, colors = read_label_map(label_map) if label_map else ({}, {})
+        if not isinstance(raster, PackedColors):
+            named = {
+                key: name
+                for key, color in meta.colors.items()
+                for other, name in names.items()
+                if colors[other] == color and key == other
+            }
+            is_bytes = meta.dtype == np.uint8
+            return LabelFile(ids, grid, {**named, **meta.names}, meta.colors, is_bytes=is_bytes)
+        codes, own_colors = decode_colors(raster, ids, colors or legend)
+    translate_in_place(ids, codes)
+    if colors or legend or not own_colors:
+        return LabelFile(ids, grid, names, own_colors, is_bytes=True)
+    names = {key: f"#{bytes(color).hex()}" for key, color in own_colors.items()}
+    return LabelFile(ids, grid, names, own_colors, has_ids=False)
+
+
+def _read_drawn(source: str, grids: list[Grid], options: LabelOptions) -> list[LabelFile]:
+    drawing = read_drawing(source, options)
+    label_map = find_label_map(drawing.path) if drawing.image_shape else None
+    names, colors = read_label_map(label_map) if label_map else ({}, {})
+    is_listed = bool(drawing.names) and drawing.names <= {names[key] for key in names if key}
+    ids = number_names(drawing.names, {}, names if is_listed else {})
+    files = []
+    for grid, values in zip(grids, rasterise(drawing, grids, ids), strict=True):
+        if options.background == 0 and (drawing.image_shape or not (values == 0).any()):
+            values[values == UNLABELLED] = 0
+        if is_listed:  # so that LabelMe's file and the masks made from it have the same ids
+            files.append(LabelFile(values, grid, names, colors))
+        else:
+            files.append(_described(LabelFile(values, grid), ids, drawing.colors))
+    return files
+
+
+def _read_spectra(path: Path, options: LabelOptions) -> LabelFile:
+    classes = classes_of_spectra(path, options)
+    ids = number_names({value for value in classes.values if isinstance(value, str)}, {}, {})
+    codes: dict[ClassKey | None, int] = {None: UNLABELLED, **ids}  # type: ignore[dict-item]
+    column = np.array([codes.get(value, value) for value in classes.values], np.int32)[:, None]
+    return _described(LabelFile(column, Grid(*column.shape)), ids, classes.colors)
+
+
+def _described(
+    labels: LabelFile, ids: Mapping[str, int], colors: Mapping[ClassKey, Color]
+) -> LabelFile:
+    """Return the labels with the names that `ids` numbers, and with these colours."""
+    return replace(
+        labels,
+        names={ids[name]: name for name in sorted(ids)},
+        colors={ids[key] if isinstance(key, str) else key: color for key, color in colors.items()},
+        has_ids=not ids,
+    )

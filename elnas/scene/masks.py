@@ -1,0 +1,92 @@
+"""Which pixels of a scene are mapped: those inside an area, or outside clouds."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import ConfigDict, Field, model_validator
+
+from elnas.errors import ElnasError
+from elnas.progress import log
+from elnas.records import Frozen
+from elnas.scene.base import Grid, Scene
+from elnas.scene.labels.rasterising import rasterise
+from elnas.scene.labels.rasters import IdRaster, NotAlignedError
+from elnas.scene.labels.sources import open_labels, read_whole, report_placement
+from elnas.scene.labels.strips import strips
+from elnas.scene.labels.vectors import is_drawing, read_outlines
+from elnas.scene.opening import SceneSource
+
+
+class MaskOptions(Frozen):
+    """The part of a scene that is mapped."""
+
+    model_config = ConfigDict(title="Mapping")
+
+    mask: Path | None = Field(
+        None, description="Map only inside these polygons, or where this raster is above 0."
+    )
+    invert_mask: bool = Field(False, description="Leave out what the mask marks, such as clouds.")
+
+    @model_validator(mode="after")
+    def _has_mask(self) -> "MaskOptions":
+        if self.invert_mask and self.mask is None:
+            raise ValueError("--invert-mask needs --mask.")
+        return self
+
+
+def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarray:
+    """Return which pixels of the grid are to be mapped.
+
+    Args:
+        source: Polygons, or a raster that marks pixels with values above 0. If both it and the
+            grid have a CRS, it may have other pixels and another CRS.
+        grid: The scene's.
+        invert: Map the pixels that are not marked.
+    """
+    if is_drawing(source):
+        drawing = read_outlines(str(source))
+        name = drawing.path
+        marked = rasterise(drawing, [grid], {}, may_miss=invert)[0] > 0
+    else:
+        with open_labels(source, grid.shape) as raster:
+            name = raster.path
+            marked = _marked_pixels(raster, grid)
+    if invert:
+        log.info(f"Leaving out the {marked.mean():.1%} of the pixels that {name} marks.")
+        return ~marked
+    if not marked.any():
+        raise ElnasError(f"{name} marks no pixel to map. If it marks clouds, pass --invert-mask.")
+    log.info(f"Mapping only the {marked.mean():.1%} of the pixels that {name} marks.")
+    return marked
+
+
+def _marked_pixels(raster: Scene, grid: Grid) -> np.ndarray:
+    try:
+        reader = IdRaster(raster, grid)
+    except NotAlignedError:
+        if not (raster.grid.crs and grid.crs):
+            raise
+        return _warped(raster, grid)
+    report_placement(raster.meta, grid)
+    return np.concatenate([reader[rows] > 0 for rows in strips(grid.shape)])
+
+
+def _warped(raster: Scene, grid: Grid) -> np.ndarray:
+    """Return whether the raster marks each pixel's centre."""
+    from rasterio.warp import reproject
+
+    from elnas.scene.formats.gdal import gdal
+
+    warped = np.zeros(grid.shape, np.uint8)  # 0 outside the raster, else 1 or 2
+    with gdal():
+        reproject(
+            (read_whole(raster, raster.grid) > 0) + np.uint8(1),
+            warped,
+            src_transform=raster.grid.transform,
+            src_crs=raster.grid.crs,
+            dst_transform=grid.transform,
+            dst_crs=grid.crs,
+        )
+    if not warped.any():
+        raise ElnasError(f"{raster.path} does not overlap the scene. Give this scene's own mask.")
+    return warped == 2

@@ -1,0 +1,149 @@
+"""Converts a scene from another sensor: its own bands first, and then one matrix."""
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.scene.base import Metadata
+from elnas.scene.options import ReadOptions
+from elnas.scene.schema import Bands
+from elnas.scene.values.calibration import BandInterpolator, live_neighbours
+from elnas.scene.values.conversion import Converter
+from elnas.scene.values.responses import SAME_NM, Sensor, resampling_matrix
+
+SLIGHT_WEIGHT = 1e-3  # a band that counts less than this everywhere is not read
+SAME_WIDTH = 1.1  # a model's band that is wider than the scene's by more than this is blurred
+
+
+def needs_resampling(bands: Bands, meta: Metadata, options: ReadOptions) -> bool:
+    """Return whether resampling is asked for, and the scene's bands are not the model's anyway."""
+    if not options.resample:
+        return False
+    if meta.wavelengths is None or bands.wavelengths is None:
+        lacking = meta.files[0] if meta.wavelengths is None else "the model's training scene"
+        raise ElnasError(
+            f"--resample needs wavelengths on both sides, and {lacking} has none. Add them to its "
+            "header, or leave --resample out."
+        )
+    distances = np.abs(np.array(bands.wavelengths)[:, None] - meta.wavelengths)
+    nearest = distances.argmin(1)
+    if distances.min(1).max() > SAME_NM or set(nearest) & (
+        meta.bad_bands | options.dropped_in(meta)
+    ):
+        return True
+    if bands.fwhm is None or meta.fwhm is None:
+        return False
+    return bool((np.array(bands.fwhm) > SAME_WIDTH * meta.fwhm[nearest]).any())
+
+
+def sensor_of(owner: Metadata | Bands) -> Sensor:
+    """Return the bands of a scene or a model that has wavelengths."""
+    return Sensor(np.array(owner.wavelengths), None if owner.fwhm is None else np.array(owner.fwhm))
+
+
+class Resampling:
+    """The way from a scene's bands to a model's.
+
+    Args:
+        model: The model's bands.
+        meta: The scene's metadata.
+        unusable: The scene's bands that are marked bad, dropped or dead.
+
+    Attributes:
+        used: The scene's bands that are read.
+        bands: The model's statistics, interpolated to those bands.
+    """
+
+    def __init__(self, model: Bands, meta: Metadata, unusable: frozenset[int]) -> None:
+        self._model = model
+        self._meta = meta
+        self._source = sensor_of(meta)
+        self._target = sensor_of(model)
+        live = ~np.isin(np.arange(meta.bands), list(unusable))
+        matrix = resampling_matrix(self._source, self._target, live)
+        if not matrix.any():
+            raise self._gap_error(matrix, live)
+        counts = np.abs(matrix).max(1) >= SLIGHT_WEIGHT
+        span = self._source.wavelengths[counts]
+        self._live = live
+        self.used = np.flatnonzero(counts)
+        order = np.argsort(self._target.wavelengths)
+
+        def interpolated(values: object) -> list[float]:
+            return np.interp(
+                span, self._target.wavelengths[order], np.array(values)[order]
+            ).tolist()
+
+        is_clipped = np.isin(np.arange(len(model.used)), model.clipped)
+        self.bands = Bands(
+            count=meta.bands,
+            used=self.used.tolist(),
+            means=interpolated(model.means),
+            deviations=interpolated(model.deviations),
+            low=model.low,
+            high=model.high,
+            fill=model.fill_kinds,
+            clipped=np.flatnonzero(interpolated(is_clipped)).tolist(),
+        )
+
+    def converter(self, source: Converter, fill: bool | None) -> "ResamplingConverter":
+        """Return the whole conversion, or refuse a gap in the scene's bands unless `fill`.
+
+        `source` converts the `used` bands. Those that it has to fill in count for nothing.
+        `fill` is None where the command has no such option.
+        """
+        live = np.isin(np.arange(self._meta.bands), np.delete(self.used, source.filled))
+        matrix = resampling_matrix(self._source, self._target, live)
+        if not (matrix.any() if fill else matrix.any(0).all()):
+            unread = self._live & ~np.isin(np.arange(self._meta.bands), self.used)
+            raise self._gap_error(matrix, live | unread, fill is False and bool(matrix.any()))
+        return ResamplingConverter(source, matrix[self.used], self._model)
+
+    def _gap_error(
+        self, matrix: np.ndarray, live: np.ndarray, can_fill: bool = False
+    ) -> ElnasError:
+        order = np.argsort(self._target.wavelengths)
+        lacking = np.flatnonzero(matrix.sum(0)[order] == 0)
+        stretches = np.split(lacking, np.flatnonzero(np.diff(lacking) > 1) + 1)
+        ends = [self._target.wavelengths[order][stretch[[0, -1]]] for stretch in stretches]
+        ranges = ",".join(f"{np.floor(low):g}-{np.ceil(high):g}nm" for low, high in ends)
+        present = self._source.wavelengths[live if live.any() else slice(None)]
+        advice = (
+            "Pass --fill-bands to guess them from the others, or train" if can_fill else "Train"
+        )
+        return ElnasError(
+            f"{self._meta.files[0]} has {live.sum()} usable bands from {present.min():.1f} to "
+            f"{present.max():.1f} nm, which do not cover {len(lacking)} of the model's "
+            f"{len(order)}: {ranges}. {advice} with --drop-bands {ranges}."
+        )
+
+
+class ResamplingConverter(Converter):
+    """Converts a scene's own bands, and multiplies each pixel by a matrix.
+
+    Args:
+        source: The converter for the scene's own bands.
+        matrix: `[those bands, the model's]`. A band without weights is interpolated.
+        model: The model's bands.
+    """
+
+    def __init__(self, source: Converter, matrix: np.ndarray, model: Bands) -> None:
+        self.source = source
+        self.matrix = np.ascontiguousarray(matrix, np.float32)
+        self.gaps = matrix.sum(0) == 0
+        self.means = np.asarray(model.means, np.float32)
+        self.filled = source.filled
+        self._interpolate = BandInterpolator(model)
+        self._sides = [side[0, self.gaps] for side in live_neighbours(self.gaps[None])]
+
+    def support(self, cols: slice) -> slice:
+        return self.source.support(cols)
+
+    def convert(self, stored: np.ndarray, cols: slice, out: np.ndarray) -> np.ndarray | None:
+        values = np.empty((*out.shape[:2], len(self.matrix)), np.float32)
+        invalid = self.source.convert(stored, cols, values)
+        np.matmul(values, self.matrix, out=out)
+        if self.gaps.any():
+            self._interpolate(out, slice(None), np.flatnonzero(self.gaps), *self._sides)
+        if invalid is not None:
+            out[invalid] = self.means
+        return invalid
