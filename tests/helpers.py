@@ -11,9 +11,9 @@ from scipy.io import savemat
 from typer.testing import CliRunner
 
 from elnas.cli.main import app
-from elnas.runtime.backends.onnx_runtime import OrtBackend
+from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.options import MapOptions
+from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.scene.formats.envi import DATA_TYPES
 from elnas.scene.formats.gdal import gdal
 from elnas.scene.labels.reading import read_ids
@@ -104,7 +104,7 @@ def write_as(name, cube):
     return Path(name)
 
 
-def mapped(scene, model="model.onnx", read=None, threads=2, **options):
+def mapped(scene, model="model.onnx", read=None, threads=2, backend="auto", **options):
     """The map of a file or an array, without writing it."""
     if isinstance(scene, np.ndarray):
         np.save("array.npy", scene)
@@ -112,8 +112,10 @@ def mapped(scene, model="model.onnx", read=None, threads=2, **options):
             "array.npy",
             (read or ReadOptions()).model_copy(update={"layout": "bands-last"}),
         )
-    backend = OrtBackend.open(Path(model), threads)
-    with Mapper(backend, MapOptions(**options)) as mapper, open_scene(scene, read) as source:
+    loaded = open_onnx(
+        Path(model).read_bytes(), model, EngineOptions(threads=threads, backend=backend)
+    )
+    with Mapper(loaded, MapOptions(**options)) as mapper, open_scene(scene, read) as source:
         binding = mapper.bind(source.meta, read)
         binding.check_scene(source)
         return np.concatenate([strip.ids for strip in mapper.strips(source, binding)])

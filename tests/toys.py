@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from elnas.export.front_graph import write_front
-from elnas.export.writer import BODY, GraphWriter
+from elnas.export.builder import ModelBuilder
+from elnas.export.front_layers import add_front
+from elnas.export.onnx_graph import write_onnx
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
 from elnas.runtime.card import ModelCard
 from elnas.runtime.checksum import seal
+from elnas.runtime.layers import Depthwise
 from elnas.scene.sampling.samples import Samples, Windows
 from elnas.scene.schema import Bands, ClassInfo
 
@@ -59,11 +61,16 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_us
     front, train, size = fit_front_end(samples.train, "pca", 2), samples.train, 2 * radius + 1
     means = np.stack([front(train.centres[train.targets == k]).mean(0) for k in range(len(IDS))])
     taps = np.random.default_rng(1).uniform(0.5, 1.5, (size, size)) / size**2
-    graph = GraphWriter()
-    planes, to_features, novelty, _ = write_front(graph, front, fit_novelty(samples), radius)
-    kernel = (means @ to_features)[:, :, None, None] * taps
-    with graph.scope(BODY):
-        logits = graph.op("Conv", planes, kernel, -(means**2).sum(1) / 2)
+    builder = ModelBuilder()
+    planes, to_features, novelty, _ = add_front(builder, front, fit_novelty(samples))
+    bias = -(means**2).sum(1) / 2
+    with builder.scope("body"):
+        if radius:
+            matches = builder.mix({planes: means @ to_features})
+            kernel = np.tile(taps, (len(IDS), 1, 1))
+            logits = builder.add(Depthwise, matches, kernel=kernel, bias=bias)
+        else:
+            logits = builder.mix({planes: taps * means @ to_features}, bias)
     fields = {
         "family": "nas",
         "mode": mode,
@@ -75,5 +82,6 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_us
         "bytes_per_pixel": 12 * bands + 200,
     }
     card = ModelCard(**fields)
-    path.write_bytes(seal(graph.finish(logits, 1.0, novelty, card).SerializeToString()))
+    graph = write_onnx(builder.finish(logits, 1.0, novelty), card)
+    path.write_bytes(seal(graph.SerializeToString()))
     return path

@@ -10,7 +10,7 @@ from elnas.api.model import Model
 from elnas.api.runner import Runner
 from elnas.api.saving import Forms
 from elnas.pipeline.engines import model_suffix, open_backend, read_card
-from elnas.runtime.backends.onnx_runtime import OrtBackend, default_threads
+from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.options import EngineOptions
 
 
@@ -33,13 +33,13 @@ def load(path: PathLike, **options: Any) -> Model:
         runner = Runner(partial(open_backend, path.absolute(), running))
         with runner.backend():  # so that a device that does not work is refused now
             return Model(forms, runner)
-    return model_on_cpu(forms, running.threads)
+    return model_on_cpu(forms, running)
 
 
-def model_on_cpu(forms: Forms, threads: int | None = None) -> Model:
+def model_on_cpu(forms: Forms, running: EngineOptions | None = None) -> Model:
     """Return a model that runs its ONNX form from memory, by default on all cores."""
     onnx = forms.graph("Running on the CPU")
-    return Model(forms, Runner(partial(OrtBackend, onnx, forms.name, threads or default_threads())))
+    return Model(forms, Runner(partial(open_onnx, onnx, forms.name, running)))
 
 
 def _read_forms(path: Path) -> Forms:

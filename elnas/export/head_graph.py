@@ -3,26 +3,26 @@
 import numpy as np
 
 from elnas.export.writer import GraphWriter
-from elnas.features.window import GUIDE_COMPONENTS, Window, round_weights
-from elnas.network.head import FAINTEST_VOTE
+from elnas.features.window import GUIDE_COMPONENTS, Window
+from elnas.runtime.layers import EdgeWindow
 
 
-def write_window(
-    graph: GraphWriter, half_logits: str, guide: str | None, window: Window, channels: int
-) -> str:
-    """Write the votes and their window, and return the pooled logits, halved like the input."""
+def write_votes(graph: GraphWriter, half_logits: str) -> str:
+    """Write the roots of the class probabilities."""
     largest = graph.op("ReduceMax", half_logits, axes=[1])
     roots = graph.op("Exp", graph.op("Sub", half_logits, largest))
     length = graph.op("Sqrt", graph.op("ReduceSum", graph.op("Mul", roots, roots), [1]))
-    votes = graph.op("Mul", roots, graph.op("Reciprocal", length))
-    if guide is None:
-        kernel = np.tile(round_weights(window.radius, window.decay), (channels, 1, 1, 1))
-        floor = np.full(channels, FAINTEST_VOTE)
-        return graph.op("Log", graph.conv(votes, kernel, floor, group=channels))
-    votes = _pool_along(graph, 3, votes, guide, window)
+    return graph.op("Mul", roots, graph.op("Reciprocal", length))
+
+
+def write_edge_window(
+    graph: GraphWriter, window: EdgeWindow, votes: str, guide: str, components: int
+) -> str:
+    """Write the sums along the rows and down the columns. The guide has so many components."""
+    steepness = np.full((1, components), -window.edge_stop)
+    votes = _pool_along(graph, 3, votes, guide, window, steepness)
     guide = graph.trim(guide, 3, window.radius, window.radius)
-    votes = _pool_along(graph, 2, votes, guide, window)
-    return graph.op("Log", graph.op("Max", votes, FAINTEST_VOTE))
+    return _pool_along(graph, 2, votes, guide, window, steepness)
 
 
 def window_multiply_adds(window: Window, classes: int) -> int:
@@ -34,11 +34,11 @@ def window_multiply_adds(window: Window, classes: int) -> int:
     return 2 * window.radius * (2 * classes + 2 * GUIDE_COMPONENTS)
 
 
-def _pool_along(graph: GraphWriter, axis: int, votes: str, guide: str, window: Window) -> str:
+def _pool_along(
+    graph: GraphWriter, axis: int, votes: str, guide: str, window: EdgeWindow, steepness: np.ndarray
+) -> str:
     """Write the weighted sums along one axis. Two pixels give each other the same weight."""
-    assert window.edge_stop is not None
     radius = window.radius
-    steepness = np.full((1, GUIDE_COMPONENTS), -window.edge_stop)
     summed = graph.trim(votes, axis, radius, radius)
     for distance in range(1, radius + 1):
         later = graph.trim(guide, axis, distance, 0)

@@ -1,23 +1,27 @@
-"""The ONNX graph of a network, and what it costs."""
+"""A network as a list of fused layers and as an ONNX graph, and what it costs."""
 
 from dataclasses import replace
-from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 
-from elnas.export.front_graph import PLANES, shared_projection, write_front
+from elnas.export.builder import ModelBuilder
+from elnas.export.front_layers import add_front, shared_projection
 from elnas.export.fusion import fuse, in_order
-from elnas.export.head_graph import window_multiply_adds, write_window
-from elnas.export.writer import BODY, GraphWriter, Work
+from elnas.export.head_graph import window_multiply_adds
+from elnas.export.onnx_graph import write_onnx
+from elnas.export.writer import Work
 from elnas.features.front import FrontEnd
 from elnas.features.novelty import COMPONENTS
-from elnas.features.window import GUIDE_COMPONENTS
+from elnas.features.window import GUIDE_COMPONENTS, Window, round_weights
 from elnas.network.blocks import to_array
 from elnas.network.checkpoint import Model
-from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix, is_identity
+from elnas.network.head import FAINTEST_VOTE
+from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix
+from elnas.runtime import layers
 from elnas.runtime.card import ModelCard
+from elnas.runtime.fused_model import FusedModel
 
 NEVER = -1e4  # the logit of a class that only fills the vector width
 
@@ -66,29 +70,30 @@ def fuse_network(model: Model) -> FusedNetwork:
     return FusedNetwork(front, features, log_brightness, stem, logits, guide)
 
 
-def network_graph(model: Model, card: ModelCard) -> onnx.ModelProto:
-    """Return the FP32 graph of a model, with this card in it."""
-    graph = GraphWriter()
+def network_layers(model: Model) -> FusedModel:
+    """Return the list of layers that a model is exported as."""
+    builder = ModelBuilder()
     genotype = model.genotype
     fused = fuse_network(model)
-    tensors, novelty = _write_inputs(graph, model, fused, card.radius)
+    positions, novelty = _add_inputs(builder, model, fused)
     is_pooled = genotype.mode == "dense" and genotype.pool > 0
     if is_pooled:
         _halve(fused.logits, fill_vectors=fused.guide is None)
     for layer in in_order(fused.logits):
-        if layer not in tensors:
-            with graph.scope("stem" if layer is fused.stem else BODY):
-                tensors[layer] = _write_layer(graph, layer, tensors)
-    scores = tensors[fused.logits]
-    if genotype.mode == "dense":
-        scores = graph.crop(scores, genotype.reach, PLANES)
+        if layer not in positions:
+            with builder.scope("stem" if layer is fused.stem else "body"):
+                positions[layer] = _add_layer(builder, layer, positions)
+    logits = positions[fused.logits]
     if not is_pooled:
-        return graph.finish(scores, model.inverse_temperature, novelty, card)
-    guide = None
-    if fused.guide:
-        guide = graph.crop(_write_layer(graph, fused.guide, tensors), genotype.reach, PLANES)
-    scores = write_window(graph, scores, guide, genotype.window, len(fused.logits.bias))
-    return graph.finish(scores, 2 * model.inverse_temperature, novelty, card)
+        return builder.finish(logits, model.inverse_temperature, novelty)
+    guide = _add_layer(builder, fused.guide, positions) if fused.guide else None
+    scores = _add_window(builder, logits, guide, genotype.window, len(fused.logits.bias))
+    return builder.finish(scores, 2 * model.inverse_temperature, novelty)
+
+
+def network_graph(model: Model, card: ModelCard) -> onnx.ModelProto:
+    """Return the FP32 graph of a model, with this card in it."""
+    return write_onnx(network_layers(model), card)
 
 
 def network_work(model: Model) -> Work:
@@ -96,7 +101,7 @@ def network_work(model: Model) -> Work:
     genotype = model.genotype
     fused = fuse_network(model)
     bands, planes = shared_projection(fused.front, model.novelty).matrix.shape
-    layers = in_order(fused.logits)
+    body = in_order(fused.logits)
 
     front_parameters = model.front.matrix.size
     if genotype.front.kind == "bands":  # one factor for each band, beside the guide's columns
@@ -104,8 +109,8 @@ def network_work(model: Model) -> Work:
     trained_parameters = sum(weight.numel() for weight in model.network.parameters())
 
     novelty = model.novelty.front.matrix.shape[1] * (planes + len(model.novelty.centres))
-    multiply_adds = bands * planes + novelty + sum(layer.multiply_adds for layer in layers)
-    channels = 2 * bands + 2 * planes + sum(layer.channels for layer in layers)
+    multiply_adds = bands * planes + novelty + sum(layer.multiply_adds for layer in body)
+    channels = 2 * bands + 2 * planes + sum(layer.channels for layer in body)
     if genotype.mode == "patch":
         multiply_adds *= (2 * genotype.radius + 1) ** 2
     else:
@@ -115,24 +120,23 @@ def network_work(model: Model) -> Work:
     return Work(trained_parameters + front_parameters, multiply_adds, 4 * channels)
 
 
-def _write_inputs(
-    graph: GraphWriter, model: Model, fused: FusedNetwork, radius: int
-) -> tuple[dict[Layer, str], str]:
-    """Write the front end, and return the tensors of the two input layers and of the novelty."""
-    written = write_front(graph, fused.front, model.novelty, radius)
+def _add_inputs(
+    builder: ModelBuilder, model: Model, fused: FusedNetwork
+) -> tuple[dict[Layer, int], int]:
+    """Add the front end, and return the positions of the two input layers and of the novelty."""
+    front = add_front(builder, fused.front, model.novelty)
     for reader in filter(None, [fused.stem, fused.guide]):
-        reader.terms[fused.features] = reader.terms[fused.features] @ written.to_features
-    unused_rim = radius - model.genotype.read_radius  # version 1 cards may declare more
-    tensors = {fused.features: graph.crop(written.planes, unused_rim, PLANES)}
-    if written.brightness and model.genotype.front.log_brightness:
-        low, high = model.network.brightness_range.tolist()
-        with graph.scope("front"):
-            brightness = graph.crop(written.brightness, unused_rim, PLANES)
-            tensors[fused.log_brightness] = graph.op("Clip", graph.op("Log", brightness), low, high)
+        reader.terms[fused.features] = reader.terms[fused.features] @ front.to_features
+    positions = {fused.features: front.planes}
+    if front.brightness is not None and model.genotype.front.log_brightness:
+        low, high = np.exp(model.network.brightness_range.tolist())
+        with builder.scope("front"):
+            logarithm = builder.add(layers.Log, front.brightness, low=low, high=high)
+        positions[fused.log_brightness] = logarithm
     else:  # data without a brightness has 1, whose logarithm adds nothing
         for reader in filter(None, [fused.stem, fused.guide]):
             reader.terms.pop(fused.log_brightness, None)
-    return tensors, written.novelty
+    return positions, front.novelty
 
 
 def _halve(logits: Mix, fill_vectors: bool) -> None:
@@ -144,36 +148,29 @@ def _halve(logits: Mix, fill_vectors: bool) -> None:
     logits.bias = np.pad(logits.bias / 2, (0, spare), constant_values=NEVER)
 
 
-def _write_layer(graph: GraphWriter, layer: Layer, tensors: dict[Layer, str]) -> str:
-    inputs = [tensors[source] for source in layer.sources]
+def _add_layer(builder: ModelBuilder, layer: Layer, positions: dict[Layer, int]) -> int:
+    sources = [positions[source] for source in layer.sources]
     if isinstance(layer, Gate):
-        return graph.op("Mul", *inputs)
+        return builder.add(layers.Product, *sources)
     if isinstance(layer, Mean):
-        return graph.op("GlobalAveragePool", *inputs)
+        return builder.add(layers.PatchMean, *sources)
     if isinstance(layer, Depthwise):
-        pads = [layer.kernel.shape[-1] // 2] * 4
-        kernels = layer.kernel[:, None]
-        filtered = graph.conv(inputs[0], kernels, layer.bias, pads=pads, group=len(kernels))
-        return graph.op("Relu", filtered)
+        return builder.add(
+            layers.Depthwise, *sources, kernel=layer.kernel, bias=layer.bias, in_cell=True
+        )
     assert isinstance(layer, Mix)
-    return _write_mix(graph, layer, inputs)
+    matrices = dict(zip(sources, layer.terms.values(), strict=True))
+    return builder.mix(matrices, layer.bias, layer.activation)
 
 
-def _write_mix(graph: GraphWriter, layer: Mix, inputs: list[str]) -> str:
-    """Write each term as its source, a run of its channels or a convolution, and their sum."""
-    copies: list[str] = []
-    products: list[str] = []
-    for tensor, matrix in zip(inputs, layer.terms.values(), strict=True):
-        first = int(np.abs(matrix[0]).argmax())
-        if is_identity(matrix):
-            copies.append(tensor)
-        elif first + len(matrix) <= matrix.shape[1] and np.array_equal(
-            matrix, np.eye(*matrix.shape, first)
-        ):
-            copies.append(graph.trim(tensor, 1, first, matrix.shape[1] - first - len(matrix)))
-        else:
-            products.append(graph.pointwise(tensor, matrix, None if products else layer.bias))
-    result = reduce(partial(graph.op, "Add"), copies + products)
-    if not products and layer.bias.any():
-        result = graph.op("Add", result, layer.bias[:, None, None])
-    return graph.op(layer.activation, result) if layer.activation else result
+def _add_window(
+    builder: ModelBuilder, half_logits: int, guide: int | None, window: Window, channels: int
+) -> int:
+    """Add the votes and their window, and return the pooled logits, halved like the input."""
+    votes = builder.add(layers.Votes, half_logits)
+    if guide is None:
+        kernel = np.tile(round_weights(window.radius, window.decay), (channels, 1, 1))
+        pooled = builder.add(layers.Depthwise, votes, kernel=kernel, bias=np.zeros(channels))
+    else:
+        pooled = builder.add(layers.EdgeWindow, votes, guide, **window._asdict())
+    return builder.add(layers.Log, pooled, low=FAINTEST_VOTE)

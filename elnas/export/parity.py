@@ -19,9 +19,11 @@ from elnas.network.checkpoint import Model
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, as_inputs, check_agreement
 from elnas.runtime.backends.base import Prediction
+from elnas.runtime.backends.native.backend import NativeBackend, obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import ModelCard, Precision
 from elnas.runtime.checksum import seal
+from elnas.runtime.onnx_file import OnnxFile
 from elnas.scene.sampling.samples import Windows
 
 
@@ -59,7 +61,9 @@ def export_kernel_machine(
     expected = Prediction(shares.argmax(1), shares.max(1), machine.novelty(windows.centres))
     pixels = windows.within(card.radius)
     found = Prediction.join([OrtBackend(content, "The export").predict(pixels)])
-    return CheckedGraph(content, check_agreement(expected, found, card, "The export"))
+    agreement = check_agreement(expected, found, card, "The export")
+    _check_native(content, [pixels], expected)
+    return CheckedGraph(content, agreement)
 
 
 def _checked(
@@ -81,6 +85,15 @@ def _checked(
     exact = backend.card.precision == "fp32"
     found = [backend.predict(part) if exact else run_rounded(graph, part) for part in pixels]
     expected = Prediction.join([reference(part) for part in pixels])
-    return CheckedGraph(
-        content, check_agreement(expected, Prediction.join(found), backend.card, "The export")
-    )
+    agreement = check_agreement(expected, Prediction.join(found), backend.card, "The export")
+    _check_native(content, pixels, expected)
+    return CheckedGraph(content, agreement)
+
+
+def _check_native(content: bytes, pixels: Sequence[np.ndarray], expected: Prediction) -> None:
+    """Compare the native engine with the model too, if it is built and takes this file."""
+    file = OnnxFile(content, "The export")
+    if obstacle(file) is None:
+        with NativeBackend(file) as backend:
+            found = Prediction.join([backend.predict(part) for part in pixels])
+        check_agreement(expected, found, file.card, "The export, in the native engine,")

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from elnas.errors import ElnasError
 from elnas.export.writer import BODY
 from elnas.runtime.card import CARD_KEY, INPUT, ModelCard, Precision
+from elnas.runtime.fused_model import LAYERS_KEY
 from elnas.runtime.probabilities import PROBABILITIES_KEY
 
 CLIPPED = 1e-4  # the share of activations that INT8 may saturate
@@ -73,6 +73,8 @@ def to_int8(
 def _ranges(
     model: onnx.ModelProto, names: Sequence[str], pixels: Sequence[np.ndarray]
 ) -> dict[str, np.ndarray]:
+    import onnxruntime
+
     probe, names = _copy(model), list(dict.fromkeys(names))
     probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
     session = onnxruntime.InferenceSession(
@@ -108,7 +110,9 @@ def _rebuilt(
         numpy_helper.from_array(v, name) for name, v in constants.items()
     )
     card = card.model_copy(update={"precision": precision})
-    kept = {e.key: e.value for e in model.metadata_props if e.key == PROBABILITIES_KEY}
+    kept = {
+        e.key: e.value for e in model.metadata_props if e.key in (PROBABILITIES_KEY, LAYERS_KEY)
+    }
     helper.set_model_props(result, {CARD_KEY: card.model_dump_json(), **kept})
     onnx.checker.check_model(result, full_check=True)
     return result

@@ -14,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from elnas import __version__
 from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard
+from elnas.runtime.fused_model import LAYERS_KEY, FusedModel
 from elnas.runtime.probabilities import PROBABILITIES, PROBABILITIES_KEY
 
 OPSET = 17
@@ -79,16 +80,12 @@ class GraphWriter:
         return self.conv(planes, matrix[:, :, None, None], bias)
 
     def finish(
-        self, scores: str, inverse_temperature: float, novelty: str, card: ModelCard
+        self, scores: str, novelty: str, layers: FusedModel, card: ModelCard
     ) -> onnx.ModelProto:
-        """The model whose class probabilities are the softmax of `scores * inverse_temperature`.
-
-        `scores` is `[N, C, H, W]`, with a channel for each class and perhaps some spare ones after
-        them. `novelty` is `[N, H, W]`.
-        """
+        """Return the model, given its scores `[N, C, H, W]` and novelty `[N, H, W]`."""
         classes = self.op("ArgMax", scores, axis=1, keepdims=0)
         shifted = self.op("Sub", scores, self.op("ReduceMax", scores, axes=[1]))
-        powers = self.op("Exp", self.op("Mul", shifted, inverse_temperature))
+        powers = self.op("Exp", self.op("Mul", shifted, layers.inverse_temperature))
         confidence = self.op("Reciprocal", self.op("ReduceSum", powers, [1], keepdims=0))
         sources = (self.op("Cast", classes, to=TensorProto.INT32), confidence, novelty)
         self.nodes += [
@@ -118,8 +115,12 @@ class GraphWriter:
             producer_name="elnas",
             producer_version=__version__,
         )
-        extension = _probabilities_extension(powers, confidence, len(card.classes))
-        metadata = {CARD_KEY: card.model_dump_json(), PROBABILITIES_KEY: extension}
+        tensors = {tensor.name: numpy_helper.to_array(tensor) for tensor in self.constants}
+        metadata = {
+            CARD_KEY: card.model_dump_json(),
+            PROBABILITIES_KEY: _probabilities_extension(powers, confidence, len(card.classes)),
+            LAYERS_KEY: layers.as_text(tensors),
+        }
         helper.set_model_props(model, metadata)
         onnx.checker.check_model(model)
         return model

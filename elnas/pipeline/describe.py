@@ -14,7 +14,8 @@ from elnas.errors import ElnasError
 from elnas.evaluate.splits import PREFIX
 from elnas.network.genotype import Genotype
 from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
-from elnas.runtime.backends.onnx_runtime import default_threads
+from elnas.runtime.backends.choice import default_threads
+from elnas.runtime.backends.native.library import NOT_BUILT, available_kernels
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.card import ModelCard
@@ -145,6 +146,9 @@ def diagnose() -> dict[str, Any]:
     advice = []
     if not all(versions[name] for name in TRAINING):
         advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
+    instruction_sets = [kernels.name for kernels in available_kernels()]
+    if not instruction_sets:
+        advice.append(NOT_BUILT)
     found: dict[str, Any] = {"tensorrt": None, "gpu": None, "torch_gpu": None}
     for key, probe in (("tensorrt", lambda: tensorrt.load().name), ("gpu", lambda: Cuda().gpu)):
         try:
@@ -162,6 +166,7 @@ def diagnose() -> dict[str, Any]:
         "python": platform.python_version(),
         "machine": f"{platform.system()} {platform.machine()}",
         "cpu_threads": default_threads(),
+        "native_engine": instruction_sets[0] if instruction_sets else None,
         "jetson_release": release.read_text().splitlines()[0] if release.is_file() else None,
         "power_mode": power.power_mode(),
         **found,

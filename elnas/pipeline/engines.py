@@ -7,9 +7,10 @@ from typing import NamedTuple
 from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.backends.onnx_runtime import OrtBackend, default_threads
+from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.backends.trt.engines import open_engine, read_engine_card
 from elnas.runtime.card import ModelCard
+from elnas.runtime.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
 
@@ -21,11 +22,11 @@ class ModelFormat(NamedTuple):
 
 
 def _open_onnx(path: Path, options: EngineOptions) -> Backend:
-    return OrtBackend.open(path, options.threads or default_threads(), options.device == "cuda")
+    return open_onnx(path.read_bytes(), path, options)
 
 
 def _read_onnx_card(path: Path) -> ModelCard:
-    return OrtBackend.open(path).card
+    return OnnxFile(path.read_bytes(), path).card
 
 
 def _open_tensorrt(path: Path, options: EngineOptions) -> Backend:
@@ -59,15 +60,17 @@ def open_backend(path: Path | str, options: EngineOptions | None = None) -> Back
 
     Args:
         path: A `.trt`, `.onnx` or `.pt` file.
-        options: The device and the number of threads.
+        options: The back end, the device and the number of threads.
     """
     path = Path(path)
     options = options or EngineOptions()
     suffix = model_suffix(path)
     if options.fp16 and suffix != ".pt":
         raise ElnasError(f"{path} has its precision built in; --fp16 is for .pt models on CUDA.")
+    if options.backend != "auto" and suffix != ".onnx":
+        raise ElnasError(f"--backend chooses what runs an .onnx file, and {path} is none.")
     backend = MODEL_FORMATS[suffix].open(path, options)
-    log.info(f"{path.name} runs in {backend.name} on {backend.device}, {backend.card.precision}.")
+    log.info(f"{path.name} runs in {backend.name} on {backend.device}, {backend.precision}.")
     return backend
 
 

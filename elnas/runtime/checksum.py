@@ -26,5 +26,10 @@ def is_damaged(content: bytes, stated: str) -> bool:
     return has_sealed_length and stated != actual
 
 
+def is_intact(content: bytes, stated: str) -> bool:
+    """Return whether a file is still, byte for byte, the one that was sealed."""
+    return stated == _checksum(content[:-SEAL_BYTES])
+
+
 def _checksum(content: bytes) -> str:
     return f"{len(content):016x}{zlib.crc32(content):08x}"

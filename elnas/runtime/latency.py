@@ -13,6 +13,7 @@ from elnas.runtime.agreement import synthetic_pixels
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.streaming import DEFAULT_BATCH, stream_strips
+from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
@@ -71,11 +72,13 @@ def batch_seconds(mapper: Mapper, cols: int, batch: int) -> float:
     meta, lines = synthetic_lines(bands, batch + 2 * radius, cols)
     converter = synthetic_binding(mapper, meta).converter
     scene = Excerpt.of_lines(meta, lines)
+    sweeps = Sweeps(mapper.backend)
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        mapper.map_lines(scene, slice(radius, radius + batch), converter)
+        mapper.map_lines(scene, slice(radius, radius + batch), converter, sweeps)
         times.append(time.perf_counter() - start)
+        sweeps.drop_rows(batch)  # as if the same lines were the next ones
     return float(np.median(times[1:]))
 
 

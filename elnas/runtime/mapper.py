@@ -3,25 +3,36 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from queue import SimpleQueue
 
 import numpy as np
 
 from elnas.runtime.backends.base import Backend, Lane, Prediction
+from elnas.runtime.backends.native.reading import WindowFiller
 from elnas.runtime.card import NOVELTY_THRESHOLD
 from elnas.runtime.options import MapOptions
-from elnas.runtime.tiling import classify_tile, spans, tile_buffer, tile_size
+from elnas.runtime.sweeps import Sweeps
+from elnas.runtime.tiling import (
+    check_finite,
+    classify_tile,
+    is_swept,
+    spans,
+    tile_buffer,
+    tile_columns,
+    tile_size,
+)
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Region, regions
 from elnas.scene.values.binding import Binding
-from elnas.scene.values.conversion import Converter, fill_window, reflect
+from elnas.scene.values.conversion import Converter, reflect
 
 
 @dataclass
@@ -55,6 +66,7 @@ class Mapper:
         self.tile = tile_size(backend, self.options.tile)
         self.seconds = {"decode": 0.0, "convert": 0.0, "compute": 0.0}  # summed over the threads
         self._pool = ThreadPoolExecutor(len(backend.lanes))
+        self._fillers = {lane: WindowFiller() for lane in backend.lanes}
         self._idle: SimpleQueue[Lane] = SimpleQueue()
         for lane in backend.lanes:
             self._idle.put(lane)
@@ -85,11 +97,15 @@ class Mapper:
         rows, cols = scene.grid.shape
         height = -(-rows // -(-rows // self.tile))  # equal strips
         running: deque[tuple[list[Future[None]], Strip | None]] = deque()
+        sweeps = Sweeps(self.backend)
         try:
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:
                     strip = self._new_strip(region.rows, cols, scores)
-                tiles = self._submit(region, binding.converter, strip, where)
+                work = self._tiles(
+                    region, binding.converter, strip, sweeps, where, is_followed=True
+                )
+                tiles = [self._pool.submit(tile) for tile in work]
                 running.append((tiles, strip if region.cols.stop == cols else None))
                 while len(running) > 1 + len(self.backend.lanes) // max(2 * len(tiles), 1):
                     yield from _finish(*running.popleft())
@@ -99,11 +115,19 @@ class Mapper:
             for tiles, _ in running:
                 _abandon(tiles)
 
-    def map_lines(self, scene: Scene, rows: slice, converter: Converter) -> Strip:
-        """Return these lines of the map, once they are done."""
+    def map_lines(self, scene: Scene, rows: slice, converter: Converter, sweeps: Sweeps) -> Strip:
+        """Return these lines of the map, once they are done. `sweeps` are those of their stream."""
         strip = self._new_strip(rows, scene.grid.cols, ())
         region = Region(rows, slice(0, scene.grid.cols), scene)
-        return _finish(self._submit(region, converter, strip), strip)[0]
+        work = self._tiles(region, converter, strip, sweeps)
+        own = work.pop() if len(work) <= len(self.backend.lanes) else None  # to save a handover
+        tiles = [self._pool.submit(tile) for tile in work]
+        try:
+            if own:
+                own()
+            return _finish(tiles, strip)[0]
+        finally:
+            _abandon(tiles)
 
     def close(self) -> None:
         """Stop the worker threads."""
@@ -164,48 +188,65 @@ class Mapper:
             np.zeros(lines, np.int64),
         )
 
-    def _submit(
-        self, region: Region, converter: Converter, strip: Strip, where: np.ndarray | None = None
-    ) -> list[Future[None]]:
-        """Start the region's tiles, each of which writes its part of the strip."""
-        tiles = []
+    def _tiles(
+        self,
+        region: Region,
+        converter: Converter,
+        strip: Strip,
+        sweeps: Sweeps,
+        where: np.ndarray | None = None,
+        is_followed: bool = False,
+    ) -> list[Callable[[], None]]:
+        """Return the work for each tile of the region, which writes its part of the strip.
+
+        A region `is_followed` if the next one starts before its last tiles are done.
+        """
+        is_square = self.options.tile is not None or where is not None
+        work: list[Callable[[], None]] = []
         for rows in spans(region.rows, self.tile):
-            for cols in spans(region.cols, self._tile_width(rows.stop - rows.start, region.cols)):
+            if is_square:
+                columns = list(spans(region.cols, self.tile))
+            else:
+                height = rows.stop - rows.start
+                columns = tile_columns(self.backend, self.tile, height, region.cols, is_followed)
+            for cols in columns:
                 if where is None or where[rows, cols].any():
-                    arguments = region.source, converter, rows, cols, strip
-                    tiles.append(self._pool.submit(self._map_tile, *arguments))
+                    arguments = region.source, converter, rows, cols, strip, sweeps
+                    work.append(partial(self._map_tile, *arguments))
                 else:
                     shape = where[rows, cols].shape
                     blank = Prediction(np.zeros(shape, np.int32), *np.zeros((2, *shape)))
                     self._store(blank, np.ones(shape, bool), strip, rows, cols)
-        return tiles
-
-    def _tile_width(self, height: int, cols: slice) -> int:
-        """Return a width that gives a low tile a square one's area, but leaves every lane work."""
-        halo = 2 * self.card.radius
-        width = (self.tile + halo) ** 2 // (height + halo) - halo
-        if self.backend.max_shape and self.card.mode == "dense":
-            width = min(width, self.backend.max_shape[2] - halo)
-        share = -(-(cols.stop - cols.start) // len(self.backend.lanes))
-        return self.tile if self.options.tile else max(min(width, share), self.tile)
+        return work
 
     def _map_tile(
-        self, scene: Scene, converter: Converter, rows: slice, cols: slice, strip: Strip
+        self,
+        scene: Scene,
+        converter: Converter,
+        rows: slice,
+        cols: slice,
+        strip: Strip,
+        sweeps: Sweeps,
     ) -> None:
-        radius = self.card.radius
-        height = rows.stop - rows.start
-        width = cols.stop - cols.start
-        with self._lane() as lane:
-            start = time.perf_counter()
-            pixels = tile_buffer(self.backend, lane, height, width)
-            invalid = fill_window(
-                scene, converter, rows.start - radius, cols.start - radius, pixels
-            )
-            filled = time.perf_counter()
-            result = classify_tile(self.backend, lane, pixels)
-            done = time.perf_counter()
-        if invalid is not None:
-            invalid = invalid[radius : radius + height, radius : radius + width]
+        start = filled = time.perf_counter()
+        invalid: np.ndarray | None
+        if is_swept(self.backend, scene.grid.cols):
+            result, invalid = sweeps.map(scene, converter, rows, cols)
+            check_finite(result)
+            invalid = invalid if invalid.any() else None
+        else:
+            radius = self.card.radius
+            height = rows.stop - rows.start
+            width = cols.stop - cols.start
+            with self._lane() as lane:
+                pixels = tile_buffer(self.backend, lane, height, width)
+                corner = rows.start - radius, cols.start - radius
+                invalid = self._fillers[lane](scene, converter, *corner, pixels)
+                filled = time.perf_counter()
+                result = classify_tile(self.backend, lane, pixels)
+            if invalid is not None:
+                invalid = invalid[radius : radius + height, radius : radius + width]
+        done = time.perf_counter()
         self._store(result, invalid, strip, rows, cols)
         with strip.lock:
             self.seconds["convert"] += filled - start

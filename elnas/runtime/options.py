@@ -15,6 +15,9 @@ class EngineOptions(Frozen):
     model_config = ConfigDict(title="Running the model")
 
     device: Device = Field("auto", description="Where to run. A GPU that is asked for must work.")
+    backend: Literal["auto", "native", "onnxruntime"] = Field(
+        "auto", description="What runs an .onnx model; on a CPU the native engine, where it can."
+    )
     threads: int | None = Field(
         None, ge=1, le=256, description="CPU workers; by default one a core, at most 8."
     )

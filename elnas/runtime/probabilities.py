@@ -1,23 +1,27 @@
 """The probability of every class, which an ONNX file gives only on request.
 
-The file's metadata holds bytes that add one more output to its graph when they are appended.
+The native engine writes them when it is asked to. For ONNX Runtime, the file's metadata holds
+bytes that add one more output to its graph when they are appended.
 """
 
 import base64
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.errors import ElnasError
-from elnas.runtime.backends.onnx_runtime import CPU, OrtBackend
+from elnas.runtime.backends.choice import open_onnx
+from elnas.runtime.backends.native.backend import NativeBackend
+from elnas.runtime.backends.native.reading import WindowFiller
+from elnas.runtime.backends.onnx_runtime import CPU
 from elnas.runtime.card import INPUT
+from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.options import EngineOptions
 from elnas.runtime.tiling import spans, tile_size
 from elnas.scene.base import Scene
 from elnas.scene.regions import regions
-from elnas.scene.values.conversion import Converter, fill_window
+from elnas.scene.values.conversion import Converter
 
 PROBABILITIES_KEY = "elnas.probabilities"  # in the ONNX metadata
 PROBABILITIES = "probabilities"  # the added output, float32 [N, classes, H, W]
@@ -27,23 +31,22 @@ SPECTRA_AT_ONCE = 1024
 class ProbabilityGraph:
     """Runs an ONNX file's content on the CPU for its probabilities. `source` names it in errors."""
 
-    def __init__(self, onnx: bytes, source: object) -> None:
-        with OrtBackend(onnx, source) as backend:
+    def __init__(self, onnx: bytes, source: object, running: EngineOptions | None = None) -> None:
+        on_one_core = EngineOptions(backend=running.backend if running else "auto", threads=1)
+        with open_onnx(onnx, source, on_one_core) as backend:
             self._card = backend.card
             self._tile = tile_size(backend, None)
-            metadata = backend.new_session().get_modelmeta().custom_metadata_map
-        if PROBABILITIES_KEY not in metadata:
-            raise ElnasError(
-                f"{source} was exported by elnas 0.1, and gives only the winning class's "
-                "probability, as confidence. For all of them, load its .pt file, or export or "
-                "train it again."
-            )
-        self._session = _open_session(onnx + base64.b64decode(metadata[PROBABILITIES_KEY]))
+        self._run: Callable[[np.ndarray], np.ndarray]
+        if isinstance(backend, NativeBackend):
+            self._run = backend.probabilities
+        else:
+            self._run = _extended(OnnxFile(onnx, source))
 
     def of_scene(self, scene: Scene, converter: Converter) -> np.ndarray:
         """Return float32 `[rows, cols, classes]`. Pixels without data get meaningless values."""
         radius = self._card.radius
         result = np.empty((*scene.grid.shape, len(self._card.classes)), np.float32)
+        fill_window = WindowFiller()
         for source, rows, cols in self._tiles(scene):
             height = rows.stop - rows.start + 2 * radius
             width = cols.stop - cols.start + 2 * radius
@@ -76,13 +79,25 @@ class ProbabilityGraph:
         patches = np.moveaxis(sliding_window_view(pixels, (size, size), (0, 1)), 2, 4)
         return np.stack([self._run(row)[:, 0, 0] for row in patches])
 
-    def _run(self, pixels: np.ndarray) -> np.ndarray:
-        (planes,) = self._session.run([PROBABILITIES], {INPUT: np.ascontiguousarray(pixels)})
-        return np.moveaxis(planes, 1, 3)
 
+def _extended(file: OnnxFile) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function from the graph's input to `[N, H, W, classes]`, through ONNX Runtime."""
+    import onnxruntime
 
-def _open_session(onnx: bytes) -> Any:
+    if PROBABILITIES_KEY not in file.metadata:
+        raise ElnasError(
+            f"{file.source} was exported by elnas 0.1, and gives only the winning class's "
+            "probability, as confidence. For all of them, load its .pt file, or export or "
+            "train it again."
+        )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(onnx, options, [CPU])
+    content = file.content + base64.b64decode(file.metadata[PROBABILITIES_KEY])
+    session = onnxruntime.InferenceSession(content, options, [CPU])
+
+    def run(pixels: np.ndarray) -> np.ndarray:
+        (planes,) = session.run([PROBABILITIES], {INPUT: np.ascontiguousarray(pixels)})
+        return np.moveaxis(planes, 1, 3)
+
+    return run

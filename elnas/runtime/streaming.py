@@ -7,6 +7,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
@@ -15,6 +16,7 @@ from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
 MAX_BATCH_BYTES = 1 << 30
+SPARE_BYTES = 16 << 20  # for mapped lines, so that the ones still needed are seldom moved
 
 
 def classify_lines(
@@ -71,8 +73,12 @@ class _HeldLines:
         self._batch = batch
         self._radius = mapper.card.radius
         shape = batch + 2 * self._radius, meta.grid.cols, meta.bands
-        if np.prod(shape) * meta.dtype.itemsize > MAX_BATCH_BYTES:
+        line_bytes = meta.grid.cols * meta.bands * meta.dtype.itemsize
+        if shape[0] * line_bytes > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
+        spare = min(8 * self._radius, SPARE_BYTES // line_bytes)
+        self._capacity = max(batch, spare) + 2 * self._radius
+        self._sweeps = Sweeps(mapper.backend)
         self._lines: np.ndarray | None = None
         self._count = 0  # lines in the buffer
         self._done = 0  # of those, the ones that are mapped and kept as context
@@ -87,7 +93,7 @@ class _HeldLines:
                 f"{expected} (columns, bands) and {self._meta.dtype}."
             )
         if self._lines is None:  # in the line's own memory order, so that a copy is one move
-            shape = self._batch + 2 * self._radius, *expected
+            shape = self._capacity, *expected
             self._lines = np.empty(shape, self._meta.dtype)
             if line.strides[0] < line.strides[1]:
                 self._lines = self._lines.reshape(shape[0], *expected[::-1]).swapaxes(1, 2)
@@ -96,16 +102,20 @@ class _HeldLines:
         if self._count - self._done < self._batch + self._radius:
             return []
         strips = self._map(self._count - self._radius)
-        kept = min(2 * self._radius, self._count)
-        self._lines[:kept] = self._lines[self._count - kept : self._count]
-        self._count = kept
-        self._done = kept - self._radius
+        self._done = self._count - self._radius
+        if self._count + self._batch > self._capacity:
+            dropped = max(self._count - 2 * self._radius, 0)
+            self._lines[: self._count - dropped] = self._lines[dropped : self._count]
+            self._count -= dropped
+            self._done -= dropped
+            self._sweeps.drop_rows(dropped)
         return strips
 
     def end(self) -> list[Strip]:
         """Return all waiting lines, mapped as the bottom of a scene."""
         strips = self._map(self._count)
         self._count = self._done = 0
+        self._sweeps.restart()
         return strips
 
     def _map(self, stop: int) -> list[Strip]:
@@ -120,7 +130,8 @@ class _HeldLines:
                     "The first lines are far darker than the model's. Is the shutter closed?"
                 )
         scene = Excerpt.of_lines(self._meta, lines)
-        strip = self._mapper.map_lines(scene, slice(self._done, stop), self._binding.converter)
+        rows = slice(self._done, stop)
+        strip = self._mapper.map_lines(scene, rows, self._binding.converter, self._sweeps)
         strip.top = self._given
         self._given += len(strip.ids)
         return [strip]

@@ -14,6 +14,7 @@ ALL_CPU_TILES_BYTES = 64 << 20
 GPU_TILE_BYTES = 160 << 20
 MAX_TILE_BYTES = 2 << 30
 PATCH_TILE = 64
+NARROW_COLS = 16  # fewer would leave most of each vector empty
 
 
 def tile_size(backend: Backend, asked: int | None) -> int:
@@ -36,6 +37,33 @@ def spans(whole: slice, longest: int) -> Iterator[slice]:
         yield slice(whole.start + i * length // count, whole.start + (i + 1) * length // count)
 
 
+def is_swept(backend: Backend, cols: int) -> bool:
+    """Return whether a scene of this width is mapped in sweeps, and not through tile buffers.
+
+    A column of spectra is not: in a buffer they all become one line.
+    """
+    return backend.sweeps and (backend.card.radius > 0 or cols >= NARROW_COLS)
+
+
+def tile_columns(
+    backend: Backend, tile: int, height: int, cols: slice, is_followed: bool
+) -> list[slice]:
+    """Return the columns of each tile in a row of this height, so that every lane has work.
+
+    A low tile gets a square one's area. Where the next row `is_followed` at once, there is one
+    more sweep than lanes, so that a lane finds one that waits for that row.
+    """
+    lanes = len(backend.lanes)
+    if backend.sweeps:
+        return backend.split_columns(cols, lanes + 1 if is_followed and lanes > 1 else lanes)
+    halo = 2 * backend.card.radius
+    width = (tile + halo) ** 2 // (height + halo) - halo
+    if backend.max_shape and backend.card.mode == "dense":
+        width = min(width, backend.max_shape[2] - halo)
+    share = -(-(cols.stop - cols.start) // lanes)
+    return list(spans(cols, max(min(width, share), tile)))
+
+
 def tile_buffer(backend: Backend, lane: Lane, rows: int, cols: int) -> np.ndarray:
     """Return the array `[rows + 2r, cols + 2r, bands]` to fill for `classify_tile`."""
     card = backend.card
@@ -49,12 +77,17 @@ def classify_tile(backend: Backend, lane: Lane, pixels: np.ndarray) -> Predictio
         result = Prediction(*(output[0] for output in lane.run()))
     else:
         result = _patch_by_patch(backend, lane, pixels)
+    check_finite(result)
+    return result
+
+
+def check_finite(result: Prediction) -> None:
+    """Refuse outputs in which something has overflowed."""
     if not np.isfinite(result.confidence.sum()):
         raise ElnasError(
             "The model's scores are not finite. The scene's values may be far outside its "
             "training range, which overflows FP16 first."
         )
-    return result
 
 
 def _patch_by_patch(backend: Backend, lane: Lane, pixels: np.ndarray) -> Prediction:

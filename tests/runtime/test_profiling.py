@@ -45,6 +45,6 @@ def test_the_profile_reports_every_part(toy, rails, monkeypatch):
     assert found["joules_per_megapixel"] == pytest.approx(7.5e6 / found["pixels_per_second"])
     assert list(found["stage_seconds"]) == ["read", "copy", "compute", "write"]
     assert all(0 < t["p50_ms"] <= t["p95_ms"] <= t["p99_ms"] for t in found["tiles"])
-    assert any("Conv" in name for name in found["layer_ms"])
+    assert any(name.startswith("body/") for name in found["layer_ms"])
     assert (found["sensor"]["width"], found["sensor"]["batch"]) == (64, 32)
     assert "times the sensor's rate" in cli(command)

@@ -1,12 +1,15 @@
-"""The one interface over ONNX Runtime, TensorRT and torch."""
+"""The one interface over the native engine, ONNX Runtime, TensorRT and torch."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from elnas.runtime.card import ModelCard, Shape
+from elnas.runtime.card import ModelCard, Precision, Shape
+from elnas.scene.base import Scene
+from elnas.scene.values.conversion import Converter
 
 B = TypeVar("B", bound="Backend")
 
@@ -48,6 +51,32 @@ class Lane(ABC):
         return self.run()
 
 
+class HostLane(Lane):
+    """A lane whose input is in ordinary memory."""
+
+    def __init__(self) -> None:
+        self._memory = self.input = np.empty(0, np.float32)
+
+    def buffer(self, shape: Shape) -> np.ndarray:
+        if (size := math.prod(shape)) > len(self._memory):
+            self._memory = np.empty(size, np.float32)
+        self.input = self._memory[:size].reshape(shape)
+        return self.input
+
+
+class Sweep(ABC):
+    """Maps some columns of a scene from its stored values, and remembers the last lines' work."""
+
+    nbytes: int  # of memory that it holds
+
+    @abstractmethod
+    def map(self, scene: Scene, rows: slice, continues: bool) -> tuple[Prediction, np.ndarray]:
+        """Return the `[rows, cols]` outputs, and which pixels are invalid.
+
+        `continues` says that these rows come right after those of the last call.
+        """
+
+
 class Backend(ABC):
     """A loaded model. As a context manager it owns its device memory."""
 
@@ -56,6 +85,20 @@ class Backend(ABC):
     device: str  # "CPU", or the GPU's name
     lanes: Sequence[Lane]
     max_shape: Shape | None = None  # the largest input on each axis, where there is a limit
+    sweeps = False  # whether it has `start_sweep`, and so needs no tiles with halos
+
+    @property
+    def precision(self) -> Precision:
+        """What it computes in."""
+        return self.card.precision
+
+    def split_columns(self, cols: slice, parts: int) -> list[slice]:
+        """Return the columns of each sweep: a multiple of `parts` many, if they are wide enough."""
+        raise NotImplementedError
+
+    def start_sweep(self, scene: Scene, converter: Converter, cols: slice) -> Sweep:
+        """Return a sweep down these columns of a scene, or of any other of its width and type."""
+        raise NotImplementedError
 
     def predict(self, pixels: np.ndarray) -> Prediction:
         """Run an array `[N, H+2r, W+2r, bands]` on the first lane, in batches if it must be."""

@@ -1,41 +1,37 @@
-"""The ONNX Runtime back end: one single-threaded session for each core."""
+"""The ONNX Runtime back end: one single-threaded session for each core.
+
+The library is imported only when a session is made.
+"""
 
 import json
-import math
-import os
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from elnas.errors import ElnasError
-from elnas.runtime.backends.base import Backend, Lane, Prediction
-from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard, Shape
-from elnas.runtime.checksum import SEAL_KEY, is_damaged
+from elnas.runtime.backends.base import Backend, HostLane, Prediction
+from elnas.runtime.card import INPUT, OUTPUTS, ModelCard
+from elnas.runtime.onnx_file import OnnxFile
 
-MAX_DEFAULT_THREADS = 8  # each one holds a tile's working memory
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
-
-
-def default_threads() -> int:
-    """Return the number of cores that this process may use, up to a limit."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_DEFAULT_THREADS)
 
 
 class OrtBackend(Backend):
     """Runs an ONNX file's content; `source` names it in errors."""
 
     def __init__(self, model: bytes, source: object, threads: int = 1, cuda: bool = False) -> None:
+        import onnxruntime
+
+        self.card = OnnxFile(model, source).card
         self._model = model
         self._source = source
         self._cuda = cuda
         session = self.new_session()
-        self.card = _read_card(session, model, source)
+        _check_contract(session, self.card, source)
         self.name = f"ONNX Runtime {onnxruntime.__version__}"
         self.device = "CUDA device 0" if cuda else "CPU"
         others = (2 if cuda else threads) - 1
@@ -48,6 +44,8 @@ class OrtBackend(Backend):
 
     def new_session(self, profile: Path | None = None) -> Any:
         """Return a single-threaded session, which writes its timings under `profile` if given."""
+        import onnxruntime
+
         if self._cuda and CUDA not in onnxruntime.get_available_providers():
             raise ElnasError(
                 "This ONNX Runtime has no CUDA provider. Build a TensorRT engine with "
@@ -89,39 +87,22 @@ class OrtBackend(Backend):
         self.lanes = []
 
 
-class _OrtLane(Lane):
+class _OrtLane(HostLane):
     def __init__(self, backend: OrtBackend, session: Any = None) -> None:
+        super().__init__()
         self._backend = backend
         self._session = session  # made at the first run, if not given
-        self._memory = self._input = np.empty(0, np.float32)
-
-    def buffer(self, shape: Shape) -> np.ndarray:
-        if (size := math.prod(shape)) > len(self._memory):
-            self._memory = np.empty(size, np.float32)
-        self._input = self._memory[:size].reshape(shape)
-        return self._input
 
     def run(self) -> Prediction:
         self._session = self._session or self._backend.new_session()
         try:
-            return Prediction(*self._session.run(OUTPUTS, {INPUT: self._input}))
+            return Prediction(*self._session.run(OUTPUTS, {INPUT: self.input}))
         except Exception as error:
-            raise ElnasError(f"ONNX Runtime failed on {self._input.shape}: {error}") from error
+            raise ElnasError(f"ONNX Runtime failed on {self.input.shape}: {error}") from error
 
 
-def _read_card(session: Any, model: bytes, source: object) -> ModelCard:
-    """Return the file's card, or refuse a file that is foreign or damaged."""
-    try:
-        metadata = session.get_modelmeta().custom_metadata_map
-    except UnicodeDecodeError as error:
-        raise ElnasError(f"{source} is damaged: its metadata is not text.") from error
-    if CARD_KEY not in metadata:
-        raise ElnasError(f"{source} is an ONNX file without a model card; elnas did not export it.")
-    card = ModelCard.parse(metadata[CARD_KEY], source)
-    if is_damaged(model, metadata.get(SEAL_KEY, "")):
-        raise ElnasError(f"{source} is damaged: its checksum does not match. Copy it again.")
+def _check_contract(session: Any, card: ModelCard, source: object) -> None:
     inputs = [(item.name, item.shape[-1:]) for item in session.get_inputs()]
     outputs = tuple(item.name for item in session.get_outputs())
     if inputs != [(INPUT, [len(card.bands.used)])] or outputs != OUTPUTS:
         raise ElnasError(f"{source}: the graph's inputs and outputs do not match its model card.")
-    return card

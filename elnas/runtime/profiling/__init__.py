@@ -113,7 +113,7 @@ def profile_backend(
         backend=backend.name,
         device=backend.device,
         lanes=len(backend.lanes),
-        precision=card.precision,
+        precision=backend.precision,
         multiply_adds=card.multiply_adds,
         bytes_per_pixel=card.bytes_per_pixel,
         warm_up_ms=1e3 * warm_up,

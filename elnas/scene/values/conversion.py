@@ -1,12 +1,13 @@
 """From stored values to what a model sees. Training, files and streams all go through here."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.options import ReadOptions
-from elnas.scene.schema import Bands
+from elnas.scene.schema import Bands, FillKind
 from elnas.scene.values.calibration import (
     BandInterpolator,
     Calibration,
@@ -17,6 +18,26 @@ from elnas.scene.values.fill import find_fill
 
 GATHER_BYTES = 128 << 10
 LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A conversion that mends nothing, as plain values. The native engine follows it."""
+
+    bands: np.ndarray  # the scene's index of each used band
+    means: np.ndarray  # what an invalid pixel is set to
+    zero_level: np.ndarray
+    fill_kinds: tuple[FillKind, ...] = ()
+    limits: tuple[float, float] | None = None  # a measurement lies strictly between them
+    nodata: np.float32 | None = None  # only with limits
+    gain: np.ndarray | None = None  # [cols, used bands]
+    offset: np.ndarray | None = None
+
+    @classmethod
+    def of_model_values(cls, means: np.ndarray, nan_is_invalid: bool = False) -> "Recipe":
+        """Return the recipe for values that are converted already."""
+        limits = (-np.inf, np.inf) if nan_is_invalid else None
+        return cls(np.arange(len(means)), means, np.zeros(len(means)), limits=limits)
 
 
 class Converter:
@@ -31,7 +52,12 @@ class Converter:
         used: The scene's index of each band that the model uses.
         model: The model's bands.
         filled: Positions in `used` of the bands that are interpolated from their neighbours.
+
+    Attributes:
+        recipe: All that `convert` does; None where it interpolates bands or dead elements.
     """
+
+    recipe: Recipe | None = None
 
     def __init__(
         self,
@@ -49,7 +75,7 @@ class Converter:
         gaps = np.isin(np.arange(len(used)), self.filled)
         self._sides = [side[0, self.filled] for side in live_neighbours(gaps[None])]
         bands = np.asarray(used)
-        self._runs = _runs(self._live, bands[self._live])
+        self._runs = band_runs(self._live, bands[self._live])
         self.nodata = stored_nodata(meta, options)
         self._saturation = options.saturation
         self._fill_kinds = model.fill_kinds
@@ -65,6 +91,17 @@ class Converter:
                 self._dead_filler = DeadElementFiller(self._dead, self._interpolate)
         self._gain = None if np.all(gain == 1) else _per_element(gain, meta, bands)
         self._offset = None if np.all(offset == 0) else _per_element(offset, meta, bands)
+        if not self.filled and self._dead is None:
+            self.recipe = Recipe(
+                bands=bands,
+                means=self.means,
+                zero_level=self.zero_level,
+                fill_kinds=self._fill_kinds,
+                limits=self._limits(meta.dtype),
+                nodata=self.nodata,
+                gain=self._gain,
+                offset=self._offset,
+            )
 
     def support(self, cols: slice) -> slice:
         """Return the columns that must be read to convert these."""
@@ -112,6 +149,12 @@ class Converter:
             for target, source in self._runs:
                 np.copyto(values[top : top + step, :, target], part[:, :, source], casting="unsafe")
 
+    def _limits(self, dtype: np.dtype) -> tuple[float, float] | None:
+        """Return the values between which a measurement lies, or None where every value is one."""
+        if dtype.kind != "f" and self.nodata is None and self._saturation is None:
+            return None
+        return -LARGEST, LARGEST if self._saturation is None else self._saturation
+
     def _missing_or_saturated(
         self, values: np.ndarray, cols: slice, dtype: np.dtype
     ) -> np.ndarray | None:
@@ -119,15 +162,15 @@ class Converter:
         if self._dead is not None:  # what a dead element reads says nothing of its pixel
             columns, bands = np.nonzero(self._dead[cols])
             values[:, columns, bands] = _harmless(self.nodata)
-        if dtype.kind != "f" and self.nodata is None and self._saturation is None:
+        if (limits := self._limits(dtype)) is None:
             return None
-        ceiling = LARGEST if self._saturation is None else self._saturation
+        floor, ceiling = limits
         low = values.min()
         high = values.max()
         marked = self.nodata is not None and not (self.nodata < low or self.nodata > high)
         faults = [values == self.nodata] if marked else []
-        if not (low > -LARGEST and high < ceiling):
-            faults.append(~((values > -LARGEST) & (values < ceiling)))
+        if not (low > floor and high < ceiling):
+            faults.append(~((values > floor) & (values < ceiling)))
         if not faults:
             return None
         invalid = np.logical_or.reduce([fault.any(2) for fault in faults])
@@ -200,7 +243,7 @@ def mirror(array: np.ndarray, start: int, size: int) -> None:
             array[index] = array[sources[index]]
 
 
-def _runs(targets: np.ndarray, sources: np.ndarray) -> list[tuple[slice, slice]]:
+def band_runs(targets: np.ndarray, sources: np.ndarray) -> list[tuple[slice, slice]]:
     """Return pairs of slices that copy `sources` to `targets`, far faster than an index would."""
     breaks = np.flatnonzero((np.diff(targets) != 1) | (np.diff(sources) != 1)) + 1
     return [

@@ -1,0 +1,186 @@
+/* Picks an instruction set, and checks that a job's arrays fit each other before it runs.
+ *
+ * What is inside a plan is trusted: plan.py makes it from layers that have been checked. */
+#include "engine.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+extern const Kernels elnas_avx512, elnas_avx2;
+#endif
+extern const Kernels elnas_portable;
+
+enum { ANY = -1, MOST_BANDS = 4096, MOST_COLUMNS = 1 << 24 };
+
+#define REQUIRE(condition)                                                                         \
+    do {                                                                                           \
+        if (!(condition)) return "expected " #condition;                                           \
+    } while (0)
+
+int elnas_list_kernels(const Kernels *found[MOST_KERNELS]) {
+    int count = 0;
+#ifdef __x86_64__
+    bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+        found[count++] = &elnas_avx512;
+    }
+    if (has_avx2) found[count++] = &elnas_avx2;
+#endif
+    found[count++] = &elnas_portable;
+    return count;
+}
+
+/* Whether an array has this type and shape, and is aligned and contiguous. */
+static bool is_plain(const Array *array, char kind, int itemsize, int64_t rows, int64_t cols,
+                     int64_t depth) {
+    const int64_t shape[3] = {rows, cols, depth};
+    bool is_empty = array->shape[0] == 0;
+    int64_t stride = itemsize;
+    for (int axis = 2; axis >= 0; axis--) {
+        if (shape[axis] != ANY && array->shape[axis] != shape[axis]) return false;
+        if (!is_empty && array->shape[axis] > 1 && array->strides[axis] != stride) return false;
+        stride *= array->shape[axis];
+    }
+    return array->kind == kind && array->itemsize == itemsize && !array->is_swapped &&
+           (uintptr_t)array->data % (uintptr_t)itemsize == 0;
+}
+
+static bool is_output(const Array *array, char kind, int itemsize, int64_t rows, int64_t cols,
+                      int64_t depth) {
+    return array->is_writable && is_plain(array, kind, itemsize, rows, cols, depth);
+}
+
+static bool is_real(const Array *array) {
+    int64_t size = array->itemsize;
+    bool is_wide = size == 2 || size == 4 || size == 8;
+    if (array->kind == 'u' || array->kind == 'i') return size == 1 || is_wide;
+    return (array->kind == 'f' && is_wide) || (array->kind == 'b' && size == 1);
+}
+
+static bool are_indices(const Array *array, int64_t limit) {
+    if (!is_plain(array, 'i', 4, ANY, 1, 1)) return false;
+    const int32_t *indices = (const int32_t *)array->data;
+    bool are_inside = true;
+    for (int64_t i = 0; i < array->shape[0]; i++)
+        are_inside &= (indices[i] >= 0) & (indices[i] < limit);
+    return are_inside;
+}
+
+/* Whether the runs lie within the stored bands, and hold `used` of them in all. */
+static bool are_runs(const Array *array, int64_t stored, int64_t used) {
+    if (!is_plain(array, 'i', 4, ANY, 2, 1)) return false;
+    const int32_t *run = (const int32_t *)array->data;
+    for (int64_t i = 0; i < array->shape[0]; i++, run += 2) {
+        if (run[0] < 0 || run[1] < 1 || (int64_t)run[0] + run[1] > stored) return false;
+        used -= run[1];
+    }
+    return used == 0;
+}
+
+/* All blocks may share one block's gains, by a stride of 0. */
+static bool are_gains(Array gains, int64_t blocks, int64_t bands, int block) {
+    if (gains.shape[0] == 0) return true;
+    if (gains.shape[0] != blocks) return false;
+    if (gains.strides[0] == 0) gains.shape[0] = 1;
+    return is_plain(&gains, 'f', 4, ANY, bands, 2 * block);
+}
+
+static const char *check_source(const Source *source, int block) {
+    int64_t bands = source->levels.shape[1];
+    int64_t columns = source->columns.shape[0];
+    REQUIRE(is_real(&source->stored) && source->stored.shape[2] <= MOST_BANDS);
+    REQUIRE(is_plain(&source->levels, 'f', 4, 3, ANY, 1) && bands >= 1 && bands <= MOST_BANDS);
+    REQUIRE(are_indices(&source->rows, source->stored.shape[0]));
+    REQUIRE(are_indices(&source->columns, source->stored.shape[1]));
+    REQUIRE(columns > 0 && columns <= MOST_COLUMNS && columns % block == 0);
+    REQUIRE(are_runs(&source->runs, source->stored.shape[2], bands));
+    REQUIRE(are_gains(source->gains, columns / block, bands, block));
+    REQUIRE(is_plain(&source->rules, 'f', 4, sizeof(Rules) / 4, 1, 1));
+    REQUIRE(is_output(&source->pixels, 'f', 4, SPAN / block, bands + 1, block));
+    return NULL;
+}
+
+static const char *check_conversion(const ConvertJob *job, int block) {
+    const Source *source = &job->source;
+    int64_t rows = source->rows.shape[0];
+    int64_t cols = job->values.shape[1];
+    REQUIRE((cols + block - 1) / block * block == source->columns.shape[0]);
+    REQUIRE(is_output(&job->values, 'f', 4, rows, cols, source->levels.shape[1]));
+    REQUIRE(is_output(&job->invalid, 'b', 1, rows, cols, 1));
+    return check_source(source, block);
+}
+
+static const char *check_outputs(const ClassifyJob *job, const Sizes *sizes) {
+    int64_t done = *(const int64_t *)job->lines_done.data;
+    REQUIRE(done >= 0);
+    int64_t silent = done < 2 * sizes->radius ? 2 * sizes->radius - done : 0;
+    int64_t rows = job->source.rows.shape[0] > silent ? job->source.rows.shape[0] - silent : 0;
+    int64_t cols = job->classes.shape[1];
+    REQUIRE(cols + 2 * sizes->radius <= job->source.columns.shape[0]);
+    REQUIRE(is_output(&job->classes, 'i', 4, rows, cols, 1));
+    REQUIRE(is_output(&job->confidence, 'f', 4, rows, cols, 1));
+    REQUIRE(is_output(&job->novelty, 'f', 4, rows, cols, 1));
+    REQUIRE(is_output(&job->invalid, 'b', 1, rows, cols, 1));
+    REQUIRE(job->probabilities.shape[0] == 0 ||
+            is_output(&job->probabilities, 'f', 4, rows, cols, sizes->classes));
+    REQUIRE(job->seconds.shape[0] == 0 ||
+            is_output(&job->seconds, 'f', 8, job->steps.shape[0], 1, 1));
+    return NULL;
+}
+
+static const char *check_classification(const ClassifyJob *job, int block) {
+    REQUIRE(is_plain(&job->sizes, 'i', 4, sizeof(Sizes) / 4, 1, 1));
+    const Sizes *sizes = (const Sizes *)job->sizes.data;
+    REQUIRE(sizes->block == block && sizes->bands == job->source.levels.shape[1]);
+    REQUIRE(sizes->radius >= 0 && sizes->radius <= MAX_RADIUS && sizes->early_groups > 0);
+    REQUIRE(is_plain(&job->steps, 'i', 4, ANY, sizeof(Step) / 4, 1) && job->steps.shape[0] > 0);
+    REQUIRE(is_plain(&job->indices, 'i', 4, ANY, 1, 1));
+    REQUIRE(is_plain(&job->weights, 'f', 4, ANY, 1, 1));
+    REQUIRE(is_output(&job->scratch, 'f', 4, sizes->scratch_size, 1, 1));
+    REQUIRE(is_output(&job->rings, 'f', 4, sizes->ring_rows, ANY, 1));
+    REQUIRE(job->rings.shape[1] >= job->source.columns.shape[0] + 2 * MAX_RADIUS);
+    REQUIRE(is_output(&job->lines_done, 'i', 8, 1, 1, 1));
+    const char *fault = check_outputs(job, sizes);
+    return fault ? fault : check_source(&job->source, block);
+}
+
+/* Faint votes times faint weights would be subnormal numbers, which are slow on many x86 CPUs. */
+static void classify_without_subnormals(const Kernels *kernels, const ClassifyJob *job) {
+#ifdef __x86_64__
+    unsigned usual = _mm_getcsr();
+    _mm_setcsr(usual | _MM_FLUSH_ZERO_ON);
+    kernels->classify(job);
+    _mm_setcsr(usual);
+#else
+    kernels->classify(job);
+#endif
+}
+
+static const Kernels *find_kernels(const char *name) {
+    const Kernels *found[MOST_KERNELS];
+    for (int i = elnas_list_kernels(found) - 1; i >= 0; i--) {
+        if (strcmp(found[i]->name, name) == 0) return found[i];
+    }
+    return NULL;
+}
+
+const char *elnas_run(const char *name, const char *job, const Array *arrays, int count) {
+    const Kernels *kernels = find_kernels(name);
+    size_t size = (size_t)count * sizeof(Array);
+    if (!kernels) return "this CPU lacks that instruction set";
+    if (strcmp(job, "convert") == 0 && size == sizeof(ConvertJob)) {
+        ConvertJob conversion;
+        memcpy(&conversion, arrays, size);
+        const char *fault = check_conversion(&conversion, kernels->block);
+        if (!fault) kernels->convert(&conversion);
+        return fault;
+    }
+    if (strcmp(job, "classify") == 0 && size == sizeof(ClassifyJob)) {
+        ClassifyJob classification;
+        memcpy(&classification, arrays, size);
+        const char *fault = check_classification(&classification, kernels->block);
+        if (!fault) classify_without_subnormals(kernels, &classification);
+        return fault;
+    }
+    return "no job has that name and that many arrays";
+}

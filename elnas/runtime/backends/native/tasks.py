@@ -1,0 +1,128 @@
+"""Turns a model's layers into the engine's operations, and gives each its stage.
+
+A layer that looks r lines ahead lags r lines behind its sources. Layers with the same lag form a
+stage, and go through a line together. The stage's number is twice the lag, or one more for sums
+along the line, which need no later line but must wait until their own is complete.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from elnas.runtime import layers
+from elnas.runtime.card import ModelCard
+from elnas.runtime.fused_model import FusedModel
+
+Operation = IntEnum(  # as in c/engine.h
+    "Operation",
+    "STAGE LOAD STORE PROJECT MIX SIGMOID ABSOLUTE BRIGHTNESS DIVIDE LOGARITHM PRODUCT "
+    "SQUARED_LENGTH MINIMUM GAUSSIANS VOTES DEPTHWISE SUM_ACROSS SUM_DOWN OUTPUT",
+    start=0,
+)
+WITHOUT_WEIGHTS = {
+    "divide": Operation.DIVIDE,
+    "product": Operation.PRODUCT,
+    "squared_length": Operation.SQUARED_LENGTH,
+    "minimum": Operation.MINIMUM,
+    "votes": Operation.VOTES,
+}
+LATE_ACTIVATIONS = {"Sigmoid": Operation.SIGMOID, "Abs": Operation.ABSOLUTE}
+
+
+@dataclass(eq=False)
+class Task:
+    """An operation and its result."""
+
+    operation: Operation
+    name: str  # for profiles
+    stage: int
+    outputs: int  # channels of the result
+    channels: int  # that the operation goes over
+    blocks: list["Task"] = field(default_factory=list)  # sources that it reads at the same pixels
+    rings: list["Task"] = field(default_factory=list)  # and those whose neighbours it reads
+    weights: np.ndarray = field(default_factory=lambda: np.empty(0))  # of a mix, only the bias
+    terms: tuple[layers.Term, ...] = ()
+    size: int = 0  # a radius, or a number of Gaussians
+    has_relu: bool = False
+
+    @property
+    def lag(self) -> int:
+        return self.stage // 2
+
+
+def lower(model: FusedModel, card: ModelCard) -> tuple[list[Task], np.ndarray]:
+    """Return a dense model's tasks, each after its sources, and the spectrum that it centres on."""
+    centre = next(layer.mean for layer in model.layers if isinstance(layer, layers.Project))
+    tasks: list[Task] = []
+    results: list[Task] = []
+    for index, (layer, outputs) in enumerate(zip(model.layers, model.channels, strict=True)):
+        name = f"{layer.scope}/{layer.kind}_{index}"
+        sources = [results[source] for source in layer.sources]
+        if isinstance(layer, layers.Project):
+            bias = (centre.astype(float) - layer.mean) @ layer.matrix  # 0 for most models
+            tasks.append(_projection(name, np.pad(layer.matrix.T, ((0, 0), (0, 1))), bias))
+        elif layer.reach:
+            tasks += _neighbourhood(layer, name, sources)
+        else:
+            tasks += _pointwise(layer, name, sources, outputs)
+        results.append(tasks[-1])
+
+    bands = len(centre)  # the channel after them marks invalid pixels
+    invalid = _projection("front/invalid", np.eye(1, bands + 1, bands), np.zeros(1))
+    classes = len(card.classes)
+    sources = [results[model.scores], results[model.novelty], invalid]
+    output = Task(Operation.OUTPUT, "head/classes", 2 * card.radius, classes, classes, sources)
+    output.weights = np.array([model.inverse_temperature])
+    return [*tasks, invalid, output], centre
+
+
+def _projection(name: str, matrix: np.ndarray, bias: np.ndarray) -> Task:
+    terms = (layers.Term(matrix=matrix),)
+    return Task(Operation.PROJECT, name, 0, len(bias), len(bias), weights=bias, terms=terms)
+
+
+def _pointwise(layer: layers.AnyLayer, name: str, sources: list[Task], outputs: int) -> list[Task]:
+    stage = max(source.stage for source in sources)
+
+    def task(operation: Operation, *weights: object) -> Task:
+        inputs = sources[0].outputs
+        return Task(operation, name, stage, outputs, inputs, sources, weights=np.ravel(weights))
+
+    if isinstance(layer, layers.Brightness):
+        return [task(Operation.BRIGHTNESS, layer.darkest)]
+    if isinstance(layer, layers.Log):
+        return [task(Operation.LOGARITHM, layer.low, layer.high)]
+    if isinstance(layer, layers.Gaussians):
+        gaussians = task(Operation.GAUSSIANS, [(-rate, weight) for rate, weight in layer.terms])
+        gaussians.size = len(layer.terms)
+        return [gaussians]
+    if not isinstance(layer, layers.Mix):
+        return [task(WITHOUT_WEIGHTS[layer.kind])]
+    mix = task(Operation.MIX, layer.bias)
+    mix.channels = outputs
+    mix.terms = layer.terms
+    mix.has_relu = layer.activation == "Relu"
+    if layer.activation not in LATE_ACTIVATIONS:
+        return [mix]
+    return [mix, Task(LATE_ACTIVATIONS[layer.activation], name, stage, outputs, outputs, [mix])]
+
+
+def _neighbourhood(layer: layers.AnyLayer, name: str, sources: list[Task]) -> list[Task]:
+    lag = max(source.lag for source in sources)
+    channels = sources[0].outputs
+    last_stage = 2 * (lag + layer.reach)
+
+    def task(operation: Operation, stage: int, rings: list[Task], weights: np.ndarray) -> Task:
+        shared = name, stage, channels, channels
+        return Task(operation, *shared, rings=rings, weights=weights, size=layer.reach)
+
+    if isinstance(layer, layers.Depthwise):
+        weights = np.column_stack([layer.bias, layer.kernel.reshape(channels, -1)])
+        depthwise = task(Operation.DEPTHWISE, last_stage, sources, weights)
+        depthwise.has_relu = layer.in_cell
+        return [depthwise]
+    assert isinstance(layer, layers.EdgeWindow)
+    rates = np.array([layer.decay, layer.edge_stop])
+    across = task(Operation.SUM_ACROSS, 2 * lag + 1, sources, rates)
+    return [across, task(Operation.SUM_DOWN, last_stage, [across, sources[1]], rates)]

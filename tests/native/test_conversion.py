@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from elnas.runtime.backends.native.reading import Reader, WindowFiller
+from elnas.scene.base import Grid, Metadata
+from elnas.scene.options import ReadOptions
+from elnas.scene.regions import Excerpt
+from elnas.scene.schema import FILL_KINDS, Bands
+from elnas.scene.values.conversion import Converter, Recipe, fill_window
+from tests.native.scenes import LAYOUTS, TYPES, laid_out, random_scene, seeds, widths
+
+
+def model_bands(count, fill=()):
+    statistics = {"means": range(100, 100 + count), "deviations": [50] * count}
+    return Bands(count=count, used=range(count), low=1, high=4000, fill=fill, **statistics)
+
+
+def both_ways(kernels, scene, converter, top, left, shape):
+    """Return the values and the invalid pixels of a window, by NumPy and by the C code."""
+    results = []
+    for fill in (fill_window, WindowFiller(kernels)):
+        values = np.empty((*shape, len(converter.means)), np.float32)
+        invalid = fill(scene, converter, top, left, values)
+        results.append((values, np.zeros(shape, bool) if invalid is None else invalid))
+    return results
+
+
+@settings(max_examples=80)
+@given(
+    seed=seeds,
+    rows=st.integers(1, 4),
+    cols=widths,
+    bands=st.sampled_from([3, 8, 19, 45]),
+    fill=st.sets(st.sampled_from(FILL_KINDS)),
+    dtype=st.sampled_from(TYPES),
+    layout=st.sampled_from(list(LAYOUTS)),
+    radius=st.integers(0, 5),
+)
+def test_a_window_equals_numpys(kernels, seed, rows, cols, bands, fill, dtype, layout, radius):
+    stored = random_scene(seed, rows, cols, model_bands(bands, sorted(fill)), dtype, layout)
+    first = seed % cols if seed % 2 else 0
+    shape = rows + 2 * radius, cols - first + 2 * radius
+    expected, found = both_ways(kernels, *stored, -radius, first - radius, shape)
+    assert np.array_equal(found[1], expected[1])
+    assert np.allclose(found[0], expected[0], rtol=1e-6, atol=1e-4)  # one rounding fewer
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, "?", "g"])
+def test_any_bits_of_a_type_are_read_exactly(kernels, dtype):
+    dtype = np.dtype(dtype)
+    rng = np.random.default_rng(0)
+    shape = 2, 70, 17
+    if dtype.char in "?g":
+        cube = rng.integers(2, size=shape).astype(dtype)
+    else:  # one byte off, as after a header of odd length
+        cube = np.frombuffer(rng.bytes(1 + np.prod(shape) * dtype.itemsize), dtype, offset=1)
+    cube = cube.reshape(shape)
+    if dtype.kind == "f" and dtype.itemsize in (4, 8):  # else nearly every pixel has a marker
+        with np.errstate(invalid="ignore"):
+            cube = np.where(np.abs(cube) < 1e14, cube, 0.1).astype(dtype)
+    meta = Metadata(Grid(*shape[:2]), shape[2], dtype, (Path("scene"),))
+    converter = Converter(meta, ReadOptions(), None, range(shape[2]), model_bands(shape[2]))
+    for values in (cube, laid_out(cube, "bil"), laid_out(cube, "fortran")):
+        expected, found = both_ways(
+            kernels, Excerpt(meta, values, 0, 0), converter, 0, 0, shape[:2]
+        )
+        assert np.array_equal(found[0], expected[0])
+        assert np.array_equal(found[1], expected[1])
+
+
+def test_arrays_that_do_not_fit_are_refused(kernels):
+    recipe = Recipe.of_model_values(np.zeros(4, np.float32))
+    reader = Reader(recipe, np.arange(kernels.block), kernels.block)
+    stored = np.ones((2, kernels.block, 4), np.uint16)
+    outputs = np.empty(stored.shape, np.float32), np.empty(stored.shape[:2], bool)
+    arrays = *reader.source(stored, np.arange(2)), *outputs
+    kernels.run("convert", arrays)
+    assert (outputs[0] == 1).all()
+    for index, array in enumerate(arrays):
+        wrong = [array.astype(np.complex64), array[..., :-1]]
+        for change in wrong if array.size else ():
+            with pytest.raises(ValueError, match="expected"):
+                kernels.run("convert", (*arrays[:index], change, *arrays[index + 1 :]))
+    with pytest.raises(ValueError, match="that many arrays"):
+        kernels.run("classify", arrays)
