@@ -9,36 +9,32 @@ from typing import TypeVar
 
 import numpy as np
 import onnxruntime
-import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
 
-from elnas.network.genotype import Edge, Genotype
-from elnas.network.network import Network
-from elnas.network.operations import initialise
 from elnas.pipeline.infer import map_scene
 from elnas.pipeline.live import infer_stream
-from elnas.runtime.backends.base import Backend
-from elnas.runtime.card import INPUT
+from elnas.runtime.backends.base import Backend, HostLane, Prediction
+from elnas.runtime.card import INPUT, ModelCard
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.options import Sensor
+from elnas.runtime.sweeps import Sweeps
 from elnas.scene.opening import open_scene
+from elnas.scene.options import ReadOptions
+from elnas.scene.values.binding import Binding
 
 Contender = Callable[[], float]
 Key = TypeVar("Key")
 TILES_A_ROUND = 24
 
 
-def race(entries: Mapping[Key, Contender], rounds: int, best: bool = False) -> dict[Key, float]:
-    """Each one's median or best rate, over rounds in which they take turns after a warm-up."""
+def race(entries: Mapping[Key, Contender], rounds: int) -> dict[Key, float]:
+    """Return each one's median rate, over rounds in which they take turns after a warm-up."""
     rates: dict[Key, list[float]] = {name: [] for name in entries}
     for _ in range(rounds + 1):
         for name, work in entries.items():
             start = time.perf_counter()
             rates[name].append(work() / (time.perf_counter() - start))
-    return {
-        name: float(max(values[1:]) if best else np.median(values[1:]))
-        for name, values in rates.items()
-    }
+    return {name: float(np.median(values[1:])) for name, values in rates.items()}
 
 
 def side_by_side(workers: Sequence[Contender]) -> Contender:
@@ -85,12 +81,28 @@ def backend_alone(backend: Backend, pixels: np.ndarray, rounds: int = TILES_A_RO
     return side_by_side([repeated(lane.run, rounds, amounts[0]) for lane in backend.lanes])
 
 
-def patches(tile: np.ndarray, radius: int, count: int) -> np.ndarray:
-    windows = sliding_window_view(tile[0], (2 * radius + 1,) * 2, (0, 1))
-    return np.moveaxis(windows[np.divmod(np.arange(count), windows.shape[1])], 1, 3).copy()
+def engine_alone(backend: Backend, lines: np.ndarray, rounds: int) -> Contender:
+    """Every lane sweeps these stored `[rows, cols, bands]` lines, as part of a longer scene."""
+    scene = open_scene(lines)
+    converter = Binding(backend.card.bands, scene.meta, ReadOptions()).converter
+    radius = backend.card.radius
+    rows = slice(radius, len(lines) - radius)
+    height = rows.stop - rows.start
+
+    def worker() -> Contender:
+        sweeps = Sweeps(backend)
+
+        def step() -> None:
+            for cols in backend.split_columns(slice(0, scene.grid.cols), 1):
+                sweeps.map(scene, converter, rows, cols)
+            sweeps.drop_rows(height)
+
+        return repeated(step, rounds, height * scene.grid.cols)
+
+    return side_by_side([worker() for _ in backend.lanes])
 
 
-def openvino(onnx: bytes, tile: np.ndarray, radius: int, threads: int) -> Contender:
+def openvino(onnx: bytes, tile: np.ndarray, radius: int, threads: int, rounds: int) -> Contender:
     """With a static shape and one request for each thread, which suits it best."""
     import openvino as ov
 
@@ -108,61 +120,66 @@ def openvino(onnx: bytes, tile: np.ndarray, radius: int, threads: int) -> Conten
     for request in requests:
         request.infer([tile])
     amount = (tile.shape[1] - 2 * radius) * (tile.shape[2] - 2 * radius)
-    return side_by_side([repeated(request.infer, TILES_A_ROUND, amount) for request in requests])
+    return side_by_side([repeated(request.infer, rounds, amount) for request in requests])
 
 
-def eager(
-    module: Callable[[torch.Tensor], object],
-    pixels: np.ndarray,
-    amount: int,
-    threads: int,
-    rounds: int,
-) -> Contender:
-    def step() -> None:
-        torch.set_num_threads(1)
-        with torch.inference_mode():
-            module(torch.from_numpy(pixels))
+def end_to_end(mapper: Mapper, scene: Path, read: ReadOptions | None = None) -> Contender:
+    """From a file to a GeoTIFF, with its checks and its summary."""
 
-    return side_by_side([repeated(step, rounds, amount)] * threads)
-
-
-def paper_sized_network(bands: int, classes: int) -> Network:
-    """A patch network of about 270,000 parameters. Its weights do not matter for its speed."""
-    names = ("ir3", "spectral", "ir5", "se", "ir3", "spatial", "ir5", "skip", "ir3", "ir5")
-    cell = tuple(
-        Edge(source=i % 2 + i // 4, target=2 + i // 2, op=op) for i, op in enumerate(names)
-    )
-    genotype = Genotype(mode="patch", radius=4, width=128, node_width=44, cells=(cell, cell))
-    initialise(network := Network(genotype, bands, classes), torch.Generator())
-    return network.eval()
-
-
-def end_to_end(mapper: Mapper, scene: Path) -> Contender:
     def work() -> float:
-        summary = map_scene(mapper, scene, scene.with_name("map.tif"))
+        summary = map_scene(mapper, scene, scene.with_name("map.tif"), read)
         return summary.rows * summary.cols
 
     return work
 
 
-def streamed(mapper: Mapper, scene: Path) -> Contender:
+def streamed(mapper: Mapper, scene: Path, batch: int) -> Contender:
     def work() -> float:
+        header = Path(f"{scene}.hdr")
         with scene.open("rb") as source, Path(os.devnull).open("wb") as sink:
-            summary = infer_stream(mapper, Path(f"{scene}.hdr"), source, sink)
+            summary = infer_stream(mapper, header, source, sink, sensor=Sensor(batch=batch))
         return summary.rows * summary.cols
 
     return work
 
 
-def reading(scene: Path) -> Contender:
-    """The file's pixels to float32, and nothing more."""
+class _InstantLane(HostLane):
+    def __init__(self, radius: int) -> None:
+        super().__init__()
+        self._rim = 2 * radius
+
+    def run(self) -> Prediction:
+        count, rows, cols, _ = self.input.shape
+        shape = count, rows - self._rim, cols - self._rim
+        return Prediction(*(np.zeros(shape, kind) for kind in ("i4", "f4", "f4")))
+
+
+class _InstantBackend(Backend):
+    """Takes no time, and gets the tiles that a GPU would."""
+
+    name = "nothing"
+    device = "no GPU"
+
+    def __init__(self, card: ModelCard) -> None:
+        self.card = card
+        self.lanes = [_InstantLane(card.radius)]
+
+    def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
+        return {}
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+def feeding(card: ModelCard, scene: Path, with_numpy: bool) -> Contender:
+    """From a file to lines of a map, through a back end that takes no time."""
+    mapper = Mapper(_InstantBackend(card))
 
     def work() -> float:
         with open_scene(scene) as source:
-            rows, cols, bands = source.shape
-            buffer = np.empty((4, cols, bands), np.float32)
-            for top in range(0, rows, 4):
-                buffer[...] = source.read(slice(top, top + 4))
-        return rows * cols
+            binding = mapper.bind(source.meta)
+            if with_numpy:
+                binding.converter.recipe = None
+            return sum(strip.ids.size for strip in mapper.strips(source, binding))
 
     return work

@@ -1,7 +1,7 @@
-"""Inference against the machine's limit. The contenders take turns.
+"""Inference against the machine's limit, and against other runtimes on the same fused graph.
 
-Each rate is that of its best round, since other load on a machine only ever slows one.
-"One core" pins the whole process to one, reading and writing included.
+The contenders take turns, and each rate is the median of its rounds. "One core" pins the whole
+process to one, reading and writing included.
 """
 
 import argparse
@@ -11,114 +11,163 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 import elnas
 from benchmarks import common, contenders, cuda, files
 from benchmarks.accuracy import finished_run
 from benchmarks.common import print_table
-from benchmarks.contenders import Contender, backend_alone, race
-from elnas.export.network_graph import network_graph
-from elnas.export.parity import export_network
-from elnas.export.torch_backend import PixelsToClasses
-from elnas.network.checkpoint import load_model
+from benchmarks.contenders import Contender, backend_alone, end_to_end, race
+from elnas.export.network_graph import network_graph, network_work
+from elnas.network.blocks import initialise
+from elnas.network.checkpoint import Model, load_model
+from elnas.network.genotype import NODES, Edge
+from elnas.network.network import Network
+from elnas.network.operations import OPERATIONS
 from elnas.report import charts
+from elnas.runtime.backends.native.backend import NativeBackend
+from elnas.runtime.backends.native.library import NOT_BUILT, available_kernels
 from elnas.runtime.backends.onnx_runtime import OrtBackend
+from elnas.runtime.card import ModelCard
+from elnas.runtime.checksum import seal
+from elnas.runtime.latency import replay
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.tiling import tile_size
+from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.options import Sensor
+from elnas.scene.options import ReadOptions
 
-LIMIT, FUSED, UNFUSED = "SGEMM limit", "Back end: fused", "Back end: unfused"
-OPENVINO, PATCHES = "OpenVINO, unfused", "ONNX Runtime, patch by patch"
-TILES = (32, 56, 112, 176)
-BATCHES = (1, 4, 16, 64, 256)
-IMPORTS = "import numpy, onnxruntime, rasterio, typer; from pydantic import BaseModel, Field"
+LIMIT = "SGEMM limit"
+ENGINE = "Engine alone"
+RIVALS = ("ONNX Runtime alone", "OpenVINO alone")
+EVERY_OPERATION = "Every operation: "
+STREAM = "Stream, BIL, batch 1"
+FEEDING = {False: "Feeding BIL: C converter", True: "Feeding BIL: NumPy"}
+LAYOUTS = {"BIL": "bil", "BIP": "bip", "BSQ": "bsq"}
+ROWS = 2048
+TILES = (48, 80, 144)  # each rival gets the best of these
+ROUND_WORK = 2e9  # multiply-adds that a rival does in a round
+LINE_RATE = 400  # lines a second, for the delay
+IMPORTS = "import numpy, rasterio, typer; from pydantic import BaseModel, Field"
+
+Entries = dict[tuple[str, object], Contender]  # by row; a row's rate is that of its best entry
+
+
+def exported(model: Model, card: ModelCard) -> OnnxFile:
+    return OnnxFile(seal(network_graph(model, card).SerializeToString()), "The model")
+
+
+def with_every_operation(model: Model, card: ModelCard) -> OnnxFile:
+    """Return the model with two full cells of all operations in turn. Weights do not matter."""
+    names = cycle(OPERATIONS)
+    pairs = [(source, target) for target in range(2, 2 + NODES) for source in (0, target - 1)]
+    cells = [[Edge(source=s, target=t, op=next(names)) for s, t in pairs] for _ in range(2)]
+    genotype = model.genotype.changed(cells=cells, radius=16)
+    network = Network(genotype, model.front.matrix.shape[1], len(card.classes))
+    initialise(network, torch.Generator())
+    model = replace(model, network=network.eval())
+    changes = {"radius": genotype.read_radius, **network_work(model)._asdict()}
+    return exported(model, card.model_copy(update=changes))
+
+
+def write_references(folder: Path) -> ReadOptions:
+    """Write captures that give every detector element a gain near 1 and an offset of its own."""
+    rng = np.random.default_rng(0)
+    dark = rng.uniform(0, 2, (4, files.COLS, files.BANDS))
+    np.save(folder / "dark.npy", dark)
+    np.save(folder / "white.npy", dark + rng.uniform(0.999, 1.001, dark.shape))
+    return ReadOptions(dark=folder / "dark.npy", white=folder / "white.npy")
+
+
+def runtimes_alone(
+    file: OnnxFile, threads: int, tiles: tuple[int, ...], prefix: str = ""
+) -> Entries:
+    """The engine reads uint16 BIL. Its rivals get float32 tiles that are in their buffers."""
+    cube = next(files.strips(files.STRIP))[1]
+    lines = np.ascontiguousarray(cube.swapaxes(1, 2)).swapaxes(1, 2)
+    radius = file.card.radius
+    pixels = ROUND_WORK / file.card.multiply_adds
+    engine = contenders.engine_alone(NativeBackend(file, threads), lines, 2)
+    entries: Entries = {(prefix + ENGINE, None): engine}
+    for side in tiles:
+        tile = cube[None, : side + 2 * radius, : side + 2 * radius].astype(np.float32)
+        count = max(round(pixels / side**2), 1)
+        session = OrtBackend(file.content, file.source, threads)
+        entries[prefix + RIVALS[0], side] = backend_alone(session, tile, count)
+        entries[prefix + RIVALS[1], side] = contenders.openvino(
+            file.content, tile, radius, threads, count
+        )
+    return entries
+
+
+def field(model: Model, card: ModelCard, folder: Path, threads: int) -> Entries:
+    """Return all that is timed with this number of threads."""
+    file = exported(model, card)
+    mapper = Mapper(NativeBackend(file, threads))
+    scenes = {name: folder / f"scene-{ROWS}.{kind}" for name, kind in LAYOUTS.items()}
+    entries: Entries = {(LIMIT, name): contenders.sgemm(threads, name) for name in ("NumPy", "ORT")}
+    entries |= runtimes_alone(file, threads, TILES)
+    for name, scene in scenes.items():
+        entries[f"File, {name}", None] = end_to_end(mapper, scene)
+    entries[STREAM, None] = contenders.streamed(mapper, scenes["BIL"], batch=1)
+    if threads > 1:
+        return entries
+    calibrated = card.model_copy(
+        update={"bands": card.bands.model_copy(update={"calibrated": True})}
+    )
+    mapper = Mapper(NativeBackend(exported(model, calibrated)))
+    references = write_references(folder)
+    for name, scene in scenes.items():
+        entries[f"File, {name} with references", None] = end_to_end(mapper, scene, references)
+    for with_numpy, name in FEEDING.items():
+        entries[name, None] = contenders.feeding(card, scenes["BIL"], with_numpy)
+    return entries | runtimes_alone(
+        with_every_operation(model, card), 1, TILES[1:], EVERY_OPERATION
+    )
 
 
 def pin(cores: list[int]) -> None:
     for thread in Path("/proc/self/task").iterdir():
-        os.sched_setaffinity(int(thread.name), cores)
+        with suppress(ProcessLookupError):  # a stream's reader has just ended
+            os.sched_setaffinity(int(thread.name), cores)
 
 
-def cpu_rates(folder: Path, scenes: Mapping[str, Path], rounds: int) -> list[dict[str, float]]:
-    """Pixels a second by contender, on one core and on all."""
-    model, card = load_model(folder / "model.pt")
-    fused, int8 = (export_network(model, card, p).content for p in ("fp32", "int8"))
-    unfused = network_graph(model, card, fused=False).SerializeToString()
-    cube, radius = next(files.strips(files.STRIP))[1].astype(np.float32), card.radius
-    side, cores = tile_size(OrtBackend(fused, ""), None), sorted(os.sched_getaffinity(0))
+def cpu_rates(model: Model, card: ModelCard, folder: Path, rounds: int) -> list[dict[str, float]]:
+    """Return pixels a second by row, on one core and on all."""
+    cores = sorted(os.sched_getaffinity(0))
 
-    def tile(size: int) -> np.ndarray:
-        return cube[None, : size + 2 * radius, : size + 2 * radius].copy()
+    def pinned(work: Contender, count: int) -> float:
+        pin(cores[:count])
+        return work()
 
-    def field(threads: int) -> dict[str, Contender]:
-        def alone(content: bytes, pixels: np.ndarray, count: int = 24) -> Contender:
-            return backend_alone(OrtBackend(content, "", threads), pixels, count)
-
-        mapper, large = (
-            Mapper(OrtBackend(fused, "", threads)),
-            contenders.paper_sized_network(200, 16),
-        )
-        entries = {
-            **{f"SGEMM {name}": contenders.sgemm(threads, name) for name in ("NumPy", "ORT")},
-            FUSED: alone(fused, tile(side)),
-            UNFUSED: alone(unfused, tile(side)),
-            "Back end: INT8": alone(int8, tile(side)),
-            OPENVINO: contenders.openvino(unfused, tile(side), radius, threads),
-            **{
-                f"End to end: {name}": contenders.end_to_end(mapper, s)
-                for name, s in scenes.items()
-            },
-            "End to end: BIL stream": contenders.streamed(mapper, scenes["ENVI BIL"]),
-            "Eager PyTorch, by tile": contenders.eager(
-                PixelsToClasses(model), tile(side), side**2, threads, 8
-            ),
-            "Eager PyTorch, patch network of the paper's size": contenders.eager(
-                large, contenders.patches(tile(side), radius, 32), 32, threads, 4
-            ),
-            **{
-                f"batch {n}": alone(fused, contenders.patches(tile(side), radius, n), 1024 // n)
-                for n in BATCHES
-            },
-        }
-        if threads == 1:
-            entries |= {f"tile {n}": alone(fused, tile(n), 150_000 // n**2) for n in TILES}
-            entries["Reading BIP alone"] = contenders.reading(scenes["ENVI BIP"])
-        return entries
-
-    def pinned(work: Contender, count: int) -> Contender:
-        def run() -> float:
-            pin(cores[:count])
-            return work()
-
-        return run
-
-    fields = {count: field(count) for count in (1, len(cores))}
+    fields = {count: field(model, card, folder, count) for count in (1, len(cores))}
     entries = {
-        (name, n): pinned(f[name], n) for name in fields[1] for n, f in fields.items() if name in f
+        (count, *key): partial(pinned, fields[count][key], count)
+        for key in fields[1]
+        for count in fields
+        if key in fields[count]
     }
-    rates, results = race(entries, rounds, best=True), []
+    rates: dict[int, dict[str, float]] = {count: {} for count in fields}
+    for (count, row, _), rate in race(entries, rounds).items():
+        rate /= card.multiply_adds if row == LIMIT else 1
+        rates[count][row] = max(rates[count].get(row, 0), rate)
     pin(cores)
-    for count in (1, len(cores)):
-        own = {name: rates[name, count] for name in fields[count]}
-        limit = max(own.pop("SGEMM NumPy"), own.pop("SGEMM ORT")) / card.multiply_adds
-        own[PATCHES] = max(own.pop(f"batch {n}") for n in BATCHES)
-        results.append({LIMIT: limit, **own})
-    print(
-        f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel, tile {side}"
-    )
-    return results
+    return [rates[1], rates[len(cores)]]
 
 
-def start_up(model: Path, folder: Path, rounds: int) -> float:
-    """The time of `elnas-infer` on Indian Pines, over that of Python and the libraries alone."""
-    scene, program = (
-        common.scene_files("indian_pines")[0],
-        Path(sys.executable).with_name("elnas-infer"),
-    )
+def start_up(file: OnnxFile, folder: Path, rounds: int) -> float:
+    """Return the time of `elnas-infer` on Indian Pines, over that of importing its libraries."""
+    scene = common.scene_files("indian_pines")[0]
+    program = Path(sys.executable).with_name("elnas-infer")
+    model = folder / "model.onnx"
+    model.write_bytes(file.content)
     compileall.compile_dir(Path(elnas.__file__).parent, quiet=1)  # as pip does when it installs
     commands: dict[str, list[str | Path]] = {
         "ours": [program, scene, "--engine", model, "-o", folder / "small.tif", "--overwrite"],
@@ -126,16 +175,57 @@ def start_up(model: Path, folder: Path, rounds: int) -> float:
     }
     launch = partial(subprocess.run, check=True, capture_output=True)
     rates = race(
-        {k: contenders.repeated(partial(launch, c), 1, 1) for k, c in commands.items()}, 3 * rounds
+        {k: contenders.repeated(partial(launch, c), 1, 1) for k, c in commands.items()}, rounds
     )
-    print(f"elnas-infer {1 / rates['ours']:.3f} s, imports alone {1 / rates['imports']:.3f} s\n")
+    print(
+        f"elnas-infer takes {1 / rates['ours']:.2f} s, its libraries {1 / rates['imports']:.2f} s."
+    )
     return rates["imports"] / rates["ours"]
 
 
+def print_delay(file: OnnxFile) -> None:
+    with Mapper(NativeBackend(file)) as mapper:
+        found = replay(mapper, files.COLS, Sensor(line_rate=LINE_RATE, batch=1), seconds=5)
+    waiting = 1e3 * file.card.radius / LINE_RATE
+    print(
+        f"At {LINE_RATE} lines a second and batch 1, the delay is {found.delay_p50_ms:.1f} ms "
+        f"(p50) and {found.delay_p99_ms:.1f} ms (p99), of which {waiting:.1f} ms is the wait for "
+        f"{file.card.radius} more lines."
+    )
+
+
+def ratios(one: Mapping[str, float], every: Mapping[str, float]) -> list[tuple[str, float, str]]:
+    """Return each ratio's name, its value and its goal."""
+
+    def lead(prefix: str) -> float:
+        return one[prefix + ENGINE] / max(one[prefix + rival] for rival in RIVALS)
+
+    rows = [
+        ("Engine / SGEMM limit", one[ENGINE] / one[LIMIT], "≥ 0.75"),
+        ("Engine / the faster rival", lead(""), "≥ 2"),
+        ("The same, with every operation", lead(EVERY_OPERATION), "≥ 1.5"),
+    ]
+    files_rows = [f"File, {name}" for name in LAYOUTS]
+    for row in files_rows:
+        goal = "≥ 0.65" if row.endswith("BIL") else "≥ 0.55"
+        rows.append((f"{row} / SGEMM limit", one[row] / one[LIMIT], goal))
+    for row in files_rows:
+        rows.append(
+            (f"{row}: with / without references", one[f"{row} with references"] / one[row], "≥ 0.9")
+        )
+    for row in (ENGINE, *files_rows):
+        scaling = every[row] / one[row] / (every[LIMIT] / one[LIMIT])
+        rows.append((f"{row}: scaling / SGEMM's", scaling, "≥ 0.9"))
+    rows.append(("Stream / file, one core", one[STREAM] / one["File, BIL"], "≥ 0.7"))
+    rows.append(("Stream / file, all cores", every[STREAM] / every["File, BIL"], "≥ 0.7"))
+    rows.append(("Feeding: C / NumPy", one[FEEDING[False]] / one[FEEDING[True]], "≥ 4"))
+    return rows
+
+
 def plot(rates: Mapping[str, float], path: Path) -> None:
-    figure, (axes,) = charts.new_axes(1, 9, 4.2)
+    figure, (axes,) = charts.new_axes(1, 9, 3.4)
     names = sorted(rates, key=rates.__getitem__)
-    colors = [charts.BLUE if name.startswith(("End", FUSED)) else charts.GREY for name in names]
+    colors = [charts.GREY if name in (LIMIT, *RIVALS) else charts.BLUE for name in names]
     bars = axes.barh(names, [rates[name] / 1e6 for name in names], color=colors)
     axes.bar_label(bars, [f"{rates[name] / 1e6:.3g}" for name in names], padding=3)
     axes.set(xlabel="Megapixels a second on one core", xmargin=0.08)
@@ -144,30 +234,29 @@ def plot(rates: Mapping[str, float], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--plot", type=Path)
-    given, run = parser.parse_args(), finished_run("indian_pines_random", 0)
-    with tempfile.TemporaryDirectory() as name:
-        kinds = {"ENVI BIL": "bil", "ENVI BIP": "bip", "GeoTIFF": "tif"}
-        scenes = {label: files.write_scene(Path(name), kind, 1024) for label, kind in kinds.items()}
-        one, every = cpu_rates(run, scenes, given.rounds)
-        start = start_up(run / "model.onnx", Path(name), given.rounds)
+    parser.add_argument("--run", type=Path, help="a folder with a model.pt of Indian Pines")
+    given = parser.parse_args()
+    if not available_kernels():
+        raise SystemExit(NOT_BUILT)
+    run = given.run or finished_run("indian_pines_random", 0)
+    model, card = load_model(run / "model.pt")
+    print(
+        f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel, radius "
+        f"{card.radius}, {available_kernels()[0].name}."
+    )
+    with tempfile.TemporaryDirectory() as name, threadpool_limits(1):
+        for kind in LAYOUTS.values():
+            files.write_scene(Path(name), kind, ROWS)
+        one, every = cpu_rates(model, card, Path(name), given.rounds)
+        print_delay(exported(model, card))
+        start = start_up(exported(model, card), Path(name), given.rounds)
+    print()
     rows = [(k, f"{v:,.0f}", f"{every[k]:,.0f}" if k in every else "") for k, v in one.items()]
     print_table(["Pixels a second", "One core", "All cores"], rows)
-    scaling = {
-        key: every[key] / one[key] / (every[LIMIT] / one[LIMIT])
-        for key in (FUSED, "End to end: ENVI BIP")
-    }
-    ratios = [
-        ("Back end / SGEMM limit", one[FUSED] / one[LIMIT], "≥ 0.45"),
-        ("Fused / unfused", one[FUSED] / one[UNFUSED], "≥ 1.2"),
-        ("Back end / OpenVINO", one[FUSED] / one[OPENVINO], "≥ 1"),
-        ("Tiles / patch by patch", one[FUSED] / one[PATCHES], "≥ 60"),
-        *((f"{k} / back end", one[k] / one[FUSED], "≥ 0.75") for k in one if "end: ENVI" in k),
-        *((f"Scaling / SGEMM's scaling. {key}", value, "≥ 0.9") for key, value in scaling.items()),
-        ("elnas-infer / importing its libraries", start, "≤ 1.5"),
-    ]
-    print_table(["Ratio", "Measured", "Goal"], [(k, f"{v:.3g}", goal) for k, v, goal in ratios])
+    found = [*ratios(one, every), ("elnas-infer / importing its libraries", start, "≤ 1.5")]
+    print_table(["Ratio", "Measured", "Goal"], [(k, f"{v:.2f}", goal) for k, v, goal in found])
     if given.plot:
         plot({k: v for k, v in one.items() if k in every}, given.plot)
     if torch.cuda.is_available():

@@ -55,7 +55,8 @@ class HostLane(Lane):
     """A lane whose input is in ordinary memory."""
 
     def __init__(self) -> None:
-        self._memory = self.input = np.empty(0, np.float32)
+        self._memory = np.empty(0, np.float32)
+        self.input: np.ndarray = self._memory
 
     def buffer(self, shape: Shape) -> np.ndarray:
         if (size := math.prod(shape)) > len(self._memory):

@@ -7,6 +7,7 @@ along the line, which need no later line but must wait until their own is comple
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _projection(name: str, matrix: np.ndarray, bias: np.ndarray) -> Task:
 def _pointwise(layer: layers.AnyLayer, name: str, sources: list[Task], outputs: int) -> list[Task]:
     stage = max(source.stage for source in sources)
 
-    def task(operation: Operation, *weights: object) -> Task:
+    def task(operation: Operation, *weights: Any) -> Task:
         inputs = sources[0].outputs
         return Task(operation, name, stage, outputs, inputs, sources, weights=np.ravel(weights))
 
