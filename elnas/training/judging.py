@@ -21,7 +21,7 @@ COLLAGES = 600
 SHARPEST = 2.0  # inverse temperature of a teacher, and of all together while they are weighed
 TIE_LOSS = 0.003  # a held-out cross-entropy this near the best one ties with it
 RADIUS_COST = 0.01  # in collage errors, for each pixel of a window's radius
-EQUALITY = 2.0  # held-out objects' worth of belief that all teachers are equally good
+PRIOR_OBJECTS = 2.0  # the belief in the teachers' prior weights counts as so many held-out objects
 FEWEST_OBJECTS = 30  # that this belief is set against
 
 
@@ -52,18 +52,18 @@ class HeldOut(NamedTuple):
         logits = from_votes(pool_centres(votes, self.guide, window))
         return fit_inverse_temperature(logits.numpy(), self.targets.numpy(), self.weights.numpy())
 
-    def weigh(self, votes: Tensor, objects: int) -> np.ndarray:
+    def weigh(self, votes: Tensor, priors: Tensor, objects: int) -> np.ndarray:
         """Return the teachers' weights, from their votes `[teachers, N, S, S, classes]`.
 
         The weights minimise the loss under the roughly best window. With few objects, or where
-        every teacher is right, they stay nearly equal.
+        every teacher is right, they stay near `priors`, which sum to 1.
         """
         radius = self.guide.shape[1] // 2
         rough = [Window(0), Window(min(radius, 1), 0.4, 0.3), Window(radius, 0.4, 0.1)]
         mean = votes.mean(0)
         window = min(rough, key=lambda window: self.fit_temperature(mean, window)[1])
         pooled = torch.stack([pool_centres(own, self.guide, window) for own in votes]).double()
-        pull = EQUALITY / max(objects, FEWEST_OBJECTS)
+        pull = PRIOR_OBJECTS / max(objects, FEWEST_OBJECTS)
         doubt = 1 / (len(self.targets) + 2)
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -71,10 +71,10 @@ class HeldOut(NamedTuple):
             log_shares = x[1:].log_softmax(0)
             logits = x[0].exp() * from_votes(torch.tensordot(log_shares.exp(), pooled, 1))
             losses = F.cross_entropy(logits, self.targets, reduction="none", label_smoothing=doubt)
-            loss = losses @ self.weights - pull * log_shares.mean()
+            loss = losses @ self.weights - pull * priors @ log_shares
             return loss.item(), torch.autograd.grad(loss, x)[0].numpy()
 
-        start = np.zeros(1 + len(votes))
+        start = np.append(0, priors.log() - priors.log().mean())
         bounds = [(-4.0, np.log(SHARPEST))] + [(-4.0, 4.0)] * len(votes)
         best = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 30})
         return softmax(best.x[1:]).astype(np.float32)

@@ -20,6 +20,7 @@ from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.teachers import BALANCE, TEACHERS, TEXTURE, Logits, Staff
 
+NEIGHBOUR_PRIOR = 0.15  # a teacher that assumes something of the neighbours must earn its weight
 JUDGED_WINDOWS = 1000
 JUDGED_VALUES = 2_000_000  # of one teacher's votes, which bounds those windows at a large radius
 TEXTURE_GAIN = 0.2  # the share of the loss, beyond TEXTURE_LOSS, that texture must remove
@@ -89,7 +90,9 @@ def _teach(data: TrainingSet, options: TrainOptions) -> Teaching:
 
     def panel(members: list[str]) -> tuple[dict[str, float], Tensor, list[WindowTrial]]:
         votes = torch.stack([teachers[name].held_out_votes for name in members])
-        weights = held_out.weigh(votes, folds.objects + len(data.samples.val))
+        beliefs = [1.0 if TEACHERS[name].of_pixels else NEIGHBOUR_PRIOR for name in members]
+        priors = torch.tensor(beliefs, dtype=torch.float64) / sum(beliefs)
+        weights = held_out.weigh(votes, priors, folds.objects + len(data.samples.val))
         joint = F.normalize(torch.tensordot(torch.from_numpy(weights), votes, 1), dim=-1)
         trials = held_out.try_windows(joint, np.random.default_rng(options.seed))
         return dict(zip(members, weights.tolist(), strict=True)), joint, trials
