@@ -35,6 +35,8 @@ class ObjectGroups:
     def assign(self, index: np.ndarray, tested: np.ndarray) -> np.ndarray:
         """Return the group of each tested pixel, from a strip of the labels' class indices."""
         objects = number_objects(index)
+        if index.shape[1] == 1:  # a table of spectra, each of which is a sample of its own
+            objects = np.arange(len(index))[:, None]
         is_large = (np.bincount(objects.ravel()) > BLOCK**2)[objects] & (index < len(self.counts))
         if is_large.any():
             rows, cols = np.ogrid[: index.shape[0], : index.shape[1]]

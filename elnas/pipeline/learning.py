@@ -4,10 +4,7 @@ import json
 from pathlib import Path
 
 from elnas.errors import ElnasError
-from elnas.export.cards import kernel_machine_card, network_card
-from elnas.export.parity import CheckedGraph, export_kernel_machine
-from elnas.kernels.machine import fit_kernel_machine
-from elnas.kernels.options import KernelOptions
+from elnas.export.cards import network_card
 from elnas.network.checkpoint import save_model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.adapting import adapt
@@ -23,8 +20,7 @@ from elnas.pipeline.families import (
 from elnas.pipeline.outputs import claim_outputs
 from elnas.progress import log
 from elnas.report.text import adaptation_text
-from elnas.runtime.card import ModelCard, Provenance
-from elnas.scene.sampling.samples import Samples
+from elnas.runtime.card import ModelCard
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import SearchHistory
 from elnas.training.options import TrainOptions
@@ -113,12 +109,3 @@ def train(
         save_model(output, model, card)
         resume.remove()
     return card
-
-
-def train_kernel_machine(
-    samples: Samples, options: KernelOptions, origin: Provenance
-) -> tuple[CheckedGraph, ModelCard]:
-    """Return a kernel machine's checked graph and card, for the benchmarks."""
-    machine = fit_kernel_machine(samples, options, origin.seed)
-    card = kernel_machine_card(machine, samples, origin)
-    return export_kernel_machine(machine, card, samples.train.at_most(2000, 0)), card

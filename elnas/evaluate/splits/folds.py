@@ -31,6 +31,7 @@ EFFORT = 2_000_000  # pixels, over the tries of one way
 SMALLEST_COST = 10_000  # pixels that any map counts as, however small
 LARGEST_OBJECT = 0.75  # of its class; a larger one is cut, and no fold should test more
 NEARLY = 0.8  # of the best quality is enough for a larger unit to be held out
+SPECTRA = "spectra of the same table, with neighbouring rows kept together where they can be"
 
 
 class Folding(NamedTuple):
@@ -74,11 +75,14 @@ def make_folds(
     if coarse.factor > 1:
         numbers = coarse.enlarge(numbers)
         buffers.settle(numbers, folds)
+    held_out = chosen.held_out
+    if all(ids.shape[1] == 1 for ids in maps) and not held_out.startswith(WHOLE_SCENES):
+        held_out = SPECTRA
     settings = {
         "protocol": "folds",
         "radius": str(radius),
         "seed": str(seed),
-        "held_out": chosen.held_out,
+        "held_out": held_out,
     }
     made = []
     for fold in range(1, folds + 1):

@@ -69,6 +69,12 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
     numbers = np.array([float(match["number"].replace(",", ".")) for match in bands.values()])
     if len(set(numbers)) < len(numbers) / 2:
         raise ElnasError(f"{path} has no header row with a wavelength for each band. Add one.")
+    last = max(bands)
+    if len(sheet.rows) > 1 and sheet.rows[-2][last] and not sheet.rows[-1][last]:
+        raise ElnasError(
+            f"{path}, line {sheet.lines[-1]} ends early. If the file is not cut short, write NA "
+            "for the missing values."
+        )
     unit = next(iter(bands.values()))["unit"] or ""
     only_counts = not unit and numbers.min() < SHORTEST_NM and not (numbers % 1).any()
     columns = {

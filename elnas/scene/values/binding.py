@@ -74,7 +74,9 @@ class Binding:
         self._used = self._resampling.used if self._resampling else np.array(used)
         self._bands = self._resampling.bands if self._resampling else bands  # one for each used one
         self._marked = np.isin(self._used, list(unusable))
-        self.converter = self._for_model(self._converter(self._marked))
+        self.converter = self._converter(self._marked)
+        if self._resampling:  # gaps are refused all at once, when the empty bands are known too
+            self.converter = self._resampling.converter(self.converter, fill=True)
         self._notes = list(meta.notes)
         if bands.wavelengths is not None and meta.wavelengths is None:
             self._notes.append(
@@ -116,7 +118,9 @@ class Binding:
         empty = self._empty_bands(stored, patches)
         if empty.any():
             converter = self._converter(self._marked | empty)
-        self.converter = self._for_model(converter)
+        if self._resampling:
+            converter = self._resampling.converter(converter, self._fills_bands)
+        self.converter = converter
         if empty.any() or self._resampling:
             patches = self._convert(probes, self.converter)
         if not self._checks_units:
@@ -177,12 +181,6 @@ class Binding:
                 if len(self._with_data(probes)):
                     return probes
         return probes
-
-    def _for_model(self, converter: Converter) -> Converter:
-        """Return the converter of the scene's own bands, with any resampling after it."""
-        if self._resampling is None:
-            return converter
-        return self._resampling.converter(converter, self._fills_bands)
 
     def _converter(self, empty: np.ndarray) -> Converter:
         """Return a converter that interpolates the empty bands, or refuse them."""

@@ -98,13 +98,12 @@ def _weights(
         return np.repeat(averaging.T, len(targets), axis=1)
     spline = CubicSpline(knots, averaging, bc_type="natural")
     offsets = np.linspace(-3.5, 3.5, QUADRATURE)
+    response = np.exp(-(offsets**2) / 2)
     weights = spline(targets).T
     for index, (target, sigma) in enumerate(zip(targets, blur, strict=True)):
-        places = target + sigma * offsets
-        inside = (places >= knots[0]) & (places <= knots[-1])
-        if sigma > SAME_NM and inside.any():
-            response = np.exp(-(offsets[inside] ** 2) / 2)
-            weights[:, index] = response @ spline(places[inside]) / response.sum()
+        if sigma > SAME_NM:
+            places = (target + sigma * offsets).clip(min(knots[0], target), max(knots[-1], target))
+            weights[:, index] = response @ spline(places) / response.sum()
         elif abs(centres - target).min() <= SAME_NM:
             weights[:, index] = np.arange(len(centres)) == abs(centres - target).argmin()
     return weights
