@@ -21,7 +21,8 @@ def load(path: PathLike, **options: Any) -> Model:
     Args:
         path: A `.pt`, `.onnx` or `.trt` file.
         **options: `threads`, the CPU workers; `device="cuda"` to run a `.pt` or `.onnx` model on
-            the GPU; `fp16=True` to run a `.pt` model there in FP16.
+            the GPU; `fp16=True` to run a `.pt` model there in FP16; `backend="native"` or
+            `"onnxruntime"` to choose what runs it on the CPU.
 
     Raises:
         ElnasError: If the file is missing, damaged or not from elnas, or the device is not usable.

@@ -233,7 +233,7 @@ def _map_batch(
         removing_derived(derived_files, inputs),  # another process does not inherit the claim
     ):
         ran_on = f"{backend.name} on {backend.device}"
-        graph = open_probability_graph(engine) if outputs.probabilities else None
+        graph = open_probability_graph(engine, running) if outputs.probabilities else None
         for scene, path in jobs:
             try:
                 summary = map_scene(

@@ -10,6 +10,7 @@ from elnas.errors import ElnasError
 from elnas.pipeline.engines import model_suffix, read_card
 from elnas.runtime.card import NOVELTY_THRESHOLD
 from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.options import EngineOptions
 from elnas.runtime.probabilities import PROBABILITIES, ProbabilityGraph
 from elnas.scene.base import Scene
 from elnas.scene.labels.legend import Legend
@@ -52,13 +53,13 @@ def layered_strips(
             yield strip
 
 
-def open_probability_graph(model: Path) -> ProbabilityGraph:
+def open_probability_graph(model: Path, running: EngineOptions | None = None) -> ProbabilityGraph:
     """Return what computes the probabilities of a `.pt`, `.onnx` or `.trt` model, on the CPU."""
     if model_suffix(model) == ".pt":
         from elnas.export.parity import export_network
         from elnas.network.checkpoint import load_model
 
-        return ProbabilityGraph(export_network(*load_model(model)).content, model)
+        return ProbabilityGraph(export_network(*load_model(model)).content, model, running)
     onnx = model if model_suffix(model) == ".onnx" else model.with_suffix(".onnx")
     if onnx != model and not (
         onnx.is_file() and read_card(onnx).provenance == read_card(model).provenance
@@ -67,7 +68,7 @@ def open_probability_graph(model: Path) -> ProbabilityGraph:
             f"An engine gives no probabilities itself. Copy the {onnx.name} that {model} was built "
             "from beside it."
         )
-    return ProbabilityGraph(onnx.read_bytes(), onnx)
+    return ProbabilityGraph(onnx.read_bytes(), onnx, running)
 
 
 def _blank(strip: Strip, hidden: np.ndarray, legend: Legend) -> None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,7 @@ class Sheet:
             for index, cell in enumerate(row):
                 if cell.lower() in BLANKS:
                     continue
-                plain = SPACES.sub("", cell).replace("−", "-")
+                plain = SPACES.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-")
                 if grouping in plain and whole_part.fullmatch(plain.partition(decimal)[0]):
                     plain = plain.replace(grouping, "")
                 try:

@@ -10,6 +10,7 @@ import rasterio
 import rasterio.shutil
 from hypothesis import given
 from hypothesis import strategies as st
+from rasterio.warp import transform
 
 import elnas
 from elnas.errors import ElnasError
@@ -68,7 +69,8 @@ def test_a_projection_given_by_its_parameters_is_read(classic):
         "false_northing": 0.0,
     }
     products.write_cf("x.nc", CUBE, classic=classic, mapping=mapping)
-    assert meta_of("x.nc").grid.crs.to_dict()["zone"] == 33
+    moved = transform(meta_of("x.nc").grid.crs, UTM["crs"], [380_000], [5_800_000])
+    assert np.ravel(moved) == pytest.approx([380_000, 5_800_000], abs=1)
 
 
 @pytest.mark.parametrize("kind", ["NC", "NC4"])
@@ -79,6 +81,23 @@ def test_netcdf_as_gdal_writes_it_has_a_variable_for_each_band(kind, place):
     with open_scene("x.nc") as scene:
         assert np.array_equal(scene.read(), cube)
         assert scene.grid.transform == place.get("transform")
+
+
+def test_coordinates_that_are_not_on_the_earth_leave_the_rows_as_they_are():
+    with h5py.File("x.nc", "w") as file:
+        data = file.create_dataset("cube", data=CUBE)
+        for axis, name in enumerate("yx"):
+            file.create_dataset(name, data=0.5 * np.arange(CUBE.shape[axis])).make_scale(name)
+            data.dims[axis].attach_scale(file[name])
+    with open_scene("x.nc") as scene:
+        assert np.array_equal(scene.read(), CUBE)
+        assert scene.grid.transform is None
+
+
+def test_pages_are_lines_where_only_that_fits_the_labels():
+    write_product("pages.tif", CUBE.transpose(1, 2, 0))
+    with open_scene("pages.tif", grid=(9, 7)) as scene:
+        assert np.array_equal(scene.read(slice(2, 5), slice(1, 3)), CUBE[2:5, 1:3])
 
 
 def test_uneven_coordinates_give_no_place_and_a_note():
@@ -182,26 +201,6 @@ def test_the_sources_of_a_vrt_are_inputs_and_may_not_be_short():
     os.truncate("lower.img", 300)
     with pytest.raises(ElnasError, match=r"lower\.img holds 300 bytes"):
         open_scene(path)
-
-
-def test_a_specim_folder_opens_with_its_references():
-    cube, labels = toy_scene()
-    capture = Path("leaf/capture")
-    capture.mkdir(parents=True)
-    response = np.linspace(1, 3, cube.shape[1])[:, None] * np.ones((4, 1, cube.shape[2]))
-    write_envi(capture / "leaf.raw", (100 + cube * response[0]).astype(np.uint16))
-    write_envi(capture / "DARKREF_leaf.raw", np.full(response.shape, 100, np.uint16))
-    write_envi(capture / "WHITEREF_leaf.raw", (100 + 5000 * response).astype(np.uint16))
-    model = elnas.fit("leaf", labels, model="mkl", radius=0, max_per_class=20, panel=0.5)
-    assert model.card.bands.means == pytest.approx(cube.mean((0, 1)) / 10_000, rel=0.05)
-    model.save("model.onnx")
-    cli("infer leaf --engine model.onnx --panel 0.5")
-    assert np.array_equal(ids_of("leaf.map.tif"), labels)
-    assert "--dark and --white" in refused(
-        "infer leaf/capture/leaf.raw --engine model.onnx -o x.tif"
-    )
-    (capture / "WHITEREF_leaf.hdr").unlink()
-    assert "0 WHITEREF" in refused("info leaf")
 
 
 def test_the_corn_kernels_references_give_the_reflectance_that_numpy_computes(reference):

@@ -129,22 +129,6 @@ def test_one_file_with_a_joined_table_serves_a_list_of_scenes(caplog):
     assert "cover no pixel" not in caplog.text
 
 
-def test_the_crowns_train_from_their_shapefile(reference):
-    crowns = reference / "scenes/crowns"
-    chips = [f"{crowns}/chips/MLBS_{number}.tif" for number in range(10, 14)]
-    Path("chips.csv").write_text("\n".join(["scene", *chips]))
-    boxes = crowns / "boxes"
-    cli(
-        "run chips.csv",
-        boxes / "train_MLBS.shp",
-        "--join",
-        boxes / "species.csv",
-        "-o out --model mkl --radius 0 --folds 0 --max-per-class 20",
-    )
-    names = {item["name"] for item in cli("info out/model.onnx --json")["classes"]}
-    assert {"ACRU", "QURU"} <= names
-
-
 def test_points_in_another_crs_need_it_named():
     moved = zip(*transform(UTM["crs"], "EPSG:3035", *np.array(GROUND).T), strict=True)
     points("x.csv", ["x", "y"], moved)

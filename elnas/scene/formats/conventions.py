@@ -168,7 +168,9 @@ def _band_list(
 ) -> tuple[np.ndarray, str] | None:
     """Return one number for each band with their unit, from an attribute or another variable."""
     is_one_band = len(variable.shape) < 3
-    counts = [count] if count else [*variable.shape, 1]
+    counts = [*variable.shape, 1] if is_one_band else variable.shape
+    if count:
+        counts = [count]
     attributes = variable.attributes if is_one_band else file.inherited(variable)
     for key in reversed(list(attributes)):
         if name.fullmatch(key) and len(values := as_numbers(attributes[key])) in counts:

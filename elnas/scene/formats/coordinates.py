@@ -17,6 +17,7 @@ ROLES = {  # what a dimension's name, or its variable's standard name, axis or u
     "x": r"x|xdim|lon|longitude|easting|projection_x_coordinate|degrees?_east|col(umn)?s?|samples?",
 }
 DEGREES = r"lon|longitude|degrees?_east"
+SMALLEST_NORTHING = 10_000  # of coordinates that are taken for a map's without being declared so
 LARGEST_UNEVENNESS = 0.25  # pixels
 
 
@@ -79,8 +80,11 @@ def _cf_place(file: VariableFile, variable: Variable, axes: Axes) -> Place:
         return Place(None, transform, (is_bottom_up, False))
     words = _axis_words(file, variable, axes[1] or 0)
     in_degrees = any(re.fullmatch(DEGREES, word) for word in words)
-    is_index = all(values.min() <= 1 and (np.diff(values) == 1).all() for values in (x, y))
-    if is_index and not in_degrees and not variable.text("grid_mapping"):
+    is_far = min(np.abs(x).min(), np.abs(y).min()) > SMALLEST_NORTHING
+    is_on_earth = (
+        in_degrees or is_far or "projection_x_coordinate" in words or _declared_crs(file, variable)
+    )
+    if not is_on_earth:  # indices, or millimetres on a bench: the rows stay as they are stored
         return Place()
     width, height = (np.ptp(values) / (len(values) - 1) for values in (x, y))
     mirrored = bool(y[0] < y[-1]), bool(x[0] > x[-1])

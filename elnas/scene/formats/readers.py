@@ -109,7 +109,7 @@ def _open_classic_netcdf(path: Path, hints: OpenHints) -> Scene:
 def _open_tiff(path: Path, hints: OpenHints) -> Scene:
     from elnas.scene.formats.tiff_pages import open_tiff
 
-    return open_tiff(path)
+    return open_tiff(path, hints)
 
 
 def _open_vrt(path: Path, hints: OpenHints) -> Scene:

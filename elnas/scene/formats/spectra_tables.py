@@ -1,6 +1,7 @@
 """CSV tables of spectra. They open as a scene one pixel wide, with a row for each spectrum."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +14,12 @@ from elnas.scene.formats.arrays import ArrayScene, OpenHints
 from elnas.scene.sheets import Sheet, is_sheet, read_sheet
 
 UNIT = r"[ _(\[]*(?P<unit>nm|nanomet\w+|[uµμ]m|micro[mn]\w*)?[)\]]?"
+PREFIXES = r"[a-z]{0,3}|band|channel|feature|lambda|wave\w*?|rho\w*?|ref\w*?|rad\w*?"
 BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3
-    rf"(?P<prefix>[a-z]*)[ _]?(?P<number>\d+(?:[.,]\d+)?){UNIT}", re.IGNORECASE
+    rf"(?P<prefix>{PREFIXES})[ _]?(?P<number>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?){UNIT}", re.IGNORECASE
 )
 WAVELENGTH_TITLE = re.compile(rf"(wavelengths?|wl|wvl|lambda){UNIT}", re.IGNORECASE)
-NOT_BANDS = ("level", "class", "label")
+SUMMARIES = ("total", "sum", "mean", "average")
 OTHER_TABLES = ("scene", "class", "x", "lon", "longitude", "easting", "col")
 FEWEST_BANDS = 3
 SHORTEST_NM = 200  # whole numbers that start below this count the bands
@@ -75,6 +77,8 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
             f"{path}, line {sheet.lines[-1]} ends early. If the file is not cut short, write NA "
             "for the missing values."
         )
+    if sheet.rows[-1][0].lower() in SUMMARIES:
+        raise ElnasError(f"{path}, line {sheet.lines[-1]} sums up the others. Delete it.")
     unit = next(iter(bands.values()))["unit"] or ""
     only_counts = not unit and numbers.min() < SHORTEST_NM and not (numbers % 1).any()
     columns = {
@@ -115,8 +119,7 @@ def _band_titles(titles: list[str]) -> dict[int, re.Match[str]]:
     """Return the titles that name bands, by column: the largest set that shares one prefix."""
     by_prefix: dict[str, dict[int, re.Match[str]]] = {}
     for index, title in enumerate(titles):
-        match = BAND_TITLE.fullmatch(title)
-        if match and match["prefix"].lower() not in NOT_BANDS:
+        if match := BAND_TITLE.fullmatch(unicodedata.normalize("NFKC", title)):
             by_prefix.setdefault(match["prefix"].lower(), {})[index] = match
     bands = max(by_prefix.values(), key=len, default={})
     return bands if len(bands) >= FEWEST_BANDS else {}

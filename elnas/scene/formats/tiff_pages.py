@@ -1,18 +1,42 @@
 """TIFF files that hold a page for each band, as cameras and ImageJ write them."""
 
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from elnas.errors import ElnasError
-from elnas.scene.base import Scene
+from elnas.scene.base import Grid, Metadata, Scene
+from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.gdal import GdalScene
 from elnas.scene.formats.stacks import StackedScene
 from elnas.scene.schema import MAX_BANDS
 
 
-def open_tiff(path: Path) -> Scene:
+class _PagesAsLines(Scene):
+    """Pages that are each one line of `(cols, bands)`, as tifffile writes a bands-last array."""
+
+    def __init__(self, pages: Sequence[Scene]) -> None:
+        self._pages = pages
+        first = pages[0].meta
+        cols, bands = first.grid.shape
+        self.meta = Metadata(
+            Grid(len(pages), cols), bands, first.dtype, first.files, nodata=first.nodata
+        )
+        self.block = 1, cols
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        return np.stack([page.read(cols)[:, :, 0] for page in self._pages[rows]])
+
+    def close(self) -> None:
+        for page in self._pages:
+            page.close()
+
+
+def open_tiff(path: Path, hints: OpenHints) -> Scene:
     """Open a TIFF. Pages of the first one's size are its bands; smaller ones are previews."""
     with ExitStack() as stack:
         first = GdalScene(path, "GTiff")
@@ -36,9 +60,20 @@ def open_tiff(path: Path) -> Scene:
                 f"{path} is an ImageJ stack of {images[1]} images, of which {len(pages)} are TIFF "
                 "pages. Save it as BigTIFF or ENVI."
             )
-        scene = StackedScene(pages) if len(pages) > 1 else first
+        scene = _joined(pages, hints) if len(pages) > 1 else first
         stack.pop_all()
     return scene
+
+
+def _joined(pages: Sequence[Scene], hints: OpenHints) -> Scene:
+    """Return the pages as bands, unless the options say that they are lines or only that fits."""
+    height, width = pages[0].grid.shape
+    fits_bands = hints.bands in (None, len(pages)) and hints.grid in (None, (height, width))
+    fits_lines = hints.bands in (None, width) and hints.grid in (None, (len(pages), height))
+    layout = hints.options.layout
+    if layout == "bands-last" or (layout is None and fits_lines and not fits_bands):
+        return _PagesAsLines(pages)
+    return StackedScene(pages)
 
 
 def _check_last_page(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +39,8 @@ def find_classes(path: Path, columns: Columns, options: LabelOptions, noun: str)
         None if options.join and _is_blank(value) else _class_value(path, noun, number, value)
         for number, value in enumerate(columns[field], 1)
     ]
+    if not any(value is not None for value in values):
+        raise ElnasError(f"{path} has no class under '{field}'. Name another with --class-field.")
     if unmatched := values.count(None):
         log.warning(f"{path} gives no class to {unmatched} of {len(values)}; they are left out.")
     if any(isinstance(value, str) for value in values):
@@ -84,7 +87,12 @@ def _joined(path: Path, columns: Columns, table: Path, asked: str | None) -> Col
 
 
 def _key(value: object) -> str:
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(str(value).split()))
+    """Return a key as text, in which a number is the same however a spreadsheet spells it."""
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
+    if re.fullmatch(r"\d+[.,]\d+([eE]\+\d+)?", text):
+        number = float(text.replace(",", "."))
+        return str(int(number)) if number.is_integer() else text
+    return text
 
 
 def _is_blank(value: object) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import spectral
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -53,7 +54,6 @@ def test_gaussian_bands_measure_what_the_formula_says(step, start, width, seed):
 
 
 def test_gaussian_resampling_is_within_two_percent_of_spectral_pythons():
-    spectral = pytest.importorskip("spectral")
     source = Sensor(np.arange(400.0, 800, 2), np.full(200, 2.0))
     target = Sensor(OWN, np.full(len(OWN), 10.0))
     theirs = spectral.BandResampler(source.wavelengths, OWN, source.fwhm, target.fwhm)
