@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -183,3 +184,9 @@ def feeding(card: ModelCard, scene: Path, with_numpy: bool) -> Contender:
             return sum(strip.ids.size for strip in mapper.strips(source, binding))
 
     return work
+
+
+def copying(bytes_a_pixel: int) -> Contender:
+    """A plain copy through main memory that reads and writes so many bytes for each pixel."""
+    source = np.ones(128 << 20, np.uint8)
+    return repeated(partial(np.copyto, source.copy(), source), 4, 2 * source.size / bytes_a_pixel)

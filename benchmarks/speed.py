@@ -50,6 +50,7 @@ RIVALS = ("ONNX Runtime alone", "OpenVINO alone")
 EVERY_OPERATION = "Every operation: "
 STREAM = "Stream, BIL, batch 1"
 FEEDING = {False: "Feeding BIL: C converter", True: "Feeding BIL: NumPy"}
+COPYING = "Feeding BIL: a plain copy of as many bytes"
 LAYOUTS = {"BIL": "bil", "BIP": "bip", "BSQ": "bsq"}
 ROWS = 2048
 TILES = (48, 80, 144)  # each rival gets the best of these
@@ -128,6 +129,7 @@ def field(model: Model, card: ModelCard, folder: Path, threads: int) -> Entries:
         entries[f"File, {name} with references", None] = end_to_end(mapper, scene, references)
     for with_numpy, name in FEEDING.items():
         entries[name, None] = contenders.feeding(card, scenes["BIL"], with_numpy)
+    entries[COPYING, None] = contenders.copying((2 + 4) * files.BANDS)  # uint16 in, float32 out
     return entries | runtimes_alone(
         with_every_operation(model, card), 1, TILES[1:], EVERY_OPERATION
     )
@@ -219,6 +221,7 @@ def ratios(one: Mapping[str, float], every: Mapping[str, float]) -> list[tuple[s
     rows.append(("Stream / file, one core", one[STREAM] / one["File, BIL"], "≥ 0.7"))
     rows.append(("Stream / file, all cores", every[STREAM] / every["File, BIL"], "≥ 0.7"))
     rows.append(("Feeding: C / NumPy", one[FEEDING[False]] / one[FEEDING[True]], "≥ 4"))
+    rows.append(("Feeding: a plain copy / NumPy", one[COPYING] / one[FEEDING[True]], ""))
     return rows
 
 

@@ -139,8 +139,13 @@ def cli(*arguments):
 
 def refused(command):
     """Run a command that must fail cleanly and leave no file; gives its message."""
-    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    def contents():  # libraries fill their caches as they are first imported
+        paths = [path for path in Path().rglob("*") if ".cache/matplotlib" not in path.as_posix()]
+        return {path: path.read_bytes() for path in paths if path.is_file()}
+
+    before = contents()
     result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
     assert result.exit_code == 1, result.output
-    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+    assert contents() == before
     return result.stderr.split("Error: ", 1)[1]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 from queue import SimpleQueue
 
@@ -66,6 +66,7 @@ class Mapper:
         self.tile = tile_size(backend, self.options.tile)
         self.seconds = {"decode": 0.0, "convert": 0.0, "compute": 0.0}  # summed over the threads
         self._pool = ThreadPoolExecutor(len(backend.lanes))
+        self._columns = lru_cache(partial(tile_columns, backend, self.tile))
         self._fillers = {lane: WindowFiller() for lane in backend.lanes}
         self._idle: SimpleQueue[Lane] = SimpleQueue()
         for lane in backend.lanes:
@@ -208,7 +209,7 @@ class Mapper:
                 columns = list(spans(region.cols, self.tile))
             else:
                 height = rows.stop - rows.start
-                columns = tile_columns(self.backend, self.tile, height, region.cols, is_followed)
+                columns = self._columns(height, region.cols.start, region.cols.stop, is_followed)
             for cols in columns:
                 if where is None or where[rows, cols].any():
                     arguments = region.source, converter, rows, cols, strip, sweeps

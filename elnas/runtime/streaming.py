@@ -8,15 +8,13 @@ from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.runtime.mapper import Mapper, Strip
 from elnas.runtime.sweeps import Sweeps
-from elnas.scene.base import Metadata
+from elnas.scene.base import Grid, Metadata, Scene
 from elnas.scene.options import ReadOptions
-from elnas.scene.regions import Excerpt
 from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
 
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
 MAX_BATCH_BYTES = 1 << 30
-SPARE_BYTES = 16 << 20  # for mapped lines, so that the ones still needed are seldom moved
 
 
 def classify_lines(
@@ -43,10 +41,17 @@ def classify_lines(
 
 
 def stream_strips(
-    mapper: Mapper, lines: Iterable[np.ndarray | None], binding: Binding, batch: int
+    mapper: Mapper,
+    lines: Iterable[np.ndarray | None],
+    binding: Binding,
+    batch: int,
+    copy: bool = True,
 ) -> Iterator[Strip]:
-    """Yield the map of `classify_lines` a batch at a time."""
-    held = _HeldLines(mapper, binding, batch)
+    """Yield the map of `classify_lines` a batch at a time.
+
+    Without `copy`, the source must leave each line as it is.
+    """
+    held = _HeldLines(mapper, binding, batch, copy)
     source = iter(lines)
     while True:
         try:
@@ -62,26 +67,52 @@ def stream_strips(
         raise binding.doubt
 
 
+class _Stretch(Scene):
+    """The lines since the last gap, as a scene that has forgotten all but the latest."""
+
+    def __init__(self, meta: Metadata) -> None:
+        self.meta = meta
+        self.lines: list[np.ndarray] = []
+        self._forgotten = 0
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self._forgotten + len(self.lines), self.meta.grid.cols)
+
+    def keep_last(self, count: int) -> None:
+        surplus = max(len(self.lines) - count, 0)
+        del self.lines[:surplus]
+        self._forgotten += surplus
+
+    def _read(self, rows: slice, cols: slice) -> np.ndarray:
+        lines = self.lines[rows.start - self._forgotten : rows.stop - self._forgotten]
+        if len(lines) == 1:
+            return lines[0][None, cols]
+        if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, so that a copy is plain
+            return np.stack([line[cols].T for line in lines]).swapaxes(1, 2)
+        return np.stack([line[cols] for line in lines])
+
+    def close(self) -> None:
+        """It holds no file."""
+
+
 class _HeldLines:
     """The lines that wait for their classes, after the `radius` lines that came before them."""
 
-    def __init__(self, mapper: Mapper, binding: Binding, batch: int) -> None:
+    def __init__(self, mapper: Mapper, binding: Binding, batch: int, copy: bool) -> None:
         meta = binding.meta
         self._mapper = mapper
         self._binding = binding
         self._meta = meta
         self._batch = batch
+        self._copy = copy
         self._radius = mapper.card.radius
         shape = batch + 2 * self._radius, meta.grid.cols, meta.bands
-        line_bytes = meta.grid.cols * meta.bands * meta.dtype.itemsize
-        if shape[0] * line_bytes > MAX_BATCH_BYTES:
+        if np.prod(shape) * meta.dtype.itemsize > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
-        spare = min(8 * self._radius, SPARE_BYTES // line_bytes)
-        self._capacity = max(batch, spare) + 2 * self._radius
         self._sweeps = Sweeps(mapper.backend)
-        self._lines: np.ndarray | None = None
-        self._count = 0  # lines in the buffer
-        self._done = 0  # of those, the ones that are mapped and kept as context
+        self._stretch = _Stretch(meta)
+        self._done = 0  # lines of the stretch that are mapped
         self._given = 0  # lines mapped since the start
 
     def add(self, line: np.ndarray) -> list[Strip]:
@@ -92,46 +123,37 @@ class _HeldLines:
                 f"A line has the shape {line.shape} and the type {line.dtype}; expected "
                 f"{expected} (columns, bands) and {self._meta.dtype}."
             )
-        if self._lines is None:  # in the line's own memory order, so that a copy is one move
-            shape = self._capacity, *expected
-            self._lines = np.empty(shape, self._meta.dtype)
-            if line.strides[0] < line.strides[1]:
-                self._lines = self._lines.reshape(shape[0], *expected[::-1]).swapaxes(1, 2)
-        self._lines[self._count] = line
-        self._count += 1
-        if self._count - self._done < self._batch + self._radius:
+        self._stretch.lines.append(line.astype(self._meta.dtype, copy=self._copy))
+        complete = self._stretch.grid.rows - self._radius
+        if complete - self._done < self._batch:
             return []
-        strips = self._map(self._count - self._radius)
-        self._done = self._count - self._radius
-        if self._count + self._batch > self._capacity:
-            dropped = max(self._count - 2 * self._radius, 0)
-            self._lines[: self._count - dropped] = self._lines[dropped : self._count]
-            self._count -= dropped
-            self._done -= dropped
-            self._sweeps.drop_rows(dropped)
+        strips = self._map(complete)
+        self._stretch.keep_last(2 * self._radius)
         return strips
 
     def end(self) -> list[Strip]:
         """Return all waiting lines, mapped as the bottom of a scene."""
-        strips = self._map(self._count)
-        self._count = self._done = 0
+        strips = self._map(self._stretch.grid.rows)
+        self._stretch = _Stretch(self._meta)
+        self._done = 0
         self._sweeps.restart()
         return strips
 
     def _map(self, stop: int) -> list[Strip]:
-        if self._lines is None or stop == self._done:
+        if stop == self._done:
             return []
-        lines = self._lines[: self._count]
         if not self._binding.checked:
-            newest = lines[self._done :][-PROBE_ROWS:]
-            self._binding.check([Probe(newest, slice(0, self._meta.grid.cols))])
-            if self._binding.doubt and self._given == 0:
-                log.warning(
-                    "The first lines are far darker than the model's. Is the shutter closed?"
-                )
-        scene = Excerpt.of_lines(self._meta, lines)
+            self._check_newest()
         rows = slice(self._done, stop)
-        strip = self._mapper.map_lines(scene, rows, self._binding.converter, self._sweeps)
+        strip = self._mapper.map_lines(self._stretch, rows, self._binding.converter, self._sweeps)
         strip.top = self._given
+        self._done = stop
         self._given += len(strip.ids)
         return [strip]
+
+    def _check_newest(self) -> None:
+        first = max(self._done, self._stretch.grid.rows - PROBE_ROWS)
+        newest = self._stretch.read(slice(first, None))
+        self._binding.check([Probe(newest, slice(0, self._meta.grid.cols))])
+        if self._binding.doubt and self._given == 0:
+            log.warning("The first lines are far darker than the model's. Is the shutter closed?")

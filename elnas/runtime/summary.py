@@ -1,5 +1,6 @@
 """A map in a few hundred bytes: pixels and area for each class, and how much of it is novel."""
 
+import math
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -57,22 +58,30 @@ class Tally:
         self._counts = np.zeros(len(legend.values), np.int64)
         self._areas = np.zeros(len(legend.values))
         self._lines = self._novel = 0
-        self._unjudged = np.empty((0, 2), np.int64)  # each line's valid and novel pixels
+        self._unjudged: list[tuple[int, int]] = []  # each line's valid and novel pixels
+        self._area = 0.0  # of a pixel
+        self._area_row = -math.inf  # where that was measured
         self._stretches: list[tuple[int, int]] = []
 
     def add(self, strip: Strip) -> None:
         """Count the next lines of the map."""
         self._counts += strip.counts
-        self._areas += strip.counts * pixel_area(self._grid, strip.top + len(strip.ids) / 2)
+        middle = strip.top + len(strip.ids) / 2
+        if middle - self._area_row >= STRETCH:  # measuring takes longer than mapping a line
+            self._area = pixel_area(self._grid, middle)
+            self._area_row = middle
+        if self._area:
+            self._areas += strip.counts * self._area
         self._lines += len(strip.ids)
-        self._novel += int(strip.novel.sum())
-        self._unjudged = np.concatenate([self._unjudged, np.stack([strip.valid, strip.novel], 1)])
+        novel = strip.novel.tolist()
+        self._novel += sum(novel)
+        self._unjudged += zip(strip.valid.tolist(), novel, strict=True)
         while len(self._unjudged) >= STRETCH:
             self._judge_stretch()
 
     def finish(self) -> Summary:
         """Return the summary, and warn of a map that is mostly novel or wholly nodata."""
-        if len(self._unjudged):
+        if self._unjudged:
             self._judge_stretch()
         valid = int(self._counts[:-1].sum())
         share = self._novel / max(valid, 1)
@@ -109,7 +118,7 @@ class Tally:
         first = self._lines - len(self._unjudged)
         lines = self._unjudged[:STRETCH]
         self._unjudged = self._unjudged[STRETCH:]
-        valid, novel = lines.sum(0)
+        valid, novel = np.sum(lines, axis=0)
         if novel <= MOSTLY * valid:
             return
         last = first + len(lines) - 1

@@ -46,7 +46,7 @@ class Sweeps:
         return found
 
     def drop_rows(self, count: int) -> None:
-        """Note that the scene has lost its first rows, so that the others have moved up."""
+        """Move all rows up by so many, as a timing does to map the same lines as the next ones."""
         self._idle = [
             idle if idle.next_row is None else idle._replace(next_row=idle.next_row - count)
             for idle in self._idle

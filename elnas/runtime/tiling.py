@@ -46,13 +46,14 @@ def is_swept(backend: Backend, cols: int) -> bool:
 
 
 def tile_columns(
-    backend: Backend, tile: int, height: int, cols: slice, is_followed: bool
+    backend: Backend, tile: int, height: int, start: int, stop: int, is_followed: bool
 ) -> list[slice]:
     """Return the columns of each tile in a row of this height, so that every lane has work.
 
     A low tile gets a square one's area. Where the next row `is_followed` at once, there is one
     more sweep than lanes, so that a lane finds one that waits for that row.
     """
+    cols = slice(start, stop)
     lanes = len(backend.lanes)
     if backend.sweeps:
         return backend.split_columns(cols, lanes + 1 if is_followed and lanes > 1 else lanes)
@@ -60,7 +61,7 @@ def tile_columns(
     width = (tile + halo) ** 2 // (height + halo) - halo
     if backend.max_shape and backend.card.mode == "dense":
         width = min(width, backend.max_shape[2] - halo)
-    share = -(-(cols.stop - cols.start) // lanes)
+    share = -(-(stop - start) // lanes)
     return list(spans(cols, max(min(width, share), tile)))
 
 
@@ -83,7 +84,7 @@ def classify_tile(backend: Backend, lane: Lane, pixels: np.ndarray) -> Predictio
 
 def check_finite(result: Prediction) -> None:
     """Refuse outputs in which something has overflowed."""
-    if not np.isfinite(result.confidence.sum()):
+    if not math.isfinite(result.confidence.sum()):
         raise ElnasError(
             "The model's scores are not finite. The scene's values may be far outside its "
             "training range, which overflows FP16 first."

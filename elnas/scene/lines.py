@@ -1,9 +1,12 @@
 """Raw sensor lines from a pipe, as an ENVI header describes them."""
 
 import os
+import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, Queue
 
@@ -40,6 +43,7 @@ class LineReader:
         if self._interleave == "bsq" and self.meta.bands > 1:
             raise ElnasError(f"{header_path} says bsq, which has no whole lines; use bil or bip.")
         self._size = self.meta.grid.cols * self.meta.bands * self.meta.dtype.itemsize
+        self._spare: list[bytearray] = []
 
     def stop(self) -> None:
         """End the stream after the lines that have arrived. A signal handler may call this."""
@@ -92,14 +96,22 @@ class LineReader:
         for _ in range(queue.qsize()):
             yield queue.get()
 
+    def _new_line(self) -> np.ndarray:
+        """Return room for a line. Fresh memory is slow, so that of dropped lines is used again."""
+        memory = self._spare.pop() if self._spare else bytearray(self._size)
+        line = np.frombuffer(memory, np.uint8)  # every view of it keeps this array alive
+        weakref.finalize(line, self._spare.append, memory)
+        return line
+
     def _read_ahead(self, descriptor: int, queue: "Queue[Chunk]") -> None:
+        _widen_pipe(descriptor)
         try:
             skip = self._offset
             while skip and (skipped := len(os.read(descriptor, min(skip, PIPE_BYTES)))):
                 skip -= skipped
             with open(descriptor, "rb", buffering=0, closefd=False) as pipe:
                 while True:
-                    line = np.empty(self._size, np.uint8)
+                    line = self._new_line()
                     filled = 0
                     while filled < self._size and (count := pipe.readinto(line[filled:].data)):
                         filled += count
@@ -108,3 +120,12 @@ class LineReader:
                         return
         except OSError as error:
             queue.put(error)
+
+
+def _widen_pipe(descriptor: int) -> None:
+    """Let a pipe hold whole lines. At its usual 64 KiB, both ends wait several times for each."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # it is no pipe, or the system's limit is lower
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)

@@ -13,16 +13,32 @@ MAPPED_BYTES = 96 << 20
 
 
 class Excerpt(Scene):
-    """A part of a scene in memory, under the whole scene's coordinates."""
+    """A part of a scene in memory, under the whole scene's coordinates.
+
+    Args:
+        meta: The whole scene's metadata.
+        values: The part's stored values.
+        top: Its first row.
+        left: Its first column.
+        whole: The scene that gives any other columns.
+        above: Some rows before `top`, which are joined to the others only where a window needs it.
+    """
 
     def __init__(
-        self, meta: Metadata, values: np.ndarray, top: int, left: int, whole: Scene | None = None
+        self,
+        meta: Metadata,
+        values: np.ndarray,
+        top: int,
+        left: int,
+        whole: Scene | None = None,
+        above: np.ndarray | None = None,
     ) -> None:
         self.meta = meta
         self._values = values
         self._top = top
         self._left = left
         self._whole = whole
+        self._above = above
 
     @classmethod
     def of_lines(cls, meta: Metadata, lines: np.ndarray) -> "Excerpt":
@@ -34,7 +50,12 @@ class Excerpt(Scene):
         last = cols.stop - self._left
         if self._whole and (first < 0 or last > self._values.shape[1]):
             return self._whole.read(rows, cols)  # a dead column is mended from further away
-        return self._values[rows.start - self._top : rows.stop - self._top, first:last]
+        start = rows.start - self._top
+        stop = rows.stop - self._top
+        values = self._values[max(start, 0) : max(stop, 0), first:last]
+        if start >= 0 or self._above is None:
+            return values
+        return np.concatenate([self._above[start : stop if stop < 0 else None, first:last], values])
 
     def close(self) -> None:
         """It holds no file."""
@@ -64,16 +85,15 @@ def regions(scene: Scene, radius: int, height: int) -> Iterator[Region]:
         beside = None
         for left in range(0, cols, across):
             values = scene.read(slice(top, top + down), slice(left, left + across))
+            before = above.get(left)
             if radius:
-                values = values if top == 0 else np.concatenate([above[left], values])
-                above[left] = values[-2 * radius :].copy("K")
                 values = values if beside is None else np.concatenate([beside, values], axis=1)
                 beside = values[:, -2 * radius :].copy("K")
-            corner = max(top - 2 * radius, 0), max(left - 2 * radius, 0)
+                above[left] = values[-2 * radius :].copy("K")
             yield Region(
                 _trailing(top, down, rows, radius),
                 _trailing(left, across, cols, radius),
-                Excerpt(scene.meta, values, *corner, scene),
+                Excerpt(scene.meta, values, top, max(left - 2 * radius, 0), scene, before),
             )
             del values
 

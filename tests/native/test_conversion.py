@@ -77,7 +77,7 @@ def test_arrays_that_do_not_fit_are_refused(kernels):
     reader = Reader(recipe, np.arange(kernels.block), kernels.block)
     stored = np.ones((2, kernels.block, 4), np.uint16)
     outputs = np.empty(stored.shape, np.float32), np.empty(stored.shape[:2], bool)
-    arrays = *reader.source(stored, np.arange(2)), *outputs
+    arrays = *reader.source(stored, np.arange(2)), outputs[0][0].copy(), *outputs
     kernels.run("convert", arrays)
     assert (outputs[0] == 1).all()
     for index, array in enumerate(arrays):

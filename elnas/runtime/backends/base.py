@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from elnas.runtime.backends.native.library import aligned_zeros
 from elnas.runtime.card import ModelCard, Precision, Shape
 from elnas.scene.base import Scene
 from elnas.scene.values.conversion import Converter
@@ -60,7 +61,7 @@ class HostLane(Lane):
 
     def buffer(self, shape: Shape) -> np.ndarray:
         if (size := math.prod(shape)) > len(self._memory):
-            self._memory = np.empty(size, np.float32)
+            self._memory = aligned_zeros(size)
         self.input = self._memory[:size].reshape(shape)
         return self.input
 

@@ -2,11 +2,14 @@
 
 import math
 import mmap
+import os
 from pathlib import Path
 
 import numpy as np
 
 from elnas.errors import ElnasError
+
+CACHE_LINE = 64  # bytes
 
 
 class MappedArray:
@@ -28,6 +31,8 @@ class MappedArray:
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         first, last, _ = index[0].indices(self.shape[0])
         if last - first > 1 and self._is_sparse(index):
+            if hasattr(os, "preadv") and self._is_one_stretch(index):
+                return self._read_stretches(first, last, range(self.shape[1])[index[1]])
             planes = [self._slab(i, i + 1)[0][index[1:]].copy() for i in range(first, last)]
             return np.stack(planes)
         return self._slab(first, last)[(slice(None), *index[1:])]
@@ -42,6 +47,27 @@ class MappedArray:
         return (
             plane > mmap.PAGESIZE * 64 and 2 * len(range(self.shape[1])[index[1]]) < self.shape[1]
         )
+
+    def _is_one_stretch(self, index: tuple[slice, ...]) -> bool:
+        """Return whether the window's values are adjacent in each plane."""
+        lengths = tuple(
+            len(range(size)[part]) for size, part in zip(self.shape, index, strict=False)
+        )
+        return index[1].step is None and lengths[2:] == self.shape[2:]
+
+    def _read_stretches(self, first: int, last: int, rows: range) -> np.ndarray:
+        """Read these rows of each plane. Planes lie a little apart, to spread over the cache."""
+        row_bytes = math.prod(self.shape[2:]) * self.dtype.itemsize
+        size = len(rows) * row_bytes
+        planes = np.empty((last - first, size + CACHE_LINE), np.uint8)[:, :size]
+        for plane, stretch in enumerate(planes, first):
+            start = self._offset + (plane * self.shape[1] + rows.start) * row_bytes
+            while len(stretch):
+                if not (count := os.preadv(self._file.fileno(), [stretch.data], start)):
+                    raise EOFError("it has become shorter")
+                stretch = stretch[count:]
+                start += count
+        return planes.view(self.dtype).reshape(len(planes), len(rows), *self.shape[2:])
 
     def _slab(self, first: int, last: int) -> np.ndarray:
         plane = math.prod(self.shape[1:])

@@ -29,7 +29,8 @@ class Recipe:
     zero_level: np.ndarray
     fill_kinds: tuple[FillKind, ...] = ()
     limits: tuple[float, float] | None = None  # a measurement lies strictly between them
-    nodata: np.float32 | None = None  # only with limits
+    limits_integers: bool = False  # else the limits and nodata apply only to floats
+    nodata: np.float32 | None = None
     gain: np.ndarray | None = None  # [cols, used bands]
     offset: np.ndarray | None = None
 
@@ -77,7 +78,8 @@ class Converter:
         bands = np.asarray(used)
         self._runs = band_runs(self._live, bands[self._live])
         self.nodata = stored_nodata(meta, options)
-        self._saturation = options.saturation
+        self._limits = -LARGEST, LARGEST if options.saturation is None else options.saturation
+        self._limits_integers = self.nodata is not None or options.saturation is not None
         self._fill_kinds = model.fill_kinds
         self.zero_level = zero_level(meta, options)[bands]
         self._dead = None
@@ -97,7 +99,8 @@ class Converter:
                 means=self.means,
                 zero_level=self.zero_level,
                 fill_kinds=self._fill_kinds,
-                limits=self._limits(meta.dtype),
+                limits=self._limits,
+                limits_integers=self._limits_integers,
                 nodata=self.nodata,
                 gain=self._gain,
                 offset=self._offset,
@@ -149,12 +152,6 @@ class Converter:
             for target, source in self._runs:
                 np.copyto(values[top : top + step, :, target], part[:, :, source], casting="unsafe")
 
-    def _limits(self, dtype: np.dtype) -> tuple[float, float] | None:
-        """Return the values between which a measurement lies, or None where every value is one."""
-        if dtype.kind != "f" and self.nodata is None and self._saturation is None:
-            return None
-        return -LARGEST, LARGEST if self._saturation is None else self._saturation
-
     def _missing_or_saturated(
         self, values: np.ndarray, cols: slice, dtype: np.dtype
     ) -> np.ndarray | None:
@@ -162,9 +159,9 @@ class Converter:
         if self._dead is not None:  # what a dead element reads says nothing of its pixel
             columns, bands = np.nonzero(self._dead[cols])
             values[:, columns, bands] = _harmless(self.nodata)
-        if (limits := self._limits(dtype)) is None:
+        if dtype.kind != "f" and not self._limits_integers:
             return None
-        floor, ceiling = limits
+        floor, ceiling = self._limits
         low = values.min()
         high = values.max()
         marked = self.nodata is not None and not (self.nodata < low or self.nodata > high)

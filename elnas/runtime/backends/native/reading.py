@@ -9,7 +9,7 @@ from elnas.scene.base import Scene
 from elnas.scene.values.conversion import Converter, Recipe, band_runs, fill_window, reflect
 from elnas.scene.values.fill import FEWEST_FLAT_BANDS
 
-SPAN = 64  # pixels that are read at once, as in c/engine.h
+SPAN = 32  # pixels that are read at once, at least: a cache line of uint16
 NO_GAINS = np.empty((0, 1, 1), np.float32)
 KEPT_READERS = 32  # for each lane; a row of tiles seldom has more
 
@@ -46,13 +46,14 @@ class Reader:
             np.array([(run.start, run.stop - run.start) for _, run in runs], np.int32),
             np.array(levels, np.float32),
             _gains(recipe, columns, block),
-            _rules(recipe),
-            aligned_zeros(SPAN // block, bands + 1, block),
         )
+        self._rules = {is_float: _rules(recipe, is_float) for is_float in (False, True)}
+        self._pixels = aligned_zeros(max(SPAN // block, 1), bands + 1, block)
 
     def source(self, stored: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the `Source` for these `rows` of `stored`, which has the columns `window`."""
-        return stored, rows.astype(np.int32), *self._arrays
+        rules = self._rules[stored.dtype.kind == "f"]  # a masked scene's integers become floats
+        return stored, rows.astype(np.int32), *self._arrays, rules, self._pixels
 
 
 def read_lines(scene: Scene, top: int, stop: int, cols: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +82,8 @@ class WindowFiller:
         reader = self._reader(converter.recipe, left, width, scene.grid.cols, self._kernels.block)
         source = reader.source(*read_lines(scene, top, top + height, reader.window))
         invalid = np.empty((height, width), bool)
-        self._kernels.run("convert", (*source, out, invalid))
+        spectra = aligned_zeros(self._kernels.block, out.shape[2])
+        self._kernels.run("convert", (*source, spectra, out, invalid))
         return invalid if invalid.any() else None
 
 
@@ -116,11 +118,12 @@ def _gains(recipe: Recipe, columns: np.ndarray, block: int) -> np.ndarray:
     return np.broadcast_to(table, (blocks, *table.shape[1:]))
 
 
-def _rules(recipe: Recipe) -> np.ndarray:
-    """Return the `Rules`."""
+def _rules(recipe: Recipe, is_float: bool) -> np.ndarray:
+    """Return the `Rules` for floats or for integers."""
+    checks_range = recipe.limits is not None and (is_float or recipe.limits_integers)
     floor, ceiling = recipe.limits or (0, 0)
     nodata = np.nan if recipe.nodata is None else recipe.nodata
     fill = [kind in recipe.fill_kinds for kind in ("zero", "flat", "negative")]
     flat_exists = len(recipe.bands) >= FEWEST_FLAT_BANDS
     with np.errstate(over="ignore"):
-        return np.array([bool(recipe.limits), floor, ceiling, nodata, *fill, flat_exists], "f4")
+        return np.array([checks_range, floor, ceiling, nodata, *fill, flat_exists], "f4")

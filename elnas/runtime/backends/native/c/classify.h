@@ -65,7 +65,7 @@ static void run_block(const Step *stage, int block, Progress *progress) {
 static void run_first_stage(const Step *stage, int64_t line, Progress *progress) {
     const Source *source = &progress->job->source;
     int groups = ((const Sizes *)progress->job->sizes.data)->early_groups;
-    for (int first = 0; first < blocks_in_line(source); first += SPAN_BLOCKS) {
+    for (int first = 0; first < blocks_in_line(source); first += span_blocks(source)) {
         int blocks = blocks_in_span(source, first);
         read_span(source, line, first);
         progress->ahead = next_span(source, line, first, blocks * groups);

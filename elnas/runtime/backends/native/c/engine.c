@@ -9,7 +9,7 @@ extern const Kernels elnas_avx512, elnas_avx2;
 #endif
 extern const Kernels elnas_portable;
 
-enum { ANY = -1, MOST_BANDS = 4096, MOST_COLUMNS = 1 << 24 };
+enum { ANY = -1, MOST_BANDS = 4096, MOST_COLUMNS = 1 << 24, MOST_SPAN_BLOCKS = 64 };
 
 #define REQUIRE(condition)                                                                         \
     do {                                                                                           \
@@ -96,7 +96,8 @@ static const char *check_source(const Source *source, int block) {
     REQUIRE(are_runs(&source->runs, source->stored.shape[2], bands));
     REQUIRE(are_gains(source->gains, columns / block, bands, block));
     REQUIRE(is_plain(&source->rules, 'f', 4, sizeof(Rules) / 4, 1, 1));
-    REQUIRE(is_output(&source->pixels, 'f', 4, SPAN / block, bands + 1, block));
+    REQUIRE(is_output(&source->pixels, 'f', 4, ANY, bands + 1, block));
+    REQUIRE(source->pixels.shape[0] >= 1 && source->pixels.shape[0] <= MOST_SPAN_BLOCKS);
     return NULL;
 }
 
@@ -105,6 +106,7 @@ static const char *check_conversion(const ConvertJob *job, int block) {
     int64_t rows = source->rows.shape[0];
     int64_t cols = job->values.shape[1];
     REQUIRE((cols + block - 1) / block * block == source->columns.shape[0]);
+    REQUIRE(is_output(&job->spectra, 'f', 4, block, source->levels.shape[1], 1));
     REQUIRE(is_output(&job->values, 'f', 4, rows, cols, source->levels.shape[1]));
     REQUIRE(is_output(&job->invalid, 'b', 1, rows, cols, 1));
     return check_source(source, block);

@@ -8,10 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum {
-    MAX_RADIUS = 16, /* of any layer; it is also the blank margin on both sides of a ring's line */
-    SPAN = 64,       /* pixels that are read at once, so that whole cache lines are used */
-};
+enum { MAX_RADIUS = 16 }; /* of any layer, and the blank margin on both sides of a ring's line */
 
 /* A NumPy array of up to three axes. Missing axes come last and have the length 1. */
 typedef struct {
@@ -45,12 +42,13 @@ typedef struct {
     Array levels;  /* float32 [3, used bands]: stored zero, an invalid pixel, and the centre */
     Array gains;   /* float32 [blocks, used bands, 2 * block]: gains, then offsets; or empty */
     Array rules;   /* float32: one Rules */
-    Array pixels;  /* float32 [blocks in a span, used bands + 1, block]: working memory */
+    Array pixels;  /* float32 [blocks in a span, used bands + 1, block]: the span at hand */
 } Source;
 
 /* Job: fill another runtime's input. The last block ends with the line, and may overlap. */
 typedef struct {
     Source source;
+    Array spectra; /* float32 [block, used bands]: working memory */
     Array values;  /* float32 [rows, cols, used bands] */
     Array invalid; /* bool [rows, cols] */
 } ConvertJob;

@@ -4,6 +4,7 @@
 #include "maths.h"
 #include "stored_types.h"
 #include "read.h"
+#include "lookahead.h"
 #include "values.h"
 #include "convert.h"
 #include "mix.h"

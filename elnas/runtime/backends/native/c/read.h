@@ -1,6 +1,6 @@
 /* Reads a span of one line, in any layout, into blocks of floats: [block][used band][pixel]. */
 
-enum { CACHE_LINE = 64, SPAN_BLOCKS = SPAN / BLOCK };
+enum { CACHE_LINE = 64 };
 
 typedef struct {
     int32_t first;
@@ -24,9 +24,11 @@ static int used_bands(const Source *source) { return (int)source->levels.shape[1
 
 static int blocks_in_line(const Source *source) { return (int)(source->columns.shape[0] / BLOCK); }
 
+static int span_blocks(const Source *source) { return (int)source->pixels.shape[0]; }
+
 static int blocks_in_span(const Source *source, int first_block) {
     int left = blocks_in_line(source) - first_block;
-    return left < SPAN_BLOCKS ? left : SPAN_BLOCKS;
+    return left < span_blocks(source) ? left : span_blocks(source);
 }
 
 static float *block_of_span(const Source *source, int block) {
@@ -140,53 +142,4 @@ static void read_span(const Source *source, int64_t line, int first_block) {
         }
         piece.to += piece.bands * BLOCK;
     }
-}
-
-/* The next span's bytes, which are fetched a few cache lines at a time while this one is worked
- * on. A CPU does not foresee them itself: in BIL they lie in one short stretch for each band. */
-typedef struct {
-    uintptr_t stretch; /* not a pointer, since it may run past the scene */
-    ptrdiff_t stride;
-    int length; /* of a stretch, in bytes */
-    int done;   /* of this one */
-    int stretches;
-    int pace; /* cache lines at each call of `look_ahead` */
-} Lookahead;
-
-/* Returns a lookahead for the span after this one, to be used up in so many calls. */
-static Lookahead next_span(const Source *source, int64_t line, int first_block, int calls) {
-    const Array *stored = &source->stored;
-    first_block += SPAN_BLOCKS;
-    if (first_block >= blocks_in_line(source)) {
-        first_block = 0;
-        line++;
-    }
-    if (line == source->rows.shape[0]) return (Lookahead){0};
-    int32_t column = ((const int32_t *)source->columns.data)[first_block * BLOCK];
-    int pixels = blocks_in_span(source, first_block) * BLOCK;
-    bool is_planar = stored->strides[1] == stored->itemsize;
-    Lookahead ahead = {
-        .stretch = (uintptr_t)(line_start(source, line) + column * stored->strides[1]),
-        .stride = stored->strides[is_planar ? 2 : 1],
-        .length = (int)((is_planar ? pixels : stored->shape[2]) * stored->itemsize),
-        .stretches = is_planar ? (int)stored->shape[2] : pixels,
-    };
-    if (is_planar && first_block > 0) ahead.stretch += CACHE_LINE - 1; /* this span has the first */
-    if (is_planar && first_block == 0) ahead.length += CACHE_LINE;
-    ahead.pace = ahead.stretches * ((ahead.length + CACHE_LINE - 1) / CACHE_LINE) / calls + 1;
-    return ahead;
-}
-
-INLINE void look_ahead(Lookahead *ahead) {
-    Lookahead now = *ahead;
-    for (int i = 0; i < now.pace && now.stretches > 0; i++) {
-        __builtin_prefetch((const void *)(now.stretch + (uintptr_t)now.done), 0, 2);
-        now.done += CACHE_LINE;
-        if (now.done >= now.length) {
-            now.done = 0;
-            now.stretch += (uintptr_t)now.stride;
-            now.stretches--;
-        }
-    }
-    *ahead = now;
 }
