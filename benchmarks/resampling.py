@@ -8,6 +8,8 @@ import argparse
 import csv
 import tempfile
 import time
+import timeit
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -18,6 +20,7 @@ import elnas
 from benchmarks import common
 from elnas.scene.values.responses import FWHM_PER_SIGMA, Sensor, resampling_matrix
 
+BACKENDS = ("native", "onnxruntime")
 SMOOTHING_NM = 20.0  # the FWHM of the model's sensor: two AVIRIS bands
 
 
@@ -37,19 +40,24 @@ def main() -> None:
         "Every 4 nm, 12 nm wide": Sensor(fine, np.full(len(fine), 12.0)),
     }
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        scene = write_envi(Path(folder, "own.img"), cube @ view(aviris, own), own)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        values = cube @ view(aviris, own)
+        scene = write_envi(folder / "own.img", values, own)
         model = elnas.fit(scene, labels, model=family, radius=2, max_per_class=50)
-        expected, plain_seconds = timed_map(model, scene)
+        onnx = model.save(folder / "model.onnx")
+        expected = model.predict(scene)
+        rows.append(["The model's own", "", "", *milliseconds(onnx, values, own)])
         for name, sensor in others.items():
             values = cube @ view(aviris, sensor)
-            other = write_envi(Path(folder, "other.img"), values, sensor)
-            found, seconds = timed_map(model, other, resample=True)
-            lines = straight_lines(sensor.wavelengths, centres)
-            linear = model.predict(write_envi(Path(folder, "linear.img"), values @ lines, own))
+            found = model.predict(write_envi(folder / "other.img", values, sensor), resample=True)
+            values_by_lines = values @ straight_lines(sensor.wavelengths, centres)
+            linear = model.predict(write_envi(folder / "linear.img", values_by_lines, own))
             kept = [f"{(ids == expected)[labels > 0].mean():.2%}" for ids in (found, linear)]
-            rows.append([name, *kept, f"{seconds / plain_seconds:.1f}"])
-    common.print_table(["The other sensor", "Kept", "By linear interpolation", "Time, times"], rows)
+            rows.append([name, *kept, *milliseconds(onnx, values, sensor)])
+    common.print_table(
+        ["Sensor", "Kept", "By linear interpolation", *(f"{b}, ms" for b in BACKENDS)], rows
+    )
     compare_with_spectral(cube.reshape(-1, len(aviris)), aviris)
 
 
@@ -86,14 +94,16 @@ def write_envi(path: Path, cube: np.ndarray, sensor: Sensor) -> Path:
     return path
 
 
-def timed_map(model: elnas.Model, scene: Path, resample: bool = False) -> tuple[np.ndarray, float]:
-    """Return the map, and the least processor time of five calls."""
-    seconds = []
-    for _ in range(5):
-        start = time.process_time()
-        ids = model.predict(scene, resample=resample)
-        seconds.append(time.process_time() - start)
-    return ids, min(seconds)
+def milliseconds(onnx: Path, cube: np.ndarray, sensor: Sensor) -> list[str]:
+    """Return each back end's least processor time for the cube tiled 3 × 3, on one thread."""
+    scene = write_envi(onnx.with_name("large.img"), np.tile(cube.astype("f4"), (3, 3, 1)), sensor)
+    found = []
+    for backend in BACKENDS:
+        model = elnas.load(onnx, backend=backend, threads=1)
+        call = partial(model.predict, scene, resample=True)
+        seconds = timeit.repeat(call, timer=time.process_time, repeat=4, number=1)
+        found.append(f"{1000 * min(seconds):.0f}")
+    return found
 
 
 def compare_with_spectral(spectra: np.ndarray, aviris: np.ndarray) -> None:

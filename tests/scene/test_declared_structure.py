@@ -12,15 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.warp import transform
 
-import elnas
 from elnas.errors import ElnasError
 from elnas.scene.opening import input_files, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.patches import LabelledPixels, read_training_windows
-from tests.helpers import UTM, cli, coded_cube, ids_of, refused, write_envi, write_tiff
+from tests.helpers import UTM, cli, coded_cube, refused, write_envi, write_tiff
 from tests.scene import products
 from tests.scene.products import PLACED, UNPLACED, centres, listed, write_product
-from tests.toys import toy_scene
 
 CUBE = coded_cube()
 

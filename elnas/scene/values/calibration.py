@@ -34,12 +34,9 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
     """Return the calibration from the options' references, or None if they name none."""
     if options.dark is None or options.white is None:
         return None
-    from scipy.ndimage import median_filter
-
     dark, white = (_line_mean(path, meta, options) for path in (options.dark, options.white))
     response = np.nan_to_num(white - dark, nan=0, posinf=0, neginf=0)
-    typical = median_filter(response, size=(NEIGHBOURS, 1), mode="mirror")
-    dead = (response <= 0) | (response < DEAD_SHARE * typical)
+    dead = _dead_elements(response)
     if dead.mean() > 0.5:
         raise ElnasError(
             f"{options.white} is no brighter than {options.dark} in {dead.mean():.0%} of the "
@@ -57,6 +54,16 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
     gain = ~dead * options.panel / options.exposure_ratio / np.where(dead, 1, response)
     offset = -np.nan_to_num(dark, nan=0, posinf=0, neginf=0) * gain
     return Calibration(gain.astype(np.float32), offset.astype(np.float32), dead)
+
+
+def _dead_elements(response: np.ndarray) -> np.ndarray:
+    """Return which elements respond far less than the median of the columns around them."""
+    dead = response <= 0
+    cols, bands = np.nonzero(~dead & (response < DEAD_SHARE * response.max(0)))  # only these can
+    padded = np.pad(response, ((NEIGHBOURS // 2,) * 2, (0, 0)), "reflect")
+    typical = np.median(padded[cols[:, None] + np.arange(NEIGHBOURS), bands[:, None]], axis=1)
+    dead[cols, bands] = response[cols, bands] < DEAD_SHARE * typical
+    return dead
 
 
 def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:

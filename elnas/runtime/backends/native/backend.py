@@ -1,11 +1,13 @@
 """The native back end."""
 
 from collections import defaultdict
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
 
 from elnas.runtime.backends.base import Backend, HostLane, Prediction, Sweep
+from elnas.runtime.backends.native.folding import fold_resampling
 from elnas.runtime.backends.native.library import NOT_BUILT, Kernels, available_kernels
 from elnas.runtime.backends.native.panel import NativeSweep, Panel
 from elnas.runtime.backends.native.plan import make_plan
@@ -14,6 +16,7 @@ from elnas.runtime.fused_model import LAYERS_KEY
 from elnas.runtime.onnx_file import OnnxFile
 from elnas.scene.base import Scene
 from elnas.scene.values.conversion import Converter, Recipe
+from elnas.scene.values.resampling import ResamplingConverter
 
 WIDEST_PANEL = 1100  # columns
 NARROWEST_PANEL = 128  # a narrower one is mostly rim
@@ -53,6 +56,9 @@ class NativeBackend(Backend):
         self.card = file.card
         self._kernels = kernels or available_kernels()[0]
         self._plan = make_plan(file.fused_model, file.card, self._kernels.block)
+        self._folded = lru_cache(1)(
+            partial(fold_resampling, file.fused_model, file.card, self._kernels.block)
+        )
         self.name = f"the native engine ({self._kernels.name})"
         self.lanes = [_NativeLane(self) for _ in range(threads)]
 
@@ -73,7 +79,10 @@ class NativeBackend(Backend):
         return [slice(*ends) for ends in pairwise([*starts, cols.stop])]
 
     def start_sweep(self, scene: Scene, converter: Converter, cols: slice) -> Sweep:
-        return NativeSweep(self._kernels, self._plan, scene, converter, cols)
+        plan = self._plan
+        if isinstance(converter, ResamplingConverter):
+            plan, converter = self._folded(converter) or (plan, converter)
+        return NativeSweep(self._kernels, plan, scene, converter, cols)
 
     def new_panel(self, cols: int) -> Panel:
         """Return a panel for lines of so many pixels, rim included, in the model's units."""
