@@ -15,6 +15,7 @@ from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
 MAX_BATCH_BYTES = 1 << 30
+PROBE_PIXELS = 1024  # as many as settle most files; checking them holds the stream up
 
 
 def classify_lines(
@@ -152,7 +153,8 @@ class _HeldLines:
         return [strip]
 
     def _check_newest(self) -> None:
-        first = max(self._done, self._stretch.grid.rows - PROBE_ROWS)
+        count = min(-(-PROBE_PIXELS // self._meta.grid.cols), PROBE_ROWS)
+        first = max(self._done, self._stretch.grid.rows - count)
         newest = self._stretch.read(slice(first, None))
         self._binding.check([Probe(newest, slice(0, self._meta.grid.cols))])
         if self._binding.doubt and self._given == 0:

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from queue import Empty, Queue
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from elnas.scene.formats.envi import read_header
 
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
 PIPE_BYTES = 1 << 20
+REFILL_SECONDS = 0.005  # between looks at a full backlog, which is then filled up in one go
 POLL_SECONDS = 0.05  # between looks at whether the stream was stopped
 
 Chunk = np.ndarray | OSError  # a line's bytes, fewer at the end of the stream, or why it failed
@@ -53,10 +54,18 @@ class LineReader:
         self, descriptor: int, gap_seconds: float | None = None
     ) -> Iterator[np.ndarray | None]:
         """Yield `[cols, bands]` lines, and None where none came for `gap_seconds`."""
-        queue: Queue[Chunk] = Queue(max(BACKLOG_BYTES // self._size, 2))
-        threading.Thread(target=self._read_ahead, args=(descriptor, queue), daemon=True).start()
+        queue: SimpleQueue[Chunk] = SimpleQueue()
+        abandoned = threading.Event()
+        arguments = descriptor, queue, abandoned
+        threading.Thread(target=self._read_ahead, args=arguments, daemon=True).start()
+        try:
+            yield from self._lines(self._chunks(queue, gap_seconds))
+        finally:
+            abandoned.set()
+
+    def _lines(self, chunks: Iterator[Chunk | None]) -> Iterator[np.ndarray | None]:
         count = 0
-        for chunk in self._chunks(queue, gap_seconds):
+        for chunk in chunks:
             if chunk is None:
                 yield None
             elif isinstance(chunk, OSError):
@@ -78,7 +87,9 @@ class LineReader:
             return values.reshape(-1, self.meta.bands)
         return values.reshape(self.meta.bands, -1).T
 
-    def _chunks(self, queue: "Queue[Chunk]", gap_seconds: float | None) -> Iterator[Chunk | None]:
+    def _chunks(
+        self, queue: "SimpleQueue[Chunk]", gap_seconds: float | None
+    ) -> Iterator[Chunk | None]:
         """Yield what the pipe brings, and None for each gap, until the stream is stopped."""
         poll = min(POLL_SECONDS, gap_seconds or POLL_SECONDS)
         waiting_since = time.monotonic()
@@ -103,14 +114,20 @@ class LineReader:
         weakref.finalize(line, self._spare.append, memory)
         return line
 
-    def _read_ahead(self, descriptor: int, queue: "Queue[Chunk]") -> None:
+    def _read_ahead(
+        self, descriptor: int, queue: "SimpleQueue[Chunk]", abandoned: threading.Event
+    ) -> None:
+        most_lines = max(BACKLOG_BYTES // self._size, 2)
         _widen_pipe(descriptor)
         try:
             skip = self._offset
             while skip and (skipped := len(os.read(descriptor, min(skip, PIPE_BYTES)))):
                 skip -= skipped
             with open(descriptor, "rb", buffering=0, closefd=False) as pipe:
-                while True:
+                while not abandoned.is_set():
+                    if queue.qsize() >= most_lines:
+                        time.sleep(REFILL_SECONDS)
+                        continue
                     line = self._new_line()
                     filled = 0
                     while filled < self._size and (count := pipe.readinto(line[filled:].data)):
