@@ -1,5 +1,15 @@
 # Runtime for Thor on JetPack 7.0, without torch.
 # Build from the repository's root: docker build -f docker/jetpack7.Dockerfile -t elnas:jetpack7 .
+FROM nvcr.io/nvidia/tensorrt:25.08-py3 AS build
+
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev python3-dev python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /src
+RUN /src/docker/build.sh /src /wheels
+
 FROM nvcr.io/nvidia/tensorrt:25.08-py3
 
 # hadolint ignore=DL3008
@@ -7,9 +17,9 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends libexpat1 python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
-COPY . /src
+COPY --from=build /wheels /src/docker/install.sh /src/
 # Importing TensorRT needs libraries that the host mounts at run time, so only look for it here.
-RUN /src/docker/install.sh /opt/elnas "/src[jetpack7]" --system-site-packages \
+RUN /src/install.sh /opt/elnas "$(echo /src/*.whl)[jetpack7]" --system-site-packages \
     && /opt/elnas/bin/python -c "import importlib.util; assert importlib.util.find_spec('tensorrt'), 'no TensorRT bindings'" \
     && useradd --create-home --uid 10001 --groups video elnas
 

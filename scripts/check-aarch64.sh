@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the base wheel for aarch64 and Python 3.10 under qemu, maps a scene there, and compares
 # that map with this machine's. It shows that the packages fit, and nothing about speed or a GPU.
-# Needs Debian, qemu-user-static, micromamba, and the environment that `make demo` creates.
+# Needs Debian, qemu-user-static, gcc-aarch64-linux-gnu, micromamba, and the environment that
+# `make demo` creates.
 # Usage: scripts/check-aarch64.sh SCENE MODEL.onnx
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -22,8 +23,11 @@ for package in ./*.deb; do dpkg-deb --extract "$package" sysroot; done
 
 CONDA_OVERRIDE_GLIBC=2.35 micromamba create --quiet --yes --prefix "$work/python" \
   --platform linux-aarch64 --channel conda-forge --no-pyc python=3.10
-"$bin/python" -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
+CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" ELNAS_REQUIRE_ENGINE=1 \
+  CPPFLAGS="-I$work/python/include/python3.10" _PYTHON_HOST_PLATFORM=linux-aarch64 \
+  "$bin/python" -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
 "$bin/python" -m pip install --quiet --no-compile --target site --python-version 3.10 --only-binary :all: \
+  --platform linux_aarch64 \
   --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64 dist/*.whl
 
 PYTHONPATH=$work/site qemu-aarch64-static -cpu cortex-a76 -L sysroot python/bin/python3.10 \

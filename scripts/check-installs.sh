@@ -3,6 +3,7 @@
 #   1. The wheel, alone on Python 3.10 by the runtime images' own install step: maps, also from
 #      Python, and passes the runtime's tests without torch.
 #   2. The wheel and a git URL, each over the training libraries: the main job runs.
+#   3. The sources, where there is no compiler: maps on ONNX Runtime, and doctor says so.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 dev=$root/${VENV:-.venv}/bin/python
@@ -10,8 +11,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-"$dev" -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
-wheel=$(echo "$work"/dist/*.whl)
+PYTHON=$dev "$root/docker/build.sh" "$root" dist
+wheel=$(echo "$work"/dist/*-cp310-abi3-*.whl)
 PYTHONPATH=$root "$dev" -c "
 from scipy.io import savemat
 from tests.toys import toy_scene
@@ -35,7 +36,7 @@ old=$(echo "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.10*/bin/python3.10 | cut -d'
 }
 PYTHON=$old "$root/docker/install.sh" "$work/base" "${wheel}[jetpack6]"
 base/bin/python -c "import importlib.util as u; assert not u.find_spec('torch') and not u.find_spec('onnx')"
-base/bin/elnas-infer scene.mat --engine out/model.onnx
+base/bin/elnas-infer scene.mat --engine out/model.onnx --backend native
 base/bin/elnas evaluate scene.map.tif labels.mat > /dev/null
 base/bin/elnas doctor > /dev/null
 base/bin/python -c "
@@ -47,3 +48,8 @@ assert elnas.score(found, 'labels.mat').oa > 0.8"
 base/bin/pip install --quiet "${wheel}[test]"
 cp -r "$root/tests" "$root/pyproject.toml" .
 base/bin/python -m pytest -q -n auto --dist loadfile tests/scene tests/runtime
+
+base/bin/pip uninstall --quiet --yes elnas
+CC=no-compiler ELNAS_REQUIRE_ENGINE=0 base/bin/pip install --quiet --no-cache-dir --no-deps "git+file://$root"
+base/bin/elnas doctor | grep -F "The native engine is not built"
+base/bin/elnas-infer scene.mat --engine out/model.onnx -o plain.tif 2>&1 | grep -F "runs in ONNX Runtime"

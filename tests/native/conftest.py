@@ -5,6 +5,8 @@ import pytest
 from elnas.runtime.backends.native.library import available_kernels
 from tests.native.drivers import FOLDER, Driver
 
+OWN = [pytest.param(kernels, id=kernels.name) for kernels in available_kernels()]
+
 # A driver's build and its instruction set. "wide" has AVX-512's 16 lanes in plain vectors.
 DRIVEN = [
     *(f"sanitised {kernels.name}" for kernels in available_kernels()),
@@ -36,7 +38,8 @@ def driven(name):
 
 
 @pytest.fixture(
-    scope="session", params=[*available_kernels(), *DRIVEN], ids=lambda p: getattr(p, "name", p)
+    scope="session",
+    params=[*OWN, *(pytest.param(name, marks=pytest.mark.driver) for name in DRIVEN)],
 )
 def kernels(request):
     """Every instruction set that this CPU has, and every driver's."""

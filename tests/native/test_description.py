@@ -59,6 +59,7 @@ def fuzzed_files():
     return [*(random_network(seed).file for seed in range(6)), small_machine("gaussian", 0.5, 1)[2]]
 
 
+@pytest.mark.driver
 @pytest.mark.parametrize("index", range(7))
 def test_a_changed_list_of_layers_is_refused_or_runs_within_its_memory(sanitised, index):
     file = fuzzed_files()[index]

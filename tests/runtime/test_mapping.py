@@ -35,8 +35,9 @@ def listed(key, values):
     radius=st.integers(0, 3),
     tile=st.none() | st.integers(1, 25),
     mode=st.sampled_from(["dense", "patch"]),
+    backend=st.sampled_from(["auto", "onnxruntime"]),
 )
-def test_tiles_equal_patches_up_to_the_borders(rows, cols, radius, tile, mode):
+def test_tiles_equal_patches_up_to_the_borders(rows, cols, radius, tile, mode, backend):
     cube, model, size = (
         shuffled(rows, cols),
         toy_model(Path("model.onnx"), radius, mode),
@@ -45,14 +46,22 @@ def test_tiles_equal_patches_up_to_the_borders(rows, cols, radius, tile, mode):
     padded = np.pad(cube.astype(np.float32), ((radius,) * 2, (radius,) * 2, (0, 0)), "reflect")
     patches = np.moveaxis(sliding_window_view(padded, (size, size), (0, 1)), 2, 4)
     index = OrtBackend.open(model).predict(patches.reshape(-1, size, size, 12)).classes
-    assert np.array_equal(mapped(cube, tile=tile), np.array(IDS)[index].reshape(rows, cols))
+    assert np.array_equal(
+        mapped(cube, tile=tile, backend=backend), np.array(IDS)[index].reshape(rows, cols)
+    )
 
 
+@pytest.mark.parametrize("backend", ["auto", "onnxruntime"])
 @pytest.mark.parametrize("name", WRITERS)
-def test_every_format_gives_the_same_map(toy, monkeypatch, name):
+def test_every_format_gives_the_same_map(toy, monkeypatch, name, backend):
     monkeypatch.setattr(regions, "REGION_BYTES", 8000)
     cube = shuffled(45, 45)
-    assert np.array_equal(mapped(write_as(name, cube), tile=11), mapped(cube))
+    assert np.array_equal(mapped(write_as(name, cube), tile=11, backend=backend), mapped(cube))
+
+
+def test_a_large_band_sequential_file_is_read_in_stretches(toy):
+    cube = shuffled(700, 200)
+    assert np.array_equal(mapped(write_envi("x.img", cube, "bsq")), mapped(cube))
 
 
 @pytest.mark.parametrize("blank", [np.nan, np.inf, -9999])

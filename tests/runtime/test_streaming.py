@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
+from elnas.pipeline.engines import open_backend
 from elnas.runtime import latency as pacing
-from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.options import Sensor
+from elnas.runtime.options import EngineOptions, Sensor
 from elnas.runtime.streaming import GAP, classify_lines
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import open_scene
@@ -30,15 +31,19 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     lengths=st.lists(st.integers(1, 15), min_size=1, max_size=3),
     radius=st.integers(0, 3),
     batch=st.integers(1, 9),
+    cols=st.sampled_from([9, 300]),
+    backend=st.sampled_from(["auto", "onnxruntime"]),
 )
-def test_each_stretch_equals_its_file_and_no_line_waits_too_long(lengths, radius, batch):
+def test_each_stretch_equals_its_file_and_no_line_waits_too_long(
+    lengths, radius, batch, cols, backend
+):
     model = toy_model(Path("model.onnx"), radius)
-    parts = np.split(shuffled(sum(lengths), 9), np.cumsum(lengths)[:-1])
+    parts = np.split(shuffled(sum(lengths), cols), np.cumsum(lengths)[:-1])
     meta, found, sent = LineReader(write_envi("x.img", parts[0]).with_suffix(".hdr")).meta, [], 0
 
     def lines():
         nonlocal sent
-        buffer = np.empty((9, 12), np.uint16)
+        buffer = np.empty((cols, 12), np.uint16)
         for part in parts:
             for buffer[...] in part:
                 assert sent - len(found) < radius + batch
@@ -46,7 +51,7 @@ def test_each_stretch_equals_its_file_and_no_line_waits_too_long(lengths, radius
                 yield buffer
             yield GAP
 
-    with Mapper(OrtBackend.open(model, 2)) as mapper:
+    with Mapper(open_backend(model, EngineOptions(backend=backend, threads=2))) as mapper:
         for line in classify_lines(mapper, lines(), meta, batch=batch):
             found.append(line)
     assert np.array_equal(found, np.concatenate([mapped(part) for part in parts]))
@@ -94,7 +99,7 @@ def test_a_signal_gives_out_the_lines_in_hand_and_the_summary(toy, number):
 
 
 def streamed(cube):
-    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+    with Mapper(open_backend("model.onnx")) as mapper:
         return np.array(list(classify_lines(mapper, cube, open_scene(cube).meta, batch=4)))
 
 
@@ -125,6 +130,14 @@ def test_a_pause_is_a_gap(toy):
             assert process.stdout.read(6 * 30) == mapped(part).tobytes()
 
 
+def test_lines_that_are_kept_are_not_overwritten_by_later_ones(toy, monkeypatch):
+    monkeypatch.setattr("elnas.scene.lines.BACKLOG_BYTES", 1)
+    cube = shuffled(30, 30)
+    with write_envi("x.img", cube).open("rb") as file:
+        kept = [line[5:] for line in islice(LineReader("x.hdr").read(file.fileno()), 0, None, 3)]
+    assert np.array_equal(kept, cube[::3, 5:])
+
+
 def test_bsq_has_no_lines(toy):
     with pytest.raises(ElnasError, match="bsq"):
         LineReader(write_envi("x.img", toy[0], "bsq").with_suffix(".hdr"))
@@ -132,14 +145,14 @@ def test_bsq_has_no_lines(toy):
 
 def test_the_batch_is_the_largest_within_the_latency(toy, monkeypatch):
     monkeypatch.setattr(pacing, "batch_seconds", lambda mapper, cols, batch: 0.02 + 0.001 * batch)
-    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+    with Mapper(open_backend("model.onnx")) as mapper:
         assert pacing.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.25)) == 16
         with pytest.raises(ElnasError, match=r"least delay is 0\.086"):
             pacing.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.05))
 
 
 def test_a_replay_keeps_the_sensors_pace(toy):
-    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+    with Mapper(open_backend("model.onnx")) as mapper:
         start = time.perf_counter()
         found = pacing.replay(mapper, 30, Sensor(line_rate=200, batch=8), 0.25)
     assert time.perf_counter() - start >= 19 / 200
