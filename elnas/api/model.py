@@ -20,8 +20,7 @@ from elnas.runtime.options import MapOptions, Sensor
 from elnas.runtime.probabilities import ProbabilityGraph
 from elnas.scene.labels.legend import Legend
 from elnas.scene.lines import LineReader
-from elnas.scene.masks import MaskOptions
-from elnas.scene.options import ReadOptions
+from elnas.scene.options import MaskOptions, ReadOptions
 
 FAMILIES = {"nas": "EL-NAS network", "mkl": "multiple-kernel SVM"}
 SHOWN_CLASSES = 20

@@ -14,8 +14,7 @@ from elnas.pipeline.infer import infer as infer_files
 from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions, Sensor
-from elnas.scene.masks import MaskOptions
-from elnas.scene.options import ReadOptions
+from elnas.scene.options import MaskOptions, ReadOptions
 
 LIVE = Sensor.model_config.get("title")
 

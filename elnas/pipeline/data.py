@@ -27,6 +27,7 @@ from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
 from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.schema import Bands, ClassInfo
+from elnas.scene.sheets import is_sheet
 from elnas.scene.tables import is_list, read_scene_list
 
 WINDOW_BYTES = 400 << 20  # for the training windows, and half of it for validation
@@ -304,6 +305,8 @@ def load_dataset(
 
 def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Grid:
     """Return the scene's grid. The labels' shape tells whether a bare array has its bands first."""
+    if is_drawing(scene) and not is_sheet(str(scene)):
+        raise ElnasError(f"{scene} holds drawn labels. Give the scene first, and then the labels.")
     shape = None
     if not (is_drawing(labels) or is_spectra(labels)):
         with open_labels(labels) as raster:

@@ -33,9 +33,8 @@ from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster, output_files
 from elnas.scene.labels.legend import Legend
-from elnas.scene.masks import MaskOptions, read_mask
 from elnas.scene.opening import SceneSource, input_files, locate, open_scene, source_name
-from elnas.scene.options import ReadOptions
+from elnas.scene.options import MaskOptions, ReadOptions
 
 
 class OutputOptions(Frozen):
@@ -163,6 +162,8 @@ def map_scene(
         binding.check_scene(scene, is_training_scene)
         wanted = None
         if masking and masking.mask:
+            from elnas.scene.masks import read_mask  # with the readers of labels, which load slowly
+
             wanted = read_mask(masking.mask, scene.grid, masking.invert_mask)
         notes = map_notes(mapper.card, scene, path)
         tally = Tally(name, scene.grid, mapper.legend)

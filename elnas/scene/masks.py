@@ -1,13 +1,9 @@
 """Which pixels of a scene are mapped: those inside an area, or outside clouds."""
 
-from pathlib import Path
-
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
 
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.records import Frozen
 from elnas.scene.base import Grid, Scene
 from elnas.scene.labels.rasterising import rasterise
 from elnas.scene.labels.rasters import IdRaster, NotAlignedError
@@ -15,23 +11,6 @@ from elnas.scene.labels.sources import open_labels, read_whole, report_placement
 from elnas.scene.labels.strips import strips
 from elnas.scene.labels.vectors import is_drawing, read_outlines
 from elnas.scene.opening import SceneSource
-
-
-class MaskOptions(Frozen):
-    """The part of a scene that is mapped."""
-
-    model_config = ConfigDict(title="Mapping")
-
-    mask: Path | None = Field(
-        None, description="Map only inside these polygons, or where this raster is above 0."
-    )
-    invert_mask: bool = Field(False, description="Leave out what the mask marks, such as clouds.")
-
-    @model_validator(mode="after")
-    def _has_mask(self) -> "MaskOptions":
-        if self.invert_mask and self.mask is None:
-            raise ValueError("--invert-mask needs --mask.")
-        return self
 
 
 def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarray:

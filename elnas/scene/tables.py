@@ -116,7 +116,10 @@ def _read_table(
     keys = {alias: key for key, aliases in columns.items() for alias in aliases}
     sheet = read_sheet(path, lambda titles: set(needed) <= {keys.get(t.lower()) for t in titles})
     if sheet is None:
-        raise ElnasError(f"{path} has no header row with the columns {' and '.join(needed)}.")
+        advice = " Or give one file of labels after it." if "labels" in needed else ""
+        raise ElnasError(
+            f"{path} has no header row with the columns {' and '.join(needed)}. Add one.{advice}"
+        )
     header = [keys.get(title.lower()) for title in sheet.titles]
     if twice := {key for key in header if key and header.count(key) > 1}:
         raise ElnasError(f"{path} has two columns for {twice.pop()}. Remove one.")

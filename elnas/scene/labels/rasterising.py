@@ -186,8 +186,8 @@ def _nothing_covered(drawing: Drawing, grid: Grid) -> ElnasError:
         x, y = grid.transform * (grid.cols / 2, grid.rows / 2)
         cause = (
             f"They are taken to be in {str(crs or grid.crs)[:60]}, and the scene's centre is at "
-            f"{x:.8g}, {y:.8g} in {str(grid.crs)[:60]}. If their CRS is another, give it with "
-            "--label-crs."
+            f"{x:.8g}, {y:.8g} in {str(grid.crs)[:60]}. If it is the right scene, give their "
+            "true CRS with --label-crs."
         )
     return ElnasError(
         f"No feature of {drawing.path} covers a pixel of the scene. They have {extent}. {cause}"
