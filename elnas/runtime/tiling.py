@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Lane, Prediction
 
-CPU_TILE_BYTES = 20 << 20  # of working memory; measured by benchmarks/speed.py
+CPU_TILE_BYTES = 20 << 20  # of working memory
 ALL_CPU_TILES_BYTES = 64 << 20
 GPU_TILE_BYTES = 160 << 20
 MAX_TILE_BYTES = 2 << 30
