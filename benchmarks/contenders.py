@@ -18,6 +18,7 @@ from elnas.runtime.backends.base import Backend, HostLane, Prediction
 from elnas.runtime.card import INPUT, ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
+from elnas.runtime.streaming import classify_lines
 from elnas.runtime.sweeps import Sweeps
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
@@ -135,11 +136,24 @@ def end_to_end(mapper: Mapper, scene: Path, read: ReadOptions | None = None) -> 
 
 
 def streamed(mapper: Mapper, scene: Path, batch: int) -> Contender:
+    """As the command, which is always behind a file and so takes waiting lines together."""
+
     def work() -> float:
         header = Path(f"{scene}.hdr")
         with scene.open("rb") as source, Path(os.devnull).open("wb") as sink:
             summary = infer_stream(mapper, header, source, sink, sensor=Sensor(batch=batch))
         return summary.rows * summary.cols
+
+    return work
+
+
+def line_by_line(mapper: Mapper, scene: Path, rows: int) -> Contender:
+    """As Python's `classify_lines` with a batch of 1: each line is copied, and classified alone."""
+
+    def work() -> float:
+        with open_scene(scene) as source:
+            lines = source.read(slice(rows))
+            return sum(len(ids) for ids in classify_lines(mapper, lines, source.meta, batch=1))
 
     return work
 

@@ -16,6 +16,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,6 +50,7 @@ ENGINE = "Engine alone"
 RIVALS = ("ONNX Runtime alone", "OpenVINO alone")
 EVERY_OPERATION = "Every operation: "
 STREAM = "Stream, BIL, batch 1"
+SINGLE_LINES = "Stream, BIL, one line at a time"
 FEEDING = {False: "Feeding BIL: C converter", True: "Feeding BIL: NumPy"}
 COPYING = "Feeding BIL: a plain copy of as many bytes"
 LAYOUTS = {"BIL": "bil", "BIP": "bip", "BSQ": "bsq"}
@@ -118,6 +120,7 @@ def field(model: Model, card: ModelCard, folder: Path, threads: int) -> Entries:
     for name, scene in scenes.items():
         entries[f"File, {name}", None] = end_to_end(mapper, scene)
     entries[STREAM, None] = contenders.streamed(mapper, scenes["BIL"], batch=1)
+    entries[SINGLE_LINES, None] = contenders.line_by_line(mapper, scenes["BIL"], ROWS // 2)
     if threads > 1:
         return entries
     calibrated = card.model_copy(
@@ -164,25 +167,22 @@ def cpu_rates(model: Model, card: ModelCard, folder: Path, rounds: int) -> list[
     return [rates[1], rates[len(cores)]]
 
 
-def start_up(file: OnnxFile, folder: Path, rounds: int) -> float:
-    """Return the time of `elnas-infer` on Indian Pines, over that of importing its libraries."""
+def print_start_up(file: OnnxFile, folder: Path, rounds: int) -> None:
+    """Time `elnas-infer` on Indian Pines itself, where starting is most of the work."""
     scene = common.scene_files("indian_pines")[0]
     program = Path(sys.executable).with_name("elnas-infer")
     model = folder / "model.onnx"
     model.write_bytes(file.content)
     compileall.compile_dir(Path(elnas.__file__).parent, quiet=1)  # as pip does when it installs
-    commands: dict[str, list[str | Path]] = {
-        "ours": [program, scene, "--engine", model, "-o", folder / "small.tif", "--overwrite"],
-        "imports": [sys.executable, "-c", IMPORTS],
+    infer = [program, scene, "--engine", model, "-o", folder / "small.tif", "--overwrite"]
+    commands: dict[str, list[Any]] = {
+        "elnas-infer": infer,
+        "with --backend onnxruntime": [*infer, "--backend", "onnxruntime"],
+        "importing its libraries": [sys.executable, "-c", IMPORTS],
     }
     launch = partial(subprocess.run, check=True, capture_output=True)
-    rates = race(
-        {k: contenders.repeated(partial(launch, c), 1, 1) for k, c in commands.items()}, rounds
-    )
-    print(
-        f"elnas-infer takes {1 / rates['ours']:.2f} s, its libraries {1 / rates['imports']:.2f} s."
-    )
-    return rates["imports"] / rates["ours"]
+    entries = {k: contenders.repeated(partial(launch, c), 1, 1) for k, c in commands.items()}
+    print("; ".join(f"{name}: {1 / rate:.2f} s" for name, rate in race(entries, rounds).items()))
 
 
 def print_delay(file: OnnxFile) -> None:
@@ -218,8 +218,11 @@ def ratios(one: Mapping[str, float], every: Mapping[str, float]) -> list[tuple[s
     for row in (ENGINE, *files_rows):
         scaling = every[row] / one[row] / (every[LIMIT] / one[LIMIT])
         rows.append((f"{row}: scaling / SGEMM's", scaling, "≥ 0.9"))
-    rows.append(("Stream / file, one core", one[STREAM] / one["File, BIL"], "≥ 0.7"))
-    rows.append(("Stream / file, all cores", every[STREAM] / every["File, BIL"], "≥ 0.7"))
+    for cores, rates in (("one core", one), ("all cores", every)):
+        rows.append((f"Stream / file, {cores}", rates[STREAM] / rates["File, BIL"], "≥ 0.7"))
+        rows.append(
+            (f"One line at a time / file, {cores}", rates[SINGLE_LINES] / rates["File, BIL"], "")
+        )
     rows.append(("Feeding: C / NumPy", one[FEEDING[False]] / one[FEEDING[True]], "≥ 4"))
     rows.append(("Feeding: a plain copy / NumPy", one[COPYING] / one[FEEDING[True]], ""))
     return rows
@@ -254,11 +257,11 @@ def main() -> None:
             files.write_scene(Path(name), kind, ROWS)
         one, every = cpu_rates(model, card, Path(name), given.rounds)
         print_delay(exported(model, card))
-        start = start_up(exported(model, card), Path(name), given.rounds)
+        print_start_up(exported(model, card), Path(name), given.rounds)
     print()
     rows = [(k, f"{v:,.0f}", f"{every[k]:,.0f}" if k in every else "") for k, v in one.items()]
     print_table(["Pixels a second", "One core", "All cores"], rows)
-    found = [*ratios(one, every), ("elnas-infer / importing its libraries", start, "≤ 1.5")]
+    found = ratios(one, every)
     print_table(["Ratio", "Measured", "Goal"], [(k, f"{v:.2f}", goal) for k, v, goal in found])
     if given.plot:
         plot({k: v for k, v in one.items() if k in every}, given.plot)

@@ -77,7 +77,7 @@ def infer_stream(
         tally = Tally("stream", grid, legend, live=True)
         lines = reader.read(source.fileno(), gap_seconds)
         try:
-            for strip in stream_strips(mapper, lines, binding, batch, copy=False):
+            for strip in stream_strips(mapper, lines, binding, batch, reader):
                 if recording:
                     append(strip.ids)
                 tally.add(strip)

@@ -9,11 +9,13 @@ from elnas.progress import log
 from elnas.runtime.mapper import Mapper, Strip
 from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata, Scene
+from elnas.scene.lines import BACKLOG_BYTES, LineReader
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
 
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
+CATCH_UP_LINES = 16  # that are classified together if they are all there, whatever the batch
 MAX_BATCH_BYTES = 1 << 30
 PROBE_PIXELS = 1024  # as many as settle most files; checking them holds the stream up
 
@@ -46,13 +48,14 @@ def stream_strips(
     lines: Iterable[np.ndarray | None],
     binding: Binding,
     batch: int,
-    copy: bool = True,
+    reader: LineReader | None = None,
 ) -> Iterator[Strip]:
     """Yield the map of `classify_lines` a batch at a time.
 
-    Without `copy`, the source must leave each line as it is.
+    If the lines come from a `reader`, they need no copying, and a stream that has fallen behind
+    catches up by taking several batches at once.
     """
-    held = _HeldLines(mapper, binding, batch, copy)
+    held = _HeldLines(mapper, binding, batch, reader)
     source = iter(lines)
     while True:
         try:
@@ -100,17 +103,21 @@ class _Stretch(Scene):
 class _HeldLines:
     """The lines that wait for their classes, after the `radius` lines that came before them."""
 
-    def __init__(self, mapper: Mapper, binding: Binding, batch: int, copy: bool) -> None:
+    def __init__(
+        self, mapper: Mapper, binding: Binding, batch: int, reader: LineReader | None
+    ) -> None:
         meta = binding.meta
         self._mapper = mapper
         self._binding = binding
         self._meta = meta
         self._batch = batch
-        self._copy = copy
+        self._reader = reader
         self._radius = mapper.card.radius
         shape = batch + 2 * self._radius, meta.grid.cols, meta.bands
-        if np.prod(shape) * meta.dtype.itemsize > MAX_BATCH_BYTES:
+        line_bytes = meta.grid.cols * meta.bands * meta.dtype.itemsize
+        if shape[0] * line_bytes > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
+        self._most_lines = min(CATCH_UP_LINES, BACKLOG_BYTES // line_bytes)
         self._sweeps = Sweeps(mapper.backend)
         self._stretch = _Stretch(meta)
         self._done = 0  # lines of the stretch that are mapped
@@ -124,12 +131,14 @@ class _HeldLines:
                 f"A line has the shape {line.shape} and the type {line.dtype}; expected "
                 f"{expected} (columns, bands) and {self._meta.dtype}."
             )
-        self._stretch.lines.append(line.astype(self._meta.dtype, copy=self._copy))
-        complete = self._stretch.grid.rows - self._radius
-        if complete - self._done < self._batch:
+        self._stretch.lines.append(line.astype(self._meta.dtype, copy=self._reader is None))
+        ready = self._stretch.grid.rows - self._radius - self._done
+        is_behind = self._reader is not None and self._reader.has_backlog
+        if ready < self._batch or (is_behind and ready < self._most_lines):
             return []
-        strips = self._map(complete)
-        self._stretch.keep_last(2 * self._radius)
+        left = ready % self._batch
+        strips = self._map(self._done + ready - left)
+        self._stretch.keep_last(left + 2 * self._radius)
         return strips
 
     def end(self) -> list[Strip]:

@@ -44,7 +44,13 @@ class LineReader:
         if self._interleave == "bsq" and self.meta.bands > 1:
             raise ElnasError(f"{header_path} says bsq, which has no whole lines; use bil or bip.")
         self._size = self.meta.grid.cols * self.meta.bands * self.meta.dtype.itemsize
+        self._queue: SimpleQueue[Chunk] = SimpleQueue()
         self._spare: list[bytearray] = []
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether the next line, or the stream's end, has arrived already."""
+        return not self._queue.empty()
 
     def stop(self) -> None:
         """End the stream after the lines that have arrived. A signal handler may call this."""
@@ -54,7 +60,7 @@ class LineReader:
         self, descriptor: int, gap_seconds: float | None = None
     ) -> Iterator[np.ndarray | None]:
         """Yield `[cols, bands]` lines, and None where none came for `gap_seconds`."""
-        queue: SimpleQueue[Chunk] = SimpleQueue()
+        queue = self._queue = SimpleQueue()
         abandoned = threading.Event()
         arguments = descriptor, queue, abandoned
         threading.Thread(target=self._read_ahead, args=arguments, daemon=True).start()

@@ -4,6 +4,7 @@ import subprocess
 import time
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from elnas.pipeline.engines import open_backend
 from elnas.runtime import latency as pacing
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, Sensor
-from elnas.runtime.streaming import GAP, classify_lines
+from elnas.runtime.streaming import GAP, classify_lines, stream_strips
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import open_scene
 from tests.helpers import ELNAS, ids_of, mapped, write_envi
@@ -136,6 +137,23 @@ def test_lines_that_are_kept_are_not_overwritten_by_later_ones(toy, monkeypatch)
     with write_envi("x.img", cube).open("rb") as file:
         kept = [line[5:] for line in islice(LineReader("x.hdr").read(file.fileno()), 0, None, 3)]
     assert np.array_equal(kept, cube[::3, 5:])
+
+
+@pytest.mark.parametrize(("batch", "sizes"), [(1, [16, 16, 6, 2]), (5, [15, 15, 5, 5])])
+def test_waiting_lines_are_taken_in_whole_batches_and_none_is_held_back(toy, batch, sizes):
+    cube = shuffled(40, 30)
+    reader = SimpleNamespace()
+
+    def lines():
+        for index, line in enumerate(cube):
+            reader.has_backlog = index < len(cube) - 1
+            yield line
+
+    with Mapper(open_backend("model.onnx")) as mapper:
+        binding = mapper.bind(open_scene(cube).meta)
+        strips = list(stream_strips(mapper, lines(), binding, batch, reader))
+    assert [len(strip.ids) for strip in strips] == sizes
+    assert np.array_equal(np.concatenate([strip.ids for strip in strips]), mapped(cube))
 
 
 def test_bsq_has_no_lines(toy):

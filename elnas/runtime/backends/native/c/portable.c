@@ -2,7 +2,7 @@
  * and plain vectors elsewhere. Tests set LANES and VECTORS to run another set's shape anywhere. */
 #ifdef __aarch64__
 #define NAME "NEON"
-#define USUAL_VECTORS 4
+#define USUAL_VECTORS 3 /* a mix's weights need registers too, so 4 would spill its sums */
 #else
 #define NAME "portable"
 #define USUAL_VECTORS 2
