@@ -103,7 +103,7 @@ def compare(name: str, index: int) -> dict[str, Any]:
     searched, history = search_genotype(samples, SearchOptions(), training, cost, shared)
     data = TrainingSet(samples, searched.front.normalise)
     teaching = teach(data, training, shared)
-    controls = {
+    controls: dict[str, list[Cell]] = {
         "Random cells": random_cells(searched, np.random.default_rng(index)),
         "Fixed cells": fixed_cells(),
         "Plain layers": [(), ()],

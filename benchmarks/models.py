@@ -138,7 +138,8 @@ def main() -> None:
         RUNS / "models" / f"{scene}-{given.trials}-{given.steps}",
         load_dataset(files, RADIUS, SPLITTING),
     )
-    (member,), labels = apart.members, files.entries()[0].labels
+    (member,) = apart.members
+    labels = Path(str(files.labels))
     twin = replace(
         apart, members=(replace(member, split=random_twin(member.labels.ids, member.split, 0)),)
     )

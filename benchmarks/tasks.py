@@ -102,7 +102,7 @@ def processor_minutes(task: Path) -> float:
     """The processor time of a whole default run, with its score, over all its processes."""
     with tempfile.TemporaryDirectory() as folder:
         start = sum(os.times()[2:4])
-        command = [sys.executable, "-m", "elnas", "run", task / "train.csv", "-o", folder]
+        command = [sys.executable, "-m", "elnas", "run", str(task / "train.csv"), "-o", folder]
         subprocess.run(command, check=True)
         return (sum(os.times()[2:4]) - start) / 60
 
