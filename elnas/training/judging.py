@@ -16,7 +16,7 @@ from elnas.network.head import from_votes, pool_centres
 from elnas.records import Frozen
 from elnas.training.collages import make_collages
 
-EDGE_STOPS = (0.06, 0.12, 0.3, 1.0)
+EDGE_STOPS = (0.17, 0.3, 1.0)  # below the first, a field swallows a road of a quite unlike class
 COLLAGES = 600
 SHARPEST = 2.0  # inverse temperature of a teacher, and of all together while they are weighed
 TIE_LOSS = 0.003  # a held-out cross-entropy this near the best one ties with it

@@ -6,15 +6,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from elnas.errors import ElnasError
+from elnas.evaluate.splits import SplitOptions
 from elnas.network.genotype import Genotype
+from elnas.network.head import window_shares
+from elnas.pipeline.data import Sources, load_dataset
+from elnas.scene.datasets import packaged
 from elnas.scene.sampling.held_out import inner_folds
 from elnas.scene.sampling.pixels import MISSING, PixelTable, class_weights
 from elnas.scene.sampling.samples import Windows
 from elnas.training.batches import Batches
 from elnas.training.collages import make_collages
-from elnas.training.judging import WindowTrial, choose_window
+from elnas.training.inputs import TrainingSet
+from elnas.training.judging import WindowTrial, candidate_windows, choose_window
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.train import train_model
@@ -128,3 +135,18 @@ def test_a_loss_that_is_not_finite_is_an_error(monkeypatch):
     monkeypatch.setattr(Batches, "loss", lambda *arguments: loss(*arguments) * torch.nan)
     with pytest.raises(ElnasError, match="not finite"):
         train_model(toy_samples(), Genotype(**SMALL), TrainOptions(effort=0.02))
+
+
+def test_the_mildest_window_keeps_a_road_of_trees_through_a_real_field():
+    cube, labels = (np.load(packaged(f"Indian_pines_{n}.npy")) for n in ("corrected", "gt"))
+    splitting = SplitOptions(protocol="random", train="3%", val="0")
+    samples = load_dataset(Sources(scene=cube, labels=labels), 4, splitting).samples()
+    guide = TrainingSet(samples, normalise=True).guide
+    rng = np.random.default_rng(0)
+    fields = sliding_window_view(cube, (9, 9), (0, 1))
+    inside = np.argwhere(sliding_window_view(labels == 11, (9, 9)).all((2, 3)))
+    windows = np.moveaxis(fields[tuple(rng.choice(inside, 100).T)], 1, 3).astype(np.float32)
+    windows[:, 4] = rng.choice(cube[ndimage.binary_erosion(labels == 14)], (100, 9))
+    mildest = min(candidate_windows(4)[1:], key=lambda w: (w.edge_stop, w.decay, -w.radius))
+    shares = window_shares(torch.from_numpy(guide(windows)), mildest).view(100, 9, 9)
+    assert (shares[:, 4].sum(1) > 0.5).float().mean() > 0.95
