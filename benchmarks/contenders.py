@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from elnas.pipeline.infer import map_scene
 from elnas.pipeline.live import infer_stream
-from elnas.runtime.backends.base import Backend, HostLane, Prediction
+from elnas.runtime.backends.base import Backend, HostLane, Prediction, SweepingBackend
 from elnas.runtime.card import INPUT, ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
@@ -83,7 +83,7 @@ def backend_alone(backend: Backend, pixels: np.ndarray, rounds: int = TILES_A_RO
     return side_by_side([repeated(lane.run, rounds, amounts[0]) for lane in backend.lanes])
 
 
-def engine_alone(backend: Backend, lines: np.ndarray, rounds: int) -> Contender:
+def engine_alone(backend: SweepingBackend, lines: np.ndarray, rounds: int) -> Contender:
     """Every lane sweeps these stored `[rows, cols, bands]` lines, as part of a longer scene."""
     scene = open_scene(lines)
     converter = Binding(backend.card.bands, scene.meta, ReadOptions()).converter

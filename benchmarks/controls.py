@@ -21,7 +21,8 @@ from elnas.export.parity import export_network
 from elnas.network.checkpoint import Model
 from elnas.network.genotype import EDGES, Cell, Edge, Genotype
 from elnas.network.operations import OPS
-from elnas.pipeline.data import Dataset, Sources, load_dataset
+from elnas.pipeline.data import Sources
+from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.runtime.card import Provenance
 from elnas.scene.sampling.pixels import MISSING, PixelTable
 from elnas.search.budget import Cost

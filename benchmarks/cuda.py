@@ -16,7 +16,7 @@ from benchmarks.contenders import Contender, backend_alone, race, repeated
 from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses, TorchBackend
 from elnas.network.checkpoint import load_model
-from elnas.pipeline.data import load_dataset
+from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import NetworkFamily
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.backend import TrtBackend

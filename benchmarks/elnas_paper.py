@@ -13,7 +13,7 @@ from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table
 from elnas.evaluate.splits import SplitOptions
 from elnas.network.genotype import Front
-from elnas.pipeline.data import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.scene.datasets import INDIAN_PINES
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions

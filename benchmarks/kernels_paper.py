@@ -24,7 +24,8 @@ from elnas.kernels.machine import fit_kernel_machine
 from elnas.kernels.metric import LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
-from elnas.pipeline.data import Dataset, Sources, load_dataset
+from elnas.pipeline.data import Sources
+from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.pipeline.families import KernelFamily
 from elnas.report import charts
 from elnas.runtime.backends.onnx_runtime import OrtBackend

@@ -15,7 +15,7 @@ from elnas.export.cards import cost_model, network_card
 from elnas.export.parity import export_network
 from elnas.network.checkpoint import Model
 from elnas.network.genotype import Genotype
-from elnas.pipeline.data import Dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import open_resume_file, provenance
 from elnas.pipeline.infer import map_scene
 from elnas.runtime.backends.onnx_runtime import OrtBackend

@@ -27,7 +27,8 @@ import elnas
 from benchmarks import common
 from benchmarks.accuracy import metrics_of
 from benchmarks.common import RUNS, print_table, remembered
-from elnas.pipeline.data import Sources, load_dataset
+from elnas.pipeline.data import Sources
+from elnas.pipeline.dataset import load_dataset
 from elnas.scene.opening import open_scene
 
 MOST_PIXELS = 1000  # of a class, as in elnas

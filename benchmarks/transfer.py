@@ -9,7 +9,8 @@ import argparse
 from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table
 from elnas.evaluate.splits import SplitOptions
-from elnas.pipeline.data import Dataset, Sources, load_dataset
+from elnas.pipeline.data import Sources
+from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 

@@ -24,7 +24,8 @@ from elnas.api.saving import Forms
 from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
-from elnas.pipeline.data import Sources, load_dataset
+from elnas.pipeline.data import Sources
+from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.workers import WorkerOptions
 from elnas.records import Frozen

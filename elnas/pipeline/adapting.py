@@ -22,7 +22,8 @@ from elnas.pipeline.cross_validation import (
     score_folds,
     split_into_folds,
 )
-from elnas.pipeline.data import Dataset, SampleOptions, Sources, load_dataset
+from elnas.pipeline.data import SampleOptions, Sources
+from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.pipeline.families import (
     CHECKPOINT,
     GRAPH,

@@ -12,7 +12,7 @@ from elnas.evaluate.score import Score, score_arrays
 from elnas.evaluate.splits import TEST
 from elnas.pipeline.baseline import predict_baseline
 from elnas.pipeline.cross_validation import Predictions
-from elnas.pipeline.data import Dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.parallel import quiet
 from elnas.pipeline.plan import Plan

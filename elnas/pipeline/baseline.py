@@ -9,7 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from elnas.evaluate.splits import TEST
-from elnas.pipeline.data import Dataset, SampleOptions
+from elnas.pipeline.data import SampleOptions
+from elnas.pipeline.dataset import Dataset
 from elnas.scene.sampling.patches import LabelledPixels, read_windows
 from elnas.scene.sampling.samples import Samples
 

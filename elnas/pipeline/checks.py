@@ -8,7 +8,8 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.network.genotype import Genotype
-from elnas.pipeline.data import Dataset, LabelledScene, SampleOptions
+from elnas.pipeline.data import SampleOptions
+from elnas.pipeline.dataset import Dataset, LabelledScene
 from elnas.pipeline.job import refuse_unused
 from elnas.scene.regions import regions
 from elnas.scene.sampling.samples import Samples, Windows

@@ -10,7 +10,7 @@ from elnas.errors import ElnasError
 from elnas.evaluate.score import Score, score_arrays
 from elnas.evaluate.splits import TEST
 from elnas.evaluate.splits.folds import make_folds
-from elnas.pipeline.data import Dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import GRAPH, FittedModel
 from elnas.pipeline.kept_fits import fit_or_recall
 from elnas.pipeline.parallel import quiet

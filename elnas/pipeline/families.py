@@ -18,7 +18,7 @@ from elnas.kernels.options import KernelOptions
 from elnas.network.checkpoint import Model, save_model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.checks import checked_samples
-from elnas.pipeline.data import Dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.job import Job
 from elnas.progress import log
 from elnas.runtime.card import ModelCard, Provenance, Seen

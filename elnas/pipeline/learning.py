@@ -9,7 +9,8 @@ from elnas.network.checkpoint import save_model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.adapting import adapt
 from elnas.pipeline.checks import check_training_request, checked_samples
-from elnas.pipeline.data import SampleOptions, Sources, load_dataset
+from elnas.pipeline.data import SampleOptions, Sources
+from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import (
     NetworkFamily,
     open_resume_file,

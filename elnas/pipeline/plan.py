@@ -8,7 +8,7 @@ import numpy as np
 
 from elnas.evaluate.splits import FOLDS_KEY, TEST, write_split
 from elnas.pipeline.cross_validation import split_into_folds
-from elnas.pipeline.data import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.pipeline.job import Job
 from elnas.progress import log
 from elnas.report.pictures import FoldMap

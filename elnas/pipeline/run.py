@@ -20,7 +20,7 @@ from elnas.pipeline.cross_validation import (
     run_fold,
     score_folds,
 )
-from elnas.pipeline.data import Dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.families import GRAPH, FittedModel, family_of, provenance, timed
 from elnas.pipeline.infer import map_scene

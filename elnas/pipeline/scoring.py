@@ -33,7 +33,7 @@ from elnas.evaluate.splits import (
 from elnas.evaluate.splits.masks import split_by_masks
 from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import FileSet, write_atomic
-from elnas.pipeline.data import log_classes, scene_grid
+from elnas.pipeline.dataset import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
 from elnas.pipeline.outputs import claim_outputs
 from elnas.scene.formats.arrays import OpenHints

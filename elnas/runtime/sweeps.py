@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, Prediction, Sweep
+from elnas.runtime.backends.base import Backend, Prediction, Sweep, SweepingBackend
 from elnas.scene.base import Scene
 from elnas.scene.values.conversion import Converter
 
@@ -36,6 +36,7 @@ class Sweeps:
         self, scene: Scene, converter: Converter, rows: slice, cols: slice
     ) -> tuple[Prediction, np.ndarray]:
         """Return a tile's outputs, and which of its pixels are invalid."""
+        assert isinstance(self._backend, SweepingBackend)
         idle = self._take(converter, rows, cols)
         sweep = idle.sweep if idle else self._backend.start_sweep(scene, converter, cols)
         found = sweep.map(scene, rows, continues=idle is not None and idle.next_row == rows.start)

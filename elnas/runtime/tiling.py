@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.errors import ElnasError
-from elnas.runtime.backends.base import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane, Prediction, SweepingBackend
 
 CPU_TILE_BYTES = 20 << 20  # of working memory
 ALL_CPU_TILES_BYTES = 64 << 20
@@ -42,7 +42,8 @@ def is_swept(backend: Backend, cols: int) -> bool:
 
     A column of spectra is not: in a buffer they all become one line.
     """
-    return backend.sweeps and (backend.card.radius > 0 or cols >= NARROW_COLS)
+    is_wide = backend.card.radius > 0 or cols >= NARROW_COLS
+    return is_wide and isinstance(backend, SweepingBackend)
 
 
 def tile_columns(
@@ -55,7 +56,7 @@ def tile_columns(
     """
     cols = slice(start, stop)
     lanes = len(backend.lanes)
-    if backend.sweeps:
+    if isinstance(backend, SweepingBackend):
         return backend.split_columns(cols, lanes + 1 if is_followed and lanes > 1 else lanes)
     halo = 2 * backend.card.radius
     width = (tile + halo) ** 2 // (height + halo) - halo

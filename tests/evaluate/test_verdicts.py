@@ -10,7 +10,7 @@ from rasterio import Affine
 
 from elnas.evaluate import seen
 from elnas.evaluate.splits import TRAIN, Split
-from elnas.pipeline.data import LabelledScene
+from elnas.pipeline.dataset import LabelledScene
 from elnas.pipeline.engines import read_card
 from elnas.runtime.card import ModelCard
 from elnas.scene.base import Grid

@@ -7,7 +7,8 @@ import pytest
 
 from elnas.errors import ElnasError
 from elnas.kernels.options import KernelOptions
-from elnas.pipeline.data import SampleOptions, Sources, load_dataset
+from elnas.pipeline.data import SampleOptions, Sources
+from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import fit_model
 from elnas.pipeline.job import Job
 from elnas.search.options import SearchOptions

@@ -8,7 +8,8 @@ import torch
 
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline import families
-from elnas.pipeline.data import SampleOptions, Sources, load_dataset
+from elnas.pipeline.data import SampleOptions, Sources
+from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.run import run
 from elnas.scene.options import LabelOptions

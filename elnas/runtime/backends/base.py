@@ -87,20 +87,11 @@ class Backend(ABC):
     device: str  # "CPU", or the GPU's name
     lanes: Sequence[Lane]
     max_shape: Shape | None = None  # the largest input on each axis, where there is a limit
-    sweeps = False  # whether it has `start_sweep`, and so needs no tiles with halos
 
     @property
     def precision(self) -> Precision:
         """What it computes in."""
         return self.card.precision
-
-    def split_columns(self, cols: slice, parts: int) -> list[slice]:
-        """Return the columns of each sweep: a multiple of `parts` many, if they are wide enough."""
-        raise NotImplementedError
-
-    def start_sweep(self, scene: Scene, converter: Converter, cols: slice) -> Sweep:
-        """Return a sweep down these columns of a scene, or of any other of its width and type."""
-        raise NotImplementedError
 
     def predict(self, pixels: np.ndarray) -> Prediction:
         """Run an array `[N, H+2r, W+2r, bands]` on the first lane, in batches if it must be."""
@@ -121,3 +112,15 @@ class Backend(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class SweepingBackend(Backend):
+    """A back end that can also map lines from their stored values, with no halo above them."""
+
+    @abstractmethod
+    def split_columns(self, cols: slice, parts: int) -> list[slice]:
+        """Return the columns of each sweep: a multiple of `parts` many, if they are wide enough."""
+
+    @abstractmethod
+    def start_sweep(self, scene: Scene, converter: Converter, cols: slice) -> Sweep:
+        """Return a sweep down these columns of a scene, or of any other of its width and type."""

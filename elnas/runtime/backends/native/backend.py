@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, HostLane, Prediction, Sweep
+from elnas.runtime.backends.base import HostLane, Prediction, Sweep, SweepingBackend
 from elnas.runtime.backends.native.folding import fold_resampling
 from elnas.runtime.backends.native.library import NOT_BUILT, Kernels, available_kernels
 from elnas.runtime.backends.native.panel import NativeSweep, Panel
@@ -40,7 +40,7 @@ def obstacle(file: OnnxFile) -> str | None:
     return None
 
 
-class NativeBackend(Backend):
+class NativeBackend(SweepingBackend):
     """Runs a file that has no `obstacle`, always in FP32.
 
     Args:
@@ -50,7 +50,6 @@ class NativeBackend(Backend):
     """
 
     device = "CPU"
-    sweeps = True
 
     def __init__(self, file: OnnxFile, threads: int = 1, kernels: Kernels | None = None) -> None:
         self.card = file.card
