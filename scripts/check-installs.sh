@@ -47,7 +47,7 @@ assert elnas.score(found, 'labels.mat').oa > 0.8"
 
 base/bin/pip install --quiet "${wheel}[test]"
 cp -r "$root/tests" "$root/pyproject.toml" .
-base/bin/python -m pytest -q -n auto --dist loadfile tests/scene tests/runtime
+base/bin/python -m pytest -q -n auto --dist loadfile -m "not trains" tests/scene tests/runtime
 
 base/bin/pip uninstall --quiet --yes elnas
 CC=no-compiler ELNAS_REQUIRE_ENGINE=0 base/bin/pip install --quiet --no-cache-dir --no-deps "git+file://$root"

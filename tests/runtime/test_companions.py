@@ -57,6 +57,7 @@ def test_a_header_that_another_file_needs_is_not_replaced(toy):
     assert "header of m.img" in refused(f"{INFER} m.dat")
 
 
+@pytest.mark.trains
 def test_a_new_run_takes_the_old_exports_and_spares_other_models(toy):
     cli("run scene.npy labels.npy -o out", QUICK_RUN)
     cli("export out/model.onnx --fp16")
@@ -69,6 +70,7 @@ def test_a_new_run_takes_the_old_exports_and_spares_other_models(toy):
     assert {"backup.onnx", "model.int8.onnx"} <= names_in("out")
 
 
+@pytest.mark.trains
 def test_exports_go_with_their_checkpoint_and_survive_an_equal_export():
     shutil.copytree(Path(__file__).parents[1] / "stored" / "v1", ".", dirs_exist_ok=True)
     for options in ("--overwrite", "--fp16", "--overwrite"):

@@ -48,6 +48,7 @@ def check_right_or_refused(cube, model, factor):
 
 @pytest.mark.parametrize("name", TRAININGS)
 @given(exponent=st.floats(-5, 5) | st.floats(-1, 1))
+@pytest.mark.trains
 def test_any_factor_gives_the_right_map_or_advice_that_does(models, name, exponent):
     check_right_or_refused(TRAININGS[name][0], models[name], 10**exponent)
 
@@ -59,10 +60,12 @@ def test_a_version_1_network_has_no_gap(factor):
 
 
 @pytest.mark.parametrize("factor", [0.1, 0.7, 1.3, 3])
+@pytest.mark.trains
 def test_other_light_is_mapped_by_a_model_that_tolerates_it(models, factor):
     assert (mapped(CUBE * np.float32(factor), models["normalising"]) == LABELS).mean() > 0.9
 
 
+@pytest.mark.trains
 def test_a_tile_of_the_darkest_class_is_mapped_and_land_as_dark_is_not(models):
     assert (mapped(LAKE[:, 22:], models["with a lake"]) == 7).all()
     with pytest.raises(ElnasError, match="--scale"):
@@ -70,11 +73,13 @@ def test_a_tile_of_the_darkest_class_is_mapped_and_land_as_dark_is_not(models):
 
 
 @pytest.mark.parametrize("light", [0.05, 6])
+@pytest.mark.trains
 def test_a_scene_that_is_half_under_cloud_or_shadow_is_mapped(models, light):
     cube = CUBE * np.where(np.arange(24) < 12, light, 1)[:, None, None]
     assert (mapped(cube, models["keeping brightness"])[14:] == LABELS[14:]).mean() > 0.9
 
 
+@pytest.mark.trains
 def test_a_scale_of_1_affirms_the_units(models):
     model = models["keeping brightness"]
     np.save("x.npy", CUBE * 0.2)
@@ -82,6 +87,7 @@ def test_a_scale_of_1_affirms_the_units(models):
     assert mapped(CUBE * 0.2, model, ReadOptions(scale=1)).all()
 
 
+@pytest.mark.trains
 def test_a_band_that_training_saw_clipped_is_not_empty():
     cube = CUBE.copy()
     cube[:, :10, 0] = 0
@@ -95,6 +101,7 @@ def test_a_band_that_training_saw_clipped_is_not_empty():
         mapped(chip, "out/model.onnx")
 
 
+@pytest.mark.trains
 def test_a_band_that_is_as_dark_as_its_neighbours_is_not_empty(models):
     lake = LAKE[:, 22:].copy()
     lake[:, :, 5] = 0

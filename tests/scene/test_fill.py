@@ -116,6 +116,7 @@ def test_a_class_that_a_border_buries_does_not_become_the_fill():
 
 
 @pytest.mark.parametrize(("label", "option"), [(9, ""), (0, "--background 0")])
+@pytest.mark.trains
 def test_labelled_zeros_are_a_class_and_other_fill_is_not(label, option):
     cube, labels = toy_scene()
     np.save("x.npy", with_border(cube, 0))

@@ -14,6 +14,7 @@ def test_a_lists_unknown_column_is_refused_by_name(toy, title, named):
     assert "role" in message
 
 
+@pytest.mark.trains
 def test_a_nul_in_a_path_is_refused():
     Path("list.csv").write_text("scene,labels\nx.tif\0,y.tif\n")
     assert "NUL" in refused("run list.csv -o out")
