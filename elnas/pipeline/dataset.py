@@ -84,7 +84,7 @@ class Dataset:
 
     def all_training(self) -> "Dataset":
         """Return the dataset in which every labelled pixel trains."""
-        return self.with_splits([_one_role(member.labels, TRAIN) for member in self.members])
+        return self.with_splits([one_role(member.labels, TRAIN) for member in self.members])
 
     def samples(
         self,
@@ -187,7 +187,7 @@ def load_dataset(
         if entry.split is not None:
             splits[index] = read_split(entry.split, labels)
         elif entry.role or not splitting:
-            splits[index] = _one_role(labels, entry.role or TRAIN)
+            splits[index] = one_role(labels, entry.role or TRAIN)
     if radius is None:
         radius = _default_radius(list(splits.values()))
     scenes = [SceneLabels(e.scene, e.read, labels) for e, labels in zip(entries, maps, strict=True)]
@@ -232,6 +232,11 @@ def log_classes(classes: Sequence[ClassInfo], maps: Sequence[Labels]) -> None:
     log.info(f"Labelled pixels: {'; '.join(listing)}.")
 
 
+def one_role(labels: Labels, role: int) -> Split:
+    """Return the split in which every labelled pixel has this role."""
+    return Split((labels.ids >= 0) * np.uint8(role), {"held_out": "whole scenes"})
+
+
 def _refuse_idle_options(meaning: LabelOptions, entries: Sequence[SceneEntry]) -> None:
     """Refuse an option for a kind of labels that is not among these."""
     has_drawing = any(is_drawing(entry.labels) for entry in entries)
@@ -245,10 +250,6 @@ def _refuse_idle_options(meaning: LabelOptions, entries: Sequence[SceneEntry]) -
     ):
         if value and not applies:
             raise ElnasError(f"{option} has no effect on labels {where}. Leave it out.")
-
-
-def _one_role(labels: Labels, role: int) -> Split:
-    return Split((labels.ids >= 0) * np.uint8(role), {"held_out": "whole scenes"})
 
 
 def _report_missing_wavelengths(members: Sequence[LabelledScene]) -> None:

@@ -33,7 +33,7 @@ from elnas.evaluate.splits import (
 from elnas.evaluate.splits.masks import split_by_masks
 from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import FileSet, write_atomic
-from elnas.pipeline.dataset import log_classes, scene_grid
+from elnas.pipeline.dataset import log_classes, one_role, scene_grid
 from elnas.pipeline.infer import distinct_names
 from elnas.pipeline.outputs import claim_outputs
 from elnas.scene.formats.arrays import OpenHints
@@ -166,7 +166,7 @@ def evaluate(
     """
     labels = truth.load(map_path, is_map=True)
     if split_path is None:
-        split = Split((labels.ids >= 0) * np.uint8(TEST), {"held_out": "whole scenes"})
+        split = one_role(labels, TEST)
     else:
         split = _split_with_test_pixels(split_path, labels)
     return _score(map_path, labels, split, reading, confidence, truth.meaning.background)
