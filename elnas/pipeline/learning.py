@@ -1,6 +1,5 @@
 """The search and the training as steps of their own, from files to a file."""
 
-import json
 from pathlib import Path
 
 from elnas.errors import ElnasError
@@ -99,9 +98,7 @@ def train(
         check_training_request(output, genotype, training)
         dataset = load_dataset(sources, genotype.radius)
         samples = checked_samples(dataset, training.seed, sampling)
-        inherited = {}
-        if "version" in json.loads(genotype_path.read_bytes()):  # else it was written by hand
-            inherited[f"The genotype {genotype_path.name}"] = genotype.seen
+        inherited = {f"The genotype {genotype_path.name}": genotype.seen}
         origin = provenance(dataset, samples, training.seed, inherited)
         resume = open_resume_file(output, samples, genotype, training)
         with single_threaded():
