@@ -7,7 +7,7 @@ import typer
 
 from elnas.cli.common import AsJson, Overwrite, output_option, print_json
 from elnas.cli.tables import print_fields, print_table
-from elnas.evaluate.compare import Comparison
+from elnas.evaluate.compare import Comparison, ProtocolShift, SharedErrors
 from elnas.evaluate.maps import MapReading
 from elnas.pipeline import scoring
 from elnas.report.text import HEADLINES, percent
@@ -73,7 +73,40 @@ def _print_comparison(result: Comparison) -> None:
         for pair in result.pairs
     ]
     print_table(("Pair", "Odds ratio", "p (Holm)", "Error overlap"), pairs)
-    print_fields(result.model_dump(mode="json", include={"shared", "versus"}))
+    _print_shared_errors(result.shared)
+    if result.versus:
+        _print_shift(result.versus)
     for name, score in result.scores.items():
         if score.leakage.verdict == "unverified":
             print_fields({f"{name} is unverified": score.leakage.explanation})
+
+
+def _print_shared_errors(shared: SharedErrors) -> None:
+    counts = [(maps, f"{pixels:,}") for maps, pixels in enumerate(shared.missed_by)]
+    print_table(("Maps that are wrong", "Pixels"), counts)
+    if shared.confusions:
+        confusions = [
+            (
+                f"{item.truth} as {'no class' if item.predicted < 0 else item.predicted}",
+                percent(item.share),
+            )
+            for item in shared.confusions
+        ]
+        print_table(("Where all are wrong, class", "Share, %"), confusions)
+    if shared.mean_overlap is not None:
+        print(f"The mean error overlap is {percent(shared.mean_overlap)}%.")
+
+
+def _print_shift(shift: ProtocolShift) -> None:
+    rows = [
+        (row.name, percent(row.macro_f1), row.rank, percent(row.other_macro_f1), row.other_rank)
+        for row in shift.maps
+    ]
+    print()
+    print_table(("Map", "Macro-F1 here", "Rank", "Under the other protocol", "Rank"), rows)
+    print(
+        f"Macro-F1 is {percent(shift.mean_drop)} points higher there on average, "
+        f"and ranks move by up to {shift.largest_shift:g}."
+    )
+    if shift.spearman is not None:
+        print(f"Spearman's rank correlation is {shift.spearman:.2f}.")

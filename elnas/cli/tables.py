@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from elnas.report.text import one_line, score_text, table_text
+from elnas.report.text import field_name, score_text, table_text, value_text
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -12,23 +12,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_fields(fields: Mapping[str, Any], indent: str = "") -> None:
-    """Print a line for each field that is not empty, with nested fields indented."""
+    """Print a line for each field that is not empty, with rounded figures and nested fields."""
     for name, value in fields.items():
-        if value is None or value in ("", [], {}):
+        if value is None or value in ("", [], (), {}):
             continue
-        label = f"{indent}{one_line(name).replace('_', ' ')}:"
+        label = f"{indent}{field_name(name)}:"
         if isinstance(value, dict):
             print(label)
             print_fields(value, indent + "  ")
-        elif isinstance(value, list) and isinstance(value[0], dict):
+        elif isinstance(value, list | tuple) and isinstance(value[0], dict):
             print(label)
             for row in value:
-                cells = (f"{key} {cell}" for key, cell in row.items() if cell is not None)
-                print(f"{indent}  {one_line(', '.join(cells))}")
-        elif isinstance(value, float):
-            print(label, f"{value:.6g}")
+                print(f"{indent}  {value_text(row)}")
         else:
-            print(label, one_line(value))
+            print(label, value_text(value))
 
 
 def print_score(score: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import importlib.metadata
 import platform
 from collections import Counter
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,8 @@ def describe(
         join: A CSV file with the classes of features or spectra.
     """
     path = locate(source)[0]
+    if path.suffix.lower() == ".pt":
+        return _describe_checkpoint(path)
     if path.suffix.lower() in MODEL_SUFFIXES:
         return _describe_model(read_card(path))
     meaning = LabelOptions(class_field=class_field, layer=layer, join=join)
@@ -65,6 +68,21 @@ def describe(
     names, counts = np.unique([str(value) for _, value in drawing.shapes], return_counts=True)
     features = [{"class": str(n), "features": int(c)} for n, c in zip(names, counts, strict=True)]
     return {"kind": "drawn labels", "crs": drawing.crs, "classes": features}
+
+
+def genotype_in(facts: Mapping[str, Any]) -> Genotype | None:
+    """Return the genotype among the facts that `describe` gave, or None if they hold none."""
+    fields = facts if facts["kind"] == "genotype" else facts.get("genotype")
+    if fields is None:
+        return None
+    return Genotype.model_validate({name: fields[name] for name in Genotype.model_fields})
+
+
+def _describe_checkpoint(path: Path) -> dict[str, Any]:
+    from elnas.network.checkpoint import load_model
+
+    model, card = load_model(path)
+    return _describe_model(card) | {"genotype": model.genotype.model_dump(mode="json")}
 
 
 def _describe_spectra(path: Path, meaning: LabelOptions) -> dict[str, Any]:

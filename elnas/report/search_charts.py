@@ -3,44 +3,37 @@
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from elnas.network.genotype import NODES, Genotype
+from elnas.network.genotype import NODES, Cell, Genotype
 from elnas.network.operations import OPERATIONS
+from elnas.report.cells import INPUTS, PLAIN, WIRING, node_name
 from elnas.report.charts import BLUE, GREY, ORANGE, new_axes
 
 if TYPE_CHECKING:
     from elnas.search.strategy import SearchHistory
 
 OP_COLORS = dict(zip(OPERATIONS, cycle([GREY, BLUE, "#56b4e9", "#009e73", "#e69f00", "#cc79a7"])))
+NODE_HEIGHT = 0.2  # above and below the row of nodes, where the arcs begin
+PORT = 0.12  # edges arrive this far left of a node's middle, and leave this far right
+CENTRED = {"ha": "center", "va": "center", "fontsize": 9}
 
 
 def cells(genotype: Genotype) -> Figure:
-    """Draw the nodes in a row, with each edge as an arc in its operation's colour."""
-    figure, pair = new_axes(2, 11, 3.4)
-    for number, (axes, cell) in enumerate(zip(pair, genotype.cells, strict=True), 1):
-        for index, edge in enumerate(cell):
-            bend = (0.55 if edge.target - edge.source < 4 else 0.42) * (-1) ** index
-            arrow = {
-                "arrowstyle": "-|>",
-                "connectionstyle": f"arc3,rad={bend}",
-                "shrinkA": 13,
-                "shrinkB": 13,
-            }
-            style = {**arrow, "color": OP_COLORS[edge.op], "linewidth": 1.6}
-            axes.annotate("", (edge.target, 0), (edge.source, 0), arrowprops=style)
-        for node, name in enumerate(["in 0", "in 1", *map(str, range(2, 2 + NODES))]):
-            box = {
-                "boxstyle": "circle",
-                "facecolor": "white" if node < 2 else "#dde6ee",
-                "edgecolor": GREY,
-            }
-            axes.text(node, 0, name.center(4), ha="center", va="center", fontsize=9, bbox=box)
-        axes.set(xlim=(-0.5, NODES + 1.5), ylim=(-1, 1), title=f"Cell {number}")
+    """Draw each cell's nodes in a row, with each edge as an arc that names its operation."""
+    heights = [3.6 if cell else 0.6 for cell in genotype.cells]
+    figure = Figure(figsize=(9, sum(heights) + 0.5), layout="constrained")
+    column = figure.subplots(len(heights), height_ratios=heights)
+    for number, (axes, cell) in enumerate(zip(column, genotype.cells, strict=True), 1):
         axes.set_axis_off()
-    used = sorted({edge.op for cell in genotype.cells for edge in cell})
-    lines = [pair[0].plot([], color=OP_COLORS[op], linewidth=2)[0] for op in used]
-    figure.legend(lines, used, loc="outside lower center", ncols=6, frameon=False)
+        axes.set_title(f"Cell {number}", loc="left", fontweight="bold")
+        if cell:
+            _draw_cell(axes, cell)
+        else:
+            axes.text(0, 0.5, f"It is {PLAIN}, without searched operations.")
+    if any(genotype.cells):
+        figure.supxlabel(WIRING.replace(". ", ".\n"), fontsize=9, color="#55616b")
     return figure
 
 
@@ -67,25 +60,51 @@ def section(searched: "SearchHistory") -> dict[str, object]:
     }
 
 
+def _draw_cell(axes: Any, cell: Cell) -> None:
+    """A node's first edge comes from above, and its second from below. Longer ones rise higher."""
+    turn = np.linspace(0, np.pi, 60)
+    for index, edge in enumerate(sorted(cell, key=lambda edge: (edge.target, edge.source))):
+        side = -1 if index % 2 else 1
+        span = edge.target - edge.source
+        xs = edge.source + PORT + (span - 2 * PORT) * (1 - np.cos(turn)) / 2
+        ys = side * (NODE_HEIGHT + (0.02 + 0.17 * span) * np.sin(turn))
+        color = OP_COLORS[edge.op]
+        axes.plot(xs, ys, color=color, linewidth=1.6)
+        arrow = {"arrowstyle": "-|>", "color": color, "shrinkA": 0, "shrinkB": 0}
+        axes.annotate("", (xs[-1], side * 0.1), (xs[-1], ys[-1]), arrowprops=arrow)
+        axes.plot([xs[0]] * 2, [0, ys[0]], color=color, linewidth=1.6)
+        label = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": color}
+        axes.text(xs.mean(), side * abs(ys).max(), edge.op, bbox=label, **CENTRED)
+    for node in range(INPUTS + NODES):
+        fill = "white" if node < INPUTS else "#dde6ee"
+        box = {"boxstyle": "round,pad=0.45", "facecolor": fill, "edgecolor": GREY}
+        axes.text(node, 0, node_name(node), bbox=box, **CENTRED)
+    axes.set(xlim=(-0.4, INPUTS + NODES - 0.6), ylim=(-1.3, 1.35))
+
+
 def _draw_losses(axes: Any, searched: "SearchHistory") -> None:
     numbers = range(1, len(searched.epochs) + 1)
     fitted = [epoch.train_loss for epoch in searched.epochs]
     held = [epoch.validation_loss for epoch in searched.epochs]
-    axes.plot(numbers, fitted, color=BLUE, label="weights' half")
-    axes.plot(numbers, held, color=ORANGE, label="architecture's half")
+    axes.plot(numbers, fitted, color=BLUE, label="pixels that train the weights")
+    axes.plot(numbers, held, color=ORANGE, label="pixels that choose the operations")
     for number, epoch in zip(numbers, searched.epochs, strict=True):
         if epoch.decided:
             axes.axvline(number, color=GREY, linewidth=0.5, zorder=0)
-    axes.set(xlabel="Epoch (lines mark edge decisions)", ylabel="Supernet's loss")
+    axes.set(xlabel="Round of the search (a line marks a choice)", ylabel="Loss (lower is better)")
 
 
 def _draw_windows(axes: Any, searched: "SearchHistory") -> None:
     chosen = [trial for trial in searched.windows if trial.window == searched.searched.window]
-    groups = (("windows", searched.windows, "o", GREY, 24), ("chosen", chosen, "*", ORANGE, 170))
+    groups = (
+        ("windows tried", searched.windows, "o", GREY, 24),
+        ("chosen", chosen, "*", ORANGE, 170),
+    )
     for label, trials, marker, color, size in groups:
         at_edges = [100 * trial.collage_accuracy for trial in trials]
         held_out = [100 * trial.accuracy for trial in trials]
         axes.scatter(at_edges, held_out, size, color, marker=marker, label=label)
     axes.set(
-        xlabel="Right at pasted edges and thin strips, %", ylabel="Right on held-out pixels, %"
+        xlabel="Right at simulated edges and thin strips, %",
+        ylabel="Right on held-out pixels, %",
     )

@@ -15,6 +15,28 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{100 * value:.2f}"
 
 
+def rounded(value: float) -> str:
+    """Return a figure to four significant digits, or to a whole number where that has more."""
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def value_text(value: object) -> str:
+    """Return a value, or the values in a list or mapping, on one line with rounded figures."""
+    if isinstance(value, float):
+        return rounded(value)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(value_text, value))}]"
+    if isinstance(value, dict):
+        given = {name: part for name, part in value.items() if part is not None}
+        return ", ".join(f"{field_name(name)} {value_text(part)}" for name, part in given.items())
+    return one_line(value)
+
+
+def field_name(name: object) -> str:
+    """Return a key of the JSON output as words."""
+    return one_line(name).replace("_", " ")
+
+
 def one_line(value: object) -> str:
     """Return the value as one line of text without control characters."""
     text = " ".join(str(value).split())
@@ -31,7 +53,7 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     for index, title in enumerate(header):
         table.add_column(Text(one_line(title)), justify="right" if index else "left")
     for row in rows:
-        table.add_row(*(Text(one_line(cell)) for cell in row))
+        table.add_row(*(Text(value_text(cell)) for cell in row))
     page = io.StringIO()
     Console(file=page, width=UNLIMITED_WIDTH, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
