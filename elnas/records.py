@@ -20,12 +20,13 @@ class Frozen(BaseModel):
 
     def absolute(self: F) -> F:
         """A copy with every given path absolute, for a worker in another working folder."""
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        paths = {
-            name: value.absolute()
-            for name, value in given.items()
-            if isinstance(value, Path | Frozen)
-        }
+        paths: dict[str, object] = {}
+        for name in self.model_fields_set:
+            value = getattr(self, name)
+            if isinstance(value, Path | Frozen):
+                paths[name] = value.absolute()
+            elif isinstance(value, list) and all(isinstance(item, Path) for item in value):
+                paths[name] = [path.absolute() for path in value]
         return self.model_copy(update=paths)
 
 

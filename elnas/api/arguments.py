@@ -133,6 +133,9 @@ def _as_option(name: str, value: Any) -> Any:
     """Return the value as its settings hold it, which for lists and amounts is text."""
     if name in ("dark", "white", "profile", "join", "resample_to"):
         return as_path(value, name)
+    if name == "more_labels":
+        files = value if isinstance(value, list | tuple) else [value]
+        return [as_path(file, name) for file in files]
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     is_sequence = isinstance(value, list | tuple | set | range)

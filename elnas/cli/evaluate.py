@@ -9,20 +9,38 @@ from elnas.cli.common import AsJson, GivenSplit, print_json
 from elnas.cli.tables import print_score
 from elnas.evaluate.maps import MapReading
 from elnas.pipeline import scoring
+from elnas.pipeline.areas import estimate_areas
+from elnas.pipeline.job import refuse_unused
+from elnas.report.area_text import areas_text
 from elnas.scene.options import LabelOptions
 
 
 def evaluate(
     map_path: Annotated[Path, typer.Argument(metavar="MAP", help="Any tool's class map.")],
-    labels: Annotated[Path, typer.Argument(help="A raster of class ids, or GeoJSON.")],
+    labels: Annotated[Path, typer.Argument(help="A raster of class ids, polygons or points.")],
     *,
     split: GivenSplit = None,
     confidence: Annotated[Path | None, typer.Option(help="The map's confidence raster.")] = None,
+    areas: Annotated[
+        bool,
+        typer.Option(
+            "--areas", help="LABELS are a random sample: estimate each class's area and accuracy."
+        ),
+    ] = False,
     as_json: AsJson = False,
     reading: MapReading,
     meaning: LabelOptions,
 ) -> None:
-    """Score a map on a split's test pixels."""
+    """Score a map on a split's test pixels, or estimate its areas from a random sample."""
+    if areas:
+        given = {"split": split, "confidence": confidence}
+        refuse_unused([name for name, value in given.items() if value], "with --areas")
+        estimate = estimate_areas(map_path, labels, meaning, reading).model_dump()
+        if as_json:
+            print_json(estimate)
+        else:
+            print(areas_text(estimate))
+        return
     truth = scoring.LabelSource(labels, meaning)
     score = scoring.evaluate(map_path, truth, split, reading, confidence)
     if as_json:

@@ -81,7 +81,7 @@ class LabelSource(NamedTuple):
 
     def files(self, *more: SceneSource | None) -> list[Path]:
         """Return the files of the labels, the scene and these other inputs."""
-        named = (self.scene, self.meaning.class_names, self.meaning.join, *more)
+        named = (self.scene, *self.meaning.files, *more)
         others = [file for source in named if source is not None for file in input_files(source)]
         return [*label_files(self.labels), *others]
 

@@ -122,12 +122,22 @@ class LabelOptions(Frozen):
         None, pattern=r"^[A-Za-z]+:\w+$", description="The CRS of points or polygons: EPSG:32633."
     )
     class_names: Path | None = Field(None, description="A CSV with id, name and optionally color.")
+    more_labels: list[Path] | None = Field(
+        None,
+        description="Polygons or points to add to the labels, such as the filled-in patches of "
+        "elnas sample. It may be repeated.",
+    )
 
     @field_validator("ignore")
     @classmethod
     def _parses(cls, text: str) -> str:
         parse_ranges(text, 2**31)
         return text
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that these options name."""
+        return [path for path in (self.class_names, self.join, *(self.more_labels or ())) if path]
 
 
 class SensorOptions(Frozen):

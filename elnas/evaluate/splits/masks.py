@@ -26,6 +26,7 @@ def split_by_masks(
     roles = (train.ids >= 0) * np.uint8(TRAIN)
     names = dict(train.names)
     colors = dict(train.colors)
+    options = options.model_copy(update={"more_labels": None})  # those are training labels
     twice = 0
     for role, source in others.items():
         known = {key: names.get(key, "") for key in count_ids(train.ids)}

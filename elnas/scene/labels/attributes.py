@@ -1,6 +1,7 @@
 """Finds the class of each feature or spectrum among its fields, or in a table joined to them."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -15,32 +16,42 @@ from elnas.scene.tables import Color, parse_color
 
 CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "label")
 COLOR_FIELDS = ("color", "colour", "fill", "marker-color")
-NO_CLASS_FIELDS = ("id", "fid", "objectid", *COLOR_FIELDS)
+MARK_FIELD = "elnas"  # in the files that elnas writes for the user to fill in
+NO_CLASS_FIELDS = ("id", "fid", "objectid", MARK_FIELD, *COLOR_FIELDS)
 
 Columns = Mapping[str, Sequence[Any]]  # each field's value for every item
 ClassKey = int | str  # a class's id or its name
 
 
 class Classes(NamedTuple):
-    """Each item's class: all ids or all names, and None where a joined table has no row."""
+    """Each item's class: all ids or all names, and None where it was left without one."""
 
     values: list[ClassKey | None]
     field: str
     colors: dict[ClassKey, Color]
 
 
-def find_classes(path: Path, columns: Columns, options: LabelOptions, noun: str) -> Classes:
-    """Return the classes of a file's items, which messages call by `noun`."""
+def find_classes(
+    path: Path, columns: Columns, options: LabelOptions, noun: str, may_be_blank: bool = False
+) -> Classes:
+    """Return the classes of a file's items, which messages call by `noun`.
+
+    An item without a class is refused, unless `may_be_blank` or a joined table gives the classes.
+    """
     if options.join:
+        may_be_blank = True
         columns = _joined(path, columns, options.join, options.class_field)
         path = options.join
     field = _class_field(path, list(columns), options.class_field)
     values = [
-        None if options.join and _is_blank(value) else _class_value(path, noun, number, value)
+        None if may_be_blank and _is_blank(value) else _class_value(path, noun, number, value)
         for number, value in enumerate(columns[field], 1)
     ]
     if not any(value is not None for value in values):
-        raise ElnasError(f"{path} has no class under '{field}'. Name another with --class-field.")
+        raise ElnasError(
+            f"{path} has no class under '{field}'. Fill that field in and save, or name another "
+            "with --class-field."
+        )
     if unmatched := values.count(None):
         log.warning(f"{path} gives no class to {unmatched} of {len(values)}; they are left out.")
     if any(isinstance(value, str) for value in values):
@@ -96,7 +107,9 @@ def _key(value: object) -> str:
 
 
 def _is_blank(value: object) -> bool:
-    return value is None or value == ""
+    if isinstance(value, float):  # as an empty cell of a field of numbers is read
+        return math.isnan(value)
+    return value is None or str(value).strip() in ("", "NULL")
 
 
 def _class_field(path: Path, fields: list[str], asked: str | None) -> str:

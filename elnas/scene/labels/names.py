@@ -5,11 +5,13 @@ import unicodedata
 from collections.abc import Collection, Mapping
 
 from elnas.errors import ElnasError
+from elnas.progress import log
 
 # What tools write for a class that nobody named, such as "class 3", "ROI #2" or "Unclassified".
 PLACEHOLDER = re.compile(
     r"((class|region|roi|label|category|cluster|value)[ _#:-]*)?\d+|unclassified|"
 )
+WHOLE_NUMBER = re.compile(r"-?\d{1,9}")
 BACKGROUND = "background"  # also the default name of the --background class, so never a conflict
 
 
@@ -92,3 +94,36 @@ def number_names(
             last_id += 1
             ids[folded(name)] = last_id
     return {name: ids[folded(name)] for name in drawn}
+
+
+def resolve_classes(
+    values: Collection[int | str], known: Mapping[int, str], source: object, known_by: object
+) -> dict[int | str, int]:
+    """Return the id of each class that a user filled in, as an id or a name, in any mixture.
+
+    A name that `known` lacks is pointed out, since it may be misspelt, and gets the next free id.
+
+    Args:
+        values: What was filled in.
+        known: Every class so far by id, with an empty name if it has none.
+        source: What a message calls the file of the values.
+        known_by: What it calls the owner of `known`.
+
+    Raises:
+        ElnasError: A name is new, and the known classes have no names to tell it from.
+    """
+    by_name = {folded(name): key for key, name in known.items()}
+    names = {value for value in values if isinstance(value, str)}
+    names -= {name for name in names if WHOLE_NUMBER.fullmatch(name) and name not in by_name}
+    ids: dict[int | str, int] = {value: int(value) for value in values if value not in names}
+    if new := sorted(name for name in names if folded(name) not in by_name):
+        text = f"{source} has {', '.join(map(repr, new))}, which no class of {known_by} is called."
+        if not set(real_names(known).values()) - {BACKGROUND}:
+            raise ElnasError(
+                f"{text} Those have only ids. Fill in ids, or say which id each name has with "
+                "--class-names."
+            )
+        listing = ", ".join(repr(known[key]) for key in real_names(known))
+        log.warning(f"{text} Each counts as one more class. If it is misspelt, use {listing}.")
+    taken = dict.fromkeys(ids.values(), "")
+    return {**ids, **number_names(names, {**taken, **known}, {})}  # type: ignore[dict-item]

@@ -37,8 +37,8 @@ def rasterise(
                 placed[grid.crs] = _reprojected(drawing, grid)
             maps.append(_paint(drawing, *placed[grid.crs], grid, ids, is_used))
         if not is_used.any() and not (may_miss and all(grid.crs for grid in grids)):
-            raise _nothing_covered(drawing, grids[0])
-    for doubt in dict.fromkeys(filter(None, (_doubt(drawing, grid) for grid in grids))):
+            raise nothing_covered(drawing, grids[0])
+    for doubt in dict.fromkeys(filter(None, (placement_doubt(drawing, grid) for grid in grids))):
         log.warning(f"{doubt} Check that they agree.")
     if drawing.image_shape is None:
         _report_conflicts(drawing, maps)
@@ -47,6 +47,33 @@ def rasterise(
     if blank := sum(bool((part == UNLABELLED).all()) for part in maps):
         log.warning(f"{drawing.path} has no feature in {blank} of its {len(grids)} scenes.")
     return maps
+
+
+def place(drawing: Drawing, grid: Grid) -> tuple[list[Geometry], Any, np.ndarray, np.ndarray]:
+    """Return where a drawing's features lie on a grid.
+
+    That is the geometries in the grid's CRS, the transform from its pixels to their coordinates,
+    and the first and the end row and column of a window around each.
+    """
+    geometries, bounds = _reprojected(drawing, grid)
+    transform = _pixel_transform(drawing, bounds, grid)
+    return geometries, transform, *_pixel_bounds(bounds, transform, grid)
+
+
+def locate_points(drawing: Drawing, grid: Grid) -> np.ndarray:
+    """Return the row and column of each of a drawing's points, or -1 for one beyond the grid."""
+    from elnas.scene.formats.gdal import gdal
+
+    with gdal(), reading_errors(drawing.path):
+        bounds = _reprojected(drawing, grid)[1]
+        cols, rows = ~_pixel_transform(drawing, bounds, grid) * (bounds[:, 0], bounds[:, 1])
+        places = np.floor(np.column_stack([rows, cols]))
+        is_inside = ((places >= 0) & (places < grid.shape)).all(1)
+        if not is_inside.any():
+            raise nothing_covered(drawing, grid)
+    if doubt := placement_doubt(drawing, grid):
+        log.warning(f"{doubt} Check that they agree.")
+    return np.where(is_inside[:, None], places, -1).astype(int)
 
 
 def _paint(
@@ -119,7 +146,7 @@ def _reprojected(drawing: Drawing, grid: Grid) -> tuple[list[Geometry], np.ndarr
     try:
         geometries = warp.transform_geom(source, grid.crs, geometries)
     except CPLE_BaseError as error:
-        raise _nothing_covered(drawing, grid) from error
+        raise nothing_covered(drawing, grid) from error
     return geometries, _bounds(geometries)
 
 
@@ -139,7 +166,7 @@ def _pixel_transform(drawing: Drawing, bounds: np.ndarray, grid: Grid) -> Any:
     extent = (bounds[:, 2:].max(0) - bounds[:, :2].min(0)).max()
     is_tiny = extent < SMALLEST_EXTENT and (len(bounds) > 1 or drawing.crs)
     if is_tiny or drawing.crs == DEGREES:
-        raise _nothing_covered(drawing, grid)
+        raise nothing_covered(drawing, grid)
     return Affine.scale(1, -1 if bounds[:, [1, 3]].mean() < 0 else 1)
 
 
@@ -152,7 +179,7 @@ def _pixel_bounds(bounds: np.ndarray, transform: Any, grid: Grid) -> tuple[np.nd
     return first, last
 
 
-def _doubt(drawing: Drawing, grid: Grid) -> str | None:
+def placement_doubt(drawing: Drawing, grid: Grid) -> str | None:
     """Return what had to be assumed to put the drawing on the grid."""
     if drawing.in_pixels or not drawing.crs or grid.crs:
         return None
@@ -164,7 +191,8 @@ def _doubt(drawing: Drawing, grid: Grid) -> str | None:
     return f"The scene has no CRS, so it is taken to have that of {drawing.path}."
 
 
-def _nothing_covered(drawing: Drawing, grid: Grid) -> ElnasError:
+def nothing_covered(drawing: Drawing, grid: Grid) -> ElnasError:
+    """Return the error for a drawing that misses the grid, with the likely cause."""
     bounds = _bounds([geometry for geometry, _ in drawing.shapes])
     west, south = bounds[:, :2].min(0)
     east, north = bounds[:, 2:].max(0)

@@ -10,6 +10,7 @@ from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.labels.additions import paint_over
 from elnas.scene.labels.color_masks import find_label_map
 from elnas.scene.labels.colors import choose_colors
 from elnas.scene.labels.names import BACKGROUND, match_ids, number_names, real_names
@@ -56,7 +57,8 @@ def read_label_maps(
     """Return the labels of several scenes, in which a named class has the same id everywhere.
 
     That id is the one in `known`, else in `--class-names`, else in the first raster that has the
-    name. A name that is only drawn gets the next free id, by alphabet.
+    name. A name that is only drawn gets the next free id, by alphabet. `--more-labels` are painted
+    over the result, so they leave these ids as they are.
 
     Args:
         sources: Each label raster or drawing, with the grid to put it on.
@@ -110,7 +112,10 @@ def read_label_maps(
             own_ids=own_ids,
             by_alphabet=not own_ids.keys() <= {*reference, *table},
         )
-    return [with_ids[number] for number in range(len(sources))]
+    maps = [with_ids[number] for number in range(len(sources))]
+    for path in options.more_labels or ():
+        maps = _with_more(maps, path, table | reference, options.background, ignored)
+    return maps
 
 
 def read_ids(
@@ -154,6 +159,20 @@ def describe_classes(maps: Sequence[Labels], background: int | None) -> tuple[Cl
     }
     colors = choose_colors(names, colors)
     return tuple(ClassInfo(id=key, name=names[key], color=colors[key]) for key in present)
+
+
+def _with_more(
+    maps: Sequence[Labels],
+    path: Path,
+    names: Mapping[int, str],
+    background: int | None,
+    ignored: Sequence[int],
+) -> list[Labels]:
+    """Return the labels with a drawing painted over them. Their arrays are changed in place."""
+    known = {**names, **{item.id: item.name for item in describe_classes(maps, background)}}
+    new = paint_over(path, [(labels.ids, labels.grid) for labels in maps], known, ignored)
+    named = {key: known[key] for key in real_names(known)} | new
+    return [replace(labels, names={**labels.names, **named}) for labels in maps]
 
 
 def _marks_void(

@@ -7,6 +7,7 @@ from elnas.errors import ElnasError
 from elnas.scene.base import reading_errors
 from elnas.scene.formats.spectra_tables import is_spectra_table
 from elnas.scene.labels.attributes import ClassKey, find_classes
+from elnas.scene.labels.blank_files import Mark, read_marks
 from elnas.scene.labels.features import Features, Geometry, is_numeric, read_json, read_points
 from elnas.scene.labels.ogr import SIGNATURES, read_layer
 from elnas.scene.opening import locate
@@ -29,6 +30,8 @@ class Drawing:
     in_pixels: bool = False  # see `Features`
     image_shape: tuple[int, int] | None = None
     colors: dict[ClassKey, Color] = field(default_factory=dict)
+    blanks: int = 0  # features that were left out for want of a class
+    marks: frozenset[Mark] = frozenset()  # what elnas wrote the features for
 
     @property
     def names(self) -> set[str]:
@@ -46,10 +49,15 @@ def is_drawing(source: object) -> bool:
     return suffix in (*JSON_SUFFIXES, *SIGNATURES) or ".gpkg:" in Path(source).name.lower()
 
 
-def read_drawing(source: Path | str, options: LabelOptions) -> Drawing:
-    """Return a file's features with their classes."""
-    path, features = _read_features(source, options.layer)
-    classes = find_classes(path, features.columns, options, "feature")
+def read_drawing(source: Path | str, options: LabelOptions, may_be_blank: bool = False) -> Drawing:
+    """Return a file's features with their classes.
+
+    Features without a class are left out if `may_be_blank`, or if elnas wrote the file for the user
+    to fill in. Otherwise they are refused.
+    """
+    path, features = read_features(source, options.layer)
+    marks = read_marks(path, features.columns)
+    classes = find_classes(path, features.columns, options, "feature", may_be_blank or bool(marks))
     values = classes.values
     if features.image_shape:
         values = [LABELME_IDS.get(str(value), value) for value in values]
@@ -57,13 +65,18 @@ def read_drawing(source: Path | str, options: LabelOptions) -> Drawing:
     shapes = [(geometry, value) for geometry, value in pairs if value is not None]
     style = features.styles.get(classes.field, {})
     colors = {value: style[str(value)] for _, value in shapes if str(value) in style}
-    drawing = _drawing(path, shapes, features)
-    return replace(drawing, crs=options.label_crs or drawing.crs, colors=colors | classes.colors)
+    return replace(
+        _drawing(path, shapes, features),
+        crs=options.label_crs or features.crs,
+        colors=colors | classes.colors,
+        blanks=values.count(None),
+        marks=marks,
+    )
 
 
 def read_outlines(source: Path | str) -> Drawing:
     """Return a file's features as one class with the id 1, whatever their fields."""
-    path, features = _read_features(source, None)
+    path, features = read_features(source, None)
     return _drawing(path, [(geometry, 1) for geometry in features.geometries], features)
 
 
@@ -71,7 +84,8 @@ def _drawing(path: Path, shapes: list[tuple[Geometry, ClassKey]], features: Feat
     return Drawing(path, shapes, features.crs, features.in_pixels, features.image_shape)
 
 
-def _read_features(source: Path | str, layer: str | None) -> tuple[Path, Features]:
+def read_features(source: Path | str, layer: str | None) -> tuple[Path, Features]:
+    """Return the file that `source` names, and its geometries with all their fields."""
     path, own_layer = locate(source)
     with reading_errors(path):
         if path.suffix.lower() in SIGNATURES:

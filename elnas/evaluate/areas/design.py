@@ -1,0 +1,67 @@
+"""Shares a sample out among the strata, and draws it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.evaluate.areas.strata import Strata, Stratum
+from elnas.progress import track
+from elnas.scene.labels.strips import class_index, strips
+
+FEWEST_POINTS = 2  # of a stratum, for it to have a variance
+USUAL_FLOOR = 50  # points of a rare class, at the low end of what Olofsson et al. advise
+
+
+def allocate(sizes: Mapping[int, Stratum], count: int, floor: int | None = None) -> dict[int, int]:
+    """Return each stratum's number of points: in proportion to its area, but at least `floor`.
+
+    No stratum gets more points than it has pixels. The default floor is 50, or less where the
+    floors would take over half of the sample.
+    """
+    pixels = np.array([stratum.pixels for stratum in sizes.values()])
+    areas = np.array([stratum.area for stratum in sizes.values()])
+    if floor is None:
+        floor = max(min(USUAL_FLOOR, count // (2 * len(sizes))), FEWEST_POINTS)
+    points = np.minimum(pixels, floor)
+    if points.sum() > count:
+        raise ElnasError(
+            f"{count:,} points are too few to give {floor} to each of the map's {len(sizes)} "
+            f"classes. Ask for at least {points.sum():,}."
+        )
+    if count > pixels.sum():
+        raise ElnasError(f"The map has only {pixels.sum():,} pixels with data. Ask for no more.")
+    for _ in range(count - points.sum()):  # Sainte-Laguë's rule, as for seats in a parliament
+        claims = np.where(points < pixels, areas / (points + 0.5), -1)
+        points[claims.argmax()] += 1
+    return dict(zip(sizes, points.tolist(), strict=True))
+
+
+def draw(strata: Strata, points: Mapping[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Return the rows and columns of so many different pixels of each stratum, in random order.
+
+    A pixel's chance is in proportion to its area. Each waits a random time with its area as the
+    rate, and the first of each stratum are taken, so only those need to be held in memory.
+    """
+    ids = np.array(sorted(points))
+    wanted = np.array([points[key] for key in ids.tolist()])
+    deadlines = np.append(np.full(len(ids), np.inf), -np.inf)  # the last is for nodata
+    times = np.empty(0)
+    owners = np.empty(0, int)
+    pixels = np.empty(0, int)
+    for rows in track(list(strips(strata.grid.shape)), "Drawing the sample"):
+        index = class_index(strata[rows], ids).ravel()
+        waits = rng.standard_exponential(len(index)) / strata.pixel_areas[rows].ravel()
+        early = np.flatnonzero(waits < deadlines[index])
+        times = np.concatenate([times, waits[early]])
+        owners = np.concatenate([owners, index[early]])
+        pixels = np.concatenate([pixels, early + rows.start * strata.grid.cols])
+
+        order = np.lexsort((times, owners))
+        in_order = owners[order]
+        ranks = np.arange(len(order)) - np.searchsorted(in_order, in_order)
+        last = order[ranks == wanted[in_order] - 1]
+        deadlines[owners[last]] = times[last]
+        kept = order[ranks < wanted[in_order]]
+        times, owners, pixels = times[kept], owners[kept], pixels[kept]
+    return np.column_stack(np.divmod(rng.permutation(pixels), strata.grid.cols))

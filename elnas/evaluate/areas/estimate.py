@@ -1,0 +1,180 @@
+"""A map's areas and accuracy, with what they assume."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.evaluate.areas.design import FEWEST_POINTS
+from elnas.evaluate.areas.estimators import StratifiedSample
+from elnas.evaluate.areas.reference import ADVICE, Reference
+from elnas.evaluate.areas.strata import Strata
+from elnas.progress import log
+from elnas.records import Frozen
+
+MOST_UNSAMPLED = 0.05  # of the map, in strata without a point
+CLUMPED = 0.3  # of the points lie side by side, beyond the share that chance explains
+
+ASSUMPTIONS = (
+    "The points were drawn at random within each class of this map, or over the whole map, and "
+    "none was moved or added by choice.",
+    "Their classes are true, were found without looking at the map, and did not train its model.",
+    "The areas cover the pixels that have data, and each pixel is wholly of one class.",
+)
+
+
+class ClassArea(Frozen):
+    """One class's true area and accuracy. An interval is half the width of the 95% interval.
+
+    Areas in m² are None where the map has no place on the Earth. An accuracy is None for a class
+    that was never mapped (user's) or never found (producer's).
+    """
+
+    id: int
+    name: str
+    area_m2: float | None
+    interval_m2: float | None
+    cautious_m2: tuple[float, float] | None  # the ends of an interval that suits rare classes too
+    mapped_m2: float | None
+    share: float  # of the map's area
+    share_interval: float
+    cautious_share: tuple[float, float]
+    mapped_share: float
+    mapped_pixels: int
+    points: int  # that lie where the map has this class
+    users_accuracy: float | None
+    users_interval: float | None
+    producers_accuracy: float | None
+    producers_interval: float | None
+
+
+class AreaEstimate(Frozen):
+    """What a random sample says of a whole map.
+
+    The two matrices have the map's classes down and the true ones across, in the order of `areas`.
+    Where the map has "unknown" pixels, they have one more row for those.
+    """
+
+    format: Literal["elnas-areas"] = "elnas-areas"
+    version: Literal[1] = 1
+
+    areas: tuple[ClassArea, ...]
+    oa: float
+    oa_interval: float
+    error_matrix: list[list[float]]  # shares of the map's area
+    counts: list[list[int]]  # points
+    points: int
+    total_m2: float | None
+    total_pixels: int
+    assumptions: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def estimate(strata: Strata, reference: Reference) -> AreaEstimate:
+    """Return the estimate that a counted sample gives for its map."""
+    ids = sorted({*strata.sizes} - {strata.unknown} | reference.true_ids)
+    rows: list[int | None] = [None if key == strata.unknown else key for key in ids]
+    if strata.unknown in strata.sizes:
+        rows.append(strata.unknown)
+    counts = np.zeros((len(rows), len(ids)), int)
+    for (mapped, true), size in reference.counts.items():
+        counts[rows.index(mapped), ids.index(true)] = size
+    pixels = np.zeros(len(rows), int)
+    weights = np.zeros(len(rows))
+    total = sum(stratum.area for stratum in strata.sizes.values())
+    for key, stratum in strata.sizes.items():
+        pixels[rows.index(key)] = stratum.pixels
+        weights[rows.index(key)] = stratum.area / total
+    points = {key: int(counts[rows.index(key)].sum()) for key in strata.sizes}
+    warnings = [*_thin_strata(strata, points, total), *_doubts(strata, reference, points)]
+    for warning in warnings:
+        log.warning(warning)
+
+    sample = StratifiedSample(counts, weights)
+    shares = sample.areas()
+    low, high = sample.area_bounds()
+    users = sample.users_accuracy()
+    producers = sample.producers_accuracy()
+    overall = sample.overall_accuracy()
+    in_m2 = strata.pixel_areas.in_m2
+    areas = [
+        ClassArea(
+            id=key,
+            name=reference.names.get(key) or strata.name(key),
+            area_m2=shares.value[index] * total if in_m2 else None,
+            interval_m2=shares.interval[index] * total if in_m2 else None,
+            cautious_m2=(low[index] * total, high[index] * total) if in_m2 else None,
+            mapped_m2=weights[index] * total if in_m2 else None,
+            share=shares.value[index],
+            share_interval=shares.interval[index],
+            cautious_share=(low[index], high[index]),
+            mapped_share=weights[index],
+            mapped_pixels=pixels[index],
+            points=counts[index].sum(),
+            users_accuracy=_number(users.value[index]),
+            users_interval=_number(users.interval[index]),
+            producers_accuracy=_number(producers.value[index]),
+            producers_interval=_number(producers.interval[index]),
+        )
+        for index, key in enumerate(ids)
+    ]
+    return AreaEstimate(
+        areas=tuple(areas),
+        oa=float(overall.value),
+        oa_interval=float(overall.interval),
+        error_matrix=sample.matrix.tolist(),
+        counts=counts.tolist(),
+        points=counts.sum(),
+        total_m2=total if in_m2 else None,
+        total_pixels=pixels.sum(),
+        assumptions=(*ASSUMPTIONS, strata.pixel_areas.assumption),
+        warnings=tuple(warnings),
+    )
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def _thin_strata(strata: Strata, points: dict[int, int], total: float) -> list[str]:
+    """Return what was done about strata with too few points, or refuse large ones without any."""
+    warnings = []
+    if empty := [key for key, count in points.items() if not count]:
+        share = sum(strata.sizes[key].area for key in empty) / total
+        text = f"No point lies in the {share:.2%} of the map that is {_listing(strata, empty)}."
+        if share > MOST_UNSAMPLED:
+            raise ElnasError(
+                f"{text} Nothing says what that ground is. Fill in more points, or draw a sample "
+                "with elnas sample, which covers every class."
+            )
+        warnings.append(f"{text} That ground counts as mapped, and widens every interval.")
+    if single := [key for key, count in points.items() if 0 < count < FEWEST_POINTS]:
+        warnings.append(
+            f"Only one point lies in {_listing(strata, single)}. One point has no variance, so the "
+            "intervals take the largest that there can be."
+        )
+    return warnings
+
+
+def _doubts(strata: Strata, reference: Reference, points: dict[int, int]) -> list[str]:
+    """Return the ways in which the sample may not be what the estimators assume."""
+    doubts = []
+    if reference.blank:
+        doubts.append(
+            f"Points without a class are left out: {reference.blank:,}. If they were the hard "
+            "ones, the map is worse than it seems."
+        )
+    if reference.off_map:
+        doubts.append(f"Points on nodata or beyond the map are left out: {reference.off_map:,}.")
+    by_chance = sum(count**2 / strata.sizes[key].pixels for key, count in points.items())
+    if reference.side_by_side - by_chance > CLUMPED * sum(points.values()):
+        doubts.append(
+            "The points lie in clumps, as drawn patches do. If they are no random sample, these "
+            f"figures do not hold. {ADVICE}"
+        )
+    return doubts
+
+
+def _listing(strata: Strata, ids: list[int]) -> str:
+    return ", ".join(repr(strata.name(key)) for key in ids)

@@ -1,0 +1,93 @@
+"""The stratified estimators of Olofsson et al. (2014), whose equation numbers are given.
+
+Rows are strata and columns true classes. Row i is the ground mapped as class i, and any further
+row is ground that was given no class. Areas are shares of the map.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Z = 1.96  # standard errors in half of a 95% interval
+LARGEST_VARIANCE = 0.25  # of a point's being of a class or not
+
+
+class Estimate(NamedTuple):
+    """Values, with half the width of their 95% intervals. NaN is where there is no estimate."""
+
+    value: np.ndarray
+    interval: np.ndarray
+
+
+class StratifiedSample:
+    """The estimates from one sample.
+
+    A stratum with one point gets the largest variance that a point can have. One without points
+    counts as mapped, and its whole area enters the interval of every class.
+
+    Args:
+        counts: The points of each stratum and true class.
+        weights: Each stratum's share of the map.
+
+    Attributes:
+        matrix: The share of the map in each stratum and true class (equation 4).
+    """
+
+    def __init__(self, counts: np.ndarray, weights: np.ndarray) -> None:
+        self._weights = weights
+        self._points = counts.sum(1)
+        points = self._points[:, None]
+        self._shares = np.where(points > 0, counts / np.maximum(points, 1), np.eye(*counts.shape))
+        self._share_variances = np.select(
+            [points > 1, points == 1],
+            [self._shares * (1 - self._shares) / np.maximum(points - 1, 1), LARGEST_VARIANCE],
+            1 / Z**2,
+        )
+        self.matrix = weights[:, None] * self._shares
+        self._variances = weights[:, None] ** 2 * self._share_variances
+
+    def areas(self) -> Estimate:
+        """Return each class's true share of the map (equations 9 and 10)."""
+        return _estimate(self.matrix.sum(0), self._variances.sum(0))
+
+    def area_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of an interval of each share that also holds for rare classes.
+
+        A stratum in which no point is of a class adds nothing to equation 10, however large it
+        is. Here each end moves out as in Wilson's interval, by the weight of the heaviest point
+        that could have fallen the other way.
+        """
+        shares = self.matrix.sum(0)
+        variances = self._variances.sum(0)
+        point_weights = np.where(self._points > 0, self._weights / np.maximum(self._points, 1), 0)
+
+        def margin(could_change: np.ndarray) -> np.ndarray:
+            shift = Z**2 / 2 * (point_weights[:, None] * could_change).max(0)
+            return shift + np.sqrt(Z**2 * variances + shift**2)
+
+        low = shares - margin(self._shares > 0)
+        high = shares + margin(self._shares < 1)
+        return low.clip(0, 1), high.clip(0, 1)
+
+    def overall_accuracy(self) -> Estimate:
+        """Return the share of the map that is right (equations 1 and 5)."""
+        return _estimate(np.trace(self.matrix), np.trace(self._variances))
+
+    def users_accuracy(self) -> Estimate:
+        """Return the share of each mapped class that is right (equations 2 and 6)."""
+        shares = self._shares.diagonal()
+        unsampled = np.where(self._points[: len(shares)] > 0, 0, np.nan)
+        return _estimate(shares + unsampled, self._share_variances.diagonal() + unsampled)
+
+    def producers_accuracy(self) -> Estimate:
+        """Return the share of each true class that the map finds (equations 3 and 7)."""
+        areas = self.matrix.sum(0)
+        areas = np.where(areas > 0, areas, np.nan)
+        found = self.matrix.diagonal() / areas
+        own = self._variances.diagonal()
+        others = self._variances.sum(0) - own
+        return _estimate(found, ((1 - found) ** 2 * own + found**2 * others) / areas**2)
+
+
+def _estimate(value: np.ndarray, variance: np.ndarray) -> Estimate:
+    return Estimate(value, Z * np.sqrt(variance))
