@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from elnas.errors import ElnasError
 from elnas.export.writer import BODY
+from elnas.runtime.backends.onnx_runtime import start_session
 from elnas.runtime.card import CARD_KEY, INPUT, ModelCard, Precision
 from elnas.runtime.fused_model import LAYERS_KEY
 from elnas.runtime.probabilities import PROBABILITIES_KEY
@@ -66,20 +67,23 @@ def to_int8(
             source, weight = node.input[:2]
             node.input[0] = quantised(source, ranges[source])
             node.input[1] = quantised(weight, np.abs(constants[weight]).max((1, 2, 3)), axis=0)
+            _state_kernel_shape(node, constants[weight])
         nodes.append(node)
     return _rebuilt(model, nodes, constants, card, "int8")
+
+
+def _state_kernel_shape(convolution: onnx.NodeProto, kernels: np.ndarray) -> None:
+    """Add what TensorRT 10.3 needs for dequantised kernels, and files of elnas 0.1 lack."""
+    if all(attribute.name != "kernel_shape" for attribute in convolution.attribute):
+        convolution.attribute.append(helper.make_attribute("kernel_shape", kernels.shape[2:]))
 
 
 def _ranges(
     model: onnx.ModelProto, names: Sequence[str], pixels: Sequence[np.ndarray]
 ) -> dict[str, np.ndarray]:
-    import onnxruntime
-
     probe, names = _copy(model), list(dict.fromkeys(names))
     probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
-    session = onnxruntime.InferenceSession(
-        probe.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
+    session = start_session(probe.SerializeToString(), "The export")
     batches = (part[i : i + 16] for part in pixels for i in range(0, len(part), 16))
     peaks = [
         [np.quantile(np.abs(tensor), 1 - CLIPPED) for tensor in session.run(names, {INPUT: batch})]

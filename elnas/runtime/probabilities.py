@@ -14,7 +14,7 @@ from elnas.errors import ElnasError
 from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.backends.native.reading import WindowFiller
-from elnas.runtime.backends.onnx_runtime import CPU
+from elnas.runtime.backends.onnx_runtime import start_session
 from elnas.runtime.card import INPUT
 from elnas.runtime.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
@@ -64,6 +64,10 @@ class ProbabilityGraph:
         chunks = spans(slice(0, len(used)), SPECTRA_AT_ONCE)
         return np.concatenate([self._of_tile(used[None, chunk])[0] for chunk in chunks])
 
+    def of_windows(self, windows: np.ndarray) -> np.ndarray:
+        """Return float32 `[n, classes]` for converted windows `[n, 2r+1, 2r+1, used bands]`."""
+        return self._run(windows)[:, 0, 0]
+
     def _tiles(self, scene: Scene) -> Iterator[tuple[Scene, slice, slice]]:
         """Yield the rows and columns of each tile, after the scene to read it from."""
         for region in regions(scene, self._card.radius, self._tile):
@@ -82,19 +86,14 @@ class ProbabilityGraph:
 
 def _extended(file: OnnxFile) -> Callable[[np.ndarray], np.ndarray]:
     """Return a function from the graph's input to `[N, H, W, classes]`, through ONNX Runtime."""
-    import onnxruntime
-
     if PROBABILITIES_KEY not in file.metadata:
         raise ElnasError(
             f"{file.source} was exported by elnas 0.1, and gives only the winning class's "
             "probability, as confidence. For all of them, load its .pt file, or export or "
             "train it again."
         )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
     content = file.content + base64.b64decode(file.metadata[PROBABILITIES_KEY])
-    session = onnxruntime.InferenceSession(content, options, [CPU])
+    session = start_session(content, file.source)
 
     def run(pixels: np.ndarray) -> np.ndarray:
         (planes,) = session.run([PROBABILITIES], {INPUT: np.ascontiguousarray(pixels)})

@@ -3,6 +3,7 @@
 import os
 
 from elnas.errors import ElnasError
+from elnas.runtime.backends import onnx_runtime_library
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.native.backend import NativeBackend, obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
@@ -36,4 +37,8 @@ def open_onnx(content: bytes, source: object, options: EngineOptions | None = No
             return NativeBackend(file, threads)
         if options.backend == "native":
             raise ElnasError(f"{reason} Without --backend, it runs on ONNX Runtime.")
+        try:
+            onnx_runtime_library.load()
+        except ElnasError as error:
+            raise ElnasError(f"{reason} That leaves ONNX Runtime. {error}") from error
     return OrtBackend(content, source, threads, is_cuda)
