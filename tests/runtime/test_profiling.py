@@ -10,7 +10,7 @@ from tests.helpers import cli
 
 @pytest.fixture
 def rails(tmp_path, monkeypatch):
-    monkeypatch.setattr(power, "MONITORS", tmp_path / "ina3221")
+    monkeypatch.setattr(power, "DRIVERS", tmp_path)
 
     def write(chip, **milliamperes):
         folder = tmp_path / "ina3221" / chip / "hwmon/hwmon1"
@@ -31,6 +31,20 @@ def test_an_agx_orin_does_not_count_its_memory_rail_twice(rails):
     rails("1-0040", VDD_GPU_SOC=1000, VDD_CPU_CV=400, VIN_SYS_5V0=600)
     rails("1-0041", NC="", VDDQ_VDD2_1V8AO=200)
     assert power.watts() == pytest.approx(10)
+
+
+def test_thors_total_is_its_input_rail_or_else_the_sum_of_the_modules(rails, tmp_path):
+    rails("2-0040", VDD_GPU=4000, VDD_CPU_SOC_MSS=2000, VIN_SYS_5V0=1000)
+    assert power.watts() == pytest.approx(35)
+    monitor = tmp_path / "ina238/2-0044/hwmon/hwmon5"
+    monitor.mkdir(parents=True)
+    (monitor / "power1_input").write_text("52500000\n")
+    assert power.watts() == pytest.approx(52.5)
+
+
+def test_a_rail_that_cannot_be_read_gives_no_total(rails):
+    rails("1-0040", VDD_IN="")
+    assert power.watts() is None
 
 
 def test_the_profile_reports_every_part(toy, rails, monkeypatch):
