@@ -109,6 +109,7 @@ def fake_tensorrt(version, cuda):
 
         def build_serialized_network(self, network, config):
             assert not config._flags, "TF32 is still on"
+            assert len(config._profiles) == 1, "each further profile is tuned and stored again"
             state.builds += 1
             return memoryview(
                 json.dumps([identity(), config._profiles]).encode() + b"\n" + network.model
@@ -122,7 +123,7 @@ def fake_tensorrt(version, cuda):
             self.profiler = None
 
         def set_optimization_profile_async(self, profile_index, stream_handle):
-            self._limits = self._engine._profiles.pop(profile_index)  # one context for each
+            self._limits = self._engine._profiles[profile_index]
             return stream_handle in cuda.streams
 
         def set_tensor_address(self, name, memory):
@@ -157,7 +158,7 @@ def fake_tensorrt(version, cuda):
     @offered
     class ICudaEngine:
         def __init__(self, profiles, model):
-            self._profiles = dict(enumerate(profiles))
+            self._profiles = profiles
             self._session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 
         def create_execution_context(self):

@@ -10,10 +10,12 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Lane, Prediction
-from elnas.runtime.backends.trt.build import LANES, shape_profile
+from elnas.runtime.backends.trt.build import shape_profile
 from elnas.runtime.backends.trt.cuda import Cuda, MirroredBuffer
 from elnas.runtime.backends.trt.library import Library
 from elnas.runtime.card import INPUT, OUTPUTS, ModelCard, Shape
+
+LANES = 2
 
 
 class StalePlanError(ElnasError):
@@ -39,7 +41,7 @@ class TrtBackend(Backend):
                 raise StalePlanError(str(error)) from error
             del loaded
             stack.callback(delattr, self, "engine")
-            self.lanes = [_TrtLane(self, cuda, stack, i, largest) for i in range(LANES)]
+            self.lanes = [_TrtLane(self, cuda, stack, largest) for _ in range(LANES)]
             self._resources = stack.pop_all()
 
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
@@ -66,9 +68,7 @@ class TrtBackend(Backend):
 class _TrtLane(Lane):
     """A context, a stream and buffers for the largest input, all made once."""
 
-    def __init__(
-        self, backend: TrtBackend, cuda: Cuda, stack: ExitStack, profile: int, largest: Shape
-    ) -> None:
+    def __init__(self, backend: TrtBackend, cuda: Cuda, stack: ExitStack, largest: Shape) -> None:
         self._cuda = cuda
         self._expect = backend.library.expect
         self._largest = largest
@@ -86,8 +86,8 @@ class _TrtLane(Lane):
         self._expect(self.context, "create a context")
         stack.callback(delattr, self, "context")
         stack.callback(cuda.api.cudaStreamSynchronize, self._stream)  # before anything is freed
-        chosen = self.context.set_optimization_profile_async(profile, int(self._stream))
-        self._expect(chosen, "select a profile")
+        chosen = self.context.set_optimization_profile_async(0, int(self._stream))
+        self._expect(chosen, "select the profile")
         for name, buffer in zip((INPUT, *OUTPUTS), (self._input, *self._outputs), strict=True):
             self._expect(self.context.set_tensor_address(name, buffer.device), f"bind {name}")
 

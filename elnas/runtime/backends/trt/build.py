@@ -13,7 +13,6 @@ from elnas.runtime.backends.trt.library import Library
 from elnas.runtime.card import INPUT, EngineInfo, ModelCard, Shape
 from elnas.runtime.tiling import GPU_TILE_BYTES
 
-LANES = 2  # contexts that run at once each need a profile of their own
 WORKSPACE_BYTES = 1 << 30
 ANY_RTX = "any RTX card"
 
@@ -43,19 +42,21 @@ def shape_profile(card: ModelCard) -> tuple[Shape, Shape]:
 def build_plan(library: Library, onnx: bytes, card: ModelCard, gpu: str) -> tuple[bytes, ModelCard]:
     """Return a plan and its card. With `ANY_RTX` as the GPU, TensorRT-RTX builds without one."""
     trt = library.trt
-    (smallest, largest) = shape_profile(card)
+    smallest, largest = shape_profile(card)
     builder = trt.Builder(library.logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, library.logger)
     if not parser.parse(onnx):
-        raise ElnasError(f"{library.name} cannot parse the graph: {parser.get_error(0).desc()}")
+        raise ElnasError(
+            f"{library.name} cannot parse the graph: {parser.get_error(0).desc()}\n"
+            "If an earlier elnas wrote the file, export it again from its .pt model."
+        )
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # its 10-bit mantissa would blur the spectra
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    for _ in range(LANES):
-        profile = builder.create_optimization_profile()
-        profile.set_shape(INPUT, smallest, largest, largest)
-        config.add_optimization_profile(profile)
+    profile = builder.create_optimization_profile()  # contexts share it, since TensorRT 10.0
+    profile.set_shape(INPUT, smallest, largest, largest)
+    config.add_optimization_profile(profile)
     timings = cache_file(library.name, gpu, suffix=".timings")
     cache = None if library.is_rtx else _attach_timings(config, timings)
     built = builder.build_serialized_network(network, config)

@@ -9,16 +9,13 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.progress import log
-from elnas.runtime.agreement import as_inputs, check_agreement, synthetic_pixels
-from elnas.runtime.backends.base import Prediction
-from elnas.runtime.backends.onnx_runtime import OrtBackend
+from elnas.runtime.backends.checking import check_backend, open_reference
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.backend import StalePlanError, TrtBackend
 from elnas.runtime.backends.trt.build import ANY_RTX, build_plan, cache_file, remember, sha256
 from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.card import EngineInfo, ModelCard
-
-CHECKED_PIXELS = 4096
+from elnas.runtime.onnx_file import OnnxFile
 
 
 def card_path(engine: Path) -> Path:
@@ -29,24 +26,51 @@ def card_path(engine: Path) -> Path:
 def build_engine(
     onnx: bytes, source: object, samples: Sequence[np.ndarray] = ()
 ) -> tuple[bytes, ModelCard]:
-    """Return a plan and its card, checked against ONNX Runtime on synthetic pixels and `samples`.
+    """Return a plan and its card, checked against the CPU on synthetic pixels and `samples`.
 
     TensorRT-RTX also builds where there is no GPU. That plan is checked at its first load.
     """
+    with open_reference(onnx, source) as reference:  # first, since a build can take minutes
+        plan, card = build_unchecked(onnx, source)
+        info = _engine_info(card, source)
+        if info.gpu == ANY_RTX:
+            log.warning(
+                "No GPU here: the engine is for RTX cards, and is checked at its first load."
+            )
+            return plan, card
+        with TrtBackend(tensorrt.load(), Cuda(), plan, card) as backend:
+            check_backend(backend, reference, "The engine", samples)
+    pixels = "synthetic pixels and the scene's" if samples else "synthetic pixels only"
+    log.info(f"The engine agrees with {reference.name}, on {pixels}.")
+    checked = info.model_copy(update={"checked": True})
+    return plan, card.model_copy(update={"engine": checked})
+
+
+def build_unchecked(onnx: bytes, source: object) -> tuple[bytes, ModelCard]:
+    """Return a plan and its card for this GPU. Without one, TensorRT-RTX builds for any."""
     library = tensorrt.load()
-    reference = OrtBackend(onnx, source)
+    card = OnnxFile(onnx, source).card
     try:
-        cuda = Cuda()
+        gpu = Cuda().gpu
     except ElnasError:
         if not library.is_rtx:
             raise
-        log.warning("No GPU here: the engine is for RTX cards, and is checked at its first load.")
-        return build_plan(library, onnx, reference.card, ANY_RTX)
-    plan, card = build_plan(library, onnx, reference.card, cuda.gpu)
-    with TrtBackend(library, cuda, plan, card) as backend:
-        _check(backend, reference, samples)
-    checked = _engine_info(card, source).model_copy(update={"checked": True})
-    return plan, card.model_copy(update={"engine": checked})
+        gpu = ANY_RTX
+    return build_plan(library, onnx, card, gpu)
+
+
+def open_unchecked(path: Path) -> TrtBackend:
+    """Load an engine as it is, with no check and no rebuilding, to find out what is wrong."""
+    return TrtBackend(tensorrt.load(), Cuda(), path.read_bytes(), read_engine_card(path))
+
+
+def is_built_from(path: Path, onnx: bytes) -> bool:
+    """Return whether there is an engine of this name that comes from this ONNX file."""
+    try:
+        info = _engine_info(read_engine_card(path), path)
+        return info.onnx_sha256 == sha256(onnx) and info.plan_sha256 == sha256(path.read_bytes())
+    except (ElnasError, OSError):
+        return False
 
 
 def read_engine_card(path: Path) -> ModelCard:
@@ -120,25 +144,10 @@ def _checked_once(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> T
                 f"This engine was built ahead of time, and is checked against {onnx_path} at its "
                 "first load. Copy that file too."
             )
-        _check(backend, OrtBackend(onnx, onnx_path), ())
+        with open_reference(onnx, onnx_path) as reference:
+            check_backend(backend, reference, "The engine")
     except BaseException:
         backend.close()
         raise
     remember(passed, b"")
     return backend
-
-
-def _check(backend: TrtBackend, reference: OrtBackend, samples: Sequence[np.ndarray]) -> None:
-    """Compare both lanes with the reference, at the smallest input and at an oblong one."""
-    card = backend.card
-    info = _engine_info(card, backend.name)
-    window = 2 * card.radius + 1
-    count, rows, cols, bands = info.max_shape
-    shape = min(count, CHECKED_PIXELS // 8), min(rows, window + 55), min(cols, window + 72), bands
-    inputs = [synthetic_pixels(card.bands, size) for size in (shape, info.min_shape)]
-    expected = Prediction.join([reference.predict(pixels) for pixels in inputs])
-    for lane in backend.lanes:
-        found = Prediction.join([lane.classify(pixels) for pixels in inputs])
-        check_agreement(expected, found, card, "The engine")
-    for pixels in as_inputs(card, samples):
-        check_agreement(reference.predict(pixels), backend.predict(pixels), card, "The engine")

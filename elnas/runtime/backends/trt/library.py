@@ -14,6 +14,12 @@ MISSING = (
     "TensorRT is not installed. On a Jetson it comes with JetPack 6.1 or later: make the virtual "
     'environment with --system-site-packages. For an RTX card, run: pip install ".[rtx]"'
 )
+DLA_COMPILER = "libnvdla_compiler.so"
+DLA_REMEDY = (
+    "JetPack's TensorRT needs that library, also without a DLA. On the Jetson itself, run: "
+    "sudo apt-get install nvidia-l4t-dla-compiler && sudo ldconfig. A container gets it from the "
+    "host, if it is started with --runtime nvidia."
+)
 
 
 class Library:
@@ -61,7 +67,8 @@ def load() -> Library:
     try:
         return _library(importlib.import_module(name))
     except (ImportError, OSError) as error:
-        raise ElnasError(f"{name} is installed but cannot be loaded: {error}") from error
+        remedy = f" {DLA_REMEDY}" if DLA_COMPILER in str(error) else ""
+        raise ElnasError(f"{name} is installed but cannot be loaded: {error}.{remedy}") from error
 
 
 _library = functools.cache(Library)  # TensorRT keeps the first logger for the whole process
