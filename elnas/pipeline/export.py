@@ -10,11 +10,12 @@ from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.pipeline.engines import model_suffix, read_card
 from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.vectors import vector_files, write_vectors
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, synthetic_pixels
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.cuda import Cuda
-from elnas.runtime.backends.trt.engines import build_engine, card_path, write_engine
+from elnas.runtime.backends.trt.engines import build_engine, card_path, is_built_from, write_engine
 from elnas.runtime.card import ModelCard, Precision
 from elnas.scene.opening import SceneSource, input_files, open_scene
 from elnas.scene.options import ReadOptions
@@ -23,6 +24,12 @@ from elnas.scene.values.conversion import fill_window
 
 SAMPLE_TILE = 24
 SAMPLE_GRID = 4  # tiles along each side of a scene
+PIXELS_CHECKED = {  # by whether the source is a .pt file, and whether a scene is given
+    (True, False): "training pixels",
+    (True, True): "training and scene pixels",
+    (False, True): "scene pixels",
+    (False, False): "synthetic pixels",
+}
 
 
 class Exported(NamedTuple):
@@ -31,6 +38,8 @@ class Exported(NamedTuple):
     onnx: Path
     engine: Path | None
     agreement: Agreement | None  # None where the ONNX file was the input
+    checked_on: str | None = None  # the kind of pixels in `agreement`
+    test_vectors: Path | None = None
 
 
 def export_model(
@@ -40,48 +49,74 @@ def export_model(
     scene: SceneSource | None = None,
     read: ReadOptions | None = None,
     overwrite: bool = False,
+    test_vectors: Path | str | None = None,
 ) -> Exported:
     """Export a model. Nothing is written unless each form agrees with the one that it is made from.
+
+    A `.pt` file holds real pixels for that check. An ONNX file holds none, so without `scene` what
+    is made from it is checked on synthetic pixels.
 
     Args:
         model: A `.pt` or `.onnx` file.
         output: An `.onnx` file, or a `.trt` engine with its `.onnx` file beside it. By default
             both, as far as this machine can build them, beside the model.
         precision: `fp32`, `fp16` or `int8`; by default the model's own.
-        scene: More real pixels for the checks and for INT8's ranges.
+        scene: Real pixels for the checks, for INT8's ranges and for the test vectors.
         read: What that scene does not say about itself.
         overwrite: Whether to replace existing files.
+        test_vectors: A folder for a raw input and its expected outputs.
     """
     model = Path(model)
+    output = Path(output) if output else None
     read = read or ReadOptions()
     if model_suffix(model) == ".trt":
         raise ElnasError(f"{model} is an engine already. Export from the .pt or .onnx file.")
     card = read_card(model)
     new_precision = precision if precision != card.precision else None
     converts = model_suffix(model) == ".pt" or new_precision is not None
-    onnx, engine = _output_names(model, Path(output) if output else None, new_precision, converts)
+    vectors = None if test_vectors is None else Path(test_vectors)
+    if vectors and not (converts or output) and not _wants_engine(model, overwrite):
+        onnx, engine = model, None
+    else:
+        onnx, engine = _output_names(model, output, new_precision, converts)
     outputs = [engine, card_path(engine)] if engine else []
     if converts or not _holds(onnx, model.read_bytes()):
         outputs.insert(0, onnx)
+    if vectors:
+        outputs += vector_files(vectors)
     sources = [source for source in (scene, *read.references) if source is not None]
     inputs = [model, *(file for source in sources for file in input_files(source))]
     with claim_outputs(outputs, inputs, overwrite), FileSet() as files:
         tiles = [] if scene is None else [sample_tiles(card, scene, read)]
         if converts:
             content, agreement = _convert(model, card, precision or "fp32", tiles)
+            checked_on = PIXELS_CHECKED[model_suffix(model) == ".pt", scene is not None]
         else:
             content = model.read_bytes()
-            agreement = None
+            agreement = checked_on = None
         if not _holds(onnx, content):  # an unchanged file keeps what was made from it
             files.write(onnx, content)
         if engine:
             write_engine(engine, *build_engine(content, onnx, tiles), files)
-    if engine is None:
+        if vectors:
+            write_vectors(vectors, content, onnx, tiles[0] if tiles else None, files)
+    if checked_on == PIXELS_CHECKED[False, False]:
+        log.warning(
+            "An ONNX file holds no real pixels, so the export was checked on synthetic ones only. "
+            "To check it on real ones, give --scene or export from the .pt file."
+        )
+    if engine is None and not is_built_from(onnx.with_suffix(".trt"), content):
         log.info(
             f"No engine was built. {_obstacle_to_building() or ''}\n"
             f"To build it on the device, run: elnas-export {shlex.quote(onnx.name)}"
         )
-    return Exported(onnx, engine, agreement)
+    return Exported(onnx, engine, agreement, checked_on, vectors)
+
+
+def _wants_engine(onnx: Path, overwrite: bool) -> bool:
+    """Return whether to build one along with the test vectors of an ONNX file."""
+    is_kept = not overwrite and is_built_from(onnx.with_suffix(".trt"), onnx.read_bytes())
+    return not is_kept and _obstacle_to_building() is None
 
 
 def _output_names(
