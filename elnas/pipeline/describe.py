@@ -1,10 +1,7 @@
 """What a file holds, and what this machine can run."""
 
-import importlib.metadata
-import platform
 from collections import Counter
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +11,15 @@ from elnas import __version__
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import PREFIX
 from elnas.network.genotype import Genotype
+from elnas.pipeline import machine
 from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
-from elnas.runtime.backends.choice import default_threads
-from elnas.runtime.backends.native.library import NOT_BUILT, available_kernels
-from elnas.runtime.backends.trt import library as tensorrt
-from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.card import ModelCard
-from elnas.runtime.profiling import power
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
 from elnas.scene.labels.vectors import is_drawing, read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
-
-BASE = ("numpy", "onnxruntime", "rasterio", "scipy", "h5py", "pydantic")
-TRAINING = ("torch", "onnx", "scikit-learn", "matplotlib", "jinja2")
 
 
 def describe(
@@ -160,42 +150,22 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
 
 def diagnose() -> dict[str, Any]:
     """Return versions and devices, and what to install for whatever is missing."""
-    versions = {name: _version(name) for name in (*BASE, *TRAINING)}
-    advice = []
-    if not all(versions[name] for name in TRAINING):
+    versions = machine.package_versions()
+    probes = machine.probe_all()
+    found = {name: probe.found for name, probe in probes.items()}
+    advice = [probe.advice for probe in probes.values() if probe.advice]
+    if not all(versions[name] for name in machine.TRAINING):
         advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
-    instruction_sets = [kernels.name for kernels in available_kernels()]
-    if not instruction_sets:
-        advice.append(NOT_BUILT)
-    found: dict[str, Any] = {"tensorrt": None, "gpu": None, "torch_gpu": None}
-    for key, probe in (("tensorrt", lambda: tensorrt.load().name), ("gpu", lambda: Cuda().gpu)):
-        try:
-            found[key] = probe()
-        except ElnasError as error:
-            advice.append(str(error).removesuffix(" Run elnas doctor."))
-    if find_spec("torch"):
-        import torch
-
-        found["torch_gpu"] = torch.cuda.get_device_name() if torch.cuda.is_available() else None
-    release = Path("/etc/nv_tegra_release")
-    runs = {".onnx": True, ".pt": versions["torch"], ".trt": found["tensorrt"] and found["gpu"]}
+    runs = {
+        ".onnx": found["native_engine"] or found["onnxruntime"],
+        ".pt": versions["torch"],
+        ".trt": found["tensorrt"] and found["gpu"],
+    }
     return {
         "elnas": __version__,
-        "python": platform.python_version(),
-        "machine": f"{platform.system()} {platform.machine()}",
-        "cpu_threads": default_threads(),
-        "native_engine": instruction_sets[0] if instruction_sets else None,
-        "jetson_release": release.read_text().splitlines()[0] if release.is_file() else None,
-        "power_mode": power.power_mode(),
+        **machine.describe_system(),
         **found,
         "packages": versions,
         "runs": [suffix for suffix, able in runs.items() if able],
         "advice": advice,
     }
-
-
-def _version(name: str) -> str | None:
-    try:
-        return importlib.metadata.version(name)
-    except importlib.metadata.PackageNotFoundError:
-        return None
