@@ -1,4 +1,4 @@
-"""The default configuration on the frozen splits: `elnas run`, scored on the test pixels."""
+"""The default configuration on the seeded splits: `elnas run`, scored on the test pixels."""
 
 import argparse
 import json
@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from benchmarks import common
-from benchmarks.common import RADIUS, RUNS, mean_and_deviation, print_table
+from benchmarks.common import RADIUS, RUNS, SPLITS, mean_and_deviation, print_table
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.job import Job
 from elnas.pipeline.run import run
 
 
 def finished_run(name: str, index: int, model: Literal["nas", "mkl"] = "nas") -> Path:
-    """The folder of the default run on a frozen split. It is made if it is not there."""
+    """The folder of the default run on a seeded split. It is made if it is not there."""
     folder = RUNS / "accuracy" / model / f"{name}-{index}"
     if not (folder / "metrics.json").exists():
         splitting = SplitOptions(radius=RADIUS[name])
@@ -27,11 +27,12 @@ def metrics_of(folder: Path) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(RADIUS))
+    parser.add_argument("names", nargs="*", default=list(RADIUS), help="kinds of splits")
     parser.add_argument("--model", choices=["nas", "mkl"], default="nas")
-    given, rows = parser.parse_args(), []
-    for name in given.names:
-        runs = [metrics_of(finished_run(name, index, given.model)) for index in range(5)]
+    given = parser.parse_args()
+    rows = []
+    for name in common.at_hand(given.names):
+        runs = [metrics_of(finished_run(name, index, given.model)) for index in range(SPLITS)]
         scores = [mean_and_deviation((r[k] for r in runs), 2) for k in ("macro_f1", "oa", "ece")]
         parameters = max(r["model"]["parameters"] for r in runs)
         work = max(r["model"]["multiply_adds"] for r in runs)

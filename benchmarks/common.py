@@ -3,55 +3,110 @@
 import argparse
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import draws
 from elnas.errors import ElnasError
-from elnas.files import write_atomic
+from elnas.files import atomic, write_atomic
 from elnas.pipeline.data import Sources
-from elnas.scene.datasets import packaged
+from elnas.scene.datasets import fetch_scene
+from elnas.scene.labels.reading import read_ids
 
 RUNS = Path(os.environ.get("ELNAS_RUNS", "runs"))
 OWN_SCENES = ("pavia-university", "houston", "salinas", "chikusei")  # that users bring
+SPLITS = 5  # of each kind, from the seeds 0 to 4
 
-RADIUS = {
-    "indian_pines_random": 4,
-    "indian_pines_disjoint": 2,
-    "potsdam_random": 4,
-    "indian_pines_10": 4,
-    "indian_pines_20": 4,
+GENERATORS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {  # from labels and a seed
+    "indian_pines_random": partial(draws.random_split, sizes=draws.three_percent),
+    "indian_pines_disjoint": partial(draws.field_ends_split, radius=2),
+    "potsdam_random": partial(draws.random_split, sizes=draws.three_percent),
+    "indian_pines_10": partial(draws.random_split, sizes=draws.fixed_count(10)),
+    "indian_pines_20": partial(draws.random_split, sizes=draws.fixed_count(20)),
+}
+RADIUS = dict.fromkeys(GENERATORS, 4) | {"indian_pines_disjoint": 2}
+
+
+class PublicFiles(NamedTuple):
+    """Files that the user puts into the folder that ELNAS_REFERENCE_DATA names."""
+
+    paths: tuple[str, ...]
+    origin: str
+
+
+PUBLIC_FILES = {
+    "potsdam": PublicFiles(
+        ("scenes/potsdam/potsdam.tif", "scenes/potsdam/potsdam_labels.tif"),
+        "the mosaic of the EnMAP tiles of Potsdam, with labels from the EnMAP-Box example data",
+    ),
+    "salinas_a": PublicFiles(
+        ("scenes/salinas_a/SalinasA_corrected.mat", "scenes/salinas_a/SalinasA_gt.mat"),
+        "scene.mat and labels.mat of `elnas data salinas-a`",
+    ),
+    "salinas_labels": PublicFiles(
+        ("scenes/masks/Salinas_gt.mat",), "labels.mat of `elnas data salinas`"
+    ),
+    "pavia_labels": PublicFiles(
+        ("scenes/masks/PaviaU_gt.mat",), "labels.mat of `elnas data pavia-university`"
+    ),
 }
 
 
 def reference() -> Path:
-    """The folder with `scenes/` and `splits/` that docs/benchmarks.md describes."""
-    if "ELNAS_REFERENCE_DATA" not in os.environ:
-        raise ElnasError("Set ELNAS_REFERENCE_DATA to the folder of scenes and frozen splits.")
-    return Path(os.environ["ELNAS_REFERENCE_DATA"])
+    """The folder of the files that users bring, which docs/benchmarks.md lists."""
+    return Path(os.environ.get("ELNAS_REFERENCE_DATA", "reference"))
+
+
+def public_files(name: str) -> list[Path]:
+    """The paths of a scene other than Indian Pines, or of the scene that a split belongs to."""
+    files = PUBLIC_FILES[name.removesuffix("_random")]
+    paths = [reference() / path for path in files.paths]
+    if not all(path.is_file() for path in paths):
+        raise ElnasError(f"{name} takes {' and '.join(map(str, paths))}: {files.origin}.")
+    return paths
+
+
+def at_hand(names: Iterable[str]) -> list[str]:
+    """Those of the scenes and splits that can be run. For each other, say which files it takes."""
+    found = []
+    for name in names:
+        try:
+            if name.removesuffix("_random") in PUBLIC_FILES:
+                public_files(name)
+            found.append(name)
+        except ElnasError as error:
+            print(f"Left out: {error}", file=sys.stderr)
+    return found
 
 
 def scene_files(name: str) -> tuple[Path, Path]:
-    """The cube and the labels of a scene, or of the scene that a frozen split belongs to."""
-    if name.startswith("indian_pines"):
-        return packaged("Indian_pines_corrected.npy"), packaged("Indian_pines_gt.npy")
-    if name.startswith("potsdam"):
-        folder = reference() / "scenes" / "potsdam"
-        return folder / "potsdam.tif", folder / "potsdam_labels.tif"
-    if name.startswith("salinas_a"):
-        folder = reference() / "scenes" / "salinas_a"
-        return folder / "SalinasA_corrected.mat", folder / "SalinasA_gt.mat"
-    raise ElnasError(f"No reference scene is called {name}.")
+    """The cube and the labels of a scene, or of the scene that a split belongs to."""
+    if not name.startswith("indian_pines"):
+        scene, labels = public_files(name)
+        return scene, labels
+    folder = RUNS / "indian_pines"
+    if not (folder / "labels.npy").is_file():
+        fetch_scene("indian-pines", folder, overwrite=True)
+    return folder / "scene.npy", folder / "labels.npy"
 
 
-def split_file(name: str, index: int) -> Path:
-    return reference() / "splits" / f"{name}_{index}.npy"
+def split_file(name: str, seed: int) -> Path:
+    """The raster of a split's roles, which is generated at its first use."""
+    path = RUNS / "splits" / f"{name}_{seed}.npy"
+    if not path.is_file():
+        labels = np.maximum(read_ids(scene_files(name)[1])[0], 0)
+        with atomic(path) as draft, draft.open("wb") as file:
+            np.save(file, GENERATORS[name](labels, seed))
+    return path
 
 
 def sources(name: str, index: int | None = None) -> Sources:
-    """A reference scene, with one of its frozen splits if an index is given."""
+    """A scene, with the split of this seed if one is given."""
     scene, labels = scene_files(name)
     return Sources(
         scene=scene, labels=labels, split=None if index is None else split_file(name, index)

@@ -131,7 +131,7 @@ def compare(name: str, index: int) -> dict[str, Any]:
 
 def main() -> None:
     rows = []
-    for name in SCENES:
+    for name in common.at_hand(SCENES):
         splits = [
             remembered(RUNS / "controls" / f"{name}-{index}.json", compare, name, index)
             for index in range(SPLITS)

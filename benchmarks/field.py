@@ -81,7 +81,7 @@ def held_out(dataset: Dataset, genotype: Genotype, key: int) -> list[float]:
 
 def main() -> None:
     rows = []
-    for name in ("salinas_a", "indian_pines_random", "potsdam_random"):
+    for name in common.at_hand(["salinas_a", "indian_pines_random", "potsdam_random"]):
         given, folder = setting(name), RUNS / "field" / name
         accuracies = remembered(folder / "light.json", light, *given)
         agreement = (

@@ -46,7 +46,7 @@ def measure(dataset: Dataset, run: Path) -> list[float]:
 
 def main() -> None:
     rows = []
-    for name in ("indian_pines_random", "potsdam_random"):
+    for name in common.at_hand(["indian_pines_random", "potsdam_random"]):
         results = 100 * np.array(
             [
                 remembered(

@@ -5,7 +5,6 @@ by straight lines into a spectrum with a value every 0.5 nm, which Gaussian band
 """
 
 import argparse
-import csv
 import tempfile
 import time
 import timeit
@@ -18,9 +17,11 @@ from spectral import BandResampler
 
 import elnas
 from benchmarks import common
+from elnas.scene.options import parse_ranges
 from elnas.scene.values.responses import FWHM_PER_SIGMA, Sensor, resampling_matrix
 
 BACKENDS = ("native", "onnxruntime")
+WATER_BANDS = "104-108,150-163,220"
 SMOOTHING_NM = 20.0  # the FWHM of the model's sensor: two AVIRIS bands
 
 
@@ -62,11 +63,8 @@ def main() -> None:
 
 
 def aviris_centres() -> np.ndarray:
-    """Return the wavelengths of the 200 bands of the corrected scene."""
-    with (common.reference() / "scenes/indian_pines/wavelengths_220.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    kept = [row for row in rows if row["documented_as_kept_in_corrected"] == "1"]
-    return np.array([float(row["centre_nm"]) for row in kept])
+    """Return nominal wavelengths of the scene's 200 bands: 220 even steps, less the water bands."""
+    return np.delete(np.linspace(400, 2500, 220), np.array(parse_ranges(WATER_BANDS, 220)) - 1)
 
 
 def view(aviris: np.ndarray, sensor: Sensor) -> np.ndarray:

@@ -196,35 +196,32 @@ def print_delay(file: OnnxFile) -> None:
     )
 
 
-def ratios(one: Mapping[str, float], every: Mapping[str, float]) -> list[tuple[str, float, str]]:
-    """Return each ratio's name, its value and its goal."""
+def ratios(one: Mapping[str, float], every: Mapping[str, float]) -> list[tuple[str, float]]:
+    """Return each ratio's name and value."""
 
     def lead(prefix: str) -> float:
         return one[prefix + ENGINE] / max(one[prefix + rival] for rival in RIVALS)
 
     rows = [
-        ("Engine / SGEMM limit", one[ENGINE] / one[LIMIT], "≥ 0.75"),
-        ("Engine / the faster rival", lead(""), "≥ 2"),
-        ("The same, with every operation", lead(EVERY_OPERATION), "≥ 1.5"),
+        ("Engine / SGEMM limit", one[ENGINE] / one[LIMIT]),
+        ("Engine / the faster rival", lead("")),
+        ("The same, with every operation", lead(EVERY_OPERATION)),
     ]
     files_rows = [f"File, {name}" for name in LAYOUTS]
     for row in files_rows:
-        goal = "≥ 0.65" if row.endswith("BIL") else "≥ 0.55"
-        rows.append((f"{row} / SGEMM limit", one[row] / one[LIMIT], goal))
+        rows.append((f"{row} / SGEMM limit", one[row] / one[LIMIT]))
     for row in files_rows:
-        rows.append(
-            (f"{row}: with / without references", one[f"{row} with references"] / one[row], "≥ 0.9")
-        )
+        rows.append((f"{row}: with / without references", one[f"{row} with references"] / one[row]))
     for row in (ENGINE, *files_rows):
         scaling = every[row] / one[row] / (every[LIMIT] / one[LIMIT])
-        rows.append((f"{row}: scaling / SGEMM's", scaling, "≥ 0.9"))
+        rows.append((f"{row}: scaling / SGEMM's", scaling))
     for cores, rates in (("one core", one), ("all cores", every)):
-        rows.append((f"Stream / file, {cores}", rates[STREAM] / rates["File, BIL"], "≥ 0.7"))
+        rows.append((f"Stream / file, {cores}", rates[STREAM] / rates["File, BIL"]))
         rows.append(
-            (f"One line at a time / file, {cores}", rates[SINGLE_LINES] / rates["File, BIL"], "")
+            (f"One line at a time / file, {cores}", rates[SINGLE_LINES] / rates["File, BIL"])
         )
-    rows.append(("Feeding: C / NumPy", one[FEEDING[False]] / one[FEEDING[True]], "≥ 4"))
-    rows.append(("Feeding: a plain copy / NumPy", one[COPYING] / one[FEEDING[True]], ""))
+    rows.append(("Feeding: C / NumPy", one[FEEDING[False]] / one[FEEDING[True]]))
+    rows.append(("Feeding: a plain copy / NumPy", one[COPYING] / one[FEEDING[True]]))
     return rows
 
 
@@ -262,7 +259,7 @@ def main() -> None:
     rows = [(k, f"{v:,.0f}", f"{every[k]:,.0f}" if k in every else "") for k, v in one.items()]
     print_table(["Pixels a second", "One core", "All cores"], rows)
     found = ratios(one, every)
-    print_table(["Ratio", "Measured", "Goal"], [(k, f"{v:.2f}", goal) for k, v, goal in found])
+    print_table(["Ratio", "Measured"], [(name, f"{value:.2f}") for name, value in found])
     if given.plot:
         plot({k: v for k, v in one.items() if k in every}, given.plot)
     if torch.cuda.is_available():

@@ -11,17 +11,18 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.evaluate.splits.protocols import make_splits
 from elnas.scene.labels.reading import read_labels
 
+TITLES = {"salinas_labels": "Salinas", "pavia_labels": "Pavia University"}
+
 
 def main() -> None:
-    masks = common.reference() / "scenes" / "masks"
-    maps = {
-        "Indian Pines": read_labels(common.scene_files("indian_pines")[1]).ids,
-        "Salinas": read_labels(masks / "Salinas_gt.mat").ids,
-        "Pavia University": read_labels(masks / "PaviaU_gt.mat").ids,
-    }
+    maps = {"Indian Pines": read_labels(common.scene_files("indian_pines")[1]).ids}
+    for name in common.at_hand(TITLES):
+        maps[TITLES[name]] = read_labels(common.public_files(name)[0]).ids
     rows = [[name, radius, *kept(ids, radius)] for name, ids in maps.items() for radius in (2, 4)]
     print_table(["Labels", "Radius", "Train", "Validation", "Test", "Kept", "Classes tested"], rows)
 
+    if "Pavia University" not in maps:
+        return
     large = np.tile(maps["Pavia University"], (5, 7))[:2517, :2335]
     start = time.perf_counter()
     (split,) = make_splits([large], SplitOptions())

@@ -15,7 +15,7 @@ from elnas.network.genotype import Genotype
 from elnas.network.head import window_shares
 from elnas.pipeline.data import Sources
 from elnas.pipeline.dataset import load_dataset
-from elnas.scene.datasets import packaged
+from elnas.scene.datasets import fetch_scene
 from elnas.scene.sampling.held_out import inner_folds
 from elnas.scene.sampling.pixels import MISSING, PixelTable, class_weights
 from elnas.scene.sampling.samples import Windows
@@ -139,7 +139,7 @@ def test_a_loss_that_is_not_finite_is_an_error(monkeypatch):
 
 
 def test_the_mildest_window_keeps_a_road_of_trees_through_a_real_field():
-    cube, labels = (np.load(packaged(f"Indian_pines_{n}.npy")) for n in ("corrected", "gt"))
+    cube, labels = map(np.load, fetch_scene("indian-pines", "pines")[:2])
     splitting = SplitOptions(protocol="random", train="3%", val="0")
     samples = load_dataset(Sources(scene=cube, labels=labels), 4, splitting).samples()
     guide = TrainingSet(samples, normalise=True).guide
