@@ -16,6 +16,7 @@ from benchmarks.contenders import Contender, backend_alone, race, repeated
 from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses, TorchBackend
 from elnas.network.checkpoint import load_model
+from elnas.pipeline.data import SampleOptions
 from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import NetworkFamily
 from elnas.runtime.backends.trt import library as tensorrt
@@ -74,7 +75,7 @@ def learning(preset: str, device: str) -> list[str]:
     """The seconds of one search and training, and the model's test accuracy."""
     dataset = load_dataset(common.sources("indian_pines_random", 0), 4)
     settings = {"preset": preset, "effort": EFFORTS[preset], "device": device}
-    family = NetworkFamily(SearchOptions(), TrainOptions.model_validate(settings))
+    family = NetworkFamily(SearchOptions(), TrainOptions.model_validate(settings), SampleOptions())
     start = time.perf_counter()
     fitted = family.fit(dataset.samples(), Provenance())
     seconds = time.perf_counter() - start

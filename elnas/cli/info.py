@@ -17,7 +17,7 @@ from elnas.scene.options import ReadOptions
 # By the field that holds them: the cells, which are printed as sums, and what only a program reads.
 UNPRINTED = {"": {"cells", "genotype"}, "scenes": {"places", "fingerprint", "spectra"}}
 # These place a scene or pick out its values, so four digits would not do.
-PRECISE = {"transform", "footprint", "nodata", "scale"}
+PRECISE = {"transform", "footprint", "nodata", "scale", "from_nm", "to_nm"}
 
 
 def info(

@@ -11,7 +11,7 @@ from elnas.features.window import Window
 from elnas.network.operations import OPERATIONS
 from elnas.records import Frozen, Record
 from elnas.runtime.card import Mode, Seen
-from elnas.scene.schema import MAX_RADIUS
+from elnas.scene.schema import MAX_CHOSEN_BANDS, MAX_RADIUS
 
 NODES = 5  # intermediate ones; nodes 0 and 1 are a cell's inputs
 EDGES = tuple((source, target) for target in range(2, 2 + NODES) for source in range(target))
@@ -54,6 +54,8 @@ class Genotype(Record):
 
     mode: Mode = "dense"
     radius: int = Field(ge=0, le=MAX_RADIUS)  # of the training windows; the network may read less
+    max_bands: int | None = Field(None, ge=1, le=MAX_CHOSEN_BANDS)  # training chooses which
+    band_ranges: int | None = Field(None, ge=1, le=MAX_CHOSEN_BANDS)  # the most runs they lie in
     front: Front = Front()
     width: int = Field(64, ge=1, le=1024)  # between the cells
     node_width: int = Field(16, ge=1, le=256)  # inside them
@@ -84,6 +86,8 @@ class Genotype(Record):
                 raise ValueError(f"nodes 2 to {1 + NODES} each need two edges from earlier nodes")
         if self.mode == "dense" and self.reach + self.pool > self.radius:
             raise ValueError(f"reach {self.reach} plus pool {self.pool} exceeds the radius")
+        if self.band_ranges and not self.max_bands:
+            raise ValueError("band_ranges needs max_bands")
         if self.mode == "patch" and self.distil:
             raise ValueError("only dense mode can distil")
         if self.front.log_brightness and not self.front.normalise:

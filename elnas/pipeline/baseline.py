@@ -25,14 +25,16 @@ def predict_baseline(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the true and the SVM's class ids of the folds' test pixels.
 
-    Each fold has an SVM of its own, fitted on its training pixels. A pixel without data gets -1.
+    Each fold has an SVM of its own, fitted on its training pixels with all their bands. A pixel
+    without data gets -1.
     """
     rng = np.random.default_rng(seed)
     share = MOST_TEST_PIXELS / sum(len(fold.ids(TEST)) for fold in folds)
+    all_bands = SampleOptions(max_per_class=sampling.max_per_class)
     truths = []
     predictions = []
     for fold in folds:
-        samples = replace(fold, radius=0).samples(seed, sampling)
+        samples = replace(fold, radius=0).samples(seed, all_bands)
         predict = _fit_svm(samples, seed)
         for member in fold.members:
             places = np.argwhere(member.split.roles == TEST)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import ConfigDict, Field, PlainValidator
+from pydantic import ConfigDict, Field, PlainValidator, model_validator
 
 from elnas.errors import ElnasError
 from elnas.records import Frozen
@@ -14,6 +14,7 @@ from elnas.scene.labels.reading import label_files
 from elnas.scene.labels.spectra import is_spectra
 from elnas.scene.opening import SceneSource, input_files
 from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
+from elnas.scene.schema import MAX_CHOSEN_BANDS
 from elnas.scene.tables import is_list, read_scene_list
 
 
@@ -26,6 +27,7 @@ def _as_source(value: object) -> SceneSource:
 
 
 SourceField = Annotated[SceneSource, PlainValidator(_as_source)]
+BAND_LIMITS = {"max_bands", "band_ranges"}  # the fields of `SampleOptions` that a genotype keeps
 
 
 class SceneEntry(NamedTuple):
@@ -86,7 +88,7 @@ class Sources(Frozen):
     def files(self) -> list[Path]:
         """Return every file that reading the scenes and labels may touch."""
         meaning = self.label_options()
-        named = [self.scene, meaning.class_names, meaning.join, self.sensor.resample_to]
+        named = [self.scene, *meaning.files, self.sensor.resample_to]
         files = []
         for entry in self.entries():
             named += [entry.scene, entry.split, *entry.read.references]
@@ -101,10 +103,28 @@ class Sources(Frozen):
 
 
 class SampleOptions(Frozen):
-    """How many of the labelled pixels train."""
+    """How many of the labelled pixels train, and how many of their bands."""
 
     model_config = ConfigDict(title="Training")
 
     max_per_class: int = Field(
         1000, ge=1, description="The most pixels of a class that train; more are thinned at random."
     )
+    max_bands: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_CHOSEN_BANDS,
+        description="Choose at most this many bands; the camera then need not read the others.",
+    )
+    band_ranges: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_CHOSEN_BANDS,
+        description="Keep the chosen bands in at most this many runs, as regions of interest need.",
+    )
+
+    @model_validator(mode="after")
+    def _ranges_need_a_count(self) -> "SampleOptions":
+        if self.band_ranges and not self.max_bands:
+            raise ValueError("--band-ranges needs --max-bands, which says how many they may hold.")
+        return self

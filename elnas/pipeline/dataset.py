@@ -97,20 +97,41 @@ class Dataset:
 
         Args:
             seed: Decides which pixels of a large class are kept.
-            options: The most pixels of a class.
+            options: The most pixels of a class, and the most bands.
             bands: An earlier model's bands. Without them, the training pixels decide.
             known: An earlier model's classes, which stay classes even without a new label.
         """
+        options = options or SampleOptions()
+        if bands and options.max_bands:
+            raise ElnasError(
+                "--max-bands has no effect on an adapted model, which keeps its bands. Leave it "
+                "out, or make a new model with elnas run."
+            )
+        samples = self._read(seed, options.max_per_class, bands, known)
+        if not options.max_bands:
+            return samples
+        from elnas.search.bands import choose_bands  # it needs torch
+
+        chosen = choose_bands(samples, options.max_bands, options.band_ranges, seed)
+        return self._read(seed, options.max_per_class, bands, known, chosen)
+
+    def _read(
+        self,
+        seed: int,
+        per_class: int,
+        bands: Bands | None,
+        known: Sequence[ClassInfo],
+        chosen_bands: Sequence[int] = (),
+    ) -> Samples:
         training_ids = self.ids(TRAIN)
         if not len(training_ids):
             raise ElnasError("The split has no training pixels, which it marks with 1.")
         rng = np.random.default_rng(seed)
-        per_class = (options or SampleOptions()).max_per_class
         with self.members[0].open() as scene:
             in_all = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
         picks = self._pick(TRAIN, per_class, in_all, rng)
         if bands is None:
-            train, bands = read_training_windows(picks, self.radius, self.sensor)
+            train, bands = read_training_windows(picks, self.radius, self.sensor, chosen_bands)
         else:
             train = read_windows(picks, self.radius, bands)
         ids = np.union1d(train.targets, [item.id for item in known]).astype(int)

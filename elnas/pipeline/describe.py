@@ -20,6 +20,7 @@ from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
 from elnas.scene.labels.vectors import is_drawing, read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
+from elnas.scene.schema import Bands
 
 
 def describe(
@@ -89,7 +90,7 @@ def _describe_spectra(path: Path, meaning: LabelOptions) -> dict[str, Any]:
 
 def _describe_model(card: ModelCard) -> dict[str, Any]:
     bands = card.bands
-    return {
+    found = {
         "kind": "model",
         **card.model_dump(mode="json", exclude={"bands"}),
         "bands": bands.count,
@@ -99,6 +100,26 @@ def _describe_model(card: ModelCard) -> dict[str, Any]:
         "calibrated": bands.calibrated,
         "fill_as_nodata": list(bands.fill_kinds),
     }
+    if bands.selection:
+        found["camera_ranges"] = _camera_ranges(bands)
+    return found
+
+
+def _camera_ranges(bands: Bands) -> list[dict[str, Any]]:
+    """Return each run of chosen bands as a region of interest, whose offset counts from 0."""
+    ranges = []
+    for run in np.split(np.arange(len(bands.used)), np.flatnonzero(np.diff(bands.used) > 1) + 1):
+        first = bands.used[run[0]]
+        region: dict[str, Any] = {
+            "bands": format_ranges([bands.used[position] + 1 for position in run]),
+            "offset": first,
+            "height": len(run),
+        }
+        if bands.wavelengths:
+            region["from_nm"] = bands.wavelengths[run[0]]
+            region["to_nm"] = bands.wavelengths[run[-1]]
+        ranges.append(region)
+    return ranges
 
 
 def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:

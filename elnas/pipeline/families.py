@@ -18,6 +18,7 @@ from elnas.kernels.options import KernelOptions
 from elnas.network.checkpoint import Model, save_model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.checks import checked_samples
+from elnas.pipeline.data import BAND_LIMITS, SampleOptions
 from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.job import Job
 from elnas.progress import log
@@ -70,6 +71,7 @@ class NetworkFamily(Family):
 
     searching: SearchOptions
     training: TrainOptions
+    sampling: SampleOptions
 
     def fit(self, samples: Samples, origin: Provenance, folder: Path | None = None) -> FittedModel:
         path = folder / GENOTYPE if folder else None
@@ -100,7 +102,8 @@ class NetworkFamily(Family):
         with single_threaded():
             cost = cost_model(samples, self.searching)
             found, history = search_genotype(samples, self.searching, self.training, cost, resume)
-        return found.changed(seen=seen), history
+        limits = self.sampling.model_dump(include=BAND_LIMITS)
+        return found.changed(seen=seen, **limits), history
 
     def _train(
         self,
@@ -148,7 +151,7 @@ def family_of(job: Job) -> Family:
     """Return the family that the job asks for, with the job's settings."""
     if job.model == "mkl":
         return KernelFamily(job.kernel_options)
-    return NetworkFamily(job.search_options, job.training)
+    return NetworkFamily(job.search_options, job.training, job.sampling)
 
 
 def fit_model(job: Job, dataset: Dataset) -> FittedModel:

@@ -8,7 +8,7 @@ from elnas.network.checkpoint import save_model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.adapting import adapt
 from elnas.pipeline.checks import check_training_request, checked_samples
-from elnas.pipeline.data import SampleOptions, Sources
+from elnas.pipeline.data import BAND_LIMITS, SampleOptions, Sources
 from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import (
     NetworkFamily,
@@ -44,12 +44,13 @@ def search(
         radius: How far the network may look. By default 4, or what the split keeps apart.
         options: The search's settings.
         training: The seed, the effort, the preset and the device.
-        sampling: The most pixels of a class.
+        sampling: The most pixels of a class, and the most bands.
         overwrite: Replace an existing output.
     """
     output = Path(output)
     options = options or SearchOptions()
     training = training or TrainOptions()
+    sampling = sampling or SampleOptions()
     inputs = sources.files()
     if options.profile:
         inputs.append(options.profile)
@@ -58,7 +59,7 @@ def search(
         samples = checked_samples(dataset, training.seed, sampling)
         seen = provenance(dataset, samples, training.seed).seen
         resume = open_resume_file(output, samples, options, training)
-        genotype, history = NetworkFamily(options, training).search(samples, seen, resume)
+        genotype, history = NetworkFamily(options, training, sampling).search(samples, seen, resume)
         write_genotype(output, genotype)
         resume.remove()
     return genotype, history
@@ -81,7 +82,7 @@ def train(
         genotype_path: The network to train afresh.
         start_path: Or an earlier `.pt` model to adapt; `adapting.adapt` also returns its scores.
         training: The seed, the effort and the device.
-        sampling: The most pixels of a class.
+        sampling: The most pixels of a class, and the most bands if not the genotype's.
         overwrite: Replace an existing output, and remove its exports.
     """
     if start_path and not genotype_path:
@@ -96,6 +97,10 @@ def train(
     with claim_outputs([output], [genotype_path, *sources.files()], overwrite):
         genotype = Genotype.read(genotype_path)
         check_training_request(output, genotype, training)
+        sampling = sampling or SampleOptions()
+        if sampling.max_bands:
+            genotype = genotype.changed(**sampling.model_dump(include=BAND_LIMITS))
+        sampling = sampling.model_copy(update=genotype.model_dump(include=BAND_LIMITS))
         dataset = load_dataset(sources, genotype.radius)
         samples = checked_samples(dataset, training.seed, sampling)
         inherited = {f"The genotype {genotype_path.name}": genotype.seen}

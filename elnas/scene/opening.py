@@ -27,7 +27,7 @@ def open_scene(
     source: SceneSource,
     options: ReadOptions | None = None,
     *,
-    bands: int | None = None,
+    bands: int | tuple[int, ...] | None = None,
     grid: tuple[int, int] | None = None,
 ) -> Scene:
     """Open a cube.
@@ -35,10 +35,12 @@ def open_scene(
     Args:
         source: A path, where `file.mat:name` picks a variable; an array; or an open scene.
         options: What the source does not say about itself.
-        bands: The expected band count, which settles where a bare array has its bands.
+        bands: The expected band count, or several, which settle where a bare array has its bands.
         grid: The expected rows and columns, which settle the same.
     """
-    return open_raster(source, OpenHints("cube", None, options or ReadOptions(), bands, grid))
+    counts = bands if isinstance(bands, tuple) or bands is None else (bands,)
+    hints = OpenHints("cube", None, options or ReadOptions(), counts or (), grid)
+    return open_raster(source, hints)
 
 
 def open_raster(source: SceneSource, hints: OpenHints, allow_colors: bool = False) -> Scene:

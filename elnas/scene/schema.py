@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from elnas.records import Frozen
 
 MAX_BANDS = 4096
+MAX_CHOSEN_BANDS = 256
 MAX_COLS = 100_000
 MAX_CLASSES = 1000
 MAX_RADIUS = 16
@@ -36,6 +37,12 @@ class Level(Frozen):
     brightness: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # percentiles 2, 50 and 98
 
 
+class Selection(Frozen):
+    """Says that the used bands were chosen, so that a camera need not read any others."""
+
+    spacing: PositiveFloat | None = None  # nm, usually between the sensor's neighbouring bands
+
+
 class Bands(Frozen):
     """The bands that a model uses, with their statistics over the training windows."""
 
@@ -51,6 +58,14 @@ class Bands(Frozen):
     fill: tuple[FillKind, ...] | None = None  # see `fill_kinds`
     clipped: tuple[int, ...] = ()  # positions in `used` of the bands that often reach zero
     levels: tuple[Level, ...] = ()
+    selection: Selection | None = None
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """How many bands a scene may have: all of the training file's, or only the chosen ones."""
+        if self.selection and len(self.used) < self.count:
+            return self.count, len(self.used)
+        return (self.count,)
 
     @property
     def fill_kinds(self) -> tuple[FillKind, ...]:

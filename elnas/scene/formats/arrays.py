@@ -1,7 +1,7 @@
 """Scenes that are arrays: which variable it is, and which axis is which."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,8 +22,13 @@ class OpenHints:
     kind: Literal["cube", "map", "any"] = "cube"
     variable: str | None = None
     options: ReadOptions = ReadOptions()  # noqa: RUF009
-    bands: int | None = None
+    band_counts: tuple[int, ...] = ()
     grid: tuple[int, int] | None = None
+
+    def fit(self, rows: int, cols: int, bands: int) -> bool:
+        """Return whether a cube of this shape agrees with what is known."""
+        has_bands = not self.band_counts or bands in self.band_counts
+        return has_bands and self.grid in (None, (rows, cols))
 
 
 class ArrayScene(Scene):
@@ -95,7 +100,7 @@ def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: Open
     elif hints.options.shape:
         pixels = np.prod(_rows_and_cols(hints.options.shape))
         found = [name for name in maps if pixels in shapes[name]]
-        found = [name for name in found if hints.bands in shapes[name]] or found
+        found = [name for name in found if set(hints.band_counts) & set(shapes[name])] or found
     else:
         found = cubes or maps
     found = found or list(shapes)
@@ -139,12 +144,10 @@ def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int
     first = (axes[1], axes[2], axes[0])
     if hints.options.layout:
         return first if hints.options.layout == "bands-first" else last
-    known = bands or hints.bands
-    fits = [
-        order
-        for order in (last, first)
-        if known in (None, shape[order[2]]) and hints.grid in (None, sizes(shape, order)[:2])
-    ]
+    if bands:
+        hints = replace(hints, band_counts=(bands,))
+    known = " or ".join(map(str, hints.band_counts))
+    fits = [order for order in (last, first) if hints.fit(*sizes(shape, order))]
     if len(fits) == 2 and (known or hints.grid):
         raise ElnasError(
             f"{path} has the shape {shape}, so its bands could be first or last. "

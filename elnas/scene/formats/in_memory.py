@@ -36,11 +36,7 @@ def open_array(array: np.ndarray, hints: OpenHints) -> Scene:
     if np.ma.is_masked(array):
         array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
     array = np.asarray(array)
-    fits_bands_last = (
-        array.ndim == 3
-        and hints.bands in (None, array.shape[2])
-        and hints.grid in (None, array.shape[:2])
-    )
+    fits_bands_last = array.ndim == 3 and hints.fit(*array.shape)
     if fits_bands_last and hints.options.layout is None:
         hints = replace(hints, options=hints.options.model_copy(update={"layout": "bands-last"}))
     return array_scene(Path(ARRAY_NAME), array, hints)

@@ -68,8 +68,8 @@ def open_tiff(path: Path, hints: OpenHints) -> Scene:
 def _joined(pages: Sequence[Scene], hints: OpenHints) -> Scene:
     """Return the pages as bands, unless the options say that they are lines or only that fits."""
     height, width = pages[0].grid.shape
-    fits_bands = hints.bands in (None, len(pages)) and hints.grid in (None, (height, width))
-    fits_lines = hints.bands in (None, width) and hints.grid in (None, (len(pages), height))
+    fits_bands = hints.fit(height, width, len(pages))
+    fits_lines = hints.fit(len(pages), height, width)
     layout = hints.options.layout
     if layout == "bands-last" or (layout is None and fits_lines and not fits_bands):
         return _PagesAsLines(pages)

@@ -11,7 +11,7 @@ from elnas.scene.base import Metadata, Scene
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.samples import Windows
-from elnas.scene.schema import FILL_KINDS, Bands, FillKind
+from elnas.scene.schema import FILL_KINDS, Bands, FillKind, Selection
 from elnas.scene.values.binding import Binding, probe_windows
 from elnas.scene.values.calibration import read_calibration
 from elnas.scene.values.conversion import (
@@ -24,7 +24,7 @@ from elnas.scene.values.conversion import (
 from elnas.scene.values.empty_bands import find_clipped_bands
 from elnas.scene.values.fill import choose_fill_kinds, sort_fill
 from elnas.scene.values.light import add_levels
-from elnas.scene.values.matching import match_bands
+from elnas.scene.values.matching import match_bands, usual_spacing
 from elnas.scene.values.resampling import needs_resampling, sensor_of
 from elnas.scene.values.responses import resampling_matrix
 
@@ -48,12 +48,15 @@ class LabelledPixels:
 
 
 def read_training_windows(
-    picks: Sequence[LabelledPixels], radius: int, sensor: SceneSource | None = None
+    picks: Sequence[LabelledPixels],
+    radius: int,
+    sensor: SceneSource | None = None,
+    chosen: Sequence[int] = (),
 ) -> tuple[Windows, Bands]:
     """Return the training windows, and the bands that are usable in them with their statistics.
 
     Windows whose centre is nodata or fill are left out. The bands are those of the scene `sensor`,
-    or else of the first scene.
+    or else of the first scene. If some of them are `chosen`, no other is read.
     """
     picks = [pick for pick in picks if len(pick.places)]
     with picks[0].open() as scene:
@@ -63,6 +66,8 @@ def read_training_windows(
         meta = _with_empty_bands_marked(sensor)
     surveys = [_survey(pick, meta) for pick in picks]
     usable = np.flatnonzero(np.logical_and.reduce([survey.usable for survey in surveys]))
+    if chosen:
+        usable = np.intersect1d(usable, chosen)
     if not len(usable):
         raise ElnasError(f"{meta.files[0]}: no band holds data at the training pixels.")
     fill = _fill_kinds(surveys, usable, np.concatenate([pick.targets for pick in picks]))
@@ -76,6 +81,9 @@ def read_training_windows(
         raise ElnasError(f"{meta.files[0]}: every band is constant around the training pixels.")
     pixels = pixels[:: -(-len(pixels) // 200_000)][:, varying]
     bands = _describe(meta, usable[varying], pixels, options, fill)
+    if chosen:
+        selection = Selection(spacing=usual_spacing(meta.wavelengths))
+        bands = bands.model_copy(update={"selection": selection})
     if bands.calibrated:  # dead elements are mended with these statistics, as in inference
         windows = read_windows(picks, radius, bands)
     else:

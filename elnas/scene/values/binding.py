@@ -210,7 +210,7 @@ def check_scene(
     is_training_scene: bool = False,
 ) -> None:
     """Refuse, before a model is trained, a scene that no model of these bands could map."""
-    with open_scene(source, read, bands=None if grid else bands.count, grid=grid) as scene:
+    with open_scene(source, read, bands=None if grid else bands.counts, grid=grid) as scene:
         Binding(bands, scene.meta, read).check_scene(scene, is_training_scene)
 
 

@@ -15,16 +15,13 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
     source = meta.files[0]
     check_calibration(bands, meta, options)
     if bands.wavelengths is None or meta.wavelengths is None:
-        if meta.bands != bands.count:
-            raise ElnasError(
-                f"{source} has {meta.bands} bands, and the model is trained on {bands.count}. "
-                "Without wavelengths on both sides, the bands cannot be matched."
-            )
-        return list(bands.used)
+        return _match_by_count(bands, meta)
     wanted = np.array(bands.wavelengths)
     present = meta.wavelengths
-    spacings = [np.median(np.diff(np.sort(w))) for w in (wanted, present) if len(w) > 1]
-    tolerance = min(WAVELENGTH_TOLERANCE * min(spacings, default=10), 10) + 1e-3
+    spacings = [usual_spacing(wanted), usual_spacing(present)]
+    if bands.selection:  # chosen bands lie far apart, and a band's neighbour must not pass for it
+        spacings.append(bands.selection.spacing)
+    tolerance = min(WAVELENGTH_TOLERANCE * min(filter(None, spacings), default=10), 10) + 1e-3
     if meta.bands == bands.count and (abs(present[list(bands.used)] - wanted) <= tolerance).all():
         return list(bands.used)
     nearest = np.abs(wanted[:, None] - present).argmin(1)
@@ -36,6 +33,26 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
             f"{lacking[0]:.1f} nm. Pass --resample to compute them from the bands that it has."
         )
     return nearest.tolist()
+
+
+def usual_spacing(wavelengths: np.ndarray | None) -> float | None:
+    """Return the median distance between neighbouring bands, if there are two that differ."""
+    if wavelengths is None or len(distinct := np.unique(wavelengths)) < 2:
+        return None
+    return float(np.median(np.diff(distinct)))
+
+
+def _match_by_count(bands: Bands, meta: Metadata) -> list[int]:
+    """Return the used bands of a scene with all bands, or with only the chosen ones in order."""
+    if meta.bands == bands.count:
+        return list(bands.used)
+    if meta.bands in bands.counts:
+        return list(range(meta.bands))
+    chosen = f", of which it chose {len(bands.used)}" if bands.selection else ""
+    raise ElnasError(
+        f"{meta.files[0]} has {meta.bands} bands, and the model is trained on {bands.count}"
+        f"{chosen}. Without wavelengths on both sides, the bands cannot be matched."
+    )
 
 
 def check_calibration(bands: Bands, meta: Metadata, options: ReadOptions) -> None:

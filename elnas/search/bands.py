@@ -1,0 +1,111 @@
+"""The search for a few bands: add the best one at a time, then exchange bands while that helps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elnas.scene.sampling.samples import Samples
+from elnas.scene.schema import Bands
+from elnas.search.separability import Separability
+from elnas.training.inputs import TrainingSet
+
+MOST_ROUNDS = 6  # of exchanges
+LEAST_GAIN = 1e-4  # the share of the confusion that an exchange must remove
+GAP = 2.5  # usual distances between bands; the sensor has bands in a wider gap that the file lacks
+
+
+def choose_bands(samples: Samples, count: int, ranges: int | None, seed: int) -> list[int]:
+    """Return the file's indices of the bands that best separate the training windows' classes.
+
+    Args:
+        samples: The windows, with all usable bands. Validation windows take no part.
+        count: The most bands.
+        ranges: The most runs of neighbouring bands that they may lie in, or None for any number.
+        seed: Repeats a result.
+    """
+    search = BandSearch(
+        Separability(TrainingSet(samples, normalise=True), seed),
+        follows_previous(samples.bands),
+        ranges or count,
+    )
+    return [samples.bands.used[position] for position in search.run(count)]
+
+
+def follows_previous(bands: Bands) -> np.ndarray:
+    """Return which of the used bands lie right beside the used one before them on the sensor."""
+    follows = np.diff(bands.used) == 1
+    if bands.wavelengths and follows.any():
+        steps = np.abs(np.diff(bands.wavelengths))
+        follows &= steps <= GAP * np.median(steps[follows])
+    return np.append(False, follows)
+
+
+class BandSearch:
+    """A local search over sets of positions, which never have more than `ranges` runs."""
+
+    def __init__(self, judge: Separability, follows: np.ndarray, ranges: int) -> None:
+        self._judge = judge
+        self._follows = follows
+        self._ranges = ranges
+
+    def run(self, count: int) -> list[int]:
+        """Return the best set found, in ascending order."""
+        chosen = self._grow([], count)
+        for _ in range(MOST_ROUNDS):
+            before = chosen
+            for band in before:
+                chosen = self._better(chosen, self._grow(_without(chosen, [band]), count))
+            if self._ranges < count:
+                for run in self._runs(chosen):
+                    chosen = self._better(chosen, self._grow(self._moved(chosen, run), count))
+            if chosen == before:
+                break
+        return chosen
+
+    def _grow(self, chosen: list[int], count: int) -> list[int]:
+        """Add the best band that the limit on runs admits, until there are enough or none is."""
+        while len(chosen) < count:
+            confusions = self._judge.confusion_with_each(chosen)
+            confusions[self._runs_with_each(chosen) > self._ranges] = np.inf
+            if not np.isfinite(confusions).any():
+                break
+            chosen = sorted([*chosen, int(confusions.argmin())])
+        return chosen
+
+    def _moved(self, chosen: list[int], run: list[int]) -> list[int]:
+        """Return the set with this run at its best place, which single exchanges cannot reach."""
+        others = _without(chosen, run)
+        stretches = np.cumsum(~self._follows)
+        trials = [chosen]
+        for start in range(0, len(stretches) - len(run) + 1, max(len(run) // 4, 1)):
+            place = np.arange(start, start + len(run))
+            trial = sorted({*others, *place[stretches[place] == stretches[start]].tolist()})
+            if len(self._runs(trial)) <= self._ranges:
+                trials.append(trial)
+        return min(trials, key=self._judge.confusion)
+
+    def _better(self, chosen: list[int], trial: list[int]) -> list[int]:
+        if trial == chosen or len(self._runs(trial)) > self._ranges:
+            return chosen
+        bar = (1 - LEAST_GAIN) * self._judge.confusion(chosen)
+        return trial if self._judge.confusion(trial) < bar else chosen
+
+    def _runs(self, chosen: list[int]) -> list[list[int]]:
+        runs: list[list[int]] = []
+        for band in chosen:
+            if runs and runs[-1][-1] == band - 1 and self._follows[band]:
+                runs[-1].append(band)
+            else:
+                runs.append([band])
+        return runs
+
+    def _runs_with_each(self, chosen: list[int]) -> np.ndarray:
+        """Return how many runs there would be with each band added to the set."""
+        is_chosen = np.isin(np.arange(len(self._follows)), chosen)
+        joins_previous = self._follows & np.roll(is_chosen, 1)
+        joins_next = np.roll(self._follows & is_chosen, -1)
+        return len(self._runs(chosen)) + 1 - joins_previous - joins_next
+
+
+def _without(chosen: Sequence[int], removed: Sequence[int]) -> list[int]:
+    return [band for band in chosen if band not in removed]
