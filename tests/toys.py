@@ -55,7 +55,7 @@ def toy_samples(radius=2, bands=12, per_class=12, wavelengths=None, scale=1.0):
     return Samples(train, draw(), described, classes)
 
 
-def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_used=None):
+def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_used=None, **card):
     """Write an ONNX model for `toy_scene` in which every pixel of the window counts differently."""
     samples = toy_samples(radius, bands, wavelengths=wavelengths)
     front, train, size = fit_front_end(samples.train, "pca", 2), samples.train, 2 * radius + 1
@@ -81,7 +81,7 @@ def toy_model(path, radius=2, mode="dense", bands=12, wavelengths=None, bands_us
         "multiply_adds": 2 * bands + means.size * size**2,
         "bytes_per_pixel": 12 * bands + 200,
     }
-    card = ModelCard(**fields)
+    card = ModelCard(**fields | card)
     graph = write_onnx(builder.finish(logits, 1.0, novelty), card)
     path.write_bytes(seal(graph.SerializeToString()))
     return path

@@ -11,8 +11,10 @@ from elnas.errors import ElnasError
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions
 from elnas.pipeline.infer import infer as infer_files
+from elnas.pipeline.objects import ObjectFiles
 from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions, Sensor
 from elnas.scene.options import MaskOptions, ReadOptions
 
@@ -41,6 +43,8 @@ def infer(
     outputs: OutputOptions,
     mapping: MapOptions,
     masking: MaskOptions,
+    object_files: ObjectFiles,
+    joining: ObjectOptions,
     running: EngineOptions,
     read: ReadOptions,
     sensor: Sensor,
@@ -71,6 +75,8 @@ def infer(
         outputs=outputs,
         workers=workers,
         overwrite=overwrite,
+        object_files=object_files,
+        joining=joining,
     )
     if as_json:
         print_json({"maps": [result._asdict() for result in results]})

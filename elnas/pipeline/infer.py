@@ -12,6 +12,7 @@ from elnas.errors import ElnasError
 from elnas.files import FileSet, removing_derived
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.layers import layered_strips, open_probability_graph
+from elnas.pipeline.objects import ObjectFiles, ObjectJob, object_writer
 from elnas.pipeline.outputs import (
     COMPANION_KEY,
     SCORE_LAYERS,
@@ -25,6 +26,7 @@ from elnas.progress import log, track
 from elnas.records import Frozen
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.runtime.probabilities import PROBABILITIES, ProbabilityGraph
 from elnas.runtime.seen import provenance_notes
@@ -81,6 +83,14 @@ class Mapped(NamedTuple):
     error: str | None
 
 
+class _Job(Frozen):
+    """One scene, and what is written of it."""
+
+    scene: Path
+    path: Path
+    objects: ObjectJob | None
+
+
 def infer(
     scenes: Sequence[Path | str],
     engine: Path | str,
@@ -93,6 +103,8 @@ def infer(
     workers: WorkerOptions | None = None,
     overwrite: bool = False,
     masking: MaskOptions | None = None,
+    object_files: ObjectFiles | None = None,
+    joining: ObjectOptions | None = None,
 ) -> list[Mapped]:
     """Map each scene, go on past one that fails, and return the outcomes in the scenes' order.
 
@@ -107,6 +119,8 @@ def infer(
         workers: The processes or the cluster that share the scenes.
         overwrite: Whether to replace existing maps.
         masking: The part of each scene that is mapped.
+        object_files: Where the objects are written, and the zones that take their place.
+        joining: What the objects are, and which are rejected.
     """
     sources = [Path(scene) for scene in scenes]
     engine = Path(engine)
@@ -115,16 +129,22 @@ def infer(
     workers = workers or WorkerOptions()
     masking = masking or MaskOptions()
     paths = map_paths(sources, Path(output) if output else None, outputs.format)
+    object_files = object_files or ObjectFiles()
+    object_jobs = object_files.jobs(paths, distinct_names(sources), joining or ObjectOptions())
     files = [file for path in paths for file in outputs.files(path)]
+    files += [job.path for job in object_jobs if job]
     inputs = [
         engine,
         *(file for name in (*sources, *read.references) for file in input_files(name)),
     ]
-    if masking.mask:
-        inputs += input_files(locate(masking.mask)[0])
-    jobs = list(zip(sources, paths, strict=True))
+    for drawn in filter(None, (masking.mask, object_files.zones)):
+        inputs += input_files(locate(drawn)[0])
+    jobs = [
+        _Job(scene=scene, path=path, objects=objects)
+        for scene, path, objects in zip(sources, paths, object_jobs, strict=True)
+    ]
     if workers.cluster:
-        jobs = [(scene.absolute(), path.absolute()) for scene, path in jobs]
+        jobs = [job.absolute() for job in jobs]
         inputs = [file.absolute() for file in inputs]
         engine = engine.absolute()
         read = read.absolute()
@@ -134,7 +154,7 @@ def infer(
     with claim_outputs(files, inputs, overwrite), open_pool(workers) as pool:
         batches = [jobs[i :: pool.size] for i in range(min(pool.size, len(jobs)))]
         done = {item.path: item for batch in pool.map(work, batches) for item in batch}
-    return [done[path] for _, path in jobs]
+    return [done[job.path] for job in jobs]
 
 
 def map_scene(
@@ -147,6 +167,7 @@ def map_scene(
     is_training_scene: bool = False,
     masking: MaskOptions | None = None,
     graph: ProbabilityGraph | None = None,
+    objects: ObjectJob | None = None,
 ) -> Summary:
     """Write one scene's map, score layers and summary over whatever is there; return the summary.
 
@@ -155,6 +176,8 @@ def map_scene(
     """
     layers = (outputs or OutputOptions()).layers(path)
     scores = {*layers.values()} - {"classes", PROBABILITIES}
+    if objects:
+        scores.add("confidence")
     name = source_name(source)
     bands = None if grid else mapper.card.bands.count
     with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
@@ -172,10 +195,12 @@ def map_scene(
             for file, layer in layers.items():
                 raster = _raster(layer, scene.grid, mapper.legend, notes)
                 writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
+            add_objects = stack.enter_context(object_writer(objects, mapper, scene.grid, files))
             strips = layered_strips(mapper, scene, binding, scores, wanted, graph)
             stack.enter_context(closing(strips))
             for strip in track(strips, f"Mapping {name}", scene.grid.rows, lambda s: len(s.ids)):
                 tally.add(strip)
+                add_objects(strip)
                 for layer, append in writers:
                     append(strip.scores.get(layer, strip.ids))
         summary = tally.finish()
@@ -224,7 +249,7 @@ def _map_batch(
     masking: MaskOptions,
     outputs: OutputOptions,
     inputs: Sequence[Path],
-    jobs: Sequence[tuple[Path, Path]],
+    jobs: Sequence[_Job],
 ) -> list[Mapped]:
     """Map one worker's share of the scenes, with the model loaded once."""
     results = []
@@ -235,14 +260,15 @@ def _map_batch(
     ):
         ran_on = f"{backend.name} on {backend.device}"
         graph = open_probability_graph(engine, running) if outputs.probabilities else None
-        for scene, path in jobs:
+        map_one = partial(
+            map_scene, mapper, read=read, outputs=outputs, masking=masking, graph=graph
+        )
+        for job in jobs:
             try:
-                summary = map_scene(
-                    mapper, scene, path, read, outputs, masking=masking, graph=graph
-                )
+                summary = map_one(job.scene, job.path, objects=job.objects)
             except (ElnasError, OSError) as error:
-                results.append(Mapped(scene, path, ran_on, None, str(error)))
+                results.append(Mapped(job.scene, job.path, ran_on, None, str(error)))
             else:
-                results.append(Mapped(scene, path, ran_on, summary, None))
-                log.info(f"Wrote {path}.")
+                results.append(Mapped(job.scene, job.path, ran_on, summary, None))
+                log.info(f"Wrote {job.path}.")
     return results

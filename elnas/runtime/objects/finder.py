@@ -1,0 +1,189 @@
+"""Joins a map's pixels into objects a strip at a time, and gives each out once it has passed."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elnas.runtime.counts import positions, widened
+from elnas.runtime.objects.options import JoinOptions
+from elnas.runtime.objects.runs import components, run_starts, touching
+from elnas.scene.labels.legend import Legend
+
+MOST_COUNTS = 1 << 23  # that the lines of one step could need, if each pixel were an object
+NO_RUNS = np.empty((4, 0), np.int64)
+
+
+@dataclass(frozen=True)
+class Objects:
+    """All that is kept of some objects, with a row for each."""
+
+    counts: np.ndarray  # pixels of each of the legend's values
+    sums: np.ndarray  # of the pixels' rows, columns and confidences
+    boxes: np.ndarray  # first row, first column, and the row and the column after the last
+    runs: np.ndarray  # on request, `[4, runs]`: object, row, first column, column after the last
+
+    @classmethod
+    def empty(cls, count: int, legend: Legend) -> "Objects":
+        """Return objects without a pixel."""
+        boxes = np.empty((count, 4), np.int64)
+        boxes[:, :2] = np.iinfo(np.int64).max
+        boxes[:, 2:] = 0
+        counts = np.zeros((count, len(legend.values)), np.int64)
+        return cls(counts, np.zeros((count, 3)), boxes, NO_RUNS)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def take(self, chosen: np.ndarray) -> "Objects":
+        """Return the objects of these indices."""
+        runs = self.runs
+        if runs.size:
+            places = np.full(len(self), -1)
+            places[chosen] = np.arange(len(chosen))
+            runs = runs[:, places[runs[0]] >= 0]
+            runs[0] = places[runs[0]]
+        return Objects(self.counts[chosen], self.sums[chosen], self.boxes[chosen], runs)
+
+    def view(self, index: int) -> "Objects":
+        """Return one object, in the memory of these."""
+        own = slice(index, index + 1)
+        return Objects(self.counts[own], self.sums[own], self.boxes[own], NO_RUNS)
+
+    def add_runs(
+        self,
+        owners: np.ndarray,
+        kinds: np.ndarray,
+        places: tuple[np.ndarray, np.ndarray, np.ndarray],
+        confidences: np.ndarray,
+    ) -> None:
+        """Count runs in.
+
+        Args:
+            owners: Each run's object.
+            kinds: The position of its value in the legend.
+            places: Its row, its first column and the column after its last.
+            confidences: The sum over its pixels.
+        """
+        rows, lefts, rights = places
+        lengths = rights - lefts
+        np.add.at(self.counts.ravel(), owners * self.counts.shape[1] + kinds, lengths)
+        sums = rows * lengths, (lefts + rights - 1) * lengths / 2, confidences
+        for column, weights in enumerate(sums):
+            self.sums[:, column] += np.bincount(owners, weights, len(self))
+        self._widen(owners, rows, lefts, rows + 1, rights)
+
+    def add_objects(self, owners: np.ndarray, parts: "Objects") -> None:
+        """Count other objects in, each as a part of its owner."""
+        np.add.at(self.counts, owners, parts.counts)
+        np.add.at(self.sums, owners, parts.sums)
+        self._widen(owners, *parts.boxes.T)
+
+    def _widen(self, owners: np.ndarray, *sides: np.ndarray) -> None:
+        for column, side in enumerate(sides):
+            extreme = np.minimum if column < 2 else np.maximum
+            extreme.at(self.boxes[:, column], owners, side)
+
+
+class ObjectFinder:
+    """Keeps the last line's runs, and sums for each object that they belong to.
+
+    So its memory depends on the width alone, however long an object is.
+
+    Args:
+        legend: The values of the map.
+        background: The ids between objects. Without any, each patch of one class is an object.
+        options: The smallest size and the connectivity.
+        keeps_runs: Whether objects come with their runs, whose memory grows with their size.
+    """
+
+    def __init__(
+        self,
+        legend: Legend,
+        background: Collection[int],
+        options: JoinOptions,
+        keeps_runs: bool = False,
+    ) -> None:
+        self._options = options
+        self._keeps_runs = keeps_runs
+        self._row = 0  # of the next line
+        self._open = Objects.empty(0, legend)
+        self._last = NO_RUNS  # of the last line: object, id, first column, column after the last
+        self.set_classes(legend, background)
+
+    def set_classes(self, legend: Legend, background: Collection[int]) -> None:
+        """Go on under a legend that begins with the classes of the present one."""
+        self._open = replace(self._open, counts=widened(self._open.counts, legend))
+        self._legend = legend
+        self._joins_classes = bool(background)
+        self._is_foreground = ~np.isin(legend.values, [*background, legend.nodata])
+
+    def add(self, ids: np.ndarray, confidence: np.ndarray) -> Iterator[Objects]:
+        """Take in the next `[lines, cols]` of the map, and yield the objects that have passed."""
+        step = max(MOST_COUNTS // (ids.shape[1] * len(self._legend.values)), 1)
+        for top in range(0, len(ids), step):
+            yield self._add(ids[top : top + step], confidence[top : top + step])
+
+    def end(self) -> Objects:
+        """Return the objects that reach the last line, as if background followed it."""
+        objects = self._open
+        self._open = Objects.empty(0, self._legend)
+        self._last = NO_RUNS
+        return self._finished(objects, np.arange(len(objects)))
+
+    def _add(self, ids: np.ndarray, confidence: np.ndarray) -> Objects:
+        lines, cols = ids.shape
+        starts, lengths = run_starts(ids)
+        values = ids.ravel()[starts]
+        kinds = positions(self._legend, values)
+        kept = np.flatnonzero(self._is_foreground[kinds])
+        top = self._row
+        self._row += lines
+        if not len(kept):
+            return self.end()
+        confidences = np.add.reduceat(confidence.ravel(), starts)[kept]
+        values = values[kept]
+        rows, lefts = np.divmod(starts[kept], cols)
+        rights = lefts + lengths[kept]
+        count, earlier, owners = self._join(values, rows, lefts, rights, cols)
+
+        objects = Objects.empty(count, self._legend)
+        places = top + rows, lefts, rights
+        objects.add_runs(owners, kinds[kept], places, confidences)
+        objects.add_objects(earlier, self._open)
+        if self._keeps_runs:
+            old = self._open.runs
+            runs = np.hstack([[earlier[old[0]], *old[1:]], [owners, *places]])
+            objects = replace(objects, runs=runs)
+
+        is_open = objects.boxes[:, 2] == self._row
+        self._open = objects.take(np.flatnonzero(is_open))
+        last = slice(rows.searchsorted(lines - 1), None)
+        open_owners = is_open.cumsum()[owners[last]] - 1
+        self._last = np.array([open_owners, values[last], lefts[last], rights[last]])
+        return self._finished(objects, np.flatnonzero(~is_open))
+
+    def _join(
+        self, values: np.ndarray, rows: np.ndarray, lefts: np.ndarray, rights: np.ndarray, cols: int
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """Return the number of objects, that of each open one, and that of each new run."""
+        last_owners, last_values, last_lefts, last_rights = self._last
+        line_starts = (rows + 1) * (cols + 1)
+        starts = np.concatenate([last_lefts, line_starts + lefts])
+        stops = np.concatenate([last_rights, line_starts + rights])
+        first, second = touching(starts, stops, cols, self._options.connectivity)
+        if not self._joins_classes:
+            all_values = np.concatenate([last_values, values])
+            is_alike = all_values[first] == all_values[second]
+            first = first[is_alike]
+            second = second[is_alike]
+        known = len(self._open)
+        nodes = np.concatenate([last_owners, np.arange(known, known + len(values))])
+        count, owners = components(known + len(values), (nodes[first], nodes[second]))
+        return count, owners[:known], owners[known:]
+
+    def _finished(self, objects: Objects, chosen: np.ndarray) -> Objects:
+        """Return those that are large enough, by their last line and then from the left."""
+        chosen = chosen[objects.counts[chosen].sum(1) >= self._options.min_pixels]
+        top, left, bottom, _ = objects.boxes[chosen].T
+        return objects.take(chosen[np.lexsort((top, left, bottom))])

@@ -1,0 +1,95 @@
+"""Votes within the user's own polygons, such as fields or tree crowns."""
+
+from pathlib import Path
+
+import numpy as np
+
+from elnas.progress import log
+from elnas.runtime.counts import positions
+from elnas.runtime.mapper import Strip
+from elnas.runtime.objects.finder import Objects
+from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.objects.records import Describer, ObjectRecord
+from elnas.scene.base import Grid, reading_errors
+from elnas.scene.formats.gdal import gdal
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.rasterising import nothing_covered, place, placement_doubt
+from elnas.scene.labels.vectors import Drawing, read_features
+
+TAKEN_FIELDS = ("fid", "geom", "geometry", "top", "left", "bottom", "right")  # in a GeoPackage
+
+
+class ZoneVotes:
+    """Counts the pixels whose centres lie in each zone. Zones may overlap, and every class votes.
+
+    Args:
+        source: A file of polygons.
+        grid: The scene's.
+        legend: The values of the map.
+        options: The rules that reject a zone.
+        with_geometry: Whether each record gets its zone's "geometry", in the scene's CRS.
+    """
+
+    def __init__(
+        self, source: Path, grid: Grid, legend: Legend, options: ObjectOptions, with_geometry: bool
+    ) -> None:
+        path, features = read_features(source, None)
+        shapes = [(geometry, 1) for geometry in features.geometries]
+        drawing = Drawing(path, [*shapes], features.crs, features.in_pixels, features.image_shape)
+        with gdal(), reading_errors(path):
+            self._geometries, self.transform, self._first, self._last = place(drawing, grid)
+        if not (self._first < self._last).all(1).any():
+            raise nothing_covered(drawing, grid)
+        if doubt := placement_doubt(drawing, grid):
+            log.warning(f"{doubt} Check that they agree.")
+        self._path = path
+        self._fields = features.columns
+        self._legend = legend
+        self._with_geometry = with_geometry
+        self._describe = Describer(legend, options)
+        self._zones = Objects.empty(len(shapes), legend)
+
+    def add(self, strip: Strip) -> list[ObjectRecord]:
+        """Count the next lines. No record is due before the end, where they keep their order."""
+        first = np.maximum(self._first, (strip.top, 0))
+        last = np.minimum(self._last, (strip.top + len(strip.ids), strip.ids.shape[1]))
+        with gdal(), reading_errors(self._path):
+            for zone in np.flatnonzero((first < last).all(1)):
+                self._count(zone, strip, *map(slice, first[zone], last[zone]))
+        return []
+
+    def end(self) -> list[ObjectRecord]:
+        """Return a record for each zone, with the zone's own fields."""
+        records = self._describe(self._zones, 1)
+        if empty := [record["object"] for record in records if not record["pixels"]]:
+            log.warning(f"{self._path}: {len(empty)} zones cover no pixel with data: {empty[:10]}.")
+        taken = {*records[0], *TAKEN_FIELDS}
+        for field, values in self._fields.items():
+            name = field
+            while name.lower() in taken or name.lower().startswith("share_"):
+                name = f"zone_{name}"
+            taken.add(name.lower())
+            for record, value in zip(records, values, strict=True):
+                record[name] = value
+        if self._with_geometry:
+            for record, geometry in zip(records, self._geometries, strict=True):
+                record["geometry"] = geometry
+        return records
+
+    def _count(self, zone: int, strip: Strip, rows: slice, cols: slice) -> None:
+        from rasterio import Affine, features
+
+        window = slice(rows.start - strip.top, rows.stop - strip.top), cols
+        ids = strip.ids[window]
+        corner = self.transform * Affine.translation(cols.start, rows.start)
+        inside = features.geometry_mask([self._geometries[zone]], ids.shape, corner, invert=True)
+        inside &= ids != self._legend.nodata
+        down, across = inside.nonzero()
+        across += cols.start
+        own = self._zones.view(zone)
+        own.add_runs(
+            np.zeros(len(down), int),
+            positions(self._legend, ids[inside]),
+            (down + rows.start, across, across + 1),
+            strip.scores["confidence"][window][inside],
+        )
