@@ -14,6 +14,7 @@ from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.maps import MapReading
 from elnas.pipeline.scoring import LabelSource, evaluate
+from elnas.runtime.objects.options import JoinOptions
 from elnas.runtime.seen import DOUBT_KEY, provenance_notes
 from elnas.scene.base import Scene
 from elnas.scene.formats.arrays import OpenHints
@@ -51,14 +52,15 @@ def score(
             verdict go by what `model` has seen of it. A map file from elnas needs neither.
         class_names: The labels' class names by id, or a CSV file of them.
         **options: `ignore`, `background` and `class_field` for the labels; `radius`, `id_offset`
-            and `ranked_ids` for another tool's map.
+            and `ranked_ids` for another tool's map; `min_pixels` and `connectivity` for the score
+            by object, which comes with `background`.
     """
     if isinstance(ids, Prediction):
         confidence = ids.confidence if confidence is None else confidence
         ids = ids.ids
     with class_names_file(class_names) as names:
         options["class_names"] = names
-        keywords = Keywords("score", options, [LabelOptions, MapReading, *NAMED])
+        keywords = Keywords("score", options, [LabelOptions, MapReading, JoinOptions, *NAMED])
         truth = _label_source(labels, keywords.build(LabelOptions), scene)
         mapped = as_raster(ids, "ids")
         if model is not None:
@@ -71,6 +73,7 @@ def score(
             None if split is None else as_raster(split, "split"),
             keywords.build(MapReading),
             None if confidence is None else as_raster(confidence, "confidence"),
+            keywords.build(JoinOptions),
         )
     explanation = with_keywords(result.leakage.explanation)
     leakage = result.leakage.model_copy(update={"explanation": explanation})

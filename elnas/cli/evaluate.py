@@ -12,6 +12,7 @@ from elnas.pipeline import scoring
 from elnas.pipeline.areas import estimate_areas
 from elnas.pipeline.job import refuse_unused
 from elnas.report.area_text import areas_text
+from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.options import LabelOptions
 
 
@@ -30,11 +31,13 @@ def evaluate(
     as_json: AsJson = False,
     reading: MapReading,
     meaning: LabelOptions,
+    joining: JoinOptions,
 ) -> None:
     """Score a map on a split's test pixels, or estimate its areas from a random sample."""
     if areas:
         given = {"split": split, "confidence": confidence}
-        refuse_unused([name for name, value in given.items() if value], "with --areas")
+        names = [name for name, value in given.items() if value]
+        refuse_unused([*names, *sorted(joining.model_fields_set)], "with --areas")
         estimate = estimate_areas(map_path, labels, meaning, reading).model_dump()
         if as_json:
             print_json(estimate)
@@ -42,7 +45,7 @@ def evaluate(
             print(areas_text(estimate))
         return
     truth = scoring.LabelSource(labels, meaning)
-    score = scoring.evaluate(map_path, truth, split, reading, confidence)
+    score = scoring.evaluate(map_path, truth, split, reading, confidence, joining)
     if as_json:
         print_json(score.model_dump())
     else:

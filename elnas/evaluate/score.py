@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.evaluate.by_object import ObjectScore, score_objects
 from elnas.evaluate.intervals import ObjectGroups
 from elnas.evaluate.leakage import Evidence, Leakage, evidence_from_records, judge
 from elnas.evaluate.metrics import Bin, Headline, calibration_error
@@ -12,6 +13,7 @@ from elnas.evaluate.splits import Split
 from elnas.evaluate.tally import Rows, Tally, headline, scored_pixels
 from elnas.records import Frozen
 from elnas.runtime.card import Seen
+from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.labels.strips import class_index
 from elnas.scene.schema import ClassInfo
 
@@ -57,6 +59,7 @@ class Score(Headline):
     leakage: Leakage
     leak_free: Headline | None  # on the admissible test pixels alone, where the rest leaks
     background: Background | None
+    by_object: ObjectScore | None = None  # where there is a background class
     per_class: tuple[ClassScore, ...]
     confusion: list[list[int]]  # truth down; the last column is blank, unknown or no class
     reliability: tuple[Bin, ...]
@@ -73,6 +76,7 @@ def score_arrays(
     background: int | None = None,
     radius: int | None = None,
     evidence: Evidence | None = None,
+    joining: JoinOptions | None = None,
 ) -> Score:
     """Return one score over the test pixels of all scenes and folds.
 
@@ -88,6 +92,7 @@ def score_arrays(
         background: The id of a class whose errors are also given apart.
         radius: The radius of the training windows, for a model without a record.
         evidence: What is known of the model, in place of `seen` and `radius`.
+        joining: What makes an object, for the score by object that a `background` brings.
     """
     evidence = evidence or evidence_from_records(folds, seen, radius)
     ids = np.array([item.id for item in classes])
@@ -105,7 +110,12 @@ def score_arrays(
     if not tally.counts.any():
         raise ElnasError("There is no labelled test pixel to score.")
     held_out = "; ".join(dict.fromkeys(split.held_out for fold in folds for split in fold))
-    return summarise(tally, objects, classes, evidence, held_out, background)
+    score = summarise(tally, objects, classes, evidence, held_out, background)
+    if background is None:
+        return score
+    joining = joining or JoinOptions()
+    by_object = score_objects(labels, predicted, classes, folds, background, joining)
+    return score.model_copy(update={"by_object": by_object})
 
 
 def summarise(

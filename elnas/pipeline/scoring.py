@@ -36,6 +36,7 @@ from elnas.files import FileSet, write_atomic
 from elnas.pipeline.dataset import log_classes, one_role, scene_grid
 from elnas.pipeline.infer import distinct_names
 from elnas.pipeline.outputs import claim_outputs
+from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster, output_files
@@ -154,6 +155,7 @@ def evaluate(
     split_path: SceneSource | None = None,
     reading: MapReading | None = None,
     confidence: SceneSource | None = None,
+    joining: JoinOptions | None = None,
 ) -> Score:
     """Return a map's score.
 
@@ -163,13 +165,17 @@ def evaluate(
         split_path: The split whose test pixels are scored; without it, every labelled pixel is.
         reading: What another tool's map does not say about itself.
         confidence: The map's confidence, from 0 to 1.
+        joining: What makes an object, where the labels have a background class.
     """
+    background = truth.meaning.background
+    if joining and joining.model_fields_set and background is None:
+        raise ElnasError("--min-pixels and --connectivity score objects, which need --background.")
     labels = truth.load(map_path, is_map=True)
     if split_path is None:
         split = one_role(labels, TEST)
     else:
         split = _split_with_test_pixels(split_path, labels)
-    return _score(map_path, labels, split, reading, confidence, truth.meaning.background)
+    return _score(map_path, labels, split, reading, confidence, background, joining)
 
 
 def compare(
@@ -244,6 +250,7 @@ def _score(
     reading: MapReading | None,
     confidence: SceneSource | None = None,
     background: int | None = None,
+    joining: JoinOptions | None = None,
 ) -> Score:
     with (
         open_class_map(source, labels, reading) as class_map,
@@ -257,6 +264,7 @@ def _score(
             folds=[[split]],
             confidence=[confidence_map],
             background=background,
+            joining=joining,
             evidence=evidence_from_tags(class_map.tags, split, reading.radius if reading else None),
         )
 
