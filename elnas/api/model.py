@@ -266,7 +266,7 @@ class Model:
     def _as_column(self, table: np.ndarray) -> np.ndarray:
         """Return a table of spectra, or one spectrum, as a cube that is one pixel wide."""
         bands = self.card.bands.count
-        if table.shape[-1] != bands:
+        if table.shape[-1] not in self.card.bands.counts:
             raise ElnasError(
                 f"`scene` has the shape {table.shape}; expected (rows, cols, {bands}) for a model "
                 f"of {bands} bands, or (spectra, {bands}) at radius 0."
@@ -277,7 +277,7 @@ class Model:
                 "each pixel's neighbours. Give a cube of (rows, cols, bands), which for one line "
                 "is line[None], or fit with radius=0 for tables of spectra."
             )
-        return table.reshape(-1, 1, bands)
+        return table.reshape(-1, 1, table.shape[-1])
 
     def _facts(self) -> dict[str, str]:
         card = self.card

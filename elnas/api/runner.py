@@ -72,7 +72,7 @@ class Runner:
         with (
             self.backend() as backend,
             Mapper(backend, mapping) as mapper,
-            open_scene(source, read, bands=backend.card.bands.count) as scene,
+            open_scene(source, read, bands=backend.card.bands.counts) as scene,
         ):
             binding = mapper.bind(scene.meta, read)
             binding.check_scene(scene)

@@ -179,7 +179,7 @@ def map_scene(
     if objects:
         scores.add("confidence")
     name = source_name(source)
-    bands = None if grid else mapper.card.bands.count
+    bands = None if grid else mapper.card.bands.counts
     with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
         binding = mapper.bind(scene.meta, read)
         binding.check_scene(scene, is_training_scene)
