@@ -13,6 +13,7 @@ from elnas.export.rounding import run_rounded
 from elnas.export.torch_backend import TorchBackend
 from elnas.network.checkpoint import save_model
 from elnas.runtime.agreement import as_inputs, check_agreement
+from tests.export.parser_rules import faults
 from tests.export.test_fusion import tile_for
 from tests.helpers import cli, ids_of, refused
 from tests.networks import quick_model, random_genotype
@@ -55,10 +56,9 @@ def test_the_rounding_executor_really_rounds():
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-def test_the_graph_has_nothing_that_tensorrt_10_3_refuses(mode, precision):
+def test_only_the_body_changes_its_precision(mode, precision):
     model = onnx.load_from_string(checked.export_network(*trained(mode), precision).content)
     graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     types = {
         item.name: item.type.tensor_type.elem_type
         for item in (*graph.value_info, *graph.input, *graph.output)
@@ -70,7 +70,6 @@ def test_the_graph_has_nothing_that_tensorrt_10_3_refuses(mode, precision):
         1,
         1,
     ]
-    assert TensorProto.UINT8 not in types.values()
     assert (TensorProto.FLOAT16 in types.values()) == (precision == "fp16")
     assert all(
         kind == TensorProto.FLOAT
@@ -78,18 +77,7 @@ def test_the_graph_has_nothing_that_tensorrt_10_3_refuses(mode, precision):
         if name.startswith(("front/", "novelty/"))
     )
     assert any(node.op_type == "QuantizeLinear" for node in graph.node) == (precision == "int8")
-    for node in graph.node:
-        if node.op_type.endswith("uantizeLinear"):
-            scale, zero = (constants[name] for name in node.input[1:])
-            assert (scale.dtype, zero.dtype, zero.any(), scale.min() > 0) == (
-                "float32",
-                "int8",
-                False,
-                True,
-            )
-        if node.op_type == "Conv":
-            assert all(constants[name].dtype.kind == "f" for name in node.input[2:])
-            assert constants[node.input[1].removesuffix("/dq")].ndim == 4
+    assert faults(model) == []
 
 
 @needs_rtx
@@ -113,9 +101,12 @@ def test_without_tensorrt_the_command_for_the_device_is_printed(checkpoint, capl
     assert (ids_of("net.fp16.onnx.tif") == ids_of("net.pt.tif")).mean() > 0.995
 
 
-def test_an_onnx_file_changes_precision_but_int8_needs_real_pixels(checkpoint):
-    cli("export net.pt")
-    assert cli("export net.onnx --fp16 --json")["onnx"] == "net.fp16.onnx"
+def test_an_onnx_file_changes_precision_but_int8_needs_real_pixels(checkpoint, caplog):
+    assert "training pixels" in cli("export net.pt")
+    assert "synthetic" not in caplog.text
+    done = cli("export net.onnx --fp16 --json")
+    assert (done["onnx"], done["checked_on"]) == ("net.fp16.onnx", "synthetic pixels")
+    assert "checked on synthetic ones only" in caplog.text
     assert "--scene" in refused("export net.onnx --int8")
     assert cli("export net.onnx --int8 --scene scene.npy --json")["agreement"]["overall"] > 0.96
 
