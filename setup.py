@@ -7,7 +7,13 @@ ELNAS_REQUIRE_ENGINE=1 makes that an error instead.
 import os
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, __version__, setup
+
+if int(__version__.partition(".")[0]) < 61:  # it would install an empty UNKNOWN-0.0.0
+    raise SystemExit(
+        f"pip is building with this system's setuptools {__version__}, which cannot read "
+        "pyproject.toml. Run: python3 -m pip install --upgrade pip"
+    )
 
 SOURCES = Path("elnas/runtime/backends/native/c")
 FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
