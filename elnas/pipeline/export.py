@@ -145,7 +145,7 @@ def _holds(path: Path, content: bytes) -> bool:
 
 def sample_tiles(card: ModelCard, source: SceneSource, read: ReadOptions) -> np.ndarray:
     """Return tiles with their halo from all over a scene, as the model sees them."""
-    with open_scene(source, read, bands=card.bands.count) as scene:
+    with open_scene(source, read, bands=card.bands.counts) as scene:
         binding = Binding(card.bands, scene.meta, read)
         binding.check_scene(scene)
         sizes = [min(SAMPLE_TILE, size) for size in scene.grid.shape]

@@ -89,7 +89,7 @@ def profile_backend(
     with Mapper(backend) as mapper, tempfile.TemporaryDirectory() as folder:
         path = scene or _synthetic_file(mapper, Path(folder), width or 1024)
         layout = read if scene else ReadOptions(layout="bands-last")
-        with open_scene(path, layout, bands=card.bands.count) as source:
+        with open_scene(path, layout, bands=card.bands.counts) as source:
             meta = source.meta
             binding = mapper.bind(meta, read) if scene else synthetic_binding(mapper, meta)
             if not binding.checked:
