@@ -102,18 +102,17 @@ def predict_test_pixels(onnx: bytes, dataset: Dataset) -> Predictions:
     return found
 
 
-def pool_predictions(
-    folds: Sequence[Dataset], predictions: Sequence[Predictions]
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Return each scene's class ids and confidence, every pixel from the fold that tests it."""
-    shapes = [member.shape for member in folds[0].members]
-    ids = [np.full(shape, -1, np.int32) for shape in shapes]
-    confidence = [np.full(shape, np.nan, np.float32) for shape in shapes]
+def pool_scene(
+    folds: Sequence[Dataset], predictions: Sequence[Predictions], scene: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a scene's class ids and confidence, every pixel from the fold that tests it."""
+    shape = folds[0].members[scene].shape
+    ids = np.full(shape, -1, np.int32)
+    confidence = np.full(shape, np.nan, np.float32)
     for fold, found in zip(folds, predictions, strict=True):
-        for index, member in enumerate(fold.members):
-            tested = member.split.roles == TEST
-            ids[index][tested] = found.ids[index]
-            confidence[index][tested] = found.confidence[index]
+        tested = fold.members[scene].split.roles == TEST
+        ids[tested] = found.ids[scene]
+        confidence[tested] = found.confidence[scene]
     return ids, confidence
 
 
@@ -123,7 +122,8 @@ def score_folds(
     classes: Sequence[ClassInfo] | None = None,
 ) -> Score:
     """Return one score over the test pixels of all folds, for `classes` or else the labels'."""
-    ids, confidence = pool_predictions(folds, predictions)
+    pooled = [pool_scene(folds, predictions, scene) for scene in range(len(folds[0].members))]
+    ids, confidence = zip(*pooled, strict=True)
     records = [found.card.provenance.seen for found in predictions]
     return score_arrays(
         [member.labels.ids for member in folds[0].members],

@@ -6,9 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from elnas.evaluate.audit import Audit, audit_split
 from elnas.evaluate.score import Score
-from elnas.evaluate.splits import TEST
 from elnas.files import atomic, staged, write_atomic
 from elnas.pipeline import assessment
 from elnas.pipeline.checks import check_decodable, checked_samples
@@ -16,7 +14,6 @@ from elnas.pipeline.cross_validation import (
     FoldFailure,
     Predictions,
     fold_tasks,
-    pool_predictions,
     run_fold,
     score_folds,
 )
@@ -29,6 +26,7 @@ from elnas.pipeline.kept_fits import MODEL_FILES, KeptFit, fit_or_recall
 from elnas.pipeline.outputs import claim_outputs
 from elnas.pipeline.parallel import SharedWork
 from elnas.pipeline.plan import Plan, plan_run, write_roles
+from elnas.pipeline.reporting import RunResults
 from elnas.pipeline.run_folder import (
     MAP_OUTPUTS,
     METRICS,
@@ -42,10 +40,8 @@ from elnas.pipeline.run_folder import (
 from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
 from elnas.report.pages import RunFacts, run_page
-from elnas.report.pictures import ScenePictures
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.summary import Summary
-from elnas.scene.labels.reading import read_ids
 from elnas.scene.sampling.samples import Samples
 
 METRICS_VERSION = 2
@@ -130,11 +126,14 @@ class _Run:
             self.predictions = [assessment.read_predictions(self.plan.dataset, fit.card, self.maps)]
             self.score = score_folds(self.plan.tests, self.predictions)
         write_roles(self.job, self.plan, [self.work / name for name in self.files.roles])
-        facts = self._facts(fit)
+        results = RunResults(self.plan, self.maps, self.summaries, self.predictions, self.score)
+        with timed(self.seconds, "report"):
+            facts = results.facts(fit, self.work / GRAPH, samples)
         if self.job.refit and not self.job.cross_validates:
             fit = self._refit_and_map()
         metrics = self._metrics(fit, facts)
-        write_atomic(self.work / REPORT, run_page(facts, metrics))
+        with timed(self.seconds, "report"):
+            write_atomic(self.work / REPORT, run_page(facts, metrics))
         write_atomic(self.work / METRICS, json.dumps(metrics, indent=1, allow_nan=False))
         return metrics
 
@@ -189,24 +188,6 @@ class _Run:
 
     def _headlines(self) -> dict[str, float]:
         return assessment.headlines(self.score) if self.score else {}
-
-    def _facts(self, fit: KeptFit) -> RunFacts:
-        """Return what the report shows. Its pictures are of the scene with most test pixels."""
-        dataset = self.plan.dataset
-        shown = max(range(len(self.maps)), key=lambda scene: self.plan.tested(scene).sum())
-        member = dataset.members[shown]
-        folds = self.plan.fold_map(shown) if self.plan.folds else None
-        scene = ScenePictures(
-            member.scene, member.read, member.labels, member.split, dataset.classes, folds
-        )
-        held_out = None
-        if self.score:
-            held_out = pool_predictions(self.plan.tests, self.predictions)[0][shown]
-        pictures = scene.result(read_ids(self.maps[shown])[0], held_out)
-        audit: Audit | None = None
-        if member.trains and len(member.pixels(TEST)):
-            audit = audit_split(member.labels.ids, member.split, dataset.radius)
-        return RunFacts(fit.card, self.score, audit, fit.history, scene, pictures)
 
     def _metrics(self, fit: KeptFit, facts: RunFacts) -> dict[str, Any]:
         plan = self.plan

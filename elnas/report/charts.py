@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from elnas.errors import ElnasError
 from elnas.evaluate.metrics import Bin
@@ -60,7 +61,10 @@ def reliability(curves: Mapping[str, Sequence[Bin]]) -> Figure:
     if len(curves) > 1:
         for text in axes.legend(lines, list(curves), fontsize=8, frameon=False).get_texts():
             text.set_parse_math(False)
-    axes.set(xlabel="Confidence", ylabel="Share that is right", xlim=(0, 1.03), ylim=(-0.03, 1.03))
+    axes.set(xlabel="How sure the model says that it is", xlim=(0, 1.03))
+    axes.set(ylabel="How often it is right", ylim=(-0.03, 1.03))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     return figure
 
 

@@ -1,53 +1,73 @@
 """The reports of `run` and `compare`, each one HTML file that loads nothing else."""
 
-import base64
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import numpy as np
-from matplotlib.figure import Figure
+from markupsafe import Markup
 
 from elnas import __version__
 from elnas.evaluate.audit import Audit, audit_split
 from elnas.evaluate.compare import Comparison
 from elnas.evaluate.score import NEAR_CHANCE_ADVICE, Score
-from elnas.evaluate.splits import TRAIN
-from elnas.report import charts, search_charts, text
+from elnas.evaluate.splits import LEGEND, TRAIN
+from elnas.report import charts, search_charts, templates, text
+from elnas.report.band_importance import BandGroup, leading_bands
+from elnas.report.map_data import data_address
 from elnas.report.pictures import VERDICTS, ScenePictures, panels
+from elnas.report.spectra import band_positions
+from elnas.report.tables import SuspectRow, class_rows, most_confused
 from elnas.runtime.card import ModelCard
-from elnas.scene.opening import source_name
+from elnas.runtime.summary import Summary
+from elnas.scene.schema import ClassInfo
 
 if TYPE_CHECKING:
     from elnas.search.strategy import SearchHistory
 
 
 class RunFacts(NamedTuple):
-    """The model that a run scored, and the scene that its report shows."""
+    """All that a run's report shows beside the metrics."""
 
-    card: ModelCard
+    card: ModelCard  # of the model that was scored
     score: Score | None
     audit: Audit | None
     history: "SearchHistory | None"
-    scene: ScenePictures
-    result: dict[str, np.ndarray]  # the pictures of the map and of its errors
+    classes: Sequence[ClassInfo]  # of all labels
+    scene_names: Sequence[str]
+    summaries: Sequence[Summary]  # of each scene's map
+    map: dict[str, Any] | None  # None where there are only spectra without places
+    suspects: Sequence[SuspectRow]
+    spectra: dict[str, Any]
+    band_groups: Sequence[BandGroup]
 
 
 def run_page(facts: RunFacts, metrics: text.Metrics) -> str:
     """Return the HTML report of a run."""
     score = facts.score
+    bands = facts.card.bands
+    rows = class_rows(facts.classes, facts.summaries, score)
+    for_scripts = {
+        "classes": [item.model_dump() for item in facts.classes],
+        "verdicts": [item.model_dump() for item in VERDICTS.classes],
+        "map": facts.map,
+        "spectra": facts.spectra,
+        "firstSpectra": most_confused(rows),
+        "chosenBands": band_positions(bands).tolist() if bands.selection else [],
+        "bandGroups": [group._asdict() | {"name": group.name} for group in facts.band_groups],
+    }
     return _page(
         "run",
-        facts.scene,
-        card=facts.card,
-        score=score,
-        audit=facts.audit,
+        **facts._asdict(),
         metrics=metrics,
+        for_scripts=for_scripts,
+        class_rows=rows,
+        leading_bands=leading_bands(facts.band_groups),
         near_chance_advice=NEAR_CHANCE_ADVICE,
         folds_note=text.folds_note(metrics),
         coverage_note=text.coverage_note(metrics),
-        overview=panels(facts.scene.setting() | facts.result),
+        objects_note=text.objects_note(metrics),
         reliability=score and score.reliability and charts.reliability({"": score.reliability}),
         search=facts.history and search_charts.section(facts.history),
     )
@@ -62,8 +82,10 @@ def comparison_page(
     radius = max(score.leakage.radius or 0 for score in result.scores.values())
     return _page(
         "compare",
-        scene,
+        scene.classes,
         result=result,
+        roles=LEGEND.classes,
+        verdicts=VERDICTS.classes,
         audit=audit_split(scene.labels.ids, scene.split, radius) if has_training else None,
         overview=panels(scene.setting()),
         pictures={name: panels(scene.result(values)) for name, values in maps.items()},
@@ -71,31 +93,30 @@ def comparison_page(
     )
 
 
-def _page(name: str, scene: ScenePictures, **values: object) -> str:
+def _page(name: str, classes: Sequence[ClassInfo], **values: object) -> str:
     """Return the template of this name, filled in. Every value is escaped as text."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.PackageLoader(templates.__name__, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
-        image=_data_address,
+        image=lambda figure: data_address(charts.render(figure), "png"),
         percent=lambda value: "–" if value is None else f"{100 * value:.1f}",
         count=lambda value: f"{value:,}",
     )
     return environment.get_template(f"{name}.html.j2").render(
-        scene=None if scene.scene is None else source_name(scene.scene),
-        classes=scene.classes,
-        names={item.id: item.name for item in scene.classes},
-        roles=scene.roles_legend.classes,
-        roles_title=scene.roles_title,
-        verdicts=VERDICTS.classes,
+        classes=classes,
+        class_of={item.id: item for item in classes},
+        source_of=_source_of,
         version=__version__,
         **values,
     )
 
 
-def _data_address(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(charts.render(figure)).decode()
+def _source_of(name: str) -> Markup:
+    """Return the style sheet or one of the scripts that lie beside the templates."""
+    return Markup(files(templates).joinpath(name).read_text(encoding="utf-8"))

@@ -42,10 +42,10 @@ def history(searched: "SearchHistory") -> Figure:
     panels = [_draw_losses] if searched.epochs or not searched.windows else []
     if searched.windows:
         panels.append(_draw_windows)
-    figure, row = new_axes(len(panels), 5.5 * len(panels), 3.4)
+    figure, row = new_axes(len(panels), 5.5 * len(panels), 3.8)
     for draw, axes in zip(panels, row, strict=True):
         draw(axes, searched)
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize=9)
     return figure
 
 

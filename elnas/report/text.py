@@ -150,6 +150,17 @@ def coverage_note(metrics: Metrics) -> str:
     return f"{note} The score does not cover the unlike ground."
 
 
+def objects_note(score: Metrics) -> str:
+    """Return the score by object in a sentence, or nothing without a background class."""
+    if not (pieces := score.get("by_object")):
+        return ""
+    return (
+        f"By object: of {pieces['pieces']:,} pieces, {pieces['found']:,} are found, "
+        f"{pieces['confused']:,} confused and {pieces['missed']:,} missed; "
+        f"{pieces['false']:,} objects are false."
+    )
+
+
 def _class_table(score: Metrics) -> str:
     rows = []
     for row in score["per_class"]:
@@ -179,6 +190,8 @@ def _headlines(score: Metrics) -> str:
             f"{percent(background['foreground_oa'])}. False positives on the background: "
             f"{percent(background['false_positive_rate'])}%."
         )
+    if by_object := objects_note(score):
+        lines.append(by_object)
     return _paragraphs("\n".join(lines), _chance_note(score))
 
 

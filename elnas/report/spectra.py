@@ -1,0 +1,66 @@
+"""Each class's typical spectrum and its spread, as data for the report's chart."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from elnas.scene.sampling.samples import Windows
+from elnas.scene.schema import Bands, ClassInfo
+
+PERCENTILES = {"low": 10, "median": 50, "high": 90}
+MOST_CLASSES = 100
+MOST_BANDS = 512
+MANY_BANDS = 30  # with fewer, bands lie at any distance, and a long step is no gap
+GAP = 4  # usual steps between bands, beyond which a line is broken
+
+
+def class_spectra(windows: Windows, bands: Bands, classes: Sequence[ClassInfo]) -> dict[str, Any]:
+    """Return the median and the spread of each class's spectra, by ascending wavelength.
+
+    Of very many classes the largest ones are kept, and of very many bands every second or so.
+
+    Args:
+        windows: Labelled pixels, whose targets are positions in `classes`.
+        bands: The bands that they hold.
+        classes: Their classes.
+    """
+    positions = band_positions(bands)
+    step = math.ceil(len(positions) / MOST_BANDS)
+    kept = np.argsort(positions, kind="stable")[::step]
+    sizes = np.bincount(windows.targets)
+    largest = np.argsort(-sizes, kind="stable")[:MOST_CLASSES]
+    curves = []
+    for index in np.sort(largest[sizes[largest] > 0]):
+        spectra = windows.centres[windows.targets == index][:, kept]
+        levels = np.percentile(spectra, list(PERCENTILES.values()), axis=0)
+        curve = {name: _short(level) for name, level in zip(PERCENTILES, levels, strict=True)}
+        curves.append(classes[index].model_dump() | curve)
+    return {
+        "positions": np.round(positions[kept], 2).tolist(),
+        "areWavelengths": bands.wavelengths is not None,
+        "calibrated": bands.calibrated,
+        "runs": _runs(positions[kept]),
+        "classes": curves,
+        "step": step,
+        "omitted": int(np.count_nonzero(sizes)) - len(curves),
+    }
+
+
+def band_positions(bands: Bands) -> np.ndarray:
+    """Return the used bands' wavelengths, or without any their numbers counted from 1."""
+    return np.array(bands.wavelengths or [band + 1 for band in bands.used])
+
+
+def _runs(positions: np.ndarray) -> list[tuple[int, int]]:
+    """Return the start and the stop of each stretch of bands that has no gap."""
+    starts = [0]
+    if len(positions) > MANY_BANDS:
+        steps = np.diff(positions)
+        starts += (np.flatnonzero(steps > GAP * np.median(steps)) + 1).tolist()
+    return list(zip(starts, [*starts[1:], len(positions)], strict=True))
+
+
+def _short(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.5g}") for value in values]

@@ -1,0 +1,1 @@
+"""The reports' Jinja templates, their style sheet and their scripts."""

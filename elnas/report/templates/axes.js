@@ -1,0 +1,89 @@
+// The frame of an SVG chart over the bands: its scales, ticks and axis titles.
+
+const PADDING = { top: 12, right: 14, bottom: 44, left: 68 };
+
+/** Returns about `count` round figures between two limits. */
+function ticks([low, high], count, leastStep = 0) {
+  const rough = Math.max((high - low) / count, leastStep);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
+}
+
+function figureText(value, digits = 4) {
+  return (value + 0).toLocaleString("en", { maximumSignificantDigits: digits });
+}
+
+/** Returns the least and the greatest value, moved apart by a share of their distance. */
+function limitsOf(values, share) {
+  const low = values.reduce((least, value) => Math.min(least, value));
+  const high = values.reduce((most, value) => Math.max(most, value));
+  const room = share * (high - low) || Math.abs(high) / 2 || 1;
+  return [low - room, high + room];
+}
+
+class BandAxes {
+  /** `spectra` gives the horizontal axis, and `limits` and `title` the vertical one. */
+  constructor(width, height, spectra, limits, title) {
+    this.width = width;
+    this.height = height;
+    this.across = limitsOf(spectra.positions, 0.015);
+    this.up = limits;
+    this.svg = svgElement("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" });
+    this.svg.setAttribute("aria-label", title);
+    this.bottom = height - PADDING.bottom;
+
+    for (const value of ticks(this.up, height / 60)) {
+      const y = this.y(value);
+      this.add("line", { class: "grid", x1: PADDING.left, x2: width - PADDING.right, y1: y, y2: y });
+      const place = { x: PADDING.left - 6, y: y + 4, "text-anchor": "end" };
+      this.add("text", place, figureText(value, 6));
+    }
+    for (const value of ticks(this.across, width / 90, spectra.areWavelengths ? 0 : 1)) {
+      this.addVertical(value, "grid");
+      const place = { x: this.x(value), y: this.bottom + 17, "text-anchor": "middle" };
+      this.add("text", place, String(+value.toPrecision(8)));
+    }
+    const middleX = (PADDING.left + width - PADDING.right) / 2;
+    const middleY = (PADDING.top + this.bottom) / 2;
+    const acrossTitle = spectra.areWavelengths ? "Wavelength, nm" : "Band, counted from 1";
+    this.addTitle(acrossTitle, `translate(${middleX} ${height - 6})`);
+    this.addTitle(title, `translate(13 ${middleY}) rotate(-90)`);
+  }
+
+  x(position) {
+    const [low, high] = this.across;
+    const room = this.width - PADDING.left - PADDING.right;
+    return PADDING.left + (room * (position - low)) / (high - low);
+  }
+
+  y(value) {
+    const [low, high] = this.up;
+    return this.bottom - ((this.bottom - PADDING.top) * (value - low)) / (high - low);
+  }
+
+  add(tag, attributes, ...children) {
+    return this.svg.appendChild(svgElement(tag, attributes, ...children));
+  }
+
+  addVertical(position, kind) {
+    const x = this.x(position);
+    return this.add("line", { class: kind, x1: x, x2: x, y1: PADDING.top, y2: this.bottom });
+  }
+
+  addTitle(text, transform) {
+    this.add("text", { class: "axis-title", transform, "text-anchor": "middle" }, text);
+  }
+}
+
+/** Calls `draw` with an element's width, now and whenever that changes. */
+function drawAtEveryWidth(holder, draw) {
+  let width = holder.clientWidth;
+  draw(width);
+  new ResizeObserver(() => {
+    if (holder.clientWidth === width) return;
+    width = holder.clientWidth;
+    requestAnimationFrame(() => draw(holder.clientWidth));
+  }).observe(holder);
+}

@@ -1,0 +1,53 @@
+// Makes elements. Text always goes in as text, so a class's name can never become markup.
+"use strict";
+
+function fill(made, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+function element(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function svgElement(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function byId(id) {
+  return document.getElementById(id);
+}
+
+function cssColor(color) {
+  return `rgb(${color.join(",")})`;
+}
+
+/** Returns a class's name behind its colour. */
+function nameTag(item) {
+  const swatch = element("i", { class: "swatch", style: `background: ${cssColor(item.color)}` });
+  return element("span", { class: "name", title: item.name }, swatch, item.name);
+}
+
+/** Fills a tip with lines and with [term, value] pairs, and puts it beside a point of its parent. */
+function showTip(tip, point, lines, pairs) {
+  const distance = 16;
+  const list = pairs.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]);
+  tip.replaceChildren(element("dl", {}, ...list), ...lines.map((line) => element("p", {}, line)));
+  tip.hidden = false;
+  const beside = (middle, size, room) =>
+    middle + distance + size <= room ? middle + distance : Math.max(middle - distance - size, 0);
+  const x = beside(point.x, tip.offsetWidth, tip.parentElement.clientWidth);
+  const y = beside(point.y, tip.offsetHeight, tip.parentElement.clientHeight);
+  tip.style.translate = `${Math.round(x)}px ${Math.round(y)}px`;
+}
+
+/** Returns where a pointer event lies in an element, in CSS pixels. */
+function pointIn(target, event) {
+  const box = target.getBoundingClientRect();
+  return { x: event.clientX - box.left, y: event.clientY - box.top };
+}
+
+function clamp(value, low, high) {
+  return Math.min(Math.max(value, low), high);
+}

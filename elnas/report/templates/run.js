@@ -1,0 +1,7 @@
+// Starts the parts of a run's report that its data calls for.
+
+const REPORT = JSON.parse(byId("report-data").textContent);
+
+if (REPORT.map) startMap(REPORT);
+new SpectraChart(REPORT.spectra, REPORT.firstSpectra, REPORT.chosenBands);
+if (REPORT.bandGroups.length) drawBandGroups(REPORT.spectra, REPORT.bandGroups);

@@ -1,0 +1,228 @@
+// Draws the scenes on a canvas, at any zoom, and finds the pixel under a point.
+//
+// A panel is a scene, or a piece of a long one, with a place (x, y) on one large sheet whose unit is
+// a scene's pixel. The point (x, y) of that sheet is drawn at offset + scale * (x, y) CSS pixels.
+
+const MARGIN = 24; // around the whole sheet, in CSS pixels
+const LARGEST_SCALE = 64;
+const CAPTION_HEIGHT = 15;
+
+class Viewer {
+  constructor(canvas, scenes, panels) {
+    this.canvas = canvas;
+    this.scenes = scenes;
+    this.panels = panels;
+    this.sheet = boxAround(panels);
+    this.size = { width: 0, height: 0 };
+    this.scale = 1;
+    this.offset = { x: 0, y: 0 };
+    this.isFitted = true;
+    this.opacity = 1; // of the layer over the scene
+    this.marked = null; // a scene's box that is outlined
+    this.pointed = null; // the pixel that the tip describes
+    this.isDrawPending = false;
+  }
+
+  get middle() {
+    return { x: this.size.width / 2, y: this.size.height / 2 };
+  }
+
+  /** Takes the canvas's present size, and keeps the middle of the view in the middle. */
+  resize() {
+    const before = this.middle;
+    this.size = { width: this.canvas.clientWidth, height: this.canvas.clientHeight };
+    this.canvas.width = Math.round(this.size.width * devicePixelRatio);
+    this.canvas.height = Math.round(this.size.height * devicePixelRatio);
+    if (this.isFitted) this.fit();
+    else this.panBy(this.middle.x - before.x, this.middle.y - before.y);
+    this.draw();
+  }
+
+  fit() {
+    this.frame(this.sheet);
+    this.setFitted(true);
+  }
+
+  /** Shows a box of the sheet in the middle, at `share` of the largest scale that holds it. */
+  frame(box, share = 1, largestScale = Infinity) {
+    const wanted = Math.min(share * this.scaleFor(box), largestScale);
+    this.scale = Math.max(wanted, this.scaleFor(this.sheet));
+    this.offset.x = this.middle.x - this.scale * (box.x + box.cols / 2);
+    this.offset.y = this.middle.y - this.scale * (box.y + box.rows / 2);
+    this.setFitted(false);
+  }
+
+  /** Zooms by a factor, and keeps what lies under `point` in its place. */
+  zoomAt(point, factor) {
+    const fitted = this.scaleFor(this.sheet);
+    const scale = Math.min(this.scale * factor, Math.max(LARGEST_SCALE, 4 * fitted));
+    if (scale <= fitted * 1.001) return this.fit();
+    const growth = scale / this.scale;
+    this.scale = scale;
+    this.panBy((point.x - this.offset.x) * (1 - growth), (point.y - this.offset.y) * (1 - growth));
+  }
+
+  /** Moves the view, but never so far that the sheet leaves its middle. */
+  panBy(right, down) {
+    const { x, y } = this.middle;
+    this.offset.x = clamp(this.offset.x + right, x - this.scale * this.sheet.cols, x);
+    this.offset.y = clamp(this.offset.y + down, y - this.scale * this.sheet.rows, y);
+    this.setFitted(false);
+  }
+
+  /** Returns the kept pixel under a point, with its scene's number, or null. */
+  pixelAt(point) {
+    for (const panel of this.panels) {
+      const { row, col } = this.toScene(panel, point);
+      if (!holds(panel, row, col)) continue;
+      const found = this.scenes[panel.scene].cutouts.map((cutout) => cutout.pixelAt(row, col));
+      return { ...found.findLast(Boolean), scene: panel.scene }; // a close-up lies on top
+    }
+    return null;
+  }
+
+  /** Returns the point at which a panel draws the corner of a row and a column of its scene. */
+  toCanvas(panel, row, col) {
+    return {
+      x: this.offset.x + this.scale * (panel.x + col - panel.left),
+      y: this.offset.y + this.scale * (panel.y + row - panel.top),
+    };
+  }
+
+  toScene(panel, point) {
+    const origin = this.toCanvas(panel, 0, 0);
+    return { row: (point.y - origin.y) / this.scale, col: (point.x - origin.x) / this.scale };
+  }
+
+  scaleFor(box) {
+    const { width, height } = this.size;
+    return Math.min((width - 2 * MARGIN) / box.cols, (height - 2 * MARGIN) / box.rows);
+  }
+
+  setFitted(isFitted) {
+    this.isFitted = isFitted;
+    this.canvas.classList.toggle("zoomed", !isFitted);
+    this.drawSoon();
+  }
+
+  drawSoon() {
+    if (!this.isDrawPending) requestAnimationFrame(() => this.draw());
+    this.isDrawPending = true;
+  }
+
+  draw() {
+    this.isDrawPending = false;
+    const pen = this.canvas.getContext("2d");
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.clearRect(0, 0, this.size.width, this.size.height);
+    for (const panel of this.panels) {
+      pen.save();
+      pen.beginPath();
+      pen.rect(...this.rectangle(panel, panel));
+      pen.clip();
+      for (const cutout of this.scenes[panel.scene].cutouts) this.drawCutout(pen, panel, cutout);
+      if (this.marked?.scene === panel.scene) this.drawOutline(pen, panel, this.marked);
+      if (this.pointed?.scene === panel.scene) this.drawPointedPixel(pen, panel);
+      pen.restore();
+      if (this.panels.length > 1) this.drawCaption(pen, panel);
+    }
+  }
+
+  /** Draws the part of a cutout that is in view: the scene, and the layer over it. */
+  drawCutout(pen, panel, cutout) {
+    const { top, left, rowStep, colStep } = cutout;
+    const first = this.toScene(panel, { x: 0, y: 0 });
+    const last = this.toScene(panel, { x: this.size.width, y: this.size.height });
+    const [fromRow, rows] = keptBetween(first.row - top, last.row - top, rowStep, cutout.height);
+    const [fromCol, cols] = keptBetween(first.col - left, last.col - left, colStep, cutout.width);
+    if (!rows || !cols) return;
+    const source = [fromCol, fromRow, cols, rows];
+    const target = this.rectangle(panel, {
+      top: top + fromRow * rowStep,
+      left: left + fromCol * colStep,
+      rows: rows * rowStep,
+      cols: cols * colStep,
+    });
+    pen.imageSmoothingEnabled = this.scale * Math.min(rowStep, colStep) * devicePixelRatio < 1;
+    pen.drawImage(cutout.image, ...source, ...target);
+    if (!cutout.overlay) return;
+
+    // Under a layer the scene is pale and grey, so that its colours are not taken for classes.
+    pen.save();
+    pen.globalAlpha = this.opacity;
+    pen.globalCompositeOperation = "saturation";
+    pen.fillStyle = "#808080";
+    pen.fillRect(...target);
+    pen.globalCompositeOperation = "source-over";
+    pen.fillStyle = "#ffffff90";
+    pen.fillRect(...target);
+    pen.drawImage(cutout.overlay, ...source, ...target);
+    pen.restore();
+  }
+
+  drawPointedPixel(pen, panel) {
+    const { row, col, cutout } = this.pointed;
+    const box = { top: row, left: col, rows: cutout.rowStep, cols: cutout.colStep };
+    if (this.scale * box.rows >= 8) this.drawOutline(pen, panel, box, 1);
+  }
+
+  drawOutline(pen, panel, box, thickness = 2) {
+    const rectangle = this.rectangle(panel, box);
+    pen.strokeStyle = "#fff";
+    pen.lineWidth = thickness + 2;
+    pen.strokeRect(...rectangle);
+    pen.strokeStyle = "#000";
+    pen.lineWidth = thickness;
+    pen.strokeRect(...rectangle);
+  }
+
+  /** Names a panel above its corner, shortened to the panel's width. */
+  drawCaption(pen, panel) {
+    const above = this.panels.filter((other) => other.y < panel.y);
+    const room = above.length ? this.scale * (panel.y - boxAround(above).rows) : Infinity;
+    const [x, y, width] = this.rectangle(panel, panel);
+    if (room < CAPTION_HEIGHT || width < 40) return;
+    pen.font = "11px system-ui, sans-serif";
+    pen.fillStyle = "#39444c";
+    let text = this.caption(panel);
+    while (pen.measureText(text).width > width) text = text.slice(0, -2) + "…";
+    pen.fillText(text, x, y - 4);
+  }
+
+  caption(panel) {
+    const scene = this.scenes[panel.scene];
+    const words = this.scenes.length > 1 ? [scene.name] : [];
+    if (panel.rows < scene.rows) words.push(`rows ${panel.top}–${panel.top + panel.rows - 1}`);
+    if (panel.cols < scene.cols) words.push(`columns ${panel.left}–${panel.left + panel.cols - 1}`);
+    return words.join(", ");
+  }
+
+  /** Returns x, y, width and height in whole pixels of the screen, for a box of a panel's scene. */
+  rectangle(panel, box) {
+    const snap = (value) => Math.round(value * devicePixelRatio) / devicePixelRatio;
+    const first = this.toCanvas(panel, box.top, box.left);
+    const last = this.toCanvas(panel, box.top + box.rows, box.left + box.cols);
+    const [x, y] = [snap(first.x), snap(first.y)];
+    return [x, y, Math.max(snap(last.x) - x, 1), Math.max(snap(last.y) - y, 1)];
+  }
+}
+
+/** Returns the box of the sheet that holds these panels. */
+function boxAround(panels) {
+  const x = Math.min(...panels.map((panel) => panel.x));
+  const y = Math.min(...panels.map((panel) => panel.y));
+  const cols = Math.max(...panels.map((panel) => panel.x + panel.cols)) - x;
+  const rows = Math.max(...panels.map((panel) => panel.y + panel.rows)) - y;
+  return { x, y, rows, cols };
+}
+
+function holds(panel, row, col) {
+  const { top, left, rows, cols } = panel;
+  return row >= top && row < top + rows && col >= left && col < left + cols;
+}
+
+/** Returns the first and the number of the kept rows or columns that lie between two positions. */
+function keptBetween(start, stop, step, count) {
+  const first = clamp(Math.floor(start / step), 0, count);
+  return [first, clamp(Math.ceil(stop / step), 0, count) - first];
+}
