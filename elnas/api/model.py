@@ -1,7 +1,9 @@
 """A trained model, as `elnas.fit` and `elnas.load` return it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -11,15 +13,18 @@ from numpy.typing import ArrayLike
 from elnas.api.arguments import Keywords, PathLike, Source, as_path, as_switch
 from elnas.api.display import facts_html, facts_text, wavelength_range
 from elnas.api.messages import public
-from elnas.api.runner import Runner
+from elnas.api.runner import Mask, Runner
 from elnas.api.saving import Forms
 from elnas.api.scenes import OpenScene, as_raster, scene_with_options
+from elnas.api.streams import Line, Receiver, Stream, stream_request
 from elnas.errors import ElnasError
+from elnas.pipeline.objects import check_object_options, object_source
+from elnas.runtime.backends.base import Backend
 from elnas.runtime.card import ModelCard, Precision
-from elnas.runtime.options import MapOptions, Sensor
+from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.options import MapOptions
 from elnas.runtime.probabilities import ProbabilityGraph
 from elnas.scene.labels.legend import Legend
-from elnas.scene.lines import LineReader
 from elnas.scene.options import MaskOptions, ReadOptions
 
 FAMILIES = {"nas": "EL-NAS network", "mkl": "multiple-kernel SVM"}
@@ -142,10 +147,7 @@ class Model:
         source, options = scene_with_options(scene, "scene", options)
         asked = {"probabilities": probabilities, "confidence": confidence, "novelty": novelty}
         keywords = Keywords("predict", options, [MapOptions, MaskOptions, ReadOptions, *asked])
-        mask = None if options.get("mask") is None else as_raster(options["mask"], "mask")
-        invert_mask = as_switch(keywords.given.get("invert_mask", False), "invert_mask")
-        if invert_mask and mask is None:
-            raise ElnasError("`invert_mask` has no effect without `mask`.")
+        mask = _mask(options)
         read = keywords.build(ReadOptions)
         wanted = [name for name, value in asked.items() if as_switch(value, name)]
         scores = [name for name in wanted if name != "probabilities"]
@@ -156,25 +158,91 @@ class Model:
             table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
             source = self._as_column(source)
         mapping = keywords.build(MapOptions)
-        layers = self._runner.map_scene(source, read, mapping, scores, graph, mask, invert_mask)
+        layers = self._runner.map_scene(source, read, mapping, scores, graph, mask)
         layers = {name: layer[table_index] for name, layer in layers.items()}
         return Prediction(**layers) if wanted else layers["ids"]
 
     @public
+    def objects(
+        self,
+        scene: Source,
+        *,
+        zones: PathLike | None = None,
+        geometry: bool = False,
+        **options: Any,
+    ) -> list[dict[str, Any]]:
+        """Return a record for each object of the scene's map, as `elnas infer --objects` writes it.
+
+        Args:
+            scene: A cube of `(rows, cols, bands)`, a path or an open scene.
+            zones: A file of polygons. The records are then theirs, by the vote of their pixels.
+            geometry: Give each record its outline, as GeoJSON in the scene's CRS.
+            **options: `background`, `min_pixels`, `connectivity` and `reject`, and those of
+                `predict`.
+        """
+        source, options = scene_with_options(scene, "scene", options)
+        known = [ObjectOptions, MapOptions, MaskOptions, ReadOptions]
+        keywords = Keywords("objects", options, [*known, "zones", "geometry"])
+        joining = keywords.build(ObjectOptions)
+        check_object_options(joining, True, zones is not None, is_stream=False)
+        start = partial(
+            object_source,
+            options=joining,
+            zones=None if zones is None else as_path(zones, "zones"),
+            with_geometry=as_switch(geometry, "geometry"),
+        )
+        read = keywords.build(ReadOptions)
+        mapping = keywords.build(MapOptions)
+        return self._runner.find_objects(source, read, mapping, _mask(options), start)
+
+    @overload
     def stream(
-        self, lines: Iterable[ArrayLike | None], *, header: PathLike | None = None, **options: Any
-    ) -> Iterator[np.ndarray]:
+        self,
+        lines: Iterable[ArrayLike | None],
+        *,
+        line_numbers: Literal[False] = False,
+        confidence: Literal[False] = False,
+        **options: Any,
+    ) -> Stream[np.ndarray]: ...
+
+    @overload
+    def stream(
+        self,
+        lines: Iterable[ArrayLike | None],
+        *,
+        line_numbers: bool = False,
+        confidence: bool = False,
+        **options: Any,
+    ) -> Stream[Line]: ...
+
+    @public
+    def stream(
+        self,
+        lines: Iterable[ArrayLike | None],
+        *,
+        line_numbers: bool = False,
+        confidence: bool = False,
+        objects: Receiver | None = None,
+        status: Receiver | None = None,
+        header: PathLike | None = None,
+        **options: Any,
+    ) -> Stream[Any]:
         """Yield `(cols,)` class ids for each line of a push-broom sensor, as the lines come.
 
         A line's ids leave after at most `radius + batch` more lines, and equal that line of
-        `predict`. Each line is copied, so the camera may reuse its buffer.
+        `predict`. The lines of a fault are nodata, and one that may begin a fault waits for up to
+        three more. Each line is copied, so the camera may reuse its buffer.
 
         Args:
             lines: Arrays of `(cols, bands)`, all of one shape and type. `elnas.GAP` in place of a
                 line marks a break in the recording, which no window spans.
+            line_numbers: Yield a `Line`, which unpacks as its number and its ids.
+            confidence: Yield a `Line`, which has the confidence after the ids.
+            objects: A function that gets the record of each object as soon as it has passed.
+            status: A function that gets a status record every `status_seconds`, in another thread.
             header: An ENVI header of the lines, if its wavelengths, scale or nodata are needed.
             **options: `batch` (32 lines by default), or `max_latency` in seconds with `line_rate`;
-                and those of `predict` but `mask`.
+                `ignore_faults`; `cut_at_gaps`; and those of `objects` but `mask`.
         """
         if isinstance(lines, OpenScene):
             raise ElnasError("`lines` is a scene. Map it with predict(), or stream scene.read().")
@@ -182,15 +250,8 @@ class Model:
             raise ElnasError(
                 f"`lines` is an iterable of (cols, bands) arrays, and got {type(lines).__name__}."
             )
-        keywords = Keywords("stream", options, [Sensor, MapOptions, ReadOptions, "header"])
-        read = keywords.build(ReadOptions)
-        if read.layout or read.shape:
-            raise ElnasError(
-                "`layout` and `shape` have no effect on lines, which are (cols, bands)."
-            )
-        meta = None if header is None else LineReader(as_path(header, "header")).meta
-        mapping = keywords.build(MapOptions)
-        return self._runner.map_lines(lines, meta, read, mapping, keywords.build(Sensor))
+        request = stream_request(line_numbers, confidence, objects, status, header, options)
+        return Stream(self, lines, request)
 
     @public
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
@@ -242,6 +303,10 @@ class Model:
             onnx = self._forms.graph("An engine gives no probabilities itself, so this")
             self._graph = ProbabilityGraph(onnx, self._forms.name)
         return self._graph
+
+    def backend(self) -> AbstractContextManager[Backend]:
+        """Lend one of the model's back ends for the length of a `with` block."""
+        return self._runner.backend()
 
     def close(self) -> None:
         """Free the sessions and the GPU memory that the model holds. It can still be used."""
@@ -297,3 +362,13 @@ class Model:
             "cost": f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel",
             "trained on": f"{card.provenance.training_pixels:,} pixels",
         }
+
+
+def _mask(options: dict[str, Any]) -> Mask:
+    source = None if options.get("mask") is None else as_raster(options["mask"], "mask")
+    invert = options.get("invert_mask") is not None and as_switch(
+        options["invert_mask"], "invert_mask"
+    )
+    if invert and source is None:
+        raise ElnasError("`invert_mask` has no effect without `mask`.")
+    return Mask(source, invert)

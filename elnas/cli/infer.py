@@ -12,10 +12,11 @@ from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions
 from elnas.pipeline.infer import infer as infer_files
 from elnas.pipeline.objects import ObjectFiles
+from elnas.pipeline.record_files import STDERR
 from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.options import ObjectOptions
-from elnas.runtime.options import EngineOptions, MapOptions, Sensor
+from elnas.runtime.options import EngineOptions, MapOptions, Sensor, WatchOptions
 from elnas.scene.options import MaskOptions, ReadOptions
 
 LIVE = Sensor.model_config.get("title")
@@ -38,6 +39,12 @@ def infer(
             min=0.001, help="A pause this long is a gap in the recording.", rich_help_panel=LIVE
         ),
     ] = None,
+    status: Annotated[
+        Path | None,
+        typer.Option(
+            help="Write status records to this .jsonl; - is stderr.", rich_help_panel=LIVE
+        ),
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     outputs: OutputOptions,
@@ -48,6 +55,7 @@ def infer(
     running: EngineOptions,
     read: ReadOptions,
     sensor: Sensor,
+    watching: WatchOptions,
     workers: WorkerOptions,
 ) -> None:
     """Map scenes, or a stream of sensor lines."""
@@ -56,14 +64,39 @@ def infer(
 
         if header is None or scenes != [Path("-")]:
             raise ElnasError("A stream is given as: elnas infer - --header capture.hdr")
-        if as_json or outputs != OutputOptions():
-            raise ElnasError("A stream gives class lines alone, on stdout. -o records them.")
-        if masking.mask:
-            raise ElnasError("--mask lies on a scene's grid, and a stream has none. Leave it out.")
+        if as_json or outputs != OutputOptions(confidence=outputs.confidence):
+            raise ElnasError(
+                "A stream gives class lines on stdout, with --confidence also theirs. -o records "
+                "them, and --status reports on them."
+            )
+        if masking.mask or object_files.zones:
+            flag = "--mask" if masking.mask else "--zones"
+            raise ElnasError(f"{flag} lies on a scene's grid, and a stream has none. Leave it out.")
+        object_files.check(joining, is_stream=True)
+        if status is None and "status_seconds" in watching.model_fields_set:
+            status = STDERR
         with open_backend(engine, running) as backend, Mapper(backend, mapping) as mapper:
             pipes = sys.stdin.buffer, sys.stdout.buffer
-            infer_stream(mapper, header, *pipes, output, read, sensor, gap_seconds, overwrite)
+            infer_stream(
+                mapper,
+                header,
+                *pipes,
+                output,
+                read,
+                sensor,
+                gap_seconds,
+                overwrite,
+                confidence=outputs.confidence,
+                objects=object_files.objects,
+                joining=joining,
+                status=status,
+                watching=watching,
+                engine=engine,
+                running=running,
+            )
         return
+    if status or watching.model_fields_set:
+        raise ElnasError("--status, --status-seconds and --ignore-faults are for a stream's lines.")
     results = infer_files(
         scenes,
         engine,

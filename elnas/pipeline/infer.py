@@ -193,7 +193,7 @@ def map_scene(
         with ExitStack() as stack:
             writers = []
             for file, layer in layers.items():
-                raster = _raster(layer, scene.grid, mapper.legend, notes)
+                raster = layer_raster(layer, scene.grid, mapper.legend, notes)
                 writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
             add_objects = stack.enter_context(object_writer(objects, mapper, scene.grid, files))
             strips = layered_strips(mapper, scene, binding, scores, wanted, graph)
@@ -235,7 +235,8 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
     return names
 
 
-def _raster(layer: str, grid: Grid, legend: Legend, notes: dict[str, str]) -> Raster:
+def layer_raster(layer: str, grid: Grid, legend: Legend, notes: dict[str, str]) -> Raster:
+    """Return what describes the file of a map, or of one of its score layers."""
     if layer == PROBABILITIES:
         return Raster(grid, None, notes, tuple(item.name for item in legend.classes))
     return Raster(grid, None if layer in SCORE_LAYERS else legend, notes)

@@ -1,32 +1,36 @@
 """From raw lines on a pipe to class lines on another."""
 
-import math
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
-from elnas.pipeline.infer import OutputOptions, map_notes
+from elnas.pipeline.engines import open_backend
+from elnas.pipeline.infer import OutputOptions, layer_raster, map_notes
 from elnas.pipeline.outputs import claim_outputs, summary_path
+from elnas.pipeline.record_files import claimed_files, growing_records
+from elnas.pipeline.signals import reloaded_by_hangups, stopped_by_signals
 from elnas.progress import log
 from elnas.runtime.latency import choose_batch
-from elnas.runtime.mapper import Mapper
-from elnas.runtime.options import Sensor
-from elnas.runtime.streaming import stream_strips
+from elnas.runtime.live_map import LiveMap
+from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.options import EngineOptions, Sensor, WatchOptions
+from elnas.runtime.seen import DOUBT_KEY
+from elnas.runtime.status import silent_seconds
+from elnas.runtime.streaming import LineStream
 from elnas.runtime.summary import Summary, Tally
+from elnas.runtime.takeover import BoundModel, open_bound
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.write_envi import ENVI_SUFFIXES, record_envi
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-REPEAT_SECONDS = 1.0  # signals this close are one request: `timeout`, for one, sends two
 
 
 def infer_stream(
@@ -39,10 +43,19 @@ def infer_stream(
     sensor: Sensor | None = None,
     gap_seconds: float | None = None,
     overwrite: bool = False,
+    *,
+    confidence: bool = False,
+    objects: Path | str | None = None,
+    joining: ObjectOptions | None = None,
+    status: Path | str | None = None,
+    watching: WatchOptions | None = None,
+    engine: Path | str | None = None,
+    running: EngineOptions | None = None,
 ) -> Summary:
     """Write and flush each line's ids as soon as they are known, and return the stream's summary.
 
     SIGTERM and Ctrl-C end the stream as its end would: the lines in hand are given out first.
+    SIGHUP reads the references and the `engine` again.
 
     Args:
         mapper: The model.
@@ -53,35 +66,53 @@ def infer_stream(
         read: The lines' scale, nodata value or references.
         sensor: The batch size, or the latency from which it follows.
         gap_seconds: A pause this long is a gap, which no window spans.
-        overwrite: Whether to replace an existing recording.
+        overwrite: Whether to replace existing outputs.
+        confidence: Whether a byte of confidence for each column follows each line's ids.
+        objects: A file or pipe that gets a record for each object.
+        joining: What the objects are, and which are rejected.
+        status: A file or pipe that gets the status records, or "-" for stderr.
+        watching: The time between those, and the faults not to look for.
+        engine: The file that `mapper` was loaded from.
+        running: The device and the threads for a model that is reloaded from it.
     """
     reader = LineReader(header)
     read = read or ReadOptions()
-    recording = Path(record) if record else None
+    sensor = sensor or Sensor()
+    watching = watching or WatchOptions()
+    recording, objects, status, engine = (
+        Path(path) if path else None for path in (record, objects, status, engine)
+    )
     if recording and recording.suffix.lower() not in ENVI_SUFFIXES:
         raise ElnasError(f"A stream is recorded as ENVI, which can grow: name {record} .img.")
-    outputs = OutputOptions().files(recording) if recording else []
-    inputs = [file for name in (header, *read.references) for file in input_files(name)]
-    grid = reader.meta.grid
-    legend = mapper.legend
+    layers = OutputOptions(confidence=confidence)
+    outputs = [*(layers.files(recording) if recording else []), *claimed_files(objects, status)]
+    named = filter(None, (header, engine, *read.references))
+    inputs = [file for name in named for file in input_files(name)]
     with claim_outputs(outputs, inputs, overwrite), ExitStack() as stack:
-        binding = mapper.bind(reader.meta, read)
-        batch = choose_batch(mapper, grid.cols, sensor or Sensor())
-        stack.enter_context(_stopped_by_signals(reader.stop))
-        log.info(
-            f"Each line leaves as {grid.cols} {legend.dtype} ids, in batches of {batch} lines."
-        )
-        if recording:
-            raster = Raster(grid, legend, map_notes(mapper.card, None, recording))
-            append = stack.enter_context(record_envi(recording, raster))
-        tally = Tally("stream", grid, legend, live=True)
-        lines = reader.read(source.fileno(), gap_seconds)
+        model = BoundModel(mapper, mapper.bind(reader.meta, read))
+        batch = choose_batch(mapper, reader.meta.grid.cols, sensor)
+        scores = ("confidence",) if confidence or objects else ()
+        stream = LineStream(model, batch, reader, scores, watching.ignored)
+        silence = silent_seconds(sensor.line_rate)
+        live = LiveMap(stream, watching, silence, (joining or ObjectOptions()) if objects else None)
+
+        write_objects = stack.enter_context(growing_records(objects))
+        write_status = stack.enter_context(growing_records(status))
+        stack.enter_context(stopped_by_signals(reader.stop))
+        stack.enter_context(reloaded_by_hangups(partial(_reload, live, read, engine, running)))
+        keep = stack.enter_context(_recorder(live, recording, layers))
+        stack.enter_context(live.monitor.reporting(lambda item: write_status([item])))
+        _announce(mapper, reader.meta.grid.cols, batch, confidence)
+
+        tally = Tally("stream", reader.meta.grid, live.legend, live=True)
+        lines = reader.read(source.fileno(), gap_seconds, silence)
         try:
-            for strip in stream_strips(mapper, lines, binding, batch, reader):
-                if recording:
-                    append(strip.ids)
-                tally.add(strip)
-                _send(sink, strip.ids.tobytes(), reader)
+            with closing(live.strips(lines, write_objects)) as strips:
+                for strip in strips:
+                    keep(strip)
+                    tally.set_legend(live.legend)
+                    tally.add(strip)
+                    _send(sink, _as_bytes(strip, confidence), reader)
         finally:
             summary = tally.finish()
             if recording and summary.rows:
@@ -93,6 +124,63 @@ def infer_stream(
     return summary
 
 
+def _announce(mapper: Mapper, cols: int, batch: int, has_confidence: bool) -> None:
+    more = f" and then {cols} bytes of confidence" if has_confidence else ""
+    log.info(
+        f"Each line leaves as {cols} {mapper.legend.dtype} ids{more}, in batches of {batch} lines."
+    )
+
+
+def _reload(
+    live: LiveMap, read: ReadOptions, engine: Path | None, running: EngineOptions | None
+) -> None:
+    """Offer the model and the references as their files now are, or report what is wrong."""
+    mapper, binding, _ = live.stream.model
+    try:
+        if engine:
+            live.offer(
+                open_bound(open_backend(engine, running), mapper.options, binding.meta, read)
+            )
+        else:
+            live.offer(BoundModel(mapper, mapper.bind(binding.meta, read)))
+    except Exception as error:  # whatever a damaged file raises, the line must go on
+        live.stream.refuse(error)
+
+
+@contextmanager
+def _recorder(
+    live: LiveMap, recording: Path | None, outputs: OutputOptions
+) -> Iterator[Callable[[Strip], None]]:
+    """Yield a function that appends a strip to each of the recording's rasters."""
+    first = live.stream.model
+
+    def describe(path: Path, layer: str) -> Raster:
+        notes = map_notes(live.stream.model.mapper.card, None, path)
+        if live.stream.model is not first:
+            notes[DOUBT_KEY] = "The model was reloaded during the recording."
+        return layer_raster(layer, first.binding.meta.grid, live.legend, notes)
+
+    def keep(strip: Strip) -> None:
+        for layer, append in writers:
+            append(strip.scores.get(layer, strip.ids))
+
+    with ExitStack() as stack:
+        writers = []
+        if recording:
+            for path, layer in outputs.layers(recording).items():
+                writer = record_envi(path, partial(describe, recording, layer))
+                writers.append((layer, stack.enter_context(writer)))
+        yield keep
+
+
+def _as_bytes(strip: Strip, has_confidence: bool) -> bytes:
+    """Return the lines as they leave: the ids, and then any confidence from 0 to 255."""
+    if not has_confidence:
+        return strip.ids.tobytes()
+    levels = np.rint(255 * np.fmax(strip.scores["confidence"], 0)).astype(np.uint8)
+    return np.hstack([strip.ids.view(np.uint8), levels]).tobytes()
+
+
 def _send(sink: BinaryIO, ids: bytes, reader: LineReader) -> None:
     try:
         sink.write(ids)
@@ -100,27 +188,3 @@ def _send(sink: BinaryIO, ids: bytes, reader: LineReader) -> None:
     except BrokenPipeError:
         if not reader.is_stopped:  # Ctrl-C also ends the receiver; the recording still goes on
             raise
-
-
-@contextmanager
-def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Call `stop` on SIGTERM and Ctrl-C. If that hangs, a later signal has its usual effect."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    first_time = math.inf
-
-    def handle(number: int, _: object) -> None:
-        nonlocal first_time
-        first_time = min(first_time, time.monotonic())
-        stop()
-        if time.monotonic() - first_time > REPEAT_SECONDS:
-            signal.signal(number, usual[signal.Signals(number)])
-            signal.raise_signal(number)
-
-    usual = {number: signal.signal(number, handle) for number in STOP_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)

@@ -1,15 +1,15 @@
 """The files of objects and zones that are written along with a map."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import ConfigDict, Field
-from pydantic_core import to_json
 
 from elnas.errors import ElnasError
 from elnas.files import FileSet
+from elnas.pipeline.record_files import json_lines
 from elnas.progress import log
 from elnas.records import Frozen
 from elnas.runtime.mapper import Mapper, Strip
@@ -127,12 +127,6 @@ def object_writer(
 
         yield lambda strip: write(source.add(strip))
         write(source.end())
-
-
-def json_lines(records: Iterable[dict[str, Any]]) -> bytes:
-    """Return each record as one line of JSON in UTF-8."""
-    lines = (to_json(record, inf_nan_mode="null", bytes_mode="hex") + b"\n" for record in records)
-    return b"".join(lines)
 
 
 def _outline_transform(grid: Grid) -> Any:

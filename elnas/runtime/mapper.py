@@ -16,7 +16,7 @@ import numpy as np
 from elnas.runtime.backends.base import Backend, Lane, Prediction
 from elnas.runtime.backends.native.reading import WindowFiller
 from elnas.runtime.card import NOVELTY_THRESHOLD
-from elnas.runtime.options import MapOptions
+from elnas.runtime.options import Fault, MapOptions
 from elnas.runtime.sweeps import Sweeps
 from elnas.runtime.tiling import (
     check_finite,
@@ -45,6 +45,8 @@ class Strip:
     counts: np.ndarray  # pixels for each of the legend's values
     valid: np.ndarray  # pixels with data, in each line
     novel: np.ndarray  # of those, the novel ones
+    fault: Fault | None = None  # why these lines of a stream are nodata
+    arrival: float = 0.0  # of a stream's first line here, on the monotonic clock
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -116,9 +118,16 @@ class Mapper:
             for tiles, _ in running:
                 _abandon(tiles)
 
-    def map_lines(self, scene: Scene, rows: slice, converter: Converter, sweeps: Sweeps) -> Strip:
+    def map_lines(
+        self,
+        scene: Scene,
+        rows: slice,
+        converter: Converter,
+        sweeps: Sweeps,
+        scores: tuple[str, ...] = (),
+    ) -> Strip:
         """Return these lines of the map, once they are done. `sweeps` are those of their stream."""
-        strip = self._new_strip(rows, scene.grid.cols, ())
+        strip = self._new_strip(rows, scene.grid.cols, scores)
         region = Region(rows, slice(0, scene.grid.cols), scene)
         work = self._tiles(region, converter, strip, sweeps)
         own = work.pop() if len(work) <= len(self.backend.lanes) else None  # to save a handover
@@ -129,6 +138,12 @@ class Mapper:
             return _finish(tiles, strip)[0]
         finally:
             _abandon(tiles)
+
+    def blank_strip(self, lines: int, cols: int, scores: tuple[str, ...]) -> Strip:
+        """Return lines of nodata."""
+        strip = self._new_strip(slice(0, lines), cols, scores)
+        self._store_nodata(strip, slice(0, lines), slice(0, cols))
+        return strip
 
     def close(self) -> None:
         """Stop the worker threads."""
@@ -215,9 +230,7 @@ class Mapper:
                     arguments = region.source, converter, rows, cols, strip, sweeps
                     work.append(partial(self._map_tile, *arguments))
                 else:
-                    shape = where[rows, cols].shape
-                    blank = Prediction(np.zeros(shape, np.int32), *np.zeros((2, *shape)))
-                    self._store(blank, np.ones(shape, bool), strip, rows, cols)
+                    self._store_nodata(strip, rows, cols)
         return work
 
     def _map_tile(
@@ -252,6 +265,11 @@ class Mapper:
         with strip.lock:
             self.seconds["convert"] += filled - start
             self.seconds["compute"] += done - filled
+
+    def _store_nodata(self, strip: Strip, rows: slice, cols: slice) -> None:
+        shape = rows.stop - rows.start, cols.stop - cols.start
+        blank = Prediction(np.zeros(shape, np.int32), *np.zeros((2, *shape)))
+        self._store(blank, np.ones(shape, bool), strip, rows, cols)
 
     def _store(
         self, result: Prediction, invalid: np.ndarray | None, strip: Strip, rows: slice, cols: slice

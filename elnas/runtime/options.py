@@ -1,12 +1,14 @@
 """How a model is run."""
 
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from elnas.records import Frozen
 
 Device = Literal["auto", "cpu", "cuda"]
+Fault = Literal["slip", "frozen", "blank", "silent", "lamp"]
+FAULTS: tuple[Fault, ...] = get_args(Fault)
 
 
 class EngineOptions(Frozen):
@@ -53,3 +55,30 @@ class Sensor(Frozen):
         gt=0,
         description="Pick the batch so that a line's classes leave within these seconds.",
     )
+
+
+class WatchOptions(Frozen):
+    """How a stream is watched."""
+
+    model_config = ConfigDict(title="Live lines")
+
+    status_seconds: float = Field(
+        1.0, ge=0.01, description="The time between status records; alone, they go to stderr."
+    )
+    ignore_faults: str = Field(
+        "", description=f"Faults not to look for: all, or some of {','.join(FAULTS)}."
+    )
+
+    @field_validator("ignore_faults", mode="before")
+    @classmethod
+    def _names_faults(cls, value: Any) -> str:
+        parts = value if isinstance(value, list | tuple | set) else str(value).split(",")
+        names = [name for part in parts if (name := str(part).strip().lower())]
+        if strange := [name for name in names if name not in ("all", *FAULTS)]:
+            raise ValueError(f"'{strange[0]}' is no fault. Give all, or some of {','.join(FAULTS)}")
+        return ",".join(FAULTS if "all" in names else names)
+
+    @property
+    def ignored(self) -> frozenset[str]:
+        """The faults not to look for."""
+        return frozenset(self.ignore_faults.split(","))

@@ -1,23 +1,32 @@
 """From a push-broom sensor's lines to lines of classes."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from queue import SimpleQueue
 
 import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.progress import log
+from elnas.runtime.faults.layout import Layout
+from elnas.runtime.faults.watch import Verdict, Watch
+from elnas.runtime.held_lines import HeldLines
 from elnas.runtime.mapper import Mapper, Strip
-from elnas.runtime.sweeps import Sweeps
-from elnas.scene.base import Grid, Metadata, Scene
-from elnas.scene.lines import BACKLOG_BYTES, LineReader
+from elnas.runtime.options import Fault
+from elnas.runtime.takeover import BoundModel
+from elnas.scene.base import Metadata
+from elnas.scene.lines import BACKLOG_BYTES, FLUSH, LineReader
 from elnas.scene.options import ReadOptions
-from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
+from elnas.scene.values.binding import Binding
 
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
 CATCH_UP_LINES = 16  # that are classified together if they are all there, whatever the batch
 MAX_BATCH_BYTES = 1 << 30
-PROBE_PIXELS = 1024  # as many as settle most files; checking them holds the stream up
+RETRY_LINES = 32  # between checks of a model on lines that have a fault
+
+Event = Strip | BoundModel | None  # the next lines, the model that maps from here on, or `GAP`
 
 
 def classify_lines(
@@ -27,8 +36,9 @@ def classify_lines(
     read: ReadOptions | None = None,
     batch: int = DEFAULT_BATCH,
 ) -> Iterator[np.ndarray]:
-    """Yield `[cols]` class ids for each `[cols, bands]` line, at most radius + batch lines later.
+    """Yield `[cols]` class ids for each `[cols, bands]` line, radius + batch lines later at most.
 
+    The lines of a fault are nodata, and one that may begin a fault waits for up to three more.
     Lines are copied as they come, so the source may reuse its buffer. If it raises an
     `ElnasError` or `KeyboardInterrupt`, the lines before that are given out first.
 
@@ -44,127 +54,241 @@ def classify_lines(
 
 
 def stream_strips(
-    mapper: Mapper,
-    lines: Iterable[np.ndarray | None],
-    binding: Binding,
-    batch: int,
-    reader: LineReader | None = None,
+    mapper: Mapper, lines: Iterable[np.ndarray | None], binding: Binding, batch: int
 ) -> Iterator[Strip]:
-    """Yield the map of `classify_lines` a batch at a time.
+    """Yield the map of `classify_lines` a batch at a time."""
+    events = LineStream(BoundModel(mapper, binding), batch).events(lines)
+    return (event for event in events if isinstance(event, Strip))
 
-    If the lines come from a `reader`, they need no copying, and a stream that has fallen behind
-    catches up by taking several batches at once.
+
+class LineStream:
+    """Passes lines through the watch for faults, and the healthy ones through a model.
+
+    Args:
+        model: The first model.
+        batch: How many lines are classified together.
+        reader: Where the lines come from. They then need no copying, a stream that has fallen
+            behind takes several batches at once, and after a slip they can be cut anew.
+        scores: The layers to keep, of "confidence" and "novelty".
+        ignored: The faults not to look for.
+
+    Attributes:
+        offers: Models that are to take over. Any thread may put one here.
+        refusals: How many of those did not suit the lines.
+        waiting_since: When it began to wait for the next line, while it does.
     """
-    held = _HeldLines(mapper, binding, batch, reader)
-    source = iter(lines)
-    while True:
-        try:
-            line = next(source)
-        except StopIteration:
-            break
-        except (ElnasError, KeyboardInterrupt):
-            yield from held.end()
-            raise
-        yield from held.end() if line is GAP else held.add(line)
-    yield from held.end()
-    if binding.doubt and not binding.checked:
-        raise binding.doubt
-
-
-class _Stretch(Scene):
-    """The lines since the last gap, as a scene that has forgotten all but the latest."""
-
-    def __init__(self, meta: Metadata) -> None:
-        self.meta = meta
-        self.lines: list[np.ndarray] = []
-        self._forgotten = 0
-
-    @property
-    def grid(self) -> Grid:
-        return Grid(self._forgotten + len(self.lines), self.meta.grid.cols)
-
-    def keep_last(self, count: int) -> None:
-        surplus = max(len(self.lines) - count, 0)
-        del self.lines[:surplus]
-        self._forgotten += surplus
-
-    def _read(self, rows: slice, cols: slice) -> np.ndarray:
-        lines = self.lines[rows.start - self._forgotten : rows.stop - self._forgotten]
-        if len(lines) == 1:
-            return lines[0][None, cols]
-        if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, so that a copy is plain
-            return np.stack([line[cols].T for line in lines]).swapaxes(1, 2)
-        return np.stack([line[cols] for line in lines])
-
-    def close(self) -> None:
-        """It holds no file."""
-
-
-class _HeldLines:
-    """The lines that wait for their classes, after the `radius` lines that came before them."""
 
     def __init__(
-        self, mapper: Mapper, binding: Binding, batch: int, reader: LineReader | None
+        self,
+        model: BoundModel,
+        batch: int,
+        reader: LineReader | None = None,
+        scores: tuple[str, ...] = (),
+        ignored: Collection[str] = (),
     ) -> None:
-        meta = binding.meta
-        self._mapper = mapper
-        self._binding = binding
-        self._meta = meta
-        self._batch = batch
-        self._reader = reader
-        self._radius = mapper.card.radius
-        shape = batch + 2 * self._radius, meta.grid.cols, meta.bands
+        meta = self._meta = model.binding.meta
+        shape = batch + 2 * model.mapper.card.radius, meta.grid.cols, meta.bands
         line_bytes = meta.grid.cols * meta.bands * meta.dtype.itemsize
         if shape[0] * line_bytes > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
+        self.model = model
+        self.offers: SimpleQueue[BoundModel] = SimpleQueue()
+        self.refusals = 0
+        self.waiting_since: float | None = None
+        self._batch = batch
+        self._reader = reader
+        self._scores = scores
         self._most_lines = min(CATCH_UP_LINES, BACKLOG_BYTES // line_bytes)
-        self._sweeps = Sweeps(mapper.backend)
-        self._stretch = _Stretch(meta)
-        self._done = 0  # lines of the stretch that are mapped
-        self._given = 0  # lines mapped since the start
+        layout = Layout(*shape[1:], is_bil=reader.is_bil) if reader else None
+        self._watch = Watch(model.binding, model.mapper.card.bands, layout, ignored)
+        self._held = HeldLines(meta, model.mapper)
+        self._unjudged: list[np.ndarray] = []
+        self._arrivals: deque[float] = deque()  # of the lines that have not left
+        self._faults: deque[Fault | None] = deque()  # of the held lines, some of which may be fill
+        self._offered: BoundModel | None = None
+        self._next_check = 0
+        self._given = 0
 
-    def add(self, line: np.ndarray) -> list[Strip]:
-        """Take a line in, and return the batch that it completes, if any."""
+    @property
+    def lines_in(self) -> int:
+        """How many lines have arrived."""
+        return self._given + len(self._arrivals) + (self._reader.backlog if self._reader else 0)
+
+    @property
+    def needs_restart(self) -> bool:
+        """Whether a pipe's bytes have slipped, and the start of its lines has not been found."""
+        return bool(self._reader and self._watch.lost)
+
+    def events(self, lines: Iterable[np.ndarray | None]) -> Iterator[Event]:
+        """Yield the map of these lines, its gaps, and each model as it takes over."""
+        source = iter(lines)
+        while True:
+            self.waiting_since = self.waiting_since or time.monotonic()
+            try:
+                line = next(source)
+            except StopIteration:
+                break
+            except (ElnasError, KeyboardInterrupt):
+                yield from self._end()
+                raise
+            if line is GAP:
+                yield from self._end()
+                self._watch.lost = None
+                self._tell_reader()
+                yield GAP
+            elif line is FLUSH:
+                yield from self._judge(is_last=True)
+                yield from self._map(self._held.waiting - self.model.mapper.card.radius)
+            elif self._take(line):
+                yield from self._judge(is_last=False)
+                ready = max(self._held.waiting - self.model.mapper.card.radius, 0)
+                yield from self._map(ready - ready % self._batch)
+        self.waiting_since = None
+        yield from self._end()
+        if self.model.binding.doubt and not self.model.binding.checked:
+            raise self.model.binding.doubt
+
+    def close(self) -> None:
+        """Free the present model and those that were offered."""
+        while not self.offers.empty():
+            self.offers.get().close()
+        for model in filter(None, (self._offered, self.model)):
+            model.close()
+
+    def _take(self, line: np.ndarray) -> bool:
+        """Take a line in, and return whether it may complete a batch."""
         expected = self._meta.grid.cols, self._meta.bands
         if line.shape != expected or not np.can_cast(line.dtype, self._meta.dtype):
             raise ElnasError(
                 f"A line has the shape {line.shape} and the type {line.dtype}; expected "
                 f"{expected} (columns, bands) and {self._meta.dtype}."
             )
-        self._stretch.lines.append(line.astype(self._meta.dtype, copy=self._reader is None))
-        ready = self._stretch.grid.rows - self._radius - self._done
-        is_behind = self._reader is not None and self._reader.has_backlog
-        if ready < self._batch or (is_behind and ready < self._most_lines):
-            return []
-        left = ready % self._batch
-        strips = self._map(self._done + ready - left)
-        self._stretch.keep_last(left + 2 * self._radius)
-        return strips
+        reader = self._reader
+        self.waiting_since = None
+        self._unjudged.append(line.astype(self._meta.dtype, copy=reader is None))
+        self._arrivals.append(reader.arrival if reader else time.monotonic())
+        ready = len(self._arrivals) - self.model.mapper.card.radius
+        is_behind = reader is not None and reader.backlog > 0
+        return ready >= self._batch and not (is_behind and ready < self._most_lines)
 
-    def end(self) -> list[Strip]:
-        """Return all waiting lines, mapped as the bottom of a scene."""
-        strips = self._map(self._stretch.grid.rows)
-        self._stretch = _Stretch(self._meta)
-        self._done = 0
-        self._sweeps.restart()
-        return strips
+    def _end(self) -> Iterator[Event]:
+        """Yield all waiting lines, mapped as the bottom of a scene."""
+        yield from self._judge(is_last=True)
+        yield from self._end_stretch()
 
-    def _map(self, stop: int) -> list[Strip]:
-        if stop == self._done:
-            return []
-        if not self._binding.checked:
-            self._check_newest()
-        rows = slice(self._done, stop)
-        strip = self._mapper.map_lines(self._stretch, rows, self._binding.converter, self._sweeps)
+    def _end_stretch(self) -> Iterator[Strip]:
+        yield from self._map(self._held.waiting)
+        self._held.restart()
+
+    def _judge(self, is_last: bool) -> Iterator[Event]:
+        """Hold the healthy lines for the model, and yield the others as nodata."""
+        if self._unjudged and (self._offered or not self.offers.empty()):
+            yield from self._try_offer()
+        faulty: list[np.ndarray] = []
+        fault = None
+        while self._unjudged and (verdict := self._watch.judge(self._unjudged, is_last)):
+            is_mapped = verdict.is_fill or not verdict.fault
+            if faulty and (is_mapped or verdict.fault != fault):
+                yield self._blank(faulty, fault)
+                faulty = []
+            fault = verdict.fault
+            if verdict.spoils_previous and self._held.waiting:
+                faulty += self._held.newest(1)
+                self._held.drop_last()
+                self._faults.pop()
+            lines = self._next_lines(verdict)
+            if is_mapped:
+                self._held.extend(lines)
+                self._faults.extend([fault] * len(lines))
+            else:
+                yield from self._end_stretch()
+                faulty += lines
+        if faulty:
+            yield self._blank(faulty, fault)
+        self._tell_reader()
+
+    def _tell_reader(self) -> None:
+        if self._reader:
+            self._reader.is_lost = self.needs_restart
+
+    def _next_lines(self, verdict: Verdict) -> list[np.ndarray]:
+        """Remove the judged lines from those that wait, and return the ones that count."""
+        lines = self._unjudged
+        count = verdict.count
+        self._unjudged = lines[count:]
+        if self._reader and verdict.next_start is not None:
+            were_dropped = verdict.next_start > lines[0].nbytes // 2  # else bytes were inserted
+            count = int(were_dropped)
+            self._reader.unread(lines, verdict.next_start)
+            self._unjudged = []
+            for _ in lines[count:]:
+                self._arrivals.pop()
+        return lines[:count]
+
+    def _try_offer(self) -> Iterator[BoundModel]:
+        """Let the newest model on offer take over, once the lines show that it suits them."""
+        while not self.offers.empty():
+            if self._offered:
+                self._offered.close()
+            self._offered = self.offers.get()
+            self._next_check = 0
+        offer = self._offered
+        if offer is None or self._given < self._next_check or self._watch.lost:
+            return
+        self._next_check = self._given + RETRY_LINES
+        try:
+            if not offer.suits(self._unjudged, is_healthy=self._watch.fault is None):
+                return
+        except ElnasError as error:
+            self.refuse(error)
+            offer.close()
+        else:
+            self.model.close()
+            self.model = offer
+            self._held.set_mapper(offer.mapper)
+            self._watch.set_model(offer.binding, offer.mapper.card.bands)
+            log.info(f"The reloaded model and references take over at line {self._given}.")
+            yield offer
+        self._offered = None
+
+    def refuse(self, error: Exception) -> None:
+        """Count and report a reload that has failed."""
+        self.refusals += 1
+        log.warning(f"The reload is refused, and the old model and references go on. {error}")
+
+    def _map(self, count: int) -> Iterator[Strip]:
+        """Yield the map of so many held lines, in one strip for each run of fill or of data."""
+        if count > 0:
+            self._check(self._held.newest(self._held.waiting))
+        while count > 0:
+            fault = self._faults.popleft()
+            lines = 1
+            while lines < count and self._faults[0] == fault:
+                self._faults.popleft()
+                lines += 1
+            count -= lines
+            strip = self._held.map(lines, self.model.binding.converter, self._scores)
+            yield self._numbered(strip, fault)
+
+    def _blank(self, lines: list[np.ndarray], fault: Fault | None) -> Strip:
+        if fault == "lamp":
+            self._check(lines)
+        strip = self.model.mapper.blank_strip(len(lines), self._meta.grid.cols, self._scores)
+        return self._numbered(strip, fault)
+
+    def _numbered(self, strip: Strip, fault: Fault | None) -> Strip:
         strip.top = self._given
-        self._done = stop
+        strip.fault = fault
+        strip.arrival = self._arrivals[0]
+        for _ in strip.ids:
+            self._arrivals.popleft()
         self._given += len(strip.ids)
-        return [strip]
+        return strip
 
-    def _check_newest(self) -> None:
-        count = min(-(-PROBE_PIXELS // self._meta.grid.cols), PROBE_ROWS)
-        first = max(self._done, self._stretch.grid.rows - count)
-        newest = self._stretch.read(slice(first, None))
-        self._binding.check([Probe(newest, slice(0, self._meta.grid.cols))])
-        if self._binding.doubt and self._given == 0:
+    def _check(self, lines: list[np.ndarray]) -> None:
+        """Refuse lines in other units than the model's, until some have settled that."""
+        if self.model.binding.checked:
+            return
+        self.model.check(lines)
+        if self.model.binding.doubt and self._given == 0:
             log.warning("The first lines are far darker than the model's. Is the shutter closed?")

@@ -7,6 +7,7 @@ import numpy as np
 
 from elnas.progress import log
 from elnas.records import Frozen, Record
+from elnas.runtime.counts import widened
 from elnas.runtime.mapper import Strip
 from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
@@ -78,6 +79,14 @@ class Tally:
         self._unjudged += zip(strip.valid.tolist(), novel, strict=True)
         while len(self._unjudged) >= STRETCH:
             self._judge_stretch()
+
+    def set_legend(self, legend: Legend) -> None:
+        """Go on under a `merged` legend."""
+        if legend is self._legend:
+            return
+        self._legend = legend
+        self._counts = widened(self._counts, legend)
+        self._areas = widened(self._areas, legend)
 
     def finish(self) -> Summary:
         """Return the summary, and warn of a map that is mostly novel or wholly nodata."""

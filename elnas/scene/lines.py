@@ -5,10 +5,13 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +19,21 @@ from elnas.errors import ElnasError
 from elnas.scene.formats.envi import read_header
 
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
+BACKLOG_LINES = 8192  # however short they are
 PIPE_BYTES = 1 << 20
 REFILL_SECONDS = 0.005  # between looks at a full backlog, which is then filled up in one go
 POLL_SECONDS = 0.05  # between looks at whether the stream was stopped
 
-Chunk = np.ndarray | OSError  # a line's bytes, fewer at the end of the stream, or why it failed
+FLUSH = np.zeros((0, 0))  # in place of a line: no more are coming for now
+
+
+class Chunk(NamedTuple):
+    """The bytes up to the next start of a line, or fewer at the end of the stream."""
+
+    data: np.ndarray
+    arrival: float
+    is_last: bool = False
+    resumes_at: int | None = None  # the first of them that came after a pause
 
 
 class LineReader:
@@ -32,86 +45,153 @@ class LineReader:
 
     Attributes:
         meta: The lines' metadata, as `classify_lines` takes it.
+        is_bil: Whether a line comes band after band.
         is_stopped: Whether `stop` was called.
+        arrival: When the last line that was given out had arrived, on the monotonic clock.
+        is_lost: Set it while the lines are out of step. The first byte after a pause then begins
+            a line, as it does when the camera is started again.
     """
 
     def __init__(self, header_path: Path | str) -> None:
         header = read_header(Path(header_path))
         self.meta = header.metadata(1, (header.path,))
+        self.is_bil = header.interleave != "bip"
         self.is_stopped = False
-        self._interleave = header.interleave
+        self.is_lost = False
+        self.arrival = 0.0
         self._offset = header.integer("header offset", 0)
-        if self._interleave == "bsq" and self.meta.bands > 1:
+        if header.interleave == "bsq" and self.meta.bands > 1:
             raise ElnasError(f"{header_path} says bsq, which has no whole lines; use bil or bip.")
         self._size = self.meta.grid.cols * self.meta.bands * self.meta.dtype.itemsize
-        self._queue: SimpleQueue[Chunk] = SimpleQueue()
+        self._queue: SimpleQueue[Chunk | OSError] = SimpleQueue()
         self._spare: list[bytearray] = []
+        self._whole: deque[np.ndarray] = deque()  # the bytes of lines that are not given out yet
+        self._part = np.zeros(0, np.uint8)  # and those of the line after them
+        self._taken = 0  # bytes that have left the queue
+        self._origin = 0  # a byte at which a line begins
 
     @property
-    def has_backlog(self) -> bool:
-        """Whether the next line, or the stream's end, has arrived already."""
-        return not self._queue.empty()
+    def backlog(self) -> int:
+        """How many lines have arrived and are not given out yet, counting the stream's end."""
+        return self._queue.qsize() + len(self._whole)
 
     def stop(self) -> None:
         """End the stream after the lines that have arrived. A signal handler may call this."""
         self.is_stopped = True
 
     def read(
-        self, descriptor: int, gap_seconds: float | None = None
+        self, descriptor: int, gap_seconds: float | None = None, flush_seconds: float | None = None
     ) -> Iterator[np.ndarray | None]:
-        """Yield `[cols, bands]` lines, and None where none came for `gap_seconds`."""
+        """Yield `[cols, bands]` lines, and None where none came for `gap_seconds`.
+
+        With `flush_seconds`, `FLUSH` comes after a pause that long, and before any gap or end.
+        """
         queue = self._queue = SimpleQueue()
+        self._taken = self._origin = 0
+        self._whole.clear()
+        self._part = self._part[:0]
         abandoned = threading.Event()
-        arguments = descriptor, queue, abandoned
+        pause = min(gap_seconds or np.inf, flush_seconds or np.inf)
+        arguments = descriptor, queue, abandoned, pause / 2
         threading.Thread(target=self._read_ahead, args=arguments, daemon=True).start()
         try:
-            yield from self._lines(self._chunks(queue, gap_seconds))
+            yield from self._lines(
+                self._chunks(queue, min(POLL_SECONDS, pause)), gap_seconds or np.inf, flush_seconds
+            )
         finally:
             abandoned.set()
 
-    def _lines(self, chunks: Iterator[Chunk | None]) -> Iterator[np.ndarray | None]:
-        count = 0
-        for chunk in chunks:
-            if chunk is None:
-                yield None
-            elif isinstance(chunk, OSError):
-                raise ElnasError(f"The stream failed after {count} lines: {chunk}") from chunk
-            elif len(chunk) == self._size:
-                count += 1
-                yield self._as_line(chunk)
-            elif not len(chunk) or self.is_stopped:  # Ctrl-C also stops the camera, mid-line
-                return
-            else:
-                raise ElnasError(
-                    f"The stream ended after {count} whole lines and {len(chunk):,} of the next "
-                    f"one's {self._size:,} bytes. If it was not cut, check {self.meta.files[0]}."
-                )
+    def unread(self, lines: Sequence[np.ndarray], first_byte: int) -> None:
+        """Take back the last lines that were given out, and cut them anew from this byte on."""
+        given = [line.ravel("F" if self.is_bil else "C").view(np.uint8) for line in lines]
+        data = np.concatenate([*given, *self._whole, self._part])[first_byte:]
+        self._whole.clear()
+        self._part = self._part[:0]
+        self._cut(data)
 
-    def _as_line(self, chunk: np.ndarray) -> np.ndarray:
-        values = chunk.view(self.meta.dtype)
-        if self._interleave == "bip":
-            return values.reshape(-1, self.meta.bands)
-        return values.reshape(self.meta.bands, -1).T
+    def _lines(
+        self, chunks: Iterator[Chunk | float], gap_seconds: float, flush_seconds: float | None
+    ) -> Iterator[np.ndarray | None]:
+        flushes = flush_seconds is not None
+        pause = min(gap_seconds, flush_seconds or np.inf)
+        waited = 0.0
+        restarts = False
+        for chunk in chunks:
+            if isinstance(chunk, Chunk):
+                self._add(chunk, restarts)
+                yield from self._give_out(flushes=False)
+                waited = 0.0
+                restarts = False
+                continue
+            if waited < pause <= chunk:
+                yield from self._give_out(flushes)
+                restarts = self.is_lost
+            if waited < gap_seconds <= chunk or (restarts and self.is_lost):
+                yield None
+            waited = chunk
+        yield from self._give_out(flushes)
+        if len(self._part) and not self.is_stopped:  # Ctrl-C also stops the camera, mid-line
+            raise ElnasError(
+                f"The stream ended after {self._taken // self._size} whole lines and "
+                f"{len(self._part):,} of the next one's {self._size:,} bytes. If it was not cut, "
+                f"check {self.meta.files[0]}."
+            )
+
+    def _give_out(self, flushes: bool) -> Iterator[np.ndarray]:
+        """Yield the whole lines. Their receiver may `unread` some, also upon `FLUSH`."""
+        while True:
+            while self._whole:
+                values = self._whole.popleft().view(self.meta.dtype)
+                yield values.reshape((-1, self.meta.bands), order="F" if self.is_bil else "C")
+            if flushes:
+                yield FLUSH
+            if not self._whole:
+                return
+
+    def _add(self, chunk: Chunk, restarts: bool) -> None:
+        self.arrival = chunk.arrival
+        self._taken += len(chunk.data)
+        if restarts:
+            self._cut(chunk.data[chunk.resumes_at :])
+        elif len(self._part):
+            self._cut(np.concatenate([self._part, chunk.data]))
+        elif len(chunk.data) == self._size:
+            self._whole.append(chunk.data)
+        else:
+            self._cut(chunk.data)
+
+    def _cut(self, data: np.ndarray) -> None:
+        """Split the newest bytes, which begin with a line. Later chunks will end where lines do."""
+        count = len(data) // self._size
+        for line in data[: count * self._size].reshape(count, self._size):
+            self._whole.append(line.copy())  # which aligns its values
+        self._part = data[count * self._size :]
+        self._origin = self._taken - len(self._part)
 
     def _chunks(
-        self, queue: "SimpleQueue[Chunk]", gap_seconds: float | None
-    ) -> Iterator[Chunk | None]:
-        """Yield what the pipe brings, and None for each gap, until the stream is stopped."""
-        poll = min(POLL_SECONDS, gap_seconds or POLL_SECONDS)
+        self, queue: "SimpleQueue[Chunk | OSError]", poll: float
+    ) -> Iterator[Chunk | float]:
+        """Yield what the pipe brings, and while it brings nothing, the seconds so far."""
         waiting_since = time.monotonic()
-        while not self.is_stopped:
-            chunk: Chunk | None
+        left = None  # chunks, once the stream is stopped
+        while left != 0:
+            if self.is_stopped and left is None:
+                time.sleep(POLL_SECONDS)  # for what is still in the pipe
+                left = queue.qsize()
+                continue
             try:
                 chunk = queue.get(timeout=poll)
             except Empty:
-                if gap_seconds is None or time.monotonic() - waiting_since < gap_seconds:
-                    continue
-                chunk = None
+                yield time.monotonic() - waiting_since
+                continue
+            if isinstance(chunk, OSError):
+                count = self._taken // self._size
+                raise ElnasError(f"The stream failed after {count} lines: {chunk}") from chunk
             yield chunk
+            if chunk.is_last:
+                return
             waiting_since = time.monotonic()
-        time.sleep(POLL_SECONDS)  # for what is still in the pipe
-        for _ in range(queue.qsize()):
-            yield queue.get()
+            left = left and left - 1
 
     def _new_line(self) -> np.ndarray:
         """Return room for a line. Fresh memory is slow, so that of dropped lines is used again."""
@@ -121,9 +201,14 @@ class LineReader:
         return line
 
     def _read_ahead(
-        self, descriptor: int, queue: "SimpleQueue[Chunk]", abandoned: threading.Event
+        self,
+        descriptor: int,
+        queue: "SimpleQueue[Chunk | OSError]",
+        abandoned: threading.Event,
+        pause: float,
     ) -> None:
-        most_lines = max(BACKLOG_BYTES // self._size, 2)
+        most_lines = min(max(BACKLOG_BYTES // self._size, 2), BACKLOG_LINES)
+        position = 0
         _widen_pipe(descriptor)
         try:
             skip = self._offset
@@ -134,15 +219,28 @@ class LineReader:
                     if queue.qsize() >= most_lines:
                         time.sleep(REFILL_SECONDS)
                         continue
-                    line = self._new_line()
-                    filled = 0
-                    while filled < self._size and (count := pipe.readinto(line[filled:].data)):
-                        filled += count
-                    queue.put(line[:filled])
-                    if filled < self._size:
+                    room = self._new_line()[: self._size - (position - self._origin) % self._size]
+                    chunk = _fill(pipe, room, pause)
+                    position += len(chunk.data)
+                    queue.put(chunk)
+                    if chunk.is_last:
                         return
         except OSError as error:
             queue.put(error)
+
+
+def _fill(pipe: FileIO, room: np.ndarray, pause: float) -> Chunk:
+    """Read until the room is full or the stream ends. A longer wait than `pause` is noted."""
+    filled = 0
+    resumes_at = None
+    now = time.monotonic()
+    while filled < len(room) and (count := pipe.readinto(room[filled:].data)):
+        before = now
+        now = time.monotonic()
+        if now - before > pause:
+            resumes_at = filled
+        filled += count
+    return Chunk(room[:filled], now, filled < len(room), resumes_at)
 
 
 def _widen_pipe(descriptor: int) -> None:

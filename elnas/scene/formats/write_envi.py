@@ -1,7 +1,7 @@
 """ENVI output: finished maps, and recordings that stay readable while they grow."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -47,12 +47,14 @@ def create_envi(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
 
 
 @contextmanager
-def record_envi(path: Path, raster: Raster) -> Iterator[Append]:
+def record_envi(path: Path, describe: Callable[[], Raster]) -> Iterator[Append]:
     """Append lines under the final name. Nothing is replaced before the first line comes.
 
     After each write, the header's line count is updated in place, in a field of fixed width.
+    `describe` is asked again for the last header, since classes may have been added.
     """
     data, header = envi_files(path)
+    raster = describe()
     growing = replace(raster, notes={**raster.notes, RECORDING_KEY: "1"})
     field = _header(growing, 0).index(b"lines = ") + len(b"lines = ")
     count = 0
@@ -72,7 +74,7 @@ def record_envi(path: Path, raster: Raster) -> Iterator[Append]:
 
     yield append
     if count:
-        write_atomic(header, _header(raster, count))
+        write_atomic(header, _header(describe(), count))
 
 
 def _add_pair(files: FileSet, path: Path, header_text: bytes) -> Path:

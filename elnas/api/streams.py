@@ -1,0 +1,230 @@
+"""A stream of lines, as `Model.stream` returns it."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+
+from elnas.api.arguments import Keywords, as_array, as_path, as_switch
+from elnas.api.messages import keyword_errors, public
+from elnas.errors import ElnasError
+from elnas.pipeline.objects import check_object_options
+from elnas.runtime.backends.base import Backend
+from elnas.runtime.latency import choose_batch
+from elnas.runtime.live_map import LiveMap
+from elnas.runtime.mapper import Strip
+from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.options import Fault, MapOptions, Sensor, WatchOptions
+from elnas.runtime.status import silent_seconds
+from elnas.runtime.streaming import GAP, LineStream
+from elnas.runtime.takeover import open_bound
+from elnas.scene.base import Grid, Metadata
+from elnas.scene.lines import LineReader
+from elnas.scene.options import ReadOptions
+
+LINES_NAME = Path("lines")  # stands for a file name in messages
+
+Item = TypeVar("Item")
+Receiver = Callable[[dict[str, Any]], object]
+
+
+@runtime_checkable
+class ModelLike(Protocol):
+    """What a stream needs of a `Model`."""
+
+    def backend(self) -> AbstractContextManager[Backend]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """One line of a stream's map. Unpacking gives `number`, `ids` and `confidence`, as asked for.
+
+    Attributes:
+        number: The line's place in the stream, from 0. Gaps do not count.
+        ids: The class ids, `(cols,)`.
+        confidence: The winning class's probability, with NaN at nodata; or None.
+        fault: Why the line is nodata: "slip", "frozen", "blank" or "lamp"; or None.
+    """
+
+    number: int
+    ids: np.ndarray
+    confidence: np.ndarray | None
+    fault: Fault | None
+    unpacks_number: bool = field(default=True, repr=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.unpacks_number:
+            yield self.number
+        yield self.ids
+        if self.confidence is not None:
+            yield self.confidence
+
+
+@dataclass(frozen=True)
+class StreamRequest:
+    """All that a caller asks of a stream. Without `meta`, the first line describes the others."""
+
+    meta: Metadata | None
+    read: ReadOptions
+    mapping: MapOptions
+    sensor: Sensor
+    watching: WatchOptions
+    joining: ObjectOptions
+    line_numbers: bool
+    confidence: bool
+    objects: Receiver | None
+    status: Receiver | None
+
+
+def stream_request(
+    line_numbers: object,
+    confidence: object,
+    objects: Receiver | None,
+    status: Receiver | None,
+    header: object,
+    options: dict[str, Any],
+) -> StreamRequest:
+    """Return the arguments of `Model.stream` as settings, or refuse them."""
+    named = ("line_numbers", "confidence", "objects", "status", "header")
+    settings = (Sensor, WatchOptions, ObjectOptions, MapOptions, ReadOptions)
+    keywords = Keywords("stream", options, [*settings, *named])
+    for name, receiver in (("objects", objects), ("status", status)):
+        if not (receiver is None or callable(receiver)):
+            raise ElnasError(
+                f"`{name}` is a function that takes each record, such as print or the append of a "
+                f"list, and got {receiver!r}."
+            )
+    if status is None and "status_seconds" in keywords.given:
+        raise ElnasError("`status_seconds` has no effect without `status`.")
+    read = keywords.build(ReadOptions)
+    if read.layout or read.shape:
+        raise ElnasError("`layout` and `shape` have no effect on lines, which are (cols, bands).")
+    joining = keywords.build(ObjectOptions)
+    check_object_options(joining, objects is not None, has_zones=False, is_stream=True)
+    return StreamRequest(
+        meta=None if header is None else LineReader(as_path(header, "header")).meta,
+        read=read,
+        mapping=keywords.build(MapOptions),
+        sensor=keywords.build(Sensor),
+        watching=keywords.build(WatchOptions),
+        joining=joining,
+        line_numbers=as_switch(line_numbers, "line_numbers"),
+        confidence=as_switch(confidence, "confidence"),
+        objects=objects,
+        status=status,
+    )
+
+
+class Stream(Generic[Item]):
+    """An iterator over the lines of a live map, whose model can be replaced while it runs."""
+
+    def __init__(self, model: ModelLike, lines: Iterable[Any], request: StreamRequest) -> None:
+        self._run = _Run(model, request)
+        self._items = self._run.items(lines)
+
+    def __iter__(self) -> "Stream[Item]":
+        return self
+
+    def __next__(self) -> Item:
+        return next(self._items)
+
+    def close(self) -> None:
+        """End the stream here, without the lines that it still holds."""
+        self._items.close()
+
+    @public
+    def reload(self, model: ModelLike | None = None, **options: Any) -> None:
+        """Let another model or other references take over at the next lines, with none lost.
+
+        Any thread may call this. A model that turns out not to suit the lines' units is refused
+        then, with a warning.
+
+        Args:
+            model: The new model; by default the present one.
+            **options: Those of `elnas.open` that change, such as `dark` and `white`. References
+                are read again in any case.
+
+        Raises:
+            ElnasError: If the model or a reference does not fit. The old ones go on.
+        """
+        model = self._run.model if model is None else model
+        if not isinstance(model, ModelLike):
+            raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {model!r}.")
+        keywords = Keywords("reload", options, [ReadOptions])
+        present = self._run.read.model_dump(exclude_unset=True, exclude=set(keywords.given))
+        self._run.reload(model, keywords.build(ReadOptions, **present))
+
+
+class _Run:
+    """The state of a stream. It is apart from `Stream`, so that dropping that ends it at once."""
+
+    def __init__(self, model: ModelLike, request: StreamRequest) -> None:
+        self.model = model
+        self.read = request.read
+        self._request = request
+        self._live: LiveMap | None = None
+
+    def reload(self, model: ModelLike, read: ReadOptions) -> None:
+        if live := self._live:
+            meta = live.stream.model.binding.meta
+            live.offer(open_bound(model.backend(), self._request.mapping, meta, read))
+        self.model = model
+        self.read = read
+
+    def items(self, lines: Iterable[Any]) -> Generator[Any, None, None]:
+        request = self._request
+        with keyword_errors(), ExitStack() as stack:
+            arrays = (GAP if line is GAP else _as_line(line) for line in lines)
+            first = next((line for line in arrays if line is not GAP), None)
+            if first is None:
+                return
+            live = self._live = self._start(first, stack)
+            stack.callback(setattr, self, "_live", None)
+            if request.status:
+                stack.enter_context(live.monitor.reporting(request.status))
+            strips = live.strips(chain([first], arrays), self._pass_objects)
+            for strip in stack.enter_context(closing(strips)):
+                yield from self._lines_of(strip)
+
+    def _start(self, first: np.ndarray, stack: ExitStack) -> LiveMap:
+        request = self._request
+        cols, bands = first.shape
+        meta = request.meta or Metadata(Grid(1, cols), bands, first.dtype, (LINES_NAME,))
+        bound = open_bound(self.model.backend(), request.mapping, meta, self.read)
+        stack.callback(bound.close)
+        batch = choose_batch(bound.mapper, cols, request.sensor)
+        scores = ("confidence",) if request.confidence or request.objects else ()
+        stream = LineStream(bound, batch, None, scores, request.watching.ignored)
+        silence = silent_seconds(request.sensor.line_rate)
+        joining = request.joining if request.objects else None
+        return LiveMap(stream, request.watching, silence, joining)
+
+    def _pass_objects(self, records: list[dict[str, Any]]) -> None:
+        assert self._request.objects is not None
+        for record in records:
+            self._request.objects(record)
+
+    def _lines_of(self, strip: Strip) -> Iterable[Any]:
+        request = self._request
+        if not (request.line_numbers or request.confidence):
+            return strip.ids
+        layer = strip.scores["confidence"] if request.confidence else [None] * len(strip.ids)
+        return [
+            Line(number, ids, confidence, strip.fault, request.line_numbers)
+            for number, (ids, confidence) in enumerate(
+                zip(strip.ids, layer, strict=True), strip.top
+            )
+        ]
+
+
+def _as_line(value: object) -> np.ndarray:
+    line = as_array(value, "line", "an array of (cols, bands)")
+    if line.ndim != 2:
+        raise ElnasError(f"A line has the shape {line.shape}; expected (cols, bands).")
+    if np.ma.isMaskedArray(line):
+        return np.ma.filled(line.astype(np.float32), np.nan)
+    return line
