@@ -122,7 +122,7 @@ class Lamp:
         if lit is None or not pixels.is_below(lit, DIM):
             return False
         _, own, theirs = np.intersect1d(pixels.cols, lit.cols, return_indices=True)
-        if len(own) < 8 or lit.brightness[theirs].std() < 0.15 * lit.brightness.mean():
+        if len(own) < 8 or lit.brightness[theirs].std() < 0.05 * lit.brightness.mean():
             return False
         across = _correlation(pixels.brightness[own], lit.brightness[theirs])
         return across > 0.5 and _correlation(pixels.spectra.mean(0), lit.spectra.mean(0)) > 0.97

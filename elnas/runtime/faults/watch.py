@@ -201,7 +201,7 @@ class Watch:
         if self.fault == "lamp" and abs(level - self._dark_level) < 0.05 * abs(level):
             return True
         has_changed = level < LIGHT_CHANGE * self._lit_level or signs.is_unfamiliar[0].mean() > 0.5
-        if not (has_changed or self.fault or self._lit_level == np.inf):
+        if not (has_changed or self.fault or signs.may_be_blank[0]):
             return False
         has_dropped = self._recent and not self.fault and level < LIGHT_CHANGE * self._last_level
         if self._lamp.is_out(line, self._recent[-1] if has_dropped else None):
