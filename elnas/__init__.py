@@ -5,7 +5,8 @@
     print(elnas.score(ids, test_labels))
 
 `open` reads scenes, `fit` and `load` give a `Model`, `run` does all that the command `elnas run`
-does, and `Classifier` is a scikit-learn estimator. Each name is imported when it is first used.
+does, and `Classifier` is a scikit-learn estimator. `sample` and `areas` check a map against a random
+sample, and `propose` says where to label next. Each name is imported when it is first used.
 """
 
 import os
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from elnas.api.loading import load
     from elnas.api.model import Model, Prediction
     from elnas.api.results import RunResult, Score
+    from elnas.api.sampling import Areas, areas, propose, sample
     from elnas.api.scenes import OpenScene
     from elnas.api.scenes import open as open
     from elnas.api.scoring import score
@@ -31,21 +33,26 @@ __version__ = "0.1.0"
 # the base install cannot import.
 __all__ = [
     "GAP",
+    "Areas",
     "ElnasError",
     "Model",
     "OpenScene",
     "Prediction",
     "RunResult",
     "Score",
+    "areas",
     "fit",
     "load",
+    "propose",
     "run",
+    "sample",
     "score",
 ]
 
 _get_name, __dir__ = lazy_names(
     __name__,
     {
+        "Areas": "elnas.api.sampling",
         "Classifier": "elnas.api.classifier",
         "GAP": "elnas.runtime.streaming",
         "Model": "elnas.api.model",
@@ -53,10 +60,13 @@ _get_name, __dir__ = lazy_names(
         "Prediction": "elnas.api.model",
         "RunResult": "elnas.api.results",
         "Score": "elnas.api.results",
+        "areas": "elnas.api.sampling",
         "fit": "elnas.api.training",
         "load": "elnas.api.loading",
         "open": "elnas.api.scenes",
+        "propose": "elnas.api.sampling",
         "run": "elnas.api.training",
+        "sample": "elnas.api.sampling",
         "score": "elnas.api.scoring",
     },
     estimators=["Classifier"],

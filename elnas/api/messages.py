@@ -22,9 +22,10 @@ SWITCHES = {
     "unknown",
     "resample",
     "invert_mask",
+    "cut_at_gaps",
 }
 SHELL_COMMAND = (
-    r"\belnas[ -](?:export|infer|profile|run|search|split|train)\b.*?(?=[.,;] |\.?$)"
+    r"\belnas[ -](?:export|infer|profile|run|sample|search|split|train)\b.*?(?=[.,;] |\.?$)"
     r"|--system-site-packages"
 )
 OPTION = (

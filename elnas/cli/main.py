@@ -11,6 +11,7 @@ from elnas.cli.infer import infer
 from elnas.cli.info import info
 from elnas.cli.profile import profile
 from elnas.cli.run import run
+from elnas.cli.sample import sample
 from elnas.cli.search import search
 from elnas.cli.split import split
 from elnas.cli.train import train
@@ -25,6 +26,7 @@ app = make_app(
     audit,
     evaluate,
     compare,
+    sample,
     profile,
     info,
     data,

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict, Field
 
+from elnas.errors import ElnasError
 from elnas.evaluate.areas.design import FEWEST_POINTS, allocate, draw
 from elnas.evaluate.areas.estimate import AreaEstimate, estimate
 from elnas.evaluate.areas.reference import read_reference
@@ -21,12 +22,17 @@ DEFAULT_POINTS = 300
 MOST_POINTS = 100_000
 
 
-class PointOptions(Frozen):
+class SeedOptions(Frozen):
+    """What makes a sample repeatable."""
+
+    seed: int = Field(0, ge=0, lt=2**32, description="Another seed draws another sample.")
+
+
+class PointOptions(SeedOptions):
     """How a map's sample is drawn."""
 
     model_config = ConfigDict(title="Points for areas")
 
-    n: int = Field(DEFAULT_POINTS, ge=1, le=MOST_POINTS, description="How many points to draw.")
     min_per_class: int | None = Field(
         None,
         ge=FEWEST_POINTS,
@@ -36,7 +42,6 @@ class PointOptions(Frozen):
     background: int | None = Field(
         None, ge=0, description="With 0, that id of another tool's map is a class, and not nodata."
     )
-    seed: int = Field(0, ge=0, lt=2**32, description="Another seed draws another sample.")
 
 
 class SampledClass(Frozen):
@@ -57,9 +62,16 @@ class Sample(Frozen):
     classes: tuple[SampledClass, ...]
 
 
+def check_count(count: object, most: int, noun: str) -> None:
+    """Refuse a number of points or patches that is no whole number from 1 to `most`."""
+    if not (isinstance(count, int | np.integer) and 1 <= count <= most):
+        raise ElnasError(f"Ask for 1 to {most:,} {noun}, and not for {count!r}.")
+
+
 def sample_map(
     source: SceneSource,
     output: Path | str,
+    count: int | None = None,
     options: PointOptions | None = None,
     overwrite: bool = False,
 ) -> Sample:
@@ -68,17 +80,20 @@ def sample_map(
     Args:
         source: Any tool's class map, of any size.
         output: A GeoPackage, GeoJSON or CSV file. Nothing in it shows a point's mapped class.
-        options: The number of points, the floor for rare classes, and the seed.
+        count: How many points; 300 by default.
+        options: The floor for rare classes, and the seed.
         overwrite: Replace an existing output.
     """
     options = options or PointOptions()
     output = Path(output)
+    count = DEFAULT_POINTS if count is None else count
+    check_count(count, MOST_POINTS, "points")
     check_suffix(output, of_points=True)
     with (
         claim_outputs([output], input_files(source), overwrite),
         open_strata(source, options.background) as strata,
     ):
-        points = allocate(strata.sizes, options.n, options.min_per_class)
+        points = allocate(strata.sizes, count, options.min_per_class)
         pixels = draw(strata, points, np.random.default_rng(options.seed))
         write_points(output, strata.grid, pixels, Mark("areas", strata.fingerprint))
     total = sum(stratum.area for stratum in strata.sizes.values())

@@ -1,4 +1,4 @@
-"""Areas and samples as plain text."""
+"""Estimated areas as plain text."""
 
 import math
 from collections.abc import Callable
@@ -25,12 +25,6 @@ def areas_text(estimate: Metrics) -> str:
     return "\n\n".join(parts)
 
 
-def sample_text(sample: Metrics) -> str:
-    """Return how many points each class of the map got."""
-    rows = [(_title(row), percent(row["mapped_share"]), row["points"]) for row in sample["classes"]]
-    return table_text(("Class", "% of the map", "Points"), [*rows, ("all", "", sample["points"])])
-
-
 def _area_table(estimate: Metrics) -> str:
     if estimate["total_m2"] is None:
         unit = "pixels"
@@ -46,7 +40,7 @@ def _area_table(estimate: Metrics) -> str:
 
     rows = [
         (
-            _title(row),
+            class_title(row),
             amount(row["mapped_share"]),
             _plus_minus(row["share"], row["share_interval"], amount),
             " to ".join(map(amount, row["cautious_share"])),
@@ -61,7 +55,7 @@ def _area_table(estimate: Metrics) -> str:
 def _accuracy_table(estimate: Metrics) -> str:
     rows = [
         (
-            _title(row),
+            class_title(row),
             row["points"],
             _plus_minus(row["users_accuracy"], row["users_interval"], percent),
             _plus_minus(row["producers_accuracy"], row["producers_interval"], percent),
@@ -72,7 +66,7 @@ def _accuracy_table(estimate: Metrics) -> str:
 
 
 def _error_matrix(estimate: Metrics) -> str:
-    titles = [*map(_title, estimate["areas"]), "unknown"]
+    titles = [*map(class_title, estimate["areas"]), "unknown"]
     matrix = estimate["error_matrix"]
     rows = [
         (title, *map(percent, shares), percent(sum(shares)))
@@ -83,7 +77,8 @@ def _error_matrix(estimate: Metrics) -> str:
     return table_text(header, [*rows, ("all", *totals, percent(1))])
 
 
-def _title(row: Metrics) -> str:
+def class_title(row: Metrics) -> str:
+    """Return a class as tables show it: its id and its name."""
     return f"{row['id']} {row['name']}"
 
 

@@ -74,9 +74,9 @@ def read_drawing(source: Path | str, options: LabelOptions, may_be_blank: bool =
     )
 
 
-def read_outlines(source: Path | str) -> Drawing:
+def read_outlines(source: Path | str, layer: str | None = None) -> Drawing:
     """Return a file's features as one class with the id 1, whatever their fields."""
-    path, features = read_features(source, None)
+    path, features = read_features(source, layer)
     return _drawing(path, [(geometry, 1) for geometry in features.geometries], features)
 
 

@@ -1,0 +1,88 @@
+"""The `sample` command."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from elnas.cli.common import AsJson, Overwrite, output_option, print_json
+from elnas.errors import ElnasError
+from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
+from elnas.pipeline.engines import open_backend
+from elnas.pipeline.job import refuse_unused
+from elnas.pipeline.layers import open_probability_graph
+from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
+from elnas.progress import log
+from elnas.report.sample_text import proposals_text, sample_text
+from elnas.runtime.options import EngineOptions
+from elnas.scene.options import LabelOptions, MaskOptions, ReadOptions
+
+PATCHES = PatchOptions.model_config.get("title")
+
+
+def sample(
+    source: Annotated[
+        Path, typer.Argument(metavar="MAP", help="Any tool's class map; for training, the scene.")
+    ],
+    *,
+    output: Annotated[Path, output_option("The file to fill in: .gpkg, .geojson or .csv.")],
+    purpose: Annotated[
+        Literal["areas", "training"],
+        typer.Option("--for", help="Random points for evaluate --areas, or patches to label next."),
+    ] = "areas",
+    count: Annotated[
+        int | None,
+        typer.Option(
+            "-n",
+            "--count",
+            show_default=f"{DEFAULT_POINTS} points, or 3 patches a class and at least 10",
+            help="How many points or patches.",
+        ),
+    ] = None,
+    engine: Annotated[
+        Path | None,
+        typer.Option(
+            "--engine", "--model", help="The model: .trt, .onnx or .pt.", rich_help_panel=PATCHES
+        ),
+    ] = None,
+    labels: Annotated[
+        list[Path] | None,
+        typer.Option(help="The labels so far, which the patches avoid.", rich_help_panel=PATCHES),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    points: PointOptions,
+    patches: PatchOptions,
+    meaning: LabelOptions,
+    masking: MaskOptions,
+    running: EngineOptions,
+    read: ReadOptions,
+) -> None:
+    """Draw random points to check a map with, or propose patches to label next."""
+    if purpose == "areas":
+        given = {name for name, value in (("engine", engine), ("labels", labels)) if value}
+        for settings in (patches, meaning, masking, running, read):
+            given |= settings.model_fields_set - PointOptions.model_fields.keys()
+        refuse_unused(given, "on a map's random sample", "pass --for training")
+        drawn = sample_map(source, output, count, points, overwrite).model_dump()
+        text = sample_text(drawn)
+        next_step = f"run: elnas evaluate {source} {output} --areas"
+    else:
+        refuse_unused(points.model_fields_set & {"min_per_class"}, "with --for training")
+        if engine is None:
+            raise ElnasError("--for training needs the scene's model. Give it with --engine.")
+        first, *others = labels or [None]
+        more_labels = [*others, *(meaning.more_labels or ())]
+        meaning = meaning.model_copy(update={"more_labels": more_labels})
+        ground = Ground(source, read, first, meaning, masking.mask, masking.invert_mask)
+        with open_backend(engine, running) as backend:
+            graph = open_probability_graph(engine, running)
+            proposals = propose_patches(backend, graph, ground, output, count, patches, overwrite)
+        drawn = proposals.model_dump()
+        text = proposals_text(drawn)
+        next_step = f"add to your elnas run: --more-labels {output}"
+    if as_json:
+        print_json(drawn)
+    else:
+        print(text)
+    log.info(f"Wrote {output}. Fill in its field 'class' with names or ids, save, and {next_step}")
