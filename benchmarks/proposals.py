@@ -16,9 +16,8 @@ import numpy as np
 from rasterio import Affine, features
 
 import elnas
-from benchmarks import common
 from benchmarks.common import RUNS, print_table, remembered
-from benchmarks.tasks import macro_f1
+from benchmarks.tasks import macro_f1, task_folder, task_names
 from elnas.pipeline.data import Sources
 from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.engines import open_backend
@@ -126,13 +125,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="folders of tasks; by default the drawn ones")
     parser.add_argument("--seeds", type=int, default=2, help="sets of random patches for each")
     given = parser.parse_args()
-    root = common.reference() / "tasks"
-    names = given.names or sorted(path.name for path in root.glob("*_drawn_*"))
+    names = given.names or [name for name in task_names() if re.search("drawn|squares", name)]
     results = defaultdict(list)
     for seed in range(given.seeds):
         for name in names:
             kept = RUNS / "proposals" / f"{name}-{seed}.json"
-            results[re.sub(r"_\d$", "", name)].append(remembered(kept, compare, root / name, seed))
+            result = remembered(kept, compare, task_folder(name), seed)
+            results[re.sub(r"_\d$", "", name)].append(result)
     rows = []
     means = []
     for name, own in results.items():

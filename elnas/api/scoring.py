@@ -96,7 +96,7 @@ def _as_map_of(model: object, ids: SceneSource, truth: LabelSource) -> Scene:
     if truth.scene is None:
         notes = provenance_notes(model.card) | {DOUBT_KEY: NO_SCENE}
     else:
-        with open_scene(truth.scene, truth.read, bands=model.card.bands.count) as scene:
+        with open_scene(truth.scene, truth.read, bands=model.card.bands.counts) as scene:
             notes = provenance_notes(model.card, scene)
     legend = Legend(model.card.classes, marks_unknown=bool((ids == model.unknown_id).any()))
     raster = open_raster(ids, OpenHints("map"))

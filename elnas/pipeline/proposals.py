@@ -115,7 +115,7 @@ def propose_patches(
         raise ElnasError(f"{ground.scene} is a list, and patches lie in one scene. Give that one.")
     with (
         claim_outputs([output], ground.files(), overwrite),
-        open_scene(ground.scene, ground.read, bands=backend.card.bands.count) as scene,
+        open_scene(ground.scene, ground.read, bands=backend.card.bands.counts) as scene,
         Mapper(backend) as mapper,
     ):
         squares = _choose(mapper, graph, scene, ground, count, options)
