@@ -97,6 +97,11 @@ class Task:
         return path
 
 
+def drawn_tasks() -> list[str]:
+    """The tasks whose labels are squares drawn in one scene, with truth for the rest of it."""
+    return [name for name in task_names() if re.search("drawn|squares", name)]
+
+
 def compare(path: Path, seed: int) -> dict[str, float]:
     """Macro-F1 before, after the proposed patches and after random ones from this seed."""
     task = Task(path)
@@ -125,7 +130,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="folders of tasks; by default the drawn ones")
     parser.add_argument("--seeds", type=int, default=2, help="sets of random patches for each")
     given = parser.parse_args()
-    names = given.names or [name for name in task_names() if re.search("drawn|squares", name)]
+    names = given.names or drawn_tasks()
     results = defaultdict(list)
     for seed in range(given.seeds):
         for name in names:

@@ -5,8 +5,8 @@
     print(elnas.score(ids, test_labels))
 
 `open` reads scenes, `fit` and `load` give a `Model`, `run` does all that the command `elnas run`
-does, and `Classifier` is a scikit-learn estimator. `sample` and `areas` check a map against a random
-sample, and `propose` says where to label next. Each name is imported when it is first used.
+does, and `Classifier` is a scikit-learn estimator. `sample` and `areas` check a map against a
+random sample, and `propose` says where to label next. Each name is imported when it is first used.
 """
 
 import os

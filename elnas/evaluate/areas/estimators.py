@@ -53,20 +53,24 @@ class StratifiedSample:
     def area_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of an interval of each share that also holds for rare classes.
 
-        A stratum in which no point is of a class adds nothing to equation 10, however large it
-        is. Here each end moves out as in Wilson's interval, by the weight of the heaviest point
-        that could have fallen the other way.
+        A stratum whose points are all of a class, or none, adds nothing to equation 10, however
+        large it is. Here each stratum has Wilson's interval, and the distances to their ends add
+        up as errors do. Of the strata without a point of the class, only the widest counts. The
+        result is never narrower than the paper's interval.
         """
+        points = self._points[:, None]
+        spread = Z * np.sqrt(points * self._shares * (1 - self._shares) + Z**2 / 4)
+        middle = points * self._shares + Z**2 / 2
+        below = self.matrix - self._weights[:, None] * (middle - spread) / (points + Z**2)
+        above = self._weights[:, None] * (middle + spread) / (points + Z**2) - self.matrix
+        is_found = self._shares > 0
+        missed = (above * ~is_found).max(0)
         shares = self.matrix.sum(0)
-        variances = self._variances.sum(0)
-        point_weights = np.where(self._points > 0, self._weights / np.maximum(self._points, 1), 0)
-
-        def margin(could_change: np.ndarray) -> np.ndarray:
-            shift = Z**2 / 2 * (point_weights[:, None] * could_change).max(0)
-            return shift + np.sqrt(Z**2 * variances + shift**2)
-
-        low = shares - margin(self._shares > 0)
-        high = shares + margin(self._shares < 1)
+        low = shares - np.linalg.norm(below, axis=0)
+        high = shares + np.hypot(np.linalg.norm(above * is_found, axis=0), missed)
+        interval = self.areas().interval
+        low = np.minimum(low, shares - interval)
+        high = np.maximum(high, shares + interval)
         return low.clip(0, 1), high.clip(0, 1)
 
     def overall_accuracy(self) -> Estimate:

@@ -133,10 +133,11 @@ def _read_raster(
             if len(reference.true_ids) > MAX_CLASSES:
                 raise ElnasError(f"{raster.path} holds over {MAX_CLASSES:,} ids. Give class ids.")
     is_full = reference.counts.total() + reference.off_map == grid.rows * grid.cols
-    if strata.zero_is_class and 0 not in ignored and (is_full or raster.meta.nodata == 0):
+    if 0 not in ignored and (raster.meta.nodata == 0 or (is_full and 0 in reference.true_ids)):
         raise ElnasError(
-            f"0 is a class of {strata.path}, so {raster.path} must mark the pixels outside the "
-            "sample otherwise. Give them another nodata value, or give the sample as points."
+            f"0 is a class here, so {raster.path} must mark the pixels outside the sample "
+            "otherwise. Give them another nodata value, give the sample as points, or pass "
+            "--ignore 0 if no point is of that class."
         )
     return reference
 

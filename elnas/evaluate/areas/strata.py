@@ -35,7 +35,8 @@ class Strata:
 
     Args:
         raster: The map.
-        background: With 0, the id 0 is a class even where the map does not say so.
+        background: With 0, the id 0 of another tool's map is a class. It also is one where the
+            map names it, or has another value for nodata.
         id_offset: What to add to the ids of another tool's map.
 
     Attributes:
@@ -55,13 +56,14 @@ class Strata:
         self.names = {} if self._offset else class_names(raster)
         unknown = meta.tags.get(UNKNOWN_KEY, "")
         self.unknown = int(unknown) if unknown.isdecimal() else None
+        keep_zero = not is_ours and (background == 0 or self._offset > 0)
+        self._raster = IdRaster(raster, raster.grid, keep_zero)
+        self.sizes = self._measure()
         if is_ours:
             self.zero_is_class = 0 in self.names
         else:
-            is_named = 0 in real_names(self.names) and meta.nodata != 0
-            self.zero_is_class = background == 0 or is_named
-        self._raster = IdRaster(raster, raster.grid, self.zero_is_class or self._offset > 0)
-        self.sizes = self._measure()
+            is_declared = meta.nodata is not None or 0 in real_names(self.names)
+            self.zero_is_class = background == 0 or (is_declared and 0 in self.sizes)
         if not self.zero_is_class and (zeros := self.sizes.pop(0, None)):
             log.warning(
                 f"{self.path}: the {zeros.pixels:,} pixels with the id 0 count as nodata. If 0 is "

@@ -83,10 +83,11 @@ def number_names(
     """Return an id for each class name of a drawing.
 
     It is the id in `known`; else the one in `table`, unless `known` gives that to another name;
-    else the next free one, by alphabet.
+    else the next free one, by alphabet. A number among the names is the known class of that id.
     """
     named = real_names(known)
-    ids = {folded(name): key for key, name in table.items() if key not in named}
+    ids = {str(key): key for key in (*known, *table)}
+    ids |= {folded(name): key for key, name in table.items() if key not in named}
     ids |= {folded(name): key for key, name in known.items()}
     last_id = max([*known, *table], default=0)
     for name in sorted(drawn):

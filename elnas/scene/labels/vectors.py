@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from elnas.errors import ElnasError
+from elnas.progress import log
 from elnas.scene.base import reading_errors
 from elnas.scene.formats.spectra_tables import is_spectra_table
 from elnas.scene.labels.attributes import ClassKey, find_classes
@@ -57,6 +58,11 @@ def read_drawing(source: Path | str, options: LabelOptions, may_be_blank: bool =
     """
     path, features = read_features(source, options.layer)
     marks = read_marks(path, features.columns)
+    if not may_be_blank and any(mark.purpose == "areas" for mark in marks):
+        log.warning(
+            f"{path} is a stratified sample, in which rare classes have more than their share. "
+            "Only elnas evaluate --areas weighs its points rightly."
+        )
     classes = find_classes(path, features.columns, options, "feature", may_be_blank or bool(marks))
     values = classes.values
     if features.image_shape:
