@@ -45,7 +45,7 @@ def point(row, col):
 
 
 def by_hand(mapped, true, ids=MAPPED):
-    """Each true class's area in m², as the sum over the points of the ground that each stands for."""
+    """Each true class's area in m²: the sum of the ground that its points stand for."""
     weights = np.array([900 * (ids == key).sum() / (mapped == key).sum() for key in mapped])
     return {int(key): pytest.approx(weights[true == key].sum()) for key in np.unique(true)}
 
