@@ -111,3 +111,10 @@ def test_a_coordinate_that_is_no_number_is_refused(x):
     drawing("x.geojson", (box(0, 0, 2, -1), 1), ({"type": "Point", "coordinates": [x, -0.5]}, 2))
     with pytest.raises(ElnasError, match=r"x\.geojson"):
         read_labels("x.geojson", Grid(1, 3))
+
+
+@pytest.mark.parametrize(("name", "color"), [("belt", (70, 70, 70)), ("soil", (150, 100, 50))])
+def test_the_background_is_grey_unless_its_name_has_a_colour(name, color):
+    Path("names.csv").write_text(f"id,name\n0,{name}\n")
+    labels = read_labels(np.eye(3), options=LabelOptions(background=0, class_names="names.csv"))
+    assert describe_classes([labels], 0)[0].color == color

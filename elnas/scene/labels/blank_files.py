@@ -37,7 +37,7 @@ def read_marks(path: Path, columns: Columns) -> frozenset[Mark]:
     """Return the marks of a file's features. One that elnas did not write has none."""
     marks = set()
     for text in set(map(str, columns.get(MARK_FIELD, ()))):
-        if match := re.fullmatch(r"(areas|training) v(\d{1,9}) ?(.*)", text):
+        if match := re.fullmatch(r"(areas|training)\s+v(\d{1,9})\s*(.*)", text):
             if int(match[2]) > VERSION:
                 raise ElnasError(
                     f"{path} has version {match[2]}, and this elnas reads up to version "

@@ -23,15 +23,23 @@ EXPECTED = {  # the words of a class's name, and the colour that a reader expect
     "shadow": (40, 40, 55),
 }
 BY_WORD = {word: color for words, color in EXPECTED.items() for word in words.split()}
+BACKGROUND_COLOR = (70, 70, 70)
 NEGATIONS = {"no", "non", "not"}
 SHADES = (0, 0.4, -0.4, 0.7)  # towards white or black, for classes of one kind
 LEAST_DISTANCE = 45  # between two classes' colours, in RGB
 MOST_TRIES = 40
 
 
-def choose_colors(names: Mapping[int, str], given: Mapping[int, Color]) -> dict[int, Color]:
-    """Return a colour for each id: the given one, else one that suits its name, else any other."""
+def choose_colors(
+    names: Mapping[int, str], given: Mapping[int, Color], background: int | None = None
+) -> dict[int, Color]:
+    """Return a colour for each id: the given one, else one that suits its name, else any other.
+
+    The background is dark grey, unless its name suggests a colour, as `soil` does.
+    """
     colors = {key: given[key] for key in names if key in given}
+    if background in names and background not in colors and not _expected(names[background]):
+        colors[background] = BACKGROUND_COLOR
     for key, name in names.items():
         if key not in colors and (expected := _expected(name)):
             shades = [_shade(expected, amount) for amount in SHADES]

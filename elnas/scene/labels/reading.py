@@ -157,7 +157,7 @@ def describe_classes(maps: Sequence[Labels], background: int | None) -> tuple[Cl
         key: names.get(key) or (BACKGROUND if key == background else f"class {key}")
         for key in present
     }
-    colors = choose_colors(names, colors)
+    colors = choose_colors(names, colors, background)
     return tuple(ClassInfo(id=key, name=names[key], color=colors[key]) for key in present)
 
 
