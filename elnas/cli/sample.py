@@ -71,8 +71,8 @@ def sample(
         refuse_unused(points.model_fields_set & {"min_per_class"}, "with --for training")
         if engine is None:
             raise ElnasError("--for training needs the scene's model. Give it with --engine.")
-        first, *others = labels or [None]
-        more_labels = [*others, *(meaning.more_labels or ())]
+        first = labels[0] if labels else None
+        more_labels = [*(labels or ())[1:], *(meaning.more_labels or ())]
         meaning = meaning.model_copy(update={"more_labels": more_labels})
         ground = Ground(source, read, first, meaning, masking.mask, masking.invert_mask)
         with open_backend(engine, running) as backend:

@@ -174,7 +174,8 @@ def _mean_spectra(scene: Scene, converter: Converter, side: int, corners: np.nda
     fill_window = WindowFiller()
     for region in regions(scene, side - 1, REGION_LINES):
         for index in _within(corners, region.rows, region.cols):
-            fill_window(region.source, converter, *corners[index].tolist(), window)
+            top, left = corners[index].tolist()
+            fill_window(region.source, converter, top, left, window)
             spectra[index] = window.mean((0, 1))
     return spectra
 

@@ -106,7 +106,7 @@ def find_candidates(
         squares = _judge(top, probabilities, novelty, side)
         is_labelled = np.zeros(len(squares), bool)
         if labelled is not None:
-            is_labelled = _by_square(labelled[top : top + len(novelty)], side).any(1)
+            is_labelled |= _by_square(labelled[top : top + len(novelty)], side).any(1)
         has_data = ~np.isnan(squares.novelty)
         free = squares[has_data & ~is_labelled]
         if not reservoirs:

@@ -48,8 +48,8 @@ def paint_over(
     for (labels, _), painted in zip(maps, rasterise(numbered, grids, {}), strict=True):
         has_class = (painted >= 0) & ~np.isin(painted, list(ignored))
         before = labels[has_class]
-        added += np.count_nonzero(before < 0)
-        changed += np.count_nonzero((before >= 0) & (before != painted[has_class]))
+        added += int((before < 0).sum())
+        changed += int(((before >= 0) & (before != painted[has_class])).sum())
         labels[has_class] = painted[has_class]
     log.info(f"{path} labels {added:,} more pixels, and changes the class of {changed:,}.")
     named = {key: value for value, key in sorted(ids.items(), key=str) if isinstance(value, str)}

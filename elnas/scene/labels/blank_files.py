@@ -4,9 +4,7 @@ import csv
 import io
 import json
 import re
-import struct
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -16,9 +14,13 @@ from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.scene.base import Grid
 from elnas.scene.labels.attributes import MARK_FIELD, Columns
-from elnas.scene.labels.features import DEGREES
+from elnas.scene.labels.features import DEGREES, Geometry
+from elnas.scene.labels.ogr_writing import append_features
+
+Row = dict[str, Any]  # a feature's fields
 
 VERSION = 1
+FIELDS: dict[str, type] = {"id": int, "class": str}  # text takes a name as well as an id
 SQLITE_SIDECARS = ("-wal", "-shm", "-journal")  # would be applied to a new file of the name
 CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])  # rows and columns, anticlockwise
 
@@ -71,16 +73,19 @@ def _write(path: Path, grid: Grid, places: np.ndarray, mark: Mark, fields: Colum
     count = len(places)
     columns = {"id": range(1, count + 1), "class": [None] * count, **fields}
     columns[MARK_FIELD] = [str(mark)] * count
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     suffix = path.suffix.lower()
     vertices = _coordinates(places, grid, in_degrees=suffix != ".gpkg")
+    geometries = [_geometry(shape) for shape in vertices.tolist()]
     with FileSet() as files:
         if suffix == ".gpkg":
+            layer = "points" if mark.purpose == "areas" else "patches"
             files.remove(path.with_name(path.name + sidecar) for sidecar in SQLITE_SIDECARS)
-            files.write(path, _geopackage(vertices, columns, grid))
+            append_features(files.draft(path), layer, grid, geometries, rows, FIELDS)
         elif suffix == ".geojson":
-            files.write(path, _geojson(vertices, columns))
+            files.write(path, _geojson(geometries, rows))
         else:
-            files.write(path, _table(vertices, columns, grid))
+            files.write(path, _table(geometries, rows, grid))
 
 
 def _is_on_earth(grid: Grid) -> bool:
@@ -107,55 +112,24 @@ def _coordinates(places: np.ndarray, grid: Grid, in_degrees: bool) -> np.ndarray
     return np.column_stack([x, y]).astype(float).reshape(places.shape)
 
 
-def _geopackage(vertices: np.ndarray, columns: Columns, grid: Grid) -> bytes:
-    import pyogrio  # it loads a GDAL of its own
-
-    are_points = vertices.shape[1] == 1
-    if are_points:  # the start of well-known binary: byte order, type, and any counts
-        header = struct.pack("<BI", 1, 1)
-    else:
-        header = struct.pack("<BIII", 1, 3, 1, vertices.shape[1])
-    content = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        pyogrio.raw.write(
-            content,
-            np.array([header + shape.astype("<f8").tobytes() for shape in vertices], object),
-            [
-                np.array(cells, np.int32 if key == "id" else object)
-                for key, cells in columns.items()
-            ],
-            list(columns),
-            layer="points" if are_points else "patches",
-            driver="GPKG",
-            geometry_type="Point" if are_points else "Polygon",
-            crs=grid.crs.to_wkt() if grid.crs and grid.transform else None,
-            dataset_options={"VERSION": "1.2"},  # older releases of QGIS warn of a later one
-        )
-    return content.getvalue()
+def _geometry(vertices: list[list[float]]) -> Geometry:
+    if len(vertices) == 1:
+        return {"type": "Point", "coordinates": vertices[0]}
+    return {"type": "Polygon", "coordinates": [vertices]}
 
 
-def _geojson(vertices: np.ndarray, columns: Columns) -> str:
-    features = []
-    for shape, row in zip(vertices.tolist(), _rows(columns), strict=True):
-        if len(shape) == 1:
-            geometry = {"type": "Point", "coordinates": shape[0]}
-        else:
-            geometry = {"type": "Polygon", "coordinates": [shape]}
-        features.append(json.dumps({"type": "Feature", "properties": row, "geometry": geometry}))
-    lines = ",\n".join(features)
+def _geojson(geometries: Sequence[Geometry], rows: Sequence[Row]) -> str:
+    lines = ",\n".join(
+        json.dumps({"type": "Feature", "properties": row, "geometry": geometry})
+        for geometry, row in zip(geometries, rows, strict=True)
+    )
     return f'{{"type": "FeatureCollection", "features": [\n{lines}\n]}}\n'
 
 
-def _table(vertices: np.ndarray, columns: Columns, grid: Grid) -> str:
-    titles = ("longitude", "latitude") if _is_on_earth(grid) else ("x", "y")
-    columns = {**columns, **dict(zip(titles, vertices[:, 0].T.tolist(), strict=True))}
+def _table(points: Sequence[Geometry], rows: Sequence[Row], grid: Grid) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(_rows(columns))
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*rows[0], *(("longitude", "latitude") if _is_on_earth(grid) else ("x", "y"))])
+    for point, row in zip(points, rows, strict=True):
+        writer.writerow([*row.values(), *point["coordinates"]])
     return text.getvalue()
-
-
-def _rows(columns: Columns) -> Sequence[Mapping[str, Any]]:
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

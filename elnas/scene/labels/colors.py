@@ -38,8 +38,8 @@ def choose_colors(
     The background is dark grey, unless its name suggests a colour, as `soil` does.
     """
     colors = {key: given[key] for key in names if key in given}
-    if background in names and background not in colors and not _expected(names[background]):
-        colors[background] = BACKGROUND_COLOR
+    if background is not None and background in names and not _expected(names[background]):
+        colors.setdefault(background, BACKGROUND_COLOR)
     for key, name in names.items():
         if key not in colors and (expected := _expected(name)):
             shades = [_shade(expected, amount) for amount in SHADES]
