@@ -159,9 +159,12 @@ def _choose(
         layers = ((strip.scores[PROBABILITIES], strip.scores["novelty"]) for strip in tracked)
         candidates = find_candidates(layers, side, labelled, np.random.default_rng(options.seed))
     if candidates is None:
+        advice = "Lower --patch-size, or give another scene."
+        if ground.meaning.background == 0:
+            advice = "With --background 0 every pixel of a raster has a label, so leave that out."
         raise ElnasError(
             f"{scene.path} has no square of {side}×{side} pixels with data and without labels. "
-            "Lower --patch-size, or give another scene."
+            f"{advice}"
         )
     read_spectra = partial(_mean_spectra, scene, binding.converter, side)
     return choose_patches(candidates, count, side, read_spectra)

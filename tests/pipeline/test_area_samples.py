@@ -2,6 +2,8 @@
 
 import csv
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -104,12 +106,32 @@ def test_a_sample_may_be_saved_in_another_form(saved_as):
     assert areas_of(found) == by_hand(MAPPED[pixels][1:], TRUTH[pixels][1:])
 
 
-@pytest.mark.parametrize("is_placed", [True, False])
-def test_every_format_holds_the_same_pixels(is_placed):
-    write_tiff("map.tif", MAPPED, **(UTM if is_placed else {}))
+def test_edits_count_while_the_gis_still_has_the_file_open():
+    write_map()
+    pixels = sampled()
+    with closing(sqlite3.connect("points.gpkg")) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        with database:
+            edits = [(key, number) for number, key in enumerate(TRUTH[pixels].tolist(), 1)]
+            database.executemany("UPDATE points SET class = ? WHERE id = ?", edits)
+        assert areas_of(cli(EVALUATE, "--json")) == by_hand(MAPPED[pixels], TRUTH[pixels])
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        UTM,
+        {},
+        {"transform": UTM["transform"]},
+        {"crs": "EPSG:4326", "transform": Affine(0.01, 0, 179.8, 0, -0.01, 0.5)},
+    ],
+)
+def test_every_format_holds_the_same_pixels(place):
+    is_placed = "crs" in place
+    write_tiff("map.tif", MAPPED, **place)
     for suffix in ("gpkg", "geojson", "csv"):
         cli(f"sample map.tif -n 60 -o points.{suffix}")
-    pixels = pixels_of("points.gpkg", UTM["transform"] if is_placed else UNPLACED)
+    pixels = pixels_of("points.gpkg", place.get("transform", UNPLACED))
     values = TRUTH[pixels].tolist()
     fill("points.gpkg", values)
     document = json.loads(Path("points.geojson").read_text())
@@ -122,8 +144,9 @@ def test_every_format_holds_the_same_pixels(is_placed):
     found = elnas.areas("map.tif", "points.gpkg")
     assert elnas.areas("map.tif", "points.geojson") == found
     assert elnas.areas("map.tif", "points.csv") == found
-    shares = {row.id: row.share * 90 * 50 * 900 for row in found.areas}
-    assert shares == by_hand(MAPPED[pixels], TRUTH[pixels])
+    expected = np.zeros((8, 8), int)
+    np.add.at(expected, (MAPPED[pixels], TRUTH[pixels]), 1)
+    assert found.counts == expected[np.ix_([*NAMES], [*NAMES])].tolist()
     assert (found.areas[0].area_m2 is not None) == is_placed
     assert ("Estimated, pixels" in str(found)) != is_placed
 

@@ -138,6 +138,14 @@ def test_more_labels_keep_the_first_ids_and_win_where_they_overlap():
     assert [labels.names[key] for key in (1, 2, 3)] == ["soil", "weed", "crop"]
 
 
+def test_the_first_labels_class_field_is_not_looked_for_in_patches(files):
+    cli(PROPOSE, "-o patches.geojson")
+    Path("filled.geojson").write_text(Path("patches.geojson").read_text().replace("null", "30"))
+    options = LabelOptions(class_field="id", more_labels=["filled.geojson"])
+    labels = read_labels("patches.geojson", read_labels("labels.tif").grid, options)
+    assert np.unique(labels.ids).tolist() == [-1, 30]
+
+
 def test_more_labels_that_cannot_be_matched_or_placed_are_refused(files):
     cli(PROPOSE, "-o patches.gpkg")
     run = f"run scene.tif labels.tif -o out {QUICK} --more-labels"

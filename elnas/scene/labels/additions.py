@@ -9,9 +9,10 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.scene.base import Grid
+from elnas.scene.labels.attributes import MARK_FIELD
 from elnas.scene.labels.names import resolve_classes
 from elnas.scene.labels.rasterising import rasterise
-from elnas.scene.labels.vectors import is_drawing, read_drawing
+from elnas.scene.labels.vectors import is_drawing, read_drawing, read_features
 from elnas.scene.options import LabelOptions
 
 
@@ -20,6 +21,7 @@ def paint_over(
     maps: Sequence[tuple[np.ndarray, Grid]],
     known: Mapping[int, str],
     ignored: Collection[int],
+    class_field: str | None,
 ) -> dict[int, str]:
     """Write a drawing's classes into each scene's ids, and return the names of any new classes.
 
@@ -28,6 +30,7 @@ def paint_over(
         maps: The ids of each scene, which are changed in place, with its grid.
         known: The name of every class so far, by id.
         ignored: The ids that are no class.
+        class_field: That of the first labels. It serves here too, if the user's file has it.
     """
     if not is_drawing(path):
         raise ElnasError(
@@ -40,7 +43,10 @@ def paint_over(
             f"Nothing says which scene of the list {path} belongs to, since not all have a CRS. "
             "Copy its features into that scene's own labels."
         )
-    drawing = read_drawing(path, LabelOptions(), may_be_blank=True)
+    fields = {name.lower() for name in read_features(path, None)[1].columns}
+    if MARK_FIELD in fields or (class_field or "").lower() not in fields:
+        class_field = None
+    drawing = read_drawing(path, LabelOptions(class_field=class_field), may_be_blank=True)
     ids = resolve_classes({value for _, value in drawing.shapes}, known, path, "the first labels")
     numbered = replace(drawing, shapes=[(shape, ids[value]) for shape, value in drawing.shapes])
     added = 0

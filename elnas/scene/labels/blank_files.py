@@ -81,7 +81,8 @@ def _write(path: Path, grid: Grid, places: np.ndarray, mark: Mark, fields: Colum
         if suffix == ".gpkg":
             layer = "points" if mark.purpose == "areas" else "patches"
             files.remove(path.with_name(path.name + sidecar) for sidecar in SQLITE_SIDECARS)
-            append_features(files.draft(path), layer, grid, geometries, rows, FIELDS)
+            draft = files.draft(path)
+            append_features(draft, layer, grid, geometries, rows, FIELDS, is_indexed=False)
         elif suffix == ".geojson":
             files.write(path, _geojson(geometries, rows))
         else:

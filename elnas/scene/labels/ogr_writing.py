@@ -29,6 +29,7 @@ def append_features(
     rows: list[dict[str, Any]],
     kinds: dict[str, type],
     metadata: dict[str, str] | None = None,
+    is_indexed: bool = True,
 ) -> None:
     """Add features to a layer, in a new file if there is none.
 
@@ -40,6 +41,7 @@ def append_features(
         rows: Each feature's fields. None is an empty cell.
         kinds: The types of the first fields. Any other gets the type of its values.
         metadata: What to note about the layer.
+        is_indexed: Add a spatial index. Plain SQLite tools cannot edit a layer that has one.
     """
     import pyogrio  # it loads a GDAL of its own
 
@@ -65,6 +67,7 @@ def append_features(
                 crs=grid.crs.to_wkt() if grid.crs else None,
                 append=path.exists(),
                 layer_metadata=metadata,
+                layer_options={"SPATIAL_INDEX": "YES" if is_indexed else "NO"},
                 dataset_options={"VERSION": "1.2"},  # older GDALs warn of a later one
             )
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:

@@ -114,7 +114,7 @@ def read_label_maps(
         )
     maps = [with_ids[number] for number in range(len(sources))]
     for path in options.more_labels or ():
-        maps = _with_more(maps, path, table | reference, options.background, ignored)
+        maps = _with_more(maps, path, table | reference, options, ignored)
     return maps
 
 
@@ -165,12 +165,14 @@ def _with_more(
     maps: Sequence[Labels],
     path: Path,
     names: Mapping[int, str],
-    background: int | None,
+    options: LabelOptions,
     ignored: Sequence[int],
 ) -> list[Labels]:
     """Return the labels with a drawing painted over them. Their arrays are changed in place."""
-    known = {**names, **{item.id: item.name for item in describe_classes(maps, background)}}
-    new = paint_over(path, [(labels.ids, labels.grid) for labels in maps], known, ignored)
+    classes = describe_classes(maps, options.background)
+    known = {**names, **{item.id: item.name for item in classes}}
+    scenes = [(labels.ids, labels.grid) for labels in maps]
+    new = paint_over(path, scenes, known, ignored, options.class_field)
     named = {key: known[key] for key in real_names(known)} | new
     return [replace(labels, names={**labels.names, **named}) for labels in maps]
 
