@@ -113,7 +113,7 @@ class Dataset:
         from elnas.search.bands import choose_bands  # it needs torch
 
         chosen = choose_bands(samples, options.max_bands, options.band_ranges, seed)
-        return self._read(seed, options.max_per_class, bands, known, chosen)
+        return self._read(seed, options.max_per_class, bands, known, chosen).beside(samples)
 
     def _read(
         self,

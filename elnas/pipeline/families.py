@@ -197,6 +197,8 @@ def open_resume_file(output: Path | None, samples: Samples, *settings: object) -
     if output is None:
         return ResumeFile()
     arrays = [*vars(samples.train).values(), *vars(samples.val).values()]
+    if samples.all_bands:
+        arrays.append(samples.all_bands.train.values)
     path = output.with_name(f".{output.name}.resume")
     return ResumeFile(path, *arrays, *samples.training_labels, *settings)
 

@@ -1,6 +1,6 @@
 """Fits and weighs the teachers, and has them label every training pixel and mixtures of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from elnas.network.head import to_votes
 from elnas.progress import track
 from elnas.scene.sampling.held_out import FOLDS, NEVER_HELD_OUT, InnerFolds, inner_folds
 from elnas.scene.sampling.pixels import PRIOR, PixelTable, class_weights, draw
-from elnas.scene.sampling.samples import thin
+from elnas.scene.sampling.samples import Samples, thin
 from elnas.training.inputs import TrainingSet
 from elnas.training.judging import SHARPEST, HeldOut, WindowTrial
 from elnas.training.options import TrainOptions
@@ -72,8 +72,25 @@ class JudgedWindows(NamedTuple):
 def teach(data: TrainingSet, options: TrainOptions, resume: ResumeFile) -> Teaching:
     """Return the teaching of this training set, from the resume file if it has been done."""
     if not resume.get("teachers"):
-        resume.put("teachers", _teach(data, options).state, is_last=True)
+        teaching = _teach(data, options)
+        if data.samples.all_bands:
+            teaching = _with_votes_of_all_bands(teaching, data.samples.all_bands, data, options)
+        resume.put("teachers", teaching.state, is_last=True)
     return Teaching.from_state(resume.get("teachers"))
+
+
+def _with_votes_of_all_bands(
+    own: Teaching, all_bands: Samples, data: TrainingSet, options: TrainOptions
+) -> Teaching:
+    """Return the teaching of a few chosen bands, with the votes of teachers that read all bands.
+
+    Those label the unlabelled pixels better. The window and the temperature still follow the
+    teachers of the chosen bands, since the student sees no more than they do.
+    """
+    full = _teach(TrainingSet(all_bands, data.normalise), options)  # one seed, so the same mixtures
+    if full.uses_texture != own.uses_texture:
+        return own
+    return replace(own, votes=full.votes, mixture_votes=full.mixture_votes)
 
 
 def _teach(data: TrainingSet, options: TrainOptions) -> Teaching:

@@ -1,6 +1,6 @@
 """The windows around labelled pixels, which are all that a model is fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,31 @@ class Samples:
     background: int | None = None  # a class id
     label_counts: tuple[int, ...] | None = None  # of each class's training pixels, before thinning
     training_labels: tuple[np.ndarray, ...] = ()  # for each scene, class indices or -1
+    all_bands: "Samples | None" = None  # where bands were chosen, the same windows with the rest
+
+    def beside(self, all_bands: "Samples") -> "Samples":
+        """Return these samples of chosen bands together with those of all bands.
+
+        Nodata may lie in some bands only, so both keep what is valid in both.
+        """
+        if self.classes != all_bands.classes:
+            return self
+        train, full_train = _valid_in_both(self.train, all_bands.train)
+        val, full_val = _valid_in_both(self.val, all_bands.val)
+        full = replace(all_bands, train=full_train, val=full_val)
+        return replace(self, train=train, val=val, all_bands=full)
+
+
+def _valid_in_both(first: Windows, second: Windows) -> tuple[Windows, Windows]:
+    """Return the windows of the places that both have, with one mask of valid pixels."""
+    if not np.array_equal(first.places, second.places):
+        places = np.concatenate([first.places, second.places])
+        _, index, counts = np.unique(places, axis=0, return_inverse=True, return_counts=True)
+        is_shared = counts[index.ravel()] > 1
+        second = second[is_shared[len(first) :]]
+        first = first[is_shared[: len(first)]]
+    valid = first.valid & second.valid
+    return replace(first, valid=valid), replace(second, valid=valid)
 
 
 def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
