@@ -66,7 +66,7 @@ class EngineInfo(Frozen):
     min_shape: Shape
     opt_shape: Shape
     max_shape: Shape
-    checked: bool = False  # against ONNX Runtime, on that GPU
+    checked: bool = False  # against the CPU, on that GPU
 
 
 class ModelCard(Record):

@@ -47,13 +47,13 @@ def add_levels(bands: Bands, spectra: np.ndarray, targets: np.ndarray) -> Bands:
             brightness=(darkest, usual, brightest),
         )
         levels.append(level)
-    earlier = _levels_of(bands) if bands.fill is None else bands.levels  # None in version 1
+    earlier = levels_of(bands) if bands.fill is None else bands.levels  # None in version 1
     return bands.model_copy(update={"levels": (*earlier, *levels)[-MOST_LEVELS:]})
 
 
 def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
     """Compare `[pixels, bands]` spectra, none of them all zero, with the model's classes."""
-    levels = _levels_of(bands)
+    levels = levels_of(bands)
     shapes, brightness = _split(spectra)
     darkest, usual, brightest = np.array([level.brightness for level in levels]).T
     spreads = np.array([level.angle for level in levels])
@@ -76,7 +76,7 @@ def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
     return Light(familiar, float(np.median(factor)), max(least_excess, 1.0))
 
 
-def _levels_of(bands: Bands) -> tuple[Level, ...]:
+def levels_of(bands: Bands) -> tuple[Level, ...]:
     """Return the classes' levels, or for a version 1 card one level that spans all classes."""
     if bands.levels:
         return bands.levels
