@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from benchmarks import draws
 from elnas.errors import ElnasError
@@ -140,6 +141,15 @@ def mean_and_deviation(fractions: Iterable[float], digits: int = 1) -> str:
     values = 100 * np.array(list(fractions))
     deviation = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
     return f"{values.mean():.{digits}f}{deviation}"
+
+
+def mean_and_interval(fractions: Iterable[float], sign: str = "") -> str:
+    """The mean in percent, and half the width of its 95% interval by Student's t."""
+    values = 100 * np.array(list(fractions))
+    if len(values) < 2:
+        return f"{values.mean():{sign}.1f}"
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{values.mean():{sign}.1f} ± {half:.1f}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

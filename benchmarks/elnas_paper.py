@@ -1,18 +1,17 @@
 """The EL-NAS paper's main table and its ablations, with `--preset paper`.
 
-An effort of 1 is the paper's schedule; the defaults here fit a small CPU.
+An effort of 1 is the paper's schedule, which the main table follows.
 """
 
 import argparse
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks import common, stages
-from benchmarks.common import RUNS, mean_and_deviation, print_table
+from benchmarks.common import RUNS, SPLITS, mean_and_deviation, mean_and_interval, print_table
 from elnas.evaluate.splits import SplitOptions
-from elnas.network.genotype import Front
 from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.scene.datasets import INDIAN_PINES
 from elnas.search.options import SearchOptions
@@ -30,9 +29,8 @@ SIZES = {  # training and validation; the paper runs the last two only with coun
     "chikusei": ("20", "0"),
 }
 PLAIN = {"skip_rule": "off", "generalisation_loss": False, "beta_decay": False}
-ABLATIONS: dict[
-    str, tuple[dict[str, Any], float | None]
-] = {  # with the paper's OA, on a scene that it does not name
+WHOLE = "All; + regularised skip weight"  # the preset itself
+ABLATIONS: dict[str, tuple[dict[str, Any], float | None]] = {  # with the paper's OA
     "IR": ({"ops": "ir3,ir5"}, 98.10),
     "IR + SE": ({"ops": "ir3,ir5,se"}, 98.21),
     "IR + spectral": ({"ops": "ir3,ir5,spectral"}, 98.14),
@@ -41,96 +39,106 @@ ABLATIONS: dict[
     "All; cross-entropy alone": (PLAIN, 98.31),
     "All; + Beta-decay": (PLAIN | {"beta_decay": True}, 98.45),
     "All; + generalisation loss": ({"skip_rule": "off"}, 98.81),
-    "All; + regularised skip weight": ({}, 98.82),
+    WHOLE: ({}, 98.82),
     "All; + regularised skip logit": ({"skip_rule": "logit"}, None),
 }
+COSTS = (  # the key, its title and the paper's figure
+    ("parameters", "Parameters", "274,613"),
+    ("search_seconds", "Search, s", "68"),
+    ("train_seconds", "Training, s", "88"),
+    ("map_seconds", "Mapping, s", "0.9"),
+)
+EFFORTS = {"main": (1.0, 1.0), "ablations": (0.2, 0.3)}  # of the search and of training
+ABLATION_WIDTHS = {"width": 32, "node_width": 8}
 
 
-def main_table(name: str, data: Callable[[int], Dataset], given: argparse.Namespace) -> None:
-    """The preset, and the same cells on MNF components, which shows what the front end costs."""
-    efforts, columns = (given.search_effort or 0.3, given.train_effort or 0.3), {}
-    search, train = (TrainOptions(preset="paper", effort=effort) for effort in efforts)
-    for label, front in (
-        ("Preset", None),
-        ("On MNF", Front(kind="mnf", components=20, normalise=False)),
-    ):
-        results = []
-        for index in range(given.splits or 5):
-            folder, dataset = RUNS / "paper" / f"{name}-{index}-{efforts[0]}", data(index)
-            genotype, seconds = stages.searched(
-                folder / "search.json", dataset, SearchOptions(), search
-            )
-            genotype = genotype.changed(front=front or genotype.front)
-            path = folder / f"{genotype.front.kind}-{efforts[1]}.json"
-            results.append(
-                stages.trained(path, dataset, genotype, train) | {"search_seconds": seconds}
-            )
-        columns[label] = results
-    is_pines, classes = name == "indian_pines", columns["Preset"][0]["per_class"]
-    names = INDIAN_PINES.split(",") if is_pines else [row["name"] for row in classes]
-    rows: list[list[object]] = [
-        [title, PAPER_CLASSES[k] if is_pines else ""]
-        + [mean_and_deviation(r["per_class"][k]["recall"] for r in c) for c in columns.values()]
-        for k, title in enumerate(names)
-        if classes[k]["pixels"]
-    ]
+class Experiment(NamedTuple):
+    """A scene with its splits, and the share of the paper's schedules that is run on them."""
+
+    scene: str
+    data: Callable[[int], Dataset]  # from a split's seed
+    seeds: list[int]
+    search_effort: float
+    train_effort: float
+
+    def result(self, variant: str, options: SearchOptions, seed: int) -> dict[str, Any]:
+        """Search and train on one split. Give the test score, the costs and the count of skips."""
+        folder = RUNS / "paper" / f"{self.scene}-{variant}-{seed}-{self.search_effort}"
+        dataset = self.data(seed)
+        search = TrainOptions(preset="paper", effort=self.search_effort, seed=seed)
+        train = TrainOptions(preset="paper", effort=self.train_effort, seed=seed)
+        genotype, seconds = stages.searched(folder / "search.json", dataset, options, search)
+        score = stages.trained(folder / f"{self.train_effort}.json", dataset, genotype, train)
+        skips = sum(edge.op == "skip" for edge in genotype.cells[0])
+        return {**score, "search_seconds": seconds, "skips": skips}
+
+
+def main_table(experiment: Experiment) -> None:
+    """The preset's recall of each class, its scores and its costs, beside the paper's."""
+    results = [experiment.result("preset", SearchOptions(), seed) for seed in experiment.seeds]
+    is_pines = experiment.scene == "indian_pines"
+    rows: list[list[object]] = []
+    for index, entry in enumerate(results[0]["per_class"]):
+        if entry["pixels"]:
+            title = INDIAN_PINES.split(",")[index] if is_pines else entry["name"]
+            recall = mean_and_deviation(result["per_class"][index]["recall"] for result in results)
+            rows.append([title, PAPER_CLASSES[index] if is_pines else "", recall])
     for key, title in (("oa", "**OA**"), ("aa", "**AA**"), ("kappa", "**Kappa**")):
-        ours = [mean_and_deviation((r[key] for r in c), 2) for c in columns.values()]
-        rows.append([title, PAPER[key] if is_pines else "", *ours])
-    for key, title, paper in (
-        ("parameters", "Parameters", "274,613"),
-        ("search_seconds", "Search, s", "68"),
-        ("train_seconds", "Training, s", "88"),
-        ("map_seconds", "Mapping, s", "0.9"),
-    ):
-        means = [f"{np.mean([r[key] for r in c]):,.0f}" for c in columns.values()]
-        rows.append([title, paper if is_pines else "", *means])
-    print_table(["", "Paper", *columns], rows)
+        score = mean_and_deviation((result[key] for result in results), 2)
+        rows.append([title, PAPER[key] if is_pines else "", score])
+    for key, title, paper in COSTS:
+        mean = np.mean([result[key] for result in results])
+        rows.append([title, paper if is_pines else "", f"{mean:,.0f}"])
+    print_table(["", "Paper", "Preset"], rows)
 
 
-def ablations(name: str, data: Callable[[int], Dataset], given: argparse.Namespace) -> None:
-    """At half the width and on MNF components, to fit ten variants into a small CPU."""
-    efforts, rows = (given.search_effort or 0.2, given.train_effort or 0.15), []
-    for number, (label, (changes, paper)) in enumerate(ABLATIONS.items()):
-        options, results, skips = (
-            SearchOptions(front="mnf", width=32, node_width=8, **changes),
-            [],
-            [],
-        )
-        for index in range(given.splits or 2):
-            search, train = (TrainOptions(preset="paper", effort=e, seed=index) for e in efforts)
-            folder, dataset = (
-                RUNS / "ablations" / f"{name}-{number}-{index}-{efforts[0]}",
-                data(index),
-            )
-            genotype = stages.searched(folder / "search.json", dataset, options, search)[0]
-            results.append(stages.trained(folder / f"{efforts[1]}.json", dataset, genotype, train))
-            skips.append(sum(edge.op == "skip" for edge in genotype.cells[0]))
-        scores = [mean_and_deviation(r[key] for r in results) for key in PAPER]
-        rows.append([label, *scores, ", ".join(map(str, skips)), paper or ""])
-    print_table(["Search", "OA", "AA", "Kappa", "Skips of 10 edges", "Paper's OA"], rows)
+def ablations(experiment: Experiment) -> None:
+    """Each variant at half the width, and its difference from the preset on the same splits."""
+    results: dict[str, list[dict[str, Any]]] = {label: [] for label in ABLATIONS}
+    for seed in experiment.seeds:
+        for number, (label, (changes, _)) in enumerate(ABLATIONS.items()):
+            options = SearchOptions.model_validate(ABLATION_WIDTHS | changes)
+            results[label].append(experiment.result(f"ablation{number}", options, seed))
+    rows = []
+    for label, own in results.items():
+        scores = [mean_and_interval(result[key] for result in own) for key in ("oa", "aa")]
+        gains = [mine["oa"] - whole["oa"] for mine, whole in zip(own, results[WHOLE], strict=True)]
+        gain = "" if label == WHOLE else mean_and_interval(gains, sign="+")
+        skips = np.mean([result["skips"] for result in own])
+        rows.append([label, *scores, gain, f"{skips:.1f}", ABLATIONS[label][1] or ""])
+    header = ["Search", "OA", "AA", "OA less the preset's", "Skips of 10 edges", "Paper's OA"]
+    print_table(header, rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["main", "ablations"])
-    parser.add_argument("--splits", type=int)
+    parser.add_argument("table", choices=list(EFFORTS))
+    parser.add_argument("--splits", type=int, default=SPLITS)
+    parser.add_argument("--first", type=int, default=0, help="the seed of the first split")
     parser.add_argument("--search-effort", type=float)
     parser.add_argument("--train-effort", type=float)
     common.add_scene_option(parser)
     given = parser.parse_args()
 
-    def data(index: int) -> Dataset:
+    def data(seed: int) -> Dataset:
         if not given.scene:
-            return load_dataset(common.sources("indian_pines_random", index), 4)
+            return load_dataset(common.sources("indian_pines_random", seed), 4)
         name, files = common.own_scene(given.scene)
         train, val = SIZES[name]
-        return load_dataset(
-            files, 4, SplitOptions(protocol="random", train=train, val=val, seed=index)
-        )
+        splitting = SplitOptions(protocol="random", train=train, val=val, seed=seed)
+        return load_dataset(files, 4, splitting)
 
-    name = given.scene[0] if given.scene else "indian_pines"
-    (main_table if given.table == "main" else ablations)(name, data, given)
+    experiment = Experiment(
+        scene=given.scene[0] if given.scene else "indian_pines",
+        data=data,
+        seeds=list(range(given.first, given.first + given.splits)),
+        search_effort=given.search_effort or EFFORTS[given.table][0],
+        train_effort=given.train_effort or EFFORTS[given.table][1],
+    )
+    if given.table == "main":
+        main_table(experiment)
+    else:
+        ablations(experiment)
 
 
 if __name__ == "__main__":

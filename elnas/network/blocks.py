@@ -27,6 +27,10 @@ class Norm(nn.BatchNorm1d):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.flatten(0, -2)).view(x.shape)
 
+    def rectified(self, x: Tensor) -> Tensor:
+        """Return the ReLU of the norm. In place, it spares the caches one more feature map."""
+        return super().forward(x.flatten(0, -2)).relu_().view(x.shape)
+
     def scale_and_shift(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the factor and the offset that the trained norm applies to each channel."""
         assert self.running_var is not None and self.running_mean is not None
@@ -46,6 +50,12 @@ class Pointwise(nn.Sequential):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(nn.Linear(inputs, outputs, bias=False), Norm(outputs))
+
+    def rectified(self, x: Tensor) -> Tensor:
+        """Return the ReLU of the output."""
+        linear, norm = self
+        assert isinstance(norm, Norm)
+        return norm.rectified(linear(x))
 
     def lower(self, sources: Sequence[Layer], activation: Activation = None) -> Mix:
         linear, norm = self
@@ -127,3 +137,15 @@ def initialise(module: nn.Module, generator: torch.Generator) -> None:
             parameter.uniform_(-bound, bound, generator=generator)
         elif name.endswith("bias"):
             parameter.zero_()
+
+
+@torch.no_grad()
+def scale_normalised_weights(module: nn.Module, factor: float) -> None:
+    """Scale the weights that a batch norm follows, which are those without a bias.
+
+    The norm undoes the factor, so all that changes is how far a step of SGD turns them.
+    """
+    for block in module.modules():
+        is_linear = isinstance(block, nn.Linear) and block.bias is None
+        if is_linear or isinstance(block, DepthwiseConv | ChannelConv):
+            block.get_parameter("weight").mul_(factor)

@@ -32,12 +32,12 @@ class Cell(nn.Module):
 
     def forward(self, before: Tensor, last: Tensor) -> Tensor:
         if not self.edges:
-            return self.join(last).relu()
+            return self.join.rectified(last)
         nodes = [self.inputs[0](before), self.inputs[1](last)]
         for edges in self._edges_by_node():
             first, *others = (op(nodes[source]) for source, op in edges)
             nodes.append(sum(others, first))
-        return self.join(torch.cat([last, *nodes[2:]], -1)).relu()
+        return self.join.rectified(torch.cat([last, *nodes[2:]], -1))
 
     def lower(self, before: Layer, last: Layer) -> Layer:
         if not self.edges:
@@ -122,7 +122,7 @@ class Network(nn.Module):
     def _hidden(self, features: Tensor) -> Tensor:
         if self.genotype.front.log_brightness:
             features = torch.cat([features[..., :-1], self._log_brightness(features)], -1)
-        before = last = self.stem(features).relu()
+        before = last = self.stem.rectified(features)
         for cell in self.cells:
             before, last = last, cell(before, last)
         return last

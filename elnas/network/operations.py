@@ -79,8 +79,8 @@ class InvertedResidual(Operation):
         }
 
     def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
-        wide = blocks.expand_norm(blocks.expand(x)).relu()
-        filtered = blocks.kernel_norm(blocks.kernel(wide)).relu()
+        wide = blocks.expand_norm.rectified(blocks.expand(x))
+        filtered = blocks.kernel_norm.rectified(blocks.kernel(wide))
         return x + blocks.project(filtered)
 
     def multiply_adds(self, width: int) -> int:
@@ -104,7 +104,7 @@ class Spectral(Operation):
         return {"taps": ChannelConv(width, self.taps), "norm": Norm(width)}
 
     def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
-        return blocks.norm(blocks.taps(x)).relu()
+        return blocks.norm.rectified(blocks.taps(x))
 
     def multiply_adds(self, width: int) -> int:
         offsets = range(-(self.taps // 2), self.taps // 2 + 1)
@@ -126,7 +126,7 @@ class Spatial(Operation):
         return {"kernel": DepthwiseConv(1, 3), "norm": Norm(width)}
 
     def forward(self, blocks: Blocks, x: "Tensor") -> "Tensor":
-        return blocks.norm(blocks.kernel(x)).relu()
+        return blocks.norm.rectified(blocks.kernel(x))
 
     def multiply_adds(self, width: int) -> int:
         return 9 * width

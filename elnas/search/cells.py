@@ -1,6 +1,7 @@
 """Algorithm 1 of EL-NAS: bi-level descent, with one greedy edge decision after another."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from elnas.training.fitting import (
     random_state,
     restore_random,
 )
+from elnas.training.options import even_batch
 from elnas.training.resuming import ResumeFile
 
 DECISIONS = 2 * NODES  # in each cell
@@ -90,7 +92,10 @@ class CellSearch:
         batch = self._schedule.batch
         if self._options.batch_growth:
             batch += self._schedule.growth * (len(net.decided) // len(net.alpha))
-        steps = self._schedule.epoch_steps or -(-len(self._train) // batch)
+        steps = self._schedule.epoch_steps
+        if not steps:
+            batch = even_batch(len(self._train), batch)
+            steps = math.ceil(len(self._train) / batch)
         prices = self._prices(self._pricing if is_priced else None)
         losses = np.mean([self._step(batch, progress, prices) for _ in range(steps)], axis=0)
         decided = []

@@ -1,5 +1,6 @@
 """The two searches: for the cheapest cells that match the teachers, and EL-NAS as published."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -28,6 +29,7 @@ from elnas.training.teaching import Teaching, teach
 from elnas.training.train import prepare
 
 SKIPS = tuple(Edge(source=s, target=t, op="skip") for s, t in EDGES if s < 2)  # the cheapest cell
+PROXY_WIDTH = 0.5  # the paper's supernet is narrower than the network, as in DARTS
 REACH_PRICE = 0.02  # in cross-entropy, for each pixel of reach: a line of delay, and more halo
 MAIN_PATH_SHARE = 0.3  # of a student's steps, which the plain layers get before the search
 SEARCH_RATE = 3e-3  # of the supernet's weights, where they start from plain layers
@@ -80,14 +82,18 @@ def _search_patches(
 ) -> SearchHistory:
     options = budget.options
     front = Front(kind="bands" if options.front == "auto" else options.front, normalise=False)
-    base = Genotype(mode="patch", radius=samples.train.radius, balance=0, front=front)
+    base = Genotype(mode="patch", radius=samples.train.radius, front=front)
     base = budget.largest(base)
     if not options.keep_cells:
         return SearchHistory(searched=base)
     began = time.perf_counter()
     data = TrainingSet(samples, normalise=False)
     batches = Batches(data, data.front_end(base), PAPER, pick_device(training.device))
-    net = Supernet(base, batches.features.shape[1], data.class_count, options.candidates)
+    proxy = base.changed(
+        width=math.ceil(PROXY_WIDTH * base.width),
+        node_width=math.ceil(PROXY_WIDTH * base.node_width),
+    )
+    net = Supernet(proxy, batches.features.shape[1], data.class_count, options.candidates)
     prepare(net, data, training)
     search = CellSearch(net, batches, PAPER_SCHEDULE, options, training.seed)
     found = budget.largest(base.changed(cells=search.run(training.effort, resume)))

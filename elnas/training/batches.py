@@ -71,7 +71,9 @@ class Batches:
         if is_pointwise:
             pixels = self._draw_within(network, items, rng)[:, None]
         else:
-            pixels = _turn(self._squares(items, genotype.read_radius), rng)
+            pixels = self._squares(items, genotype.read_radius)
+            if self.recipe.turns:
+                pixels = _turn(pixels, rng)
         x = self.features[self._tensor(pixels)]
         truth = F.one_hot(self._tensor(self._targets[items]), network.classifier.out_features)
         if genotype.mixup:

@@ -1,5 +1,6 @@
 """Settings of training, and the recipes by which weights are fitted."""
 
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -33,6 +34,7 @@ class Recipe(NamedTuple):
     steps: Callable[[int], float]  # for this many training pixels
     smoothing: float = 0.0  # of the labels
     dropout: float = 0.0
+    turns: bool = True  # flip and rotate the windows
     clip: float | None = None  # the gradient's largest norm
     gain: float = 0.0  # brightness is scaled by up to exp(±gain)
     far_light: bool = False  # and now and then by much more
@@ -41,6 +43,11 @@ class Recipe(NamedTuple):
     def length(self, pixels: int, effort: float) -> int:
         """Return the number of steps for so many training pixels."""
         return max(round(effort * self.steps(pixels)), FEWEST_STEPS)
+
+
+def even_batch(items: int, largest: int) -> int:
+    """Return the size of equal batches, at most `largest`, that make one pass over the items."""
+    return math.ceil(items / math.ceil(items / largest))
 
 
 def schedule_share(pixels: int) -> float:
@@ -77,5 +84,6 @@ PAPER = Recipe(
     batch=128,
     steps=lambda pixels: 1000 * -(-pixels // 128),
     dropout=0.3,
+    turns=False,
     clip=1.0,
 )

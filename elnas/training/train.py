@@ -10,7 +10,7 @@ import torch
 from elnas.features.front import FrontEnd
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
-from elnas.network.blocks import Linear, initialise
+from elnas.network.blocks import Linear, initialise, scale_normalised_weights
 from elnas.network.checkpoint import Model, keep_windows
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
@@ -20,11 +20,12 @@ from elnas.training.batches import Batches
 from elnas.training.distillation import DistillationBatches
 from elnas.training.fitting import fit, one_thread, pick_device
 from elnas.training.inputs import TrainingSet
-from elnas.training.options import LABELS_ALONE, PAPER, STUDENT, TrainOptions
+from elnas.training.options import LABELS_ALONE, PAPER, STUDENT, TrainOptions, even_batch
 from elnas.training.resuming import ResumeFile
 from elnas.training.teaching import teach
 
 ADAPTING_RATE = 0.3  # of the usual learning rate
+PAPER_FIRST_SCALE = 0.25  # from full-sized weights, the paper's small, clipped steps do not arrive
 WINDOWS_AT_ONCE = 256
 
 
@@ -63,6 +64,8 @@ def train_model(
 def prepare(network: Network, data: TrainingSet, options: TrainOptions) -> None:
     """Give a new network its first weights and the data's brightness, and move it to its device."""
     initialise(network, torch.Generator().manual_seed(options.seed))
+    if network.genotype.mode == "patch":
+        scale_normalised_weights(network, PAPER_FIRST_SCALE)
     data.set_brightness(network)
     network.to(pick_device(options.device))
 
@@ -106,7 +109,8 @@ def _train(
 
     batches: Batches
     if genotype.mode == "patch":
-        batches = Batches(data, front, PAPER, device)
+        batch = even_batch(len(data.samples.train), PAPER.batch)
+        batches = Batches(data, front, PAPER._replace(batch=batch), device)
     elif genotype.distil and not start:
         teaching = teach(data, options, resume)
         recipe = STUDENT._replace(far_light=genotype.front.log_brightness)
