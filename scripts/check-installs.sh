@@ -82,6 +82,9 @@ wait "$from_git"
 
 $base/pip install --quiet --force-reinstall --no-deps "$wheel"
 $base/elnas-infer scene.mat --engine out/model.onnx --backend native
+$base/elnas evaluate scene.map.tif labels.mat > /dev/null
+$base/elnas sample scene.map.tif -n 30 -o points.gpkg > /dev/null
+$base/elnas sample scene.mat --for training --engine out/model.onnx -o patches.gpkg > /dev/null
 $base/elnas doctor --engine out/model.onnx > /dev/null
 $base/elnas export out/model.onnx --test-vectors vectors
 $base/python -c "
