@@ -88,12 +88,12 @@ def export_model(
     inputs = [model, *(file for source in sources for file in input_files(source))]
     with claim_outputs(outputs, inputs, overwrite), FileSet() as files:
         tiles = [] if scene is None else [sample_tiles(card, scene, read)]
+        agreement = checked_on = None
         if converts:
             content, agreement = _convert(model, card, precision or "fp32", tiles)
             checked_on = PIXELS_CHECKED[model_suffix(model) == ".pt", scene is not None]
         else:
             content = model.read_bytes()
-            agreement = checked_on = None
         if not _holds(onnx, content):  # an unchanged file keeps what was made from it
             files.write(onnx, content)
         if engine:

@@ -1,5 +1,6 @@
 """Test vectors: a raw input and its expected outputs, for other programs that run a model."""
 
+import math
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -107,9 +108,12 @@ def _raw_name(tensor: str) -> str:
 
 def _one_input(card: ModelCard, tiles: np.ndarray) -> np.ndarray:
     """Return one input that fits an engine: patches, or a mosaic of tiles from all over a scene."""
-    count, rows, cols, _ = shape_profile(card)[1]
     if card.mode == "patch":
         return as_inputs(card, [tiles])[0][: checked_shape(card)[0]]
-    across = int(np.sqrt(len(tiles)))
-    strips = [np.hstack(tiles[i : i + across]) for i in range(0, len(tiles) - across + 1, across)]
-    return np.vstack(strips)[None][:count, :rows, :cols]
+    across = math.isqrt(len(tiles))
+    down = len(tiles) // across
+    _, height, width, bands = tiles.shape
+    grid = tiles[: down * across].reshape(down, across, height, width, bands)
+    mosaic = grid.swapaxes(1, 2).reshape(1, down * height, across * width, bands)
+    _, rows, cols, _ = shape_profile(card)[1]
+    return mosaic[:, :rows, :cols]

@@ -1,7 +1,7 @@
 """What the ONNX parser of TensorRT 10.3 demands of a graph. TensorRT-RTX accepts more.
 
-The rules follow the importers in NVIDIA's onnx-tensorrt. An operator that is not listed here is a
-fault: read its importer there, and add it with its conditions.
+The rules follow NVIDIA's onnx-tensorrt in releases around 10.3, and are in places stricter. An
+operator that is not listed here is a fault: read its importer there, and add its conditions.
 """
 
 import numpy as np
