@@ -1,7 +1,8 @@
 """Twelve models under a disjoint split and under its random twin, at radius 2.
 
 As in "Ten Architectures, One Error", 8.25% of each class trains and as much validates. Every model
-is tuned on each protocol's validation pixels, then writes one map for each seed.
+but elnas's default network is tuned on each protocol's validation pixels. Each then writes one map
+for each seed.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from sklearn.metrics import f1_score
 
 from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table, remembered
-from benchmarks.rivals import MODELS
+from benchmarks.rivals import MODELS, UNTUNED
 from elnas.evaluate.compare import Comparison, protocol_shift
 from elnas.evaluate.splits import SplitOptions, write_split
 from elnas.evaluate.splits.protocols import random_twin
@@ -35,6 +36,9 @@ SPLITTING = SplitOptions(unit="chunk", train="8.25%", val="8.25%")
 
 
 def tune(name: str, samples: Samples, trials: int, steps: int) -> dict[str, Any]:
+    if name == UNTUNED:
+        return {}
+
     def objective(trial: optuna.Trial) -> float:
         predicted, truth = (
             MODELS[name](trial, samples, 0, steps).classify(samples.val.values)[0],

@@ -1,7 +1,6 @@
 """The twelve models of benchmarks.models. Each draws its settings from an Optuna trial."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,21 +14,20 @@ from sklearn.svm import SVC
 from torch.nn import functional as F
 
 from benchmarks.zoo import NETWORKS
-from elnas.export.cards import network_card
-from elnas.export.parity import export_network
 from elnas.features.front import fit_front_end
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.kernels.options import KernelOptions
-from elnas.network.genotype import Front, Genotype
-from elnas.pipeline.families import KernelFamily
+from elnas.pipeline.data import SampleOptions
+from elnas.pipeline.families import KernelFamily, NetworkFamily
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import Provenance
 from elnas.scene.sampling.samples import Samples
-from elnas.training.options import LABELS_ALONE, TrainOptions
-from elnas.training.train import train_model
+from elnas.search.options import SearchOptions
+from elnas.training.options import TrainOptions
 
 COMPONENTS = 30
 BATCH = 48
+UNTUNED = "elnas network"
 
 
 class Fitted(NamedTuple):
@@ -151,25 +149,9 @@ def _exported(content: bytes, samples: Samples) -> Fitted:
 
 
 def our_network(trial: Any, samples: Samples, seed: int, steps: int) -> Fitted:
-    """Optuna stands in for elnas's own search, so that the budgets are equal."""
-    front, radius = (
-        Front(kind=trial.suggest_categorical("front", ["mnf", "pca"]), components=COMPONENTS),
-        samples.train.radius,
-    )
-    settings = {
-        "decay": trial.suggest_float("decay", 0.1, 0.8),
-        "noise": trial.suggest_float("noise", 0, 0.3),
-    }
-    genotype = Genotype(radius=radius, pool=radius, front=front, **settings)
-    model = train_model(
-        samples,
-        genotype,
-        TrainOptions(seed=seed, effort=steps / LABELS_ALONE.steps(len(samples.train))),
-    )
-    model = replace(model, windows=model.windows[::20])
-    return _exported(
-        export_network(model, network_card(model, samples, Provenance())).content, samples
-    )
+    """The default fit, with its own search and schedules in place of a trial's settings."""
+    family = NetworkFamily(SearchOptions(), TrainOptions(seed=seed), SampleOptions())
+    return _exported(family.fit(samples, Provenance(seed=seed)).onnx, samples)
 
 
 def our_kernel_machine(trial: Any, samples: Samples, seed: int, steps: int) -> Fitted:
@@ -185,6 +167,6 @@ MODELS: dict[str, Callable[[Any, Samples, int, int], Fitted]] = {
     "Composite-kernel SVM": partial(by_patches, partial(svm, True)),
     "Random forest": partial(by_patches, forest),
     **{name: partial(by_patches, partial(network, name)) for name in NETWORKS},
-    "elnas network": our_network,
+    UNTUNED: our_network,
     "elnas kernel machine": our_kernel_machine,
 }
