@@ -13,7 +13,7 @@ from elnas.runtime.faults.layout import spread
 from elnas.scene.schema import Bands, is_centred
 from elnas.scene.values.binding import Binding
 from elnas.scene.values.light import Light, measure_light
-from elnas.scene.values.light import _levels_of as levels_of
+from elnas.scene.values.light import levels_of
 
 SAMPLED_COLS = 48
 DIM = 0.4  # of the light in which the stream was healthy
