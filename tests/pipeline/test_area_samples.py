@@ -160,6 +160,7 @@ def test_a_class_that_was_never_mapped_gets_an_area(caplog):
     assert bog.area_m2 == by_hand(MAPPED[pixels], np.arange(120) < 10)[1]
     assert (bog.users_accuracy, bog.producers_accuracy) == (None, 0)
     assert "If it is misspelt" in caplog.text
+    assert "no such class as 'Bog'" in caplog.text
 
 
 def test_unknown_pixels_are_sampled_and_never_right():

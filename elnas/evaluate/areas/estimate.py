@@ -167,6 +167,9 @@ def _doubts(strata: Strata, reference: Reference, points: dict[int, int]) -> lis
         )
     if reference.off_map:
         doubts.append(f"Points on nodata or beyond the map are left out: {reference.off_map:,}.")
+    if foreign := sorted(reference.true_ids - strata.class_ids):
+        names = ", ".join(repr(reference.names.get(key) or strata.name(key)) for key in foreign)
+        doubts.append(f"The map has no such class as {names}, so those points count as errors.")
     by_chance = sum(count**2 / strata.sizes[key].pixels for key, count in points.items())
     if reference.side_by_side - by_chance > CLUMPED * sum(points.values()):
         doubts.append(

@@ -10,7 +10,7 @@ from elnas.errors import ElnasError
 from elnas.evaluate.areas.strata import Strata
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.features import Geometry
-from elnas.scene.labels.names import folded, match_ids, real_names, resolve_classes
+from elnas.scene.labels.names import match_ids, real_names, resolve_classes
 from elnas.scene.labels.rasterising import locate_points
 from elnas.scene.labels.rasters import UNLABELLED, IdRaster
 from elnas.scene.labels.reading import VOID
@@ -88,21 +88,14 @@ def _read_points(
         (point, value) for shape, value in drawing.shapes for point in _points(shape, drawing)
     ]
     places = locate_points(replace(drawing, shapes=points), strata.grid)
-    known = {key: strata.name(key) for key in strata.class_ids}
-    if table and real_names(strata.names):  # its ids are the sample's, and need not be the map's
-        last = max([*known, *table])
-        listed = set(real_names(table).values())
-        unlisted = [name for name in strata.names.values() if folded(name) not in listed]
-        known = dict(enumerate(unlisted, last + 1))
-    known |= table
+    known = _known_classes(strata, table)
     ids = resolve_classes({value for _, value in points}, known, drawing.path, strata.path)
     names = {key: value for value, key in sorted(ids.items(), key=str) if isinstance(value, str)}
-    names |= {key: name for key, name in known.items() if name}
     true = np.array([ids[value] for _, value in points])
     has_class = (true >= 0) & ~np.isin(true, ignored)
     is_inside = places[:, 0] >= 0
     reference = Reference(
-        names=names,
+        names=names | known,
         blank=drawing.blanks + int((~has_class).sum()),
         off_map=int((has_class & ~is_inside).sum()),
     )
@@ -113,6 +106,20 @@ def _read_points(
             pixels = (places[own, 0] - rows.start) * strata.grid.cols + places[own, 1]
             reference.add(strata[rows], pixels, true[own])
     return reference
+
+
+def _known_classes(strata: Strata, table: Mapping[int, str]) -> dict[int, str]:
+    """Return the classes that a point may be given, under the ids that the sample uses.
+
+    If the map and the table both have names, the table's ids need not be the map's. The map's other
+    classes then get spare ids, until they are matched by name.
+    """
+    named = real_names(strata.names)
+    if not (table and named):
+        return {key: strata.name(key) for key in strata.class_ids} | dict(table)
+    listed = set(real_names(table).values())
+    unlisted = [strata.names[key] for key, name in named.items() if name not in listed]
+    return dict(enumerate(unlisted, max([*strata.class_ids, *table]) + 1)) | dict(table)
 
 
 def _read_raster(
