@@ -36,7 +36,13 @@ class BandAxes {
 
     for (const value of ticks(this.up, height / 60)) {
       const y = this.y(value);
-      this.add("line", { class: "grid", x1: PADDING.left, x2: width - PADDING.right, y1: y, y2: y });
+      this.add("line", {
+        class: "grid",
+        x1: PADDING.left,
+        x2: width - PADDING.right,
+        y1: y,
+        y2: y,
+      });
       const place = { x: PADDING.left - 6, y: y + 4, "text-anchor": "end" };
       this.add("text", place, figureText(value, 6));
     }

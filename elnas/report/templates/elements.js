@@ -32,7 +32,10 @@ function nameTag(item) {
 /** Fills a tip with lines and with [term, value] pairs, and puts it beside a point of its parent. */
 function showTip(tip, point, lines, pairs) {
   const distance = 16;
-  const list = pairs.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]);
+  const list = pairs.flatMap(([term, value]) => [
+    element("dt", {}, term),
+    element("dd", {}, value),
+  ]);
   tip.replaceChildren(element("dl", {}, ...list), ...lines.map((line) => element("p", {}, line)));
   tip.hidden = false;
   const beside = (middle, size, room) =>

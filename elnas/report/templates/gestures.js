@@ -70,7 +70,8 @@ function followWheel(viewer, point) {
     const isPinch = event.ctrlKey; // as a touchpad reports it
     if (!isPinch && (isScrolling || (viewer.isFitted && event.deltaY >= 0))) return;
     event.preventDefault();
-    const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : 40 * event.deltaY;
+    const pixels =
+      event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : 40 * event.deltaY;
     const notches = clamp(pixels / (isPinch ? 30 : 120), -2, 2);
     viewer.zoomAt(pointIn(viewer.canvas, event), ZOOM_STEP ** -notches);
     point(pointIn(viewer.canvas, event));

@@ -34,7 +34,10 @@ class MapExplorer {
     });
     on("zoom-in", "click", () => viewer.zoomAt(viewer.middle, ZOOM_STEP));
     on("zoom-out", "click", () => viewer.zoomAt(viewer.middle, 1 / ZOOM_STEP));
-    on("zoom-fit", "click", () => viewer.fit());
+    on("zoom-fit", "click", () => {
+      viewer.fit();
+      if (byId("scene-choice")) byId("scene-choice").value = "";
+    });
     on("scene-choice", "change", (select) => {
       if (select.value === "") return viewer.fit();
       viewer.frame(boxAround(viewer.panels.filter((panel) => panel.scene === +select.value)));
@@ -70,7 +73,10 @@ class MapExplorer {
     if (layer.ramp) {
       const style = `background: linear-gradient(to right, ${layer.ramp.map(cssColor)})`;
       const ends = ["0%", "50%", "100%"].map((text) => element("span", {}, text));
-      return [element("div", { class: "ramp", style }), element("div", { class: "ramp-ends" }, ...ends)];
+      return [
+        element("div", { class: "ramp", style }),
+        element("div", { class: "ramp-ends" }, ...ends),
+      ];
     }
     return Object.entries(layer.entries).map(([value, item]) => {
       const button = element("button", { value }, nameTag(item));

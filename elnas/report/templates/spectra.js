@@ -17,7 +17,9 @@ class SpectraChart {
       this.showsDifference = event.target.value === "difference";
       this.draw();
     });
-    this.holder.addEventListener("pointermove", (event) => this.pointAt(pointIn(this.holder, event)));
+    this.holder.addEventListener("pointermove", (event) =>
+      this.pointAt(pointIn(this.holder, event)),
+    );
     this.holder.addEventListener("pointerleave", () => this.pointAt(null));
     drawAtEveryWidth(this.holder, () => this.draw());
   }
@@ -36,7 +38,8 @@ class SpectraChart {
   /** Returns what is taken off each band: nothing, or the average of the chosen classes. */
   baseline() {
     const items = this.chosen.size > 1 ? [...this.chosen] : this.spectra.classes;
-    const average = (band) => items.reduce((sum, item) => sum + item.median[band], 0) / items.length;
+    const average = (band) =>
+      items.reduce((sum, item) => sum + item.median[band], 0) / items.length;
     return this.spectra.positions.map((_, band) => (this.showsDifference ? average(band) : 0));
   }
 
@@ -63,12 +66,16 @@ class SpectraChart {
   /** Returns the points of a curve, as one list for each stretch of bands without a gap. */
   points(values) {
     const { positions, runs } = this.spectra;
-    const all = values.map((value, band) => `${this.axes.x(positions[band])},${this.axes.y(value)}`);
+    const all = values.map(
+      (value, band) => `${this.axes.x(positions[band])},${this.axes.y(value)}`,
+    );
     return runs.map(([start, stop]) => all.slice(start, stop));
   }
 
   drawMedian(item, values, thickness, opacity) {
-    const d = this.points(values).map((run) => `M${run[0]}L${run.join("L")}`).join("");
+    const d = this.points(values)
+      .map((run) => `M${run[0]}L${run.join("L")}`)
+      .join("");
     const stroke = cssColor(item.color.map((part) => Math.round(0.8 * part))); // darker, to show
     this.axes.add("path", { class: "median", d, stroke, "stroke-width": thickness, opacity });
   }
@@ -89,7 +96,9 @@ class SpectraChart {
     const { positions, areWavelengths } = this.spectra;
     const distances = positions.map((position) => Math.abs(this.axes.x(position) - point.x));
     const band = distances.indexOf(Math.min(...distances));
-    const items = [...this.chosen].sort((first, second) => second.median[band] - first.median[band]);
+    const items = [...this.chosen].sort(
+      (first, second) => second.median[band] - first.median[band],
+    );
     const pairs = items.map((item) => [figureText(item.median[band]), nameTag(item)]);
     const place = areWavelengths ? `${positions[band]} nm` : `band ${positions[band]}`;
     this.axes.addVertical(positions[band], "rule");
@@ -119,7 +128,12 @@ function drawBandGroups(spectra, groups) {
       const [first, last] = group.wavelengths ?? group.bands;
       const x = axes.x(first) - bandWidth / 2;
       const y = axes.y(percents[number]);
-      const box = { x, y, width: axes.x(last) - axes.x(first) + bandWidth, height: axes.bottom - y };
+      const box = {
+        x,
+        y,
+        width: axes.x(last) - axes.x(first) + bandWidth,
+        height: axes.bottom - y,
+      };
       const title = svgElement("title", {}, `${group.name}: ${percents[number].toFixed(1)}%`);
       axes.add("rect", { class: "band-bar", ...box }, title);
     });

@@ -1,7 +1,7 @@
 // Draws the scenes on a canvas, at any zoom, and finds the pixel under a point.
 //
-// A panel is a scene, or a piece of a long one, with a place (x, y) on one large sheet whose unit is
-// a scene's pixel. The point (x, y) of that sheet is drawn at offset + scale * (x, y) CSS pixels.
+// A panel is a scene, or a piece of a long one, with a place (x, y) on one large sheet whose unit
+// is a scene's pixel. That point of the sheet is drawn at offset + scale * (x, y) CSS pixels.
 
 const MARGIN = 24; // around the whole sheet, in CSS pixels
 const LARGEST_SCALE = 64;
@@ -197,7 +197,7 @@ class Viewer {
     return words.join(", ");
   }
 
-  /** Returns x, y, width and height in whole pixels of the screen, for a box of a panel's scene. */
+  /** Returns x, y, width and height in whole screen pixels, for a box of a panel's scene. */
   rectangle(panel, box) {
     const snap = (value) => Math.round(value * devicePixelRatio) / devicePixelRatio;
     const first = this.toCanvas(panel, box.top, box.left);
