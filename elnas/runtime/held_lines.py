@@ -20,12 +20,12 @@ class HeldLines(Scene):
         self.meta = meta
         self.waiting = 0
         self._lines: list[np.ndarray] = []
-        self._forgotten = 0
+        self._grid = Grid(0, meta.grid.cols)
         self.set_mapper(mapper)
 
     @property
     def grid(self) -> Grid:
-        return Grid(self._forgotten + len(self._lines), self.meta.grid.cols)
+        return self._grid
 
     def set_mapper(self, mapper: Mapper) -> None:
         """Map the waiting lines and all later ones with this model."""
@@ -36,11 +36,13 @@ class HeldLines(Scene):
         """Add `[cols, bands]` lines, which must not change afterwards."""
         self._lines += lines
         self.waiting += len(lines)
+        self._grid = Grid(self._grid.rows + len(lines), self._grid.cols)
 
     def drop_last(self) -> None:
         """Take the last line back. It must be a waiting one."""
         self._lines.pop()
         self.waiting -= 1
+        self._grid = Grid(self._grid.rows - 1, self._grid.cols)
         self._sweeps.restart()
 
     def newest(self, count: int) -> list[np.ndarray]:
@@ -56,22 +58,22 @@ class HeldLines(Scene):
         self.waiting -= count
         surplus = max(len(self._lines) - self.waiting - MAX_RADIUS - 1, 0)  # for any next model
         del self._lines[:surplus]
-        self._forgotten += surplus
         return strip
 
     def restart(self) -> None:
         """Forget all lines, so that the next one is the top of a scene."""
         self._lines = []
-        self._forgotten = 0
+        self._grid = Grid(0, self._grid.cols)
         self._sweeps.restart()
 
     def close(self) -> None:
         """It holds no file."""
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
-        lines = self._lines[rows.start - self._forgotten : rows.stop - self._forgotten]
+        forgotten = self._grid.rows - len(self._lines)
+        lines = self._lines[rows.start - forgotten : rows.stop - forgotten]
         if len(lines) == 1:
             return lines[0][None, cols]
         if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, so that a copy is plain
-            return np.stack([line[cols].T for line in lines]).swapaxes(1, 2)
-        return np.stack([line[cols] for line in lines])
+            return np.array([line[cols].T for line in lines]).swapaxes(1, 2)
+        return np.array([line[cols] for line in lines])

@@ -117,7 +117,7 @@ class LineStream:
     @property
     def needs_restart(self) -> bool:
         """Whether a pipe's bytes have slipped, and the start of its lines has not been found."""
-        return bool(self._reader and self._watch.lost)
+        return bool(self._reader and self._watch.slips.is_lost)
 
     def events(self, lines: Iterable[np.ndarray | None]) -> Iterator[Event]:
         """Yield the map of these lines, its gaps, and each model as it takes over."""
@@ -133,7 +133,7 @@ class LineStream:
                 raise
             if line is GAP:
                 yield from self._end()
-                self._watch.lost = None
+                self._watch.slips.is_lost = False
                 self._tell_reader()
                 yield GAP
             elif line is FLUSH:
@@ -168,8 +168,9 @@ class LineStream:
         self._unjudged.append(line.astype(self._meta.dtype, copy=reader is None))
         self._arrivals.append(reader.arrival if reader else time.monotonic())
         ready = len(self._arrivals) - self.model.mapper.card.radius
-        is_behind = reader is not None and reader.backlog > 0
-        return ready >= self._batch and not (is_behind and ready < self._most_lines)
+        if ready < self._batch:
+            return False
+        return ready >= self._most_lines or reader is None or not reader.backlog
 
     def _end(self) -> Iterator[Event]:
         """Yield all waiting lines, mapped as the bottom of a scene."""
@@ -233,7 +234,7 @@ class LineStream:
             self._offered = self.offers.get()
             self._next_check = 0
         offer = self._offered
-        if offer is None or self._given < self._next_check or self._watch.lost:
+        if offer is None or self._given < self._next_check or self._watch.slips.is_lost:
             return
         self._next_check = self._given + RETRY_LINES
         try:
@@ -258,7 +259,7 @@ class LineStream:
 
     def _map(self, count: int) -> Iterator[Strip]:
         """Yield the map of so many held lines, in one strip for each run of fill or of data."""
-        if count > 0:
+        if count > 0 and not self.model.binding.checked:
             self._check(self._held.newest(self._held.waiting))
         while count > 0:
             fault = self._faults.popleft()
@@ -271,7 +272,7 @@ class LineStream:
             yield self._numbered(strip, fault)
 
     def _blank(self, lines: list[np.ndarray], fault: Fault | None) -> Strip:
-        if fault == "lamp":
+        if fault == "lamp" and not self.model.binding.checked:
             self._check(lines)
         strip = self.model.mapper.blank_strip(len(lines), self._meta.grid.cols, self._scores)
         return self._numbered(strip, fault)
@@ -280,15 +281,13 @@ class LineStream:
         strip.top = self._given
         strip.fault = fault
         strip.arrival = self._arrivals[0]
-        for _ in strip.ids:
+        for _ in range(len(strip.ids)):
             self._arrivals.popleft()
         self._given += len(strip.ids)
         return strip
 
     def _check(self, lines: list[np.ndarray]) -> None:
-        """Refuse lines in other units than the model's, until some have settled that."""
-        if self.model.binding.checked:
-            return
+        """Refuse lines in other units than the model's."""
         self.model.check(lines)
         if self.model.binding.doubt and self._given == 0:
             log.warning("The first lines are far darker than the model's. Is the shutter closed?")

@@ -19,7 +19,7 @@ from elnas.errors import ElnasError
 from elnas.scene.formats.envi import read_header
 
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
-BACKLOG_LINES = 8192  # however short they are
+CHUNK_BYTES = 64 << 10  # of short lines that are read at once, if they are there
 PIPE_BYTES = 1 << 20
 REFILL_SECONDS = 0.005  # between looks at a full backlog, which is then filled up in one go
 POLL_SECONDS = 0.05  # between looks at whether the stream was stopped
@@ -28,7 +28,7 @@ FLUSH = np.zeros((0, 0))  # in place of a line: no more are coming for now
 
 
 class Chunk(NamedTuple):
-    """The bytes up to the next start of a line, or fewer at the end of the stream."""
+    """The bytes up to the next start of a line, and perhaps more; fewer at the stream's end."""
 
     data: np.ndarray
     arrival: float
@@ -63,17 +63,18 @@ class LineReader:
         if header.interleave == "bsq" and self.meta.bands > 1:
             raise ElnasError(f"{header_path} says bsq, which has no whole lines; use bil or bip.")
         self._size = self.meta.grid.cols * self.meta.bands * self.meta.dtype.itemsize
-        self._queue: SimpleQueue[Chunk | OSError] = SimpleQueue()
         self._spare: list[bytearray] = []
-        self._whole: deque[np.ndarray] = deque()  # the bytes of lines that are not given out yet
-        self._part = np.zeros(0, np.uint8)  # and those of the line after them
-        self._taken = 0  # bytes that have left the queue
+        self._whole: deque[np.ndarray] = deque()  # lines that are not given out yet
+        self._part = np.zeros(0, np.uint8)  # and the bytes of the line after them
+        self._room = max(CHUNK_BYTES // self._size, 1) * self._size
+        self._received = 0  # bytes that have entered the queue
+        self._taken = 0  # and left it
         self._origin = 0  # a byte at which a line begins
 
     @property
     def backlog(self) -> int:
-        """How many lines have arrived and are not given out yet, counting the stream's end."""
-        return self._queue.qsize() + len(self._whole)
+        """How many lines have arrived and are not given out yet."""
+        return len(self._whole) + (len(self._part) + self._received - self._taken) // self._size
 
     def stop(self) -> None:
         """End the stream after the lines that have arrived. A signal handler may call this."""
@@ -86,8 +87,8 @@ class LineReader:
 
         With `flush_seconds`, `FLUSH` comes after a pause that long, and before any gap or end.
         """
-        queue = self._queue = SimpleQueue()
-        self._taken = self._origin = 0
+        queue: SimpleQueue[Chunk | OSError] = SimpleQueue()
+        self._received = self._taken = self._origin = 0
         self._whole.clear()
         self._part = self._part[:0]
         abandoned = threading.Event()
@@ -103,8 +104,8 @@ class LineReader:
 
     def unread(self, lines: Sequence[np.ndarray], first_byte: int) -> None:
         """Take back the last lines that were given out, and cut them anew from this byte on."""
-        given = [line.ravel("F" if self.is_bil else "C").view(np.uint8) for line in lines]
-        data = np.concatenate([*given, *self._whole, self._part])[first_byte:]
+        whole = [line.ravel("K").view(np.uint8) for line in (*lines, *self._whole)]
+        data = np.concatenate([*whole, self._part])[first_byte:]
         self._whole.clear()
         self._part = self._part[:0]
         self._cut(data)
@@ -141,8 +142,7 @@ class LineReader:
         """Yield the whole lines. Their receiver may `unread` some, also upon `FLUSH`."""
         while True:
             while self._whole:
-                values = self._whole.popleft().view(self.meta.dtype)
-                yield values.reshape((-1, self.meta.bands), order="F" if self.is_bil else "C")
+                yield self._whole.popleft()
             if flushes:
                 yield FLUSH
             if not self._whole:
@@ -156,17 +156,23 @@ class LineReader:
         elif len(self._part):
             self._cut(np.concatenate([self._part, chunk.data]))
         elif len(chunk.data) == self._size:
-            self._whole.append(chunk.data)
+            self._whole.extend(self._as_lines(chunk.data))
         else:
             self._cut(chunk.data)
 
     def _cut(self, data: np.ndarray) -> None:
         """Split the newest bytes, which begin with a line. Later chunks will end where lines do."""
         count = len(data) // self._size
-        for line in data[: count * self._size].reshape(count, self._size):
-            self._whole.append(line.copy())  # which aligns its values
+        whole = data[: count * self._size].copy()  # which aligns its values
+        self._whole.extend(self._as_lines(whole))
         self._part = data[count * self._size :]
         self._origin = self._taken - len(self._part)
+
+    def _as_lines(self, data: np.ndarray) -> np.ndarray:
+        values = data.view(self.meta.dtype)
+        if self.is_bil:
+            return values.reshape(-1, self.meta.bands, self.meta.grid.cols).swapaxes(1, 2)
+        return values.reshape(-1, self.meta.grid.cols, self.meta.bands)
 
     def _chunks(
         self, queue: "SimpleQueue[Chunk | OSError]", poll: float
@@ -193,12 +199,12 @@ class LineReader:
             waiting_since = time.monotonic()
             left = left and left - 1
 
-    def _new_line(self) -> np.ndarray:
-        """Return room for a line. Fresh memory is slow, so that of dropped lines is used again."""
-        memory = self._spare.pop() if self._spare else bytearray(self._size)
-        line = np.frombuffer(memory, np.uint8)  # every view of it keeps this array alive
-        weakref.finalize(line, self._spare.append, memory)
-        return line
+    def _new_room(self) -> np.ndarray:
+        """Return room for a chunk. Fresh memory is slow, so that of dropped lines is used again."""
+        memory = self._spare.pop() if self._spare else bytearray(self._room)
+        room = np.frombuffer(memory, np.uint8)  # every view of it keeps this array alive
+        weakref.finalize(room, self._spare.append, memory)
+        return room
 
     def _read_ahead(
         self,
@@ -207,8 +213,7 @@ class LineReader:
         abandoned: threading.Event,
         pause: float,
     ) -> None:
-        most_lines = min(max(BACKLOG_BYTES // self._size, 2), BACKLOG_LINES)
-        position = 0
+        most_chunks = max(BACKLOG_BYTES // self._room, 2)
         _widen_pipe(descriptor)
         try:
             skip = self._offset
@@ -216,12 +221,13 @@ class LineReader:
                 skip -= skipped
             with open(descriptor, "rb", buffering=0, closefd=False) as pipe:
                 while not abandoned.is_set():
-                    if queue.qsize() >= most_lines:
+                    if queue.qsize() >= most_chunks:
                         time.sleep(REFILL_SECONDS)
                         continue
-                    room = self._new_line()[: self._size - (position - self._origin) % self._size]
-                    chunk = _fill(pipe, room, pause)
-                    position += len(chunk.data)
+                    begun = (self._received - self._origin) % self._size
+                    room = self._new_room()[: self._room - begun]
+                    chunk = _fill(pipe, room, self._size - begun, pause)
+                    self._received += len(chunk.data)
                     queue.put(chunk)
                     if chunk.is_last:
                         return
@@ -229,18 +235,18 @@ class LineReader:
             queue.put(error)
 
 
-def _fill(pipe: FileIO, room: np.ndarray, pause: float) -> Chunk:
-    """Read until the room is full or the stream ends. A longer wait than `pause` is noted."""
+def _fill(pipe: FileIO, room: np.ndarray, least: int, pause: float) -> Chunk:
+    """Read at least so many bytes, unless the stream ends. A wait beyond `pause` is noted."""
     filled = 0
     resumes_at = None
     now = time.monotonic()
-    while filled < len(room) and (count := pipe.readinto(room[filled:].data)):
+    while filled < least and (count := pipe.readinto(room[filled:].data)):
         before = now
         now = time.monotonic()
         if now - before > pause:
             resumes_at = filled
         filled += count
-    return Chunk(room[:filled], now, filled < len(room), resumes_at)
+    return Chunk(room[:filled], now, filled < least, resumes_at)
 
 
 def _widen_pipe(descriptor: int) -> None:

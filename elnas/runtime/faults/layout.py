@@ -15,6 +15,11 @@ class Layout(NamedTuple):
     bands: int
     is_bil: bool
 
+    @classmethod
+    def both(cls, cols: int, bands: int) -> list["Layout"]:
+        """Return BIP, and then BIL."""
+        return [cls(cols, bands, is_bil=False), cls(cols, bands, is_bil=True)]
+
     @property
     def size(self) -> int:
         """The values in a line."""

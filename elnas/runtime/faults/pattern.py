@@ -20,21 +20,19 @@ COLLAPSE = 0.35  # of the usual agreement
 CLEAR = 0.6  # the most that any other column's match may have of the best one's
 FEWEST_COLUMNS = 12  # that carry a match; the edges of a few pieces may line up by chance
 JITTER = 2  # columns by which a rolling aircraft moves a road against the lines before
+MOST_FALSE_ALARMS = 4  # each costs a search
 DETECTORS_OWN = 0.6  # an agreement that no scene keeps
 
 
 class FixedPattern:
-    """What healthy lines that lie far apart have in common.
-
-    Attributes:
-        places: The sampled values of a line: the left ones of some pairs, then the right ones.
-    """
+    """What healthy lines that lie far apart have in common."""
 
     def __init__(self, layout: Layout) -> None:
         chosen = np.random.default_rng(0).permutation((layout.cols - 1) * layout.bands)
         lefts = np.sort(layout.places(*np.divmod(chosen[:SAMPLED_PAIRS], layout.bands)))
-        self.places = np.concatenate([lefts, lefts + layout.col_step])
+        self._pairs = np.array([lefts, lefts + layout.col_step])
         self._layout = layout
+        self._false_alarms = 0
         self._lines: deque[np.ndarray] = deque(maxlen=KEPT_LINES)
         self._numbers: deque[int] = deque(maxlen=KEPT_LINES)
         self._samples: deque[np.ndarray] = deque(maxlen=KEPT_LINES)
@@ -48,9 +46,10 @@ class FixedPattern:
 
     def learn(self, line: np.ndarray, number: int) -> None:
         """Take in a healthy line, and its number."""
+        self._false_alarms = 0
         self._lines.append(line)
         self._numbers.append(number)
-        self._samples.append(_pair_signs(as_numbers(line.ravel("K").take(self.places))))
+        self._samples.append(self._sampled_signs([line.ravel("K")])[0])
         if number - self._numbers[0] < SHORTEST_SPAN:
             return
         samples = np.array(self._samples)
@@ -59,9 +58,15 @@ class FixedPattern:
         is_plain = usual > SIGNIFICANT * np.linalg.norm(self._weights)
         self._least = COLLAPSE * usual if is_plain else None
 
-    def is_lost_in(self, samples: np.ndarray) -> np.ndarray:
-        """Return which lines lack a pattern that `is_plain`, given their values at `places`."""
-        return _pair_signs(samples) @ self._weights < self._least
+    def is_lost_in(self, lines: Sequence[np.ndarray]) -> np.ndarray:
+        """Return which of these flat lines lack a pattern that `is_plain`."""
+        return self._sampled_signs(lines) @ self._weights < self._least
+
+    def note_false_alarm(self) -> None:
+        """After a few lines that lack the pattern and have not moved, wait for the next lesson."""
+        self._false_alarms += 1
+        if self._false_alarms >= MOST_FALSE_ALARMS:
+            self._least = None
 
     def find_shift(self, lines: Sequence[np.ndarray], rotation: Rotation) -> int | None:
         """Return the value at which a line begins, if one place alone gives it the pattern.
@@ -94,14 +99,13 @@ class FixedPattern:
         may_be_roll = cols <= JITTER and not rest and steadiness < DETECTORS_OWN * layout.size
         return None if shift and may_be_roll and not rotation.is_known else shift
 
+    def _sampled_signs(self, lines: Sequence[np.ndarray]) -> np.ndarray:
+        lefts, rights = np.array([line.take(self._pairs) for line in lines]).swapaxes(0, 1)
+        return np.subtract(rights > lefts, rights < lefts, dtype=np.float32)
+
     def _signs(self, line: np.ndarray, skipped_bytes: int) -> np.ndarray:
         numbers = as_numbers(self._layout.joined([line], skipped_bytes))
         return np.sign(np.roll(numbers, -self._layout.col_step) - numbers).astype(np.float32)
-
-
-def _pair_signs(samples: np.ndarray) -> np.ndarray:
-    pairs = samples.shape[-1] // 2
-    return np.sign(samples[..., pairs:] - samples[..., :pairs])
 
 
 def _steadiness(signs: np.ndarray) -> float:

@@ -16,13 +16,11 @@ LEARNED_COLS = 96  # of one line
 REMEMBERED_PIXELS = 4096
 UNFAMILIAR = 3.5  # squared Mahalanobis distance for each band, which is about 1 for usual pixels
 FAMILIAR = 3.0
-ALIEN = 30.0
 SOME_GAIN = 2.0
 CLEAR_GAIN = 4.0  # times that another reading must cut the distance, to explain a pixel
 LEAST_EVIDENCE = 8.0  # the logarithms of those gains, summed over the pixels
 FEWEST_PIXELS = 6  # for each band, before any pixel counts as unfamiliar
 MOST_TOLERANCE = 30.0
-FEWEST_ODD = 3  # sampled pixels, unless one of them ends the line
 LEAST_MARGIN = 1.5  # by which the best start of a line beats any other, in summed log distances
 
 
@@ -59,6 +57,7 @@ class UsualSpectra:
         self._covariance = np.zeros((len(self.bands),) * 2)
         self._whitener = self._covariance
         self._tolerance = 1.0
+        self._weights = np.ones(len(self.bands))
 
     def learn(self, line: np.ndarray) -> None:
         """Take in some pixels of a `[cols, bands]` line."""
@@ -84,19 +83,17 @@ class UsualSpectra:
         factor = np.linalg.cholesky(caution * len(self.bands) * (self._covariance + np.diag(floor)))
         self._whitener = np.linalg.inv(factor).T
 
-    def sample(self, line: np.ndarray) -> np.ndarray:
-        """Return the stored values of a line's sampled columns and bands."""
-        return line[self.cols[:, None], self.bands]
-
     def note_healthy(self, lines: int, were_odd: bool) -> None:
         """Adapt the distances' scale, so that few healthy lines are odd in any kind of scene."""
         factor = 1.15 if were_odd else 0.996**lines
         self._tolerance = min(max(self._tolerance * factor, 1.0), MOST_TOLERANCE)
+        self._weights.fill(1 / self._tolerance)
 
     def distances(self, spectra: np.ndarray) -> np.ndarray:
         """Return how unusual each spectrum of the sampled bands is. It is 0 before learning."""
-        whitened = (spectra - self._mean) @ self._whitener
-        return np.einsum("...b,...b->...", whitened, whitened) / self._tolerance
+        whitened = (spectra - self._mean).reshape(-1, len(self.bands)) @ self._whitener
+        whitened *= whitened
+        return (whitened @ self._weights).reshape(spectra.shape[:-1])
 
     def may_be_rotated(self, line: np.ndarray, layout: Layout) -> bool:
         """Return whether another reading of this line alone brings an odd pixel much nearer."""
@@ -183,14 +180,6 @@ def is_fill(spectra: np.ndarray) -> np.ndarray:
 
 def _is_unfamiliar(distances: np.ndarray) -> np.ndarray:
     return (distances > UNFAMILIAR) & (distances < np.inf)  # fill is infinitely far
-
-
-def is_odd(distances: np.ndarray) -> np.ndarray:
-    """Return which lines a slip could explain, given their sampled pixels' distances."""
-    ends = np.maximum(distances[..., 0], distances[..., -1])
-    ranked = np.sort(distances)
-    several = ranked[..., -min(FEWEST_ODD, ranked.shape[-1])]
-    return (np.maximum(ends, several) > UNFAMILIAR) | (ranked[..., -1] > ALIEN)
 
 
 def is_garbage(stored: np.ndarray) -> bool:
