@@ -40,7 +40,9 @@ def command(model: Path, lines: np.ndarray, batch: int, folder: Path) -> Contend
         records = folder / "objects.jsonl" if has_objects else None
         with (folder / "belt.raw").open("rb") as source, Path(os.devnull).open("wb") as sink:
             pipes = header, source, sink
-            infer_stream(mapper, *pipes, sensor=Sensor(batch=batch), overwrite=True, objects=records)
+            infer_stream(
+                mapper, *pipes, sensor=Sensor(batch=batch), overwrite=True, objects=records
+            )
         return records.read_bytes().count(b"\n") if records else 0
 
     return stream
@@ -81,7 +83,9 @@ def measure(bands: int, way: str, rounds: int) -> dict[str, float]:
         trial = partial(contender(rows // 4), True)
         stream = contender(round(1.1 * PIECES_A_SECOND * min(seconds_of(trial) for _ in range(2))))
         found = stream(True)
-        turns = [[seconds_of(partial(stream, flag)) for flag in (False, True)] for _ in range(rounds)]
+        turns = [
+            [seconds_of(partial(stream, flag)) for flag in (False, True)] for _ in range(rounds)
+        ]
     plain, with_objects = np.array(turns).T
     return {
         "plain": rows / float(np.median(plain)),
@@ -103,7 +107,9 @@ def main() -> None:
             found = remembered(path, measure, bands, way, rounds)
             rates = (f"{found[key]:,.0f}" for key in ("plain", "with_objects", "pieces"))
             table.append([way, bands, *rates, f"{found['cost']:.1%}"])
-    print_table(["Stream", "Bands", "Lines a second", "With objects", "Pieces a second", "Cost"], table)
+    print_table(
+        ["Stream", "Bands", "Lines a second", "With objects", "Pieces a second", "Cost"], table
+    )
 
 
 if __name__ == "__main__":

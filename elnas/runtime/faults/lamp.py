@@ -12,8 +12,7 @@ import numpy as np
 from elnas.runtime.faults.layout import spread
 from elnas.scene.schema import Bands, is_centred
 from elnas.scene.values.binding import Binding
-from elnas.scene.values.light import Light, measure_light
-from elnas.scene.values.light import levels_of
+from elnas.scene.values.light import Light, levels_of, measure_light
 
 SAMPLED_COLS = 48
 DIM = 0.4  # of the light in which the stream was healthy
