@@ -181,7 +181,7 @@ class Model:
                 `predict`.
         """
         source, options = scene_with_options(scene, "scene", options)
-        known = [ObjectOptions, MapOptions, MaskOptions, ReadOptions]
+        known = (ObjectOptions, MapOptions, MaskOptions, ReadOptions)
         keywords = Keywords("objects", options, [*known, "zones", "geometry"])
         joining = keywords.build(ObjectOptions)
         check_object_options(joining, True, zones is not None, is_stream=False)
@@ -282,7 +282,8 @@ class Model:
             path: An `.onnx` file, or a `.trt` engine for this machine's GPU. An engine comes with
                 its `.trt.json` card and its `.onnx` file.
             precision: "fp32", "fp16" or "int8"; by default the model's own.
-            scene: More real pixels to compare on, and to calibrate INT8 with.
+            scene: Real pixels to compare on, and to calibrate INT8 with. A model that was loaded
+                from an ONNX file holds none, and without this is compared on synthetic pixels.
             overwrite: Replace existing files, and remove the engines that were built from them.
             **options: Those of `elnas.open`, for `scene`.
         """

@@ -215,7 +215,7 @@ class LineStream:
     def _next_lines(self, verdict: Verdict) -> list[np.ndarray]:
         """Remove the judged lines from those that wait, and return the ones that count."""
         lines = self._unjudged
-        count = verdict.count
+        count = verdict.lines
         self._unjudged = lines[count:]
         if self._reader and verdict.next_start is not None:
             were_dropped = verdict.next_start > lines[0].nbytes // 2  # else bytes were inserted

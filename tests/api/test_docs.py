@@ -22,6 +22,7 @@ from tests.toys import toy_scene
 
 RELEASED = "tests/api/released_python.md"
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+PAGES.remove("docs/conveyor.md")  # it needs a belt, and runs in test_guides.py
 CUBE = toy_scene(48)[0]
 LABELS = np.tile(np.arange(30, dtype=np.uint8) // 10 + 1, (48, 1))
 

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 
+from tests.belts import records_of
 from tests.helpers import ids_of, write_envi, write_tiff
 from tests.pages import QUICK_NETWORK, blocks
 from tests.scene.test_labels import box, drawing
@@ -19,7 +21,11 @@ def follow(page):
     script = "".join(blocks(f"docs/{page}", "sh")).replace(
         "elnas run", f"elnas run {QUICK_NETWORK}"
     )
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return shell(script)
+
+
+def shell(script):
+    path = os.pathsep.join([".", str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
         ["sh", "-ec", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
     )
@@ -48,7 +54,7 @@ def test_the_drone_guide():
     assert [item["name"] for item in summary["classes"]] == list(names.values())
 
 
-def test_the_conveyor_guide():
+def test_the_conveyor_guide(capsys):
     pixels = toy_scene(64, 192)[0].reshape(64, 3, 64, 12)
     pieces = np.zeros((64, 64), np.uint8)
     for index, (top, left) in enumerate(np.ndindex(4, 4)):
@@ -59,3 +65,17 @@ def test_the_conveyor_guide():
     assert "False positives on the background" in printed
     assert "times the sensor's rate" in printed
     assert (np.fromfile("classes.raw", np.uint8).reshape(64, 64) == pieces).mean() > 0.9
+    assert "of 16 pieces, 16 are found" in printed
+    assert [item["reject"] for item in records_of("pieces.jsonl")].count(True) == 8
+    assert records_of("status.jsonl")[-1]["faulty_lines"] == {}
+
+    exec(blocks("docs/conveyor.md", "python")[0], {})
+    assert capsys.readouterr().out.count("Eject") == 8
+
+    for name, command in (("camera", "cat belt.raw"), ("valves", "wc -c")):
+        Path(name).write_text(f"#!/bin/sh\n{command}\n")
+        Path(name).chmod(0o755)
+    (unit,) = blocks("docs/conveyor.md", "ini")
+    start = re.search(r"^ExecStart=(.*)", unit.replace("\\\n", " "), re.MULTILINE)[1]
+    assert int(shell(f"INVOCATION_ID=1 {start}")) == pieces.size
+    assert len(records_of("pieces-1.jsonl")) == 16

@@ -20,7 +20,7 @@ from elnas.scene.schema import FILL_KINDS
 from elnas.scene.values.light import add_levels
 from tests.belts import SPECTRA, belt, piece_kinds
 from tests.helpers import write_envi
-from tests.toys import IDS, toy_model, toy_samples
+from tests.toys import IDS, toy_model, toy_samples, toy_scene
 
 KINDS = piece_kinds(90, 48)
 TRUTH = np.array(IDS)[KINDS]
@@ -208,3 +208,20 @@ def test_healthy_bytes_raise_no_alarm(interleave, noise, caplog):
 
 def test_a_line_that_comes_twice_is_no_frozen_camera(stream):
     assert not any(stream(counts(SPECTRA[KINDS])[np.r_[0:40, 39:90]])[1])
+
+
+@pytest.mark.parametrize("fill", [0, -9999, np.nan])
+def test_lines_of_fill_leave_their_neighbours_as_in_the_file(fill):
+    model = elnas.load(toy_model(Path("model.onnx"), 2))
+    cube = belt(KINDS, 150).astype(np.float32)
+    cube[:3] = cube[40:45] = fill
+    assert np.array_equal(list(model.stream(cube, batch=3)), model.predict(cube))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [">u2", "f2", "f8", "i4"])
+@pytest.mark.parametrize(("cols", "bands"), [(1, 12), (2, 3), (48, 2)])
+def test_any_shape_and_type_of_line_can_be_watched(cols, bands, dtype):
+    model = elnas.load(toy_model(Path("model.onnx"), 0, bands=bands), threads=1)
+    cube = toy_scene(120, 48, bands)[0][:, :cols].astype(dtype)
+    assert np.array_equal(list(model.stream(cube)), model.predict(cube, layout="bands-last"))

@@ -82,12 +82,10 @@ class Lamp:
         return False
 
     def _pixels(self, line: np.ndarray) -> _Pixels | None:
-        converter = self._binding.converter
-        values = np.empty((1, len(line), len(converter.means)), np.float32)
-        invalid = converter.convert(line[None], slice(0, len(line)), values)
-        cols = np.arange(len(line)) if invalid is None else np.flatnonzero(~invalid[0])
+        values, invalid = converted(line, self._binding)
+        cols = np.flatnonzero(~invalid)
         cols = cols[spread(len(cols), SAMPLED_COLS)]
-        spectra = values[0, cols].astype(np.float64)
+        spectra = values[cols].astype(np.float64)
         brightness = np.sqrt(np.mean(spectra**2, axis=1))
         order = brightness.argsort()[np.count_nonzero(brightness == 0) :]
         return _Pixels(spectra[order], brightness[order], cols[order]) if len(order) else None
@@ -148,6 +146,13 @@ class Lamp:
         share = now @ before / (before @ before)
         residual = (now - share * before).std()
         return bool(share < DIM and residual < 0.3 * share * before.std() + 2 * noise)
+
+
+def converted(line: np.ndarray, binding: Binding) -> tuple[np.ndarray, np.ndarray]:
+    """Return a line in the model's units, and which of its pixels are nodata."""
+    values = np.empty((1, len(line), len(binding.converter.means)), np.float32)
+    invalid = binding.converter.convert(line[None], slice(0, len(line)), values)
+    return values[0], np.zeros(len(line), bool) if invalid is None else invalid[0]
 
 
 def _noise_of_mean(spectra: np.ndarray) -> float:

@@ -117,7 +117,7 @@ class UsualSpectra:
         totals = np.where(is_possible, gains.sum(1), -np.inf)
         skipped, turn = np.unravel_index(totals.argmax(), totals.shape)
         col = self.cols[gains[skipped, :, turn].argmax()]
-        return Rotation(layout, int(skipped), int(layout.places(col, turn)))
+        return Rotation(layout, int(skipped), int(layout.places(col, np.array(turn))))
 
     def find_line_start(self, lines: Sequence[np.ndarray], rotation: Rotation) -> int | None:
         """Return the value at which a BIL line begins, where the spectra show it beyond doubt.

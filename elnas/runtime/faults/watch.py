@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.runtime.faults.camera import blank_kind, has_noise, is_copy
-from elnas.runtime.faults.lamp import Lamp
+from elnas.runtime.faults.lamp import Lamp, converted
 from elnas.runtime.faults.layout import Layout
 from elnas.runtime.faults.screen import Screen, Signs
 from elnas.runtime.faults.slips import LOOKAHEAD, Slips
@@ -28,9 +28,9 @@ LIGHT_CHANGE = 0.7  # of the sampled brightness, at which the lamp is looked at
 
 
 class Verdict(NamedTuple):
-    """What holds for the first `count` of the lines that wait."""
+    """What holds for the first few of the lines that wait."""
 
-    count: int
+    lines: int
     fault: Fault | None = None
     is_fill: bool = False  # they are nodata in a file too, and so need not be kept from the model
     spoils_previous: bool = False  # the fault may have begun in the line before
@@ -67,6 +67,7 @@ class Watch:
 
     def set_model(self, binding: Binding, bands: Bands) -> None:
         """Judge the light by another model, or under other references."""
+        self._binding = binding
         self._lamp = Lamp(binding, bands)
         self._fill_kinds = bands.fill_kinds
         self._lit_level = np.inf  # of the last line that the lamp was found to light
@@ -90,8 +91,8 @@ class Watch:
         else:
             return None
         if not verdict.fault:
-            self._accept(lines[: verdict.count], last)
-        self._previous = lines[verdict.count - 1]
+            self._accept(lines[: verdict.lines], last)
+        self._previous = lines[verdict.lines - 1]
         self._previous_signs = last
         self.fault = verdict.fault
         return verdict
@@ -133,10 +134,12 @@ class Watch:
     def _as_blank(self, line: np.ndarray) -> Verdict | None:
         """Return the verdict on a line of one value throughout, unless that is a class."""
         kind = None if "blank" in self._ignored else blank_kind(line)
-        if kind is None or (self._fill_kinds and kind not in self._fill_kinds):
+        if kind is None:
             return None
-        is_nodata = bool(self._fill_kinds) and kind == "zero"
-        return Verdict(1, "blank", is_fill=is_nodata and not self.slips.is_lost)
+        if converted(line, self._binding)[1].all():
+            return Verdict(1, "blank", is_fill=not self.slips.is_lost)
+        is_class = self._fill_kinds and kind not in self._fill_kinds
+        return None if is_class else Verdict(1, "blank")
 
     def _is_partly_blank(self, lines: Sequence[np.ndarray], signs: Signs) -> bool:
         """Return whether blank lines end within the first of these lines, or begin within it."""

@@ -56,4 +56,4 @@ def components(count: int, pairs: Pairs) -> tuple[int, np.ndarray]:
         first = first[is_open]
         second = second[is_open]
     is_root = parents == nodes
-    return np.count_nonzero(is_root), is_root.cumsum()[parents] - 1
+    return int(is_root.sum()), is_root.cumsum()[parents] - 1

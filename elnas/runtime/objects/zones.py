@@ -37,7 +37,7 @@ class ZoneVotes:
         shapes = [(geometry, 1) for geometry in features.geometries]
         drawing = Drawing(path, [*shapes], features.crs, features.in_pixels, features.image_shape)
         with gdal(), reading_errors(path):
-            self._geometries, self.transform, self._first, self._last = place(drawing, grid)
+            self._geometries, self._transform, self._first, self._last = place(drawing, grid)
         if not (self._first < self._last).all(1).any():
             raise nothing_covered(drawing, grid)
         if doubt := placement_doubt(drawing, grid):
@@ -54,7 +54,7 @@ class ZoneVotes:
         first = np.maximum(self._first, (strip.top, 0))
         last = np.minimum(self._last, (strip.top + len(strip.ids), strip.ids.shape[1]))
         with gdal(), reading_errors(self._path):
-            for zone in np.flatnonzero((first < last).all(1)):
+            for zone in np.flatnonzero((first < last).all(1)).tolist():
                 self._count(zone, strip, *map(slice, first[zone], last[zone]))
         return []
 
@@ -81,7 +81,7 @@ class ZoneVotes:
 
         window = slice(rows.start - strip.top, rows.stop - strip.top), cols
         ids = strip.ids[window]
-        corner = self.transform * Affine.translation(cols.start, rows.start)
+        corner = self._transform * Affine.translation(cols.start, rows.start)
         inside = features.geometry_mask([self._geometries[zone]], ids.shape, corner, invert=True)
         inside &= ids != self._legend.nodata
         down, across = inside.nonzero()
