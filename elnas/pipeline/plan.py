@@ -11,7 +11,6 @@ from elnas.pipeline.cross_validation import split_into_folds
 from elnas.pipeline.dataset import Dataset, load_dataset
 from elnas.pipeline.job import Job
 from elnas.progress import log
-from elnas.report.pictures import FoldMap
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import write_raster
 from elnas.scene.labels.legend import Legend
@@ -37,8 +36,8 @@ class Plan(NamedTuple):
         """Return which pixels of this scene are scored."""
         return np.logical_or.reduce([t.members[scene].split.roles == TEST for t in self.tests])
 
-    def fold_map(self, scene: int) -> FoldMap:
-        """Return the fold that tests each labelled pixel of this scene, counted from 1."""
+    def fold_map(self, scene: int) -> tuple[Legend, np.ndarray]:
+        """Return a legend, and the fold that tests each labelled pixel of this scene, from 1."""
         never = len(self.folds) + 1
         numbers = np.where(self.dataset.members[scene].labels.ids >= 0, np.uint8(never), 0)
         entries = []
@@ -48,7 +47,7 @@ class Plan(NamedTuple):
             entries.append(ClassInfo(id=number, name=f"fold {number}", color=color))
         if (numbers == never).any():
             entries.append(ClassInfo(id=never, name="never tested", color=NEVER_TESTED_COLOR))
-        return FoldMap(Legend(tuple(entries)), numbers, self.tested(scene))
+        return Legend(tuple(entries)), numbers
 
 
 def plan_run(job: Job) -> Plan:
@@ -80,7 +79,7 @@ def write_roles(job: Job, plan: Plan, paths: Sequence[Path]) -> None:
         if not job.cross_validates:
             write_split(path, member.split, member.labels)
         elif plan.folds:
-            legend, numbers, _ = plan.fold_map(scene)
+            legend, numbers = plan.fold_map(scene)
             raster = Raster(member.labels.grid, legend, {FOLDS_KEY: str(len(plan.folds))})
             write_raster(path, raster, numbers)
 

@@ -116,7 +116,7 @@ class RunResults:
             member = dataset.members[number]
             legend, numbers = LEGEND, member.split.roles
             if self.plan.folds:
-                legend, numbers, _ = self.plan.fold_map(number)
+                legend, numbers = self.plan.fold_map(number)
             roles |= legend.entries
             scene = MappedScene(
                 source=member.scene,

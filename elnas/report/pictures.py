@@ -21,14 +21,6 @@ WRONG = ClassInfo(id=2, name="wrong", color=(200, 30, 45))
 VERDICTS = Legend((RIGHT, WRONG))
 
 
-class FoldMap(NamedTuple):
-    """The fold that tests each pixel of a scene."""
-
-    legend: Legend
-    numbers: np.ndarray  # from 1; 0 where there is no label
-    tested: np.ndarray  # whether any fold does
-
-
 class ScenePictures(NamedTuple):
     """Draws RGBA pictures of one labelled scene."""
 
