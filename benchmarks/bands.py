@@ -23,7 +23,8 @@ from elnas.scene.options import ReadOptions, format_ranges
 
 NAME = "indian_pines_random"
 ALL_BANDS = 200
-COUNTS = (5, 10, 20)
+MAIN_COUNT = 20
+COUNTS = (5, 10, MAIN_COUNT)
 CHOSEN = "Chosen"
 EVEN = "Evenly spaced"
 RANGES = 4
@@ -52,12 +53,14 @@ def overall_accuracy(trial: Trial, seed: int) -> float:
 
 
 def plot(results: Mapping[Trial, list[float]], with_all: list[float], path: Path) -> None:
+    """Draw the means over the splits that every trial has."""
+    shared = min(map(len, results.values()))
     figure, (axes,) = charts.new_axes(1, 6, 3.6)
     for method in (CHOSEN, EVEN, IN_RANGES):
         own = {trial.bands: scores for trial, scores in results.items() if trial.method == method}
-        percent = 100 * np.array(list(own.values()))
-        axes.errorbar(list(own), percent.mean(1), percent.std(1), marker="o", label=method)
-    axes.axhline(100 * np.mean(with_all), color=charts.GREY, label=f"All {ALL_BANDS}")
+        means = [100 * np.mean(scores[:shared]) for scores in own.values()]
+        axes.plot(list(own), means, marker="o", label=method)
+    axes.axhline(100 * np.mean(with_all[:shared]), color=charts.GREY, label=f"All {ALL_BANDS}")
     counts = sorted({trial.bands for trial in results})
     axes.set(xlabel="Bands", ylabel="Overall accuracy, %", xticks=counts)
     axes.legend()
@@ -67,24 +70,25 @@ def plot(results: Mapping[Trial, list[float]], with_all: list[float], path: Path
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--counts", type=int, nargs="+", default=COUNTS)
-    parser.add_argument("--splits", type=int, default=SPLITS)
+    parser.add_argument("--splits", type=int, default=2, help=f"{MAIN_COUNT} free bands get all")
     parser.add_argument("--plot", type=Path)
     given = parser.parse_args()
-    seeds = range(given.splits)
     trials = [Trial(method, count) for count in given.counts for method in (CHOSEN, EVEN)]
     trials.append(Trial(IN_RANGES, max(given.counts)))
     results: dict[Trial, list[float]] = {}
     for trial in trials:
+        is_main = trial.bands == MAIN_COUNT and trial.method != IN_RANGES
+        seeds = range(SPLITS if is_main else given.splits)
         folder = RUNS / "bands" / f"{trial.method}-{trial.bands}"
         results[trial] = [
             remembered(folder / f"{seed}.json", overall_accuracy, trial, seed) for seed in seeds
         ]
-    with_all = [metrics_of(finished_run(NAME, seed))["oa"] for seed in seeds]
-    rows = [[ALL_BANDS, "All", mean_and_deviation(with_all, 2), ""]]
+    with_all = [metrics_of(finished_run(NAME, seed))["oa"] for seed in range(SPLITS)]
+    rows = [[ALL_BANDS, "All", SPLITS, mean_and_deviation(with_all, 2), ""]]
     for trial, scores in results.items():
-        loss = mean_and_deviation(np.subtract(with_all, scores), 2)
-        rows.append([trial.bands, trial.method, mean_and_deviation(scores, 2), loss])
-    print_table(["Bands", "Which", "OA", "Below all bands"], rows)
+        loss = mean_and_deviation(np.subtract(with_all[: len(scores)], scores), 2)
+        rows.append([trial.bands, trial.method, len(scores), mean_and_deviation(scores, 2), loss])
+    print_table(["Bands", "Which", "Splits", "OA", "Below all bands, on the same splits"], rows)
     if given.plot:
         plot(results, with_all, given.plot)
 

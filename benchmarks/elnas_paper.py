@@ -6,6 +6,7 @@ An effort of 1 is the paper's schedule, which the main table follows.
 import argparse
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -48,8 +49,27 @@ COSTS = (  # the key, its title and the paper's figure
     ("train_seconds", "Training, s", "88"),
     ("map_seconds", "Mapping, s", "0.9"),
 )
-EFFORTS = {"main": (1.0, 1.0), "ablations": (0.2, 0.3)}  # of the search and of training
+EFFORTS = {
+    "main": (1.0, 1.0),
+    "ablations": (0.2, 0.2),
+    "causes": (0.2, 0.2),
+}  # of the search and of training
 ABLATION_WIDTHS = {"width": 32, "node_width": 8}
+
+
+class Change(NamedTuple):
+    """Other values for the two choices of the preset's training."""
+
+    balance: float
+    first_scale: float
+
+
+CAUSES = {
+    "Pixels drawn evenly, usual first weights": Change(balance=0, first_scale=1),
+    "Rare classes drawn more often": Change(balance=0.5, first_scale=1),
+    "Smaller first weights": Change(balance=0, first_scale=0.25),
+    "Both: the preset": None,
+}
 
 
 class Experiment(NamedTuple):
@@ -61,14 +81,22 @@ class Experiment(NamedTuple):
     search_effort: float
     train_effort: float
 
-    def result(self, variant: str, options: SearchOptions, seed: int) -> dict[str, Any]:
+    def result(
+        self, variant: str, options: SearchOptions, seed: int, change: Change | None = None
+    ) -> dict[str, Any]:
         """Search and train on one split. Give the test score, the costs and the count of skips."""
         folder = RUNS / "paper" / f"{self.scene}-{variant}-{seed}-{self.search_effort}"
         dataset = self.data(seed)
         search = TrainOptions(preset="paper", effort=self.search_effort, seed=seed)
         train = TrainOptions(preset="paper", effort=self.train_effort, seed=seed)
         genotype, seconds = stages.searched(folder / "search.json", dataset, options, search)
-        score = stages.trained(folder / f"{self.train_effort}.json", dataset, genotype, train)
+        if change:
+            path = folder / f"{self.train_effort}-{change.balance}-{change.first_scale}.json"
+            genotype = genotype.changed(balance=change.balance)
+            with mock.patch("elnas.training.train.PAPER_FIRST_SCALE", change.first_scale):
+                score = stages.trained(path, dataset, genotype, train)
+        else:
+            score = stages.trained(folder / f"{self.train_effort}.json", dataset, genotype, train)
         skips = sum(edge.op == "skip" for edge in genotype.cells[0])
         return {**score, "search_seconds": seconds, "skips": skips}
 
@@ -110,6 +138,18 @@ def ablations(experiment: Experiment) -> None:
     print_table(header, rows)
 
 
+def causes(experiment: Experiment) -> None:
+    """The ablations' preset, trained without each of the choices that the paper leaves open."""
+    options = SearchOptions.model_validate(ABLATION_WIDTHS)
+    variant = f"ablation{list(ABLATIONS).index(WHOLE)}"
+    rows = []
+    for label, change in CAUSES.items():
+        results = [experiment.result(variant, options, seed, change) for seed in experiment.seeds]
+        scores = [mean_and_interval(result[key] for result in results) for key in ("oa", "aa")]
+        rows.append([label, *scores])
+    print_table(["Training", "OA", "AA"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=list(EFFORTS))
@@ -135,10 +175,8 @@ def main() -> None:
         search_effort=given.search_effort or EFFORTS[given.table][0],
         train_effort=given.train_effort or EFFORTS[given.table][1],
     )
-    if given.table == "main":
-        main_table(experiment)
-    else:
-        ablations(experiment)
+    tables = {"main": main_table, "ablations": ablations, "causes": causes}
+    tables[given.table](experiment)
 
 
 if __name__ == "__main__":

@@ -22,13 +22,13 @@ MOST_WINDOWS = 4000
 WINDOW_DECAY = 0.4
 EDGE_STOP = 0.05
 LIGHT_DEVIATION = 0.25  # of the log brightness; a class keeps its name in other light
-NOISE_SHARE = 0.1  # of the variance within a window, which voting does not average away
-SHRINKAGE = 0.02
+NOISE_SHARE = 0.5  # of the variance within a window, which voting does not average away
+SHRINKAGE = 0.02  # of the variance in a band that the others cannot predict
 RIDGE = 1e-6  # of a band's variance
-CLUSTERS = 3  # of a class, at most
-CLUSTER_WINDOWS = 20  # on average, at least
+CLUSTERS = 10  # of a class, at most
+CLUSTER_WINDOWS = 4  # on average, at least
 MOST_PAIRS = 3000  # of clusters; the nearest ones count
-TAIL = 4.0  # degrees of freedom: real classes have more outliers than Gaussians do
+TAIL = 20.0  # degrees of freedom: real classes have more outliers than Gaussians do
 
 
 class Separability:
@@ -129,9 +129,18 @@ def _cluster(spectra: np.ndarray, targets: np.ndarray, rng: np.random.Generator)
 def _rival_pairs(
     means: np.ndarray, classes: np.ndarray, covariance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pairs of clusters of unlike classes, or the nearest where there are too many."""
+    """Return the pairs of clusters of unlike classes.
+
+    Where there are too many, each two classes keep their nearest ones: classes that all bands keep
+    far apart may depend on a single band for it.
+    """
     first, second = np.triu_indices(len(means), 1)
     whitened = linalg.solve_triangular(np.linalg.cholesky(covariance), means.T, lower=True)
     rivals = np.flatnonzero(classes[first] != classes[second])
-    nearest = rivals[np.argsort(pdist(whitened.T)[rivals], kind="stable")[:MOST_PAIRS]]
-    return first[nearest], second[nearest]
+    rivals = rivals[np.argsort(pdist(whitened.T)[rivals], kind="stable")]
+    class_pairs = classes[first[rivals]] * len(classes) + classes[second[rivals]]
+    order = np.argsort(class_pairs, kind="stable")
+    rank = np.empty(len(order), int)
+    rank[order] = np.arange(len(order)) - np.searchsorted(class_pairs[order], class_pairs[order])
+    kept = rivals[np.argsort(rank, kind="stable")[:MOST_PAIRS]]
+    return first[kept], second[kept]

@@ -55,6 +55,13 @@ def test_the_bands_that_carry_the_classes_are_chosen():
     assert set(TELLING) <= set(chosen(*scene(), max_bands=5))
 
 
+def test_classes_that_lie_far_apart_still_get_their_band(monkeypatch):
+    monkeypatch.setattr("elnas.search.separability.MOST_PAIRS", 20)
+    cube, labels = scene()
+    cube[labels == 5, TELLING[3]] += 3000
+    assert TELLING[3] in chosen(cube, labels, max_bands=5)
+
+
 def test_validation_and_test_pixels_do_not_sway_the_choice():
     cube, labels = scene()
     roles = np.broadcast_to(np.repeat([1, 0, 2, 3], [10, 4, 6, 6])[:, None], labels.shape)
@@ -142,6 +149,19 @@ def test_a_camera_set_one_band_off_is_refused():
     assert "lacks" in refused("infer off.img --engine model.onnx -o map.npy")
     write_envi("short.img", cube[:, :, :7])
     assert "chose 3" in refused("infer short.img --engine model.onnx -o map.npy")
+
+
+def test_teachers_get_the_same_windows_with_all_bands_despite_nodata_in_some():
+    cube, labels = scene()
+    cube = cube.astype(np.float32)
+    cube[3:6, 3:6, 0] = np.nan
+    dataset = load_dataset(Sources(scene=cube, labels=labels), 1)
+    samples = dataset.samples(0, SampleOptions(max_bands=4))
+    few, every = samples.train, samples.all_bands.train
+    assert np.array_equal(few.places, every.places)
+    assert np.array_equal(few.valid, every.valid)
+    used = list(samples.bands.used)
+    assert np.array_equal(few.values[few.valid], every.values[every.valid][:, used])
 
 
 def test_a_genotype_keeps_the_limits_and_training_chooses_the_bands():
