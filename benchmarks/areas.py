@@ -18,6 +18,7 @@ from elnas.evaluate.areas.design import allocate, draw
 from elnas.evaluate.areas.strata import open_strata
 
 SIZES = (300, 1000)
+KINDS = ("elnas", "paper")
 
 
 def coverage(path: Path, count: int, samples: int) -> dict[str, float]:
@@ -26,7 +27,7 @@ def coverage(path: Path, count: int, samples: int) -> dict[str, float]:
     ids = task.map_with(task.fit("first", [])) * (task.truth >= 0)
     true_shares = np.bincount(task.truth[task.truth >= 0]) / (task.truth >= 0).sum()
     classes = np.flatnonzero(true_shares)
-    holds = {kind: np.zeros((samples, len(true_shares)), bool) for kind in ("paper", "cautious")}
+    holds = {kind: np.zeros((samples, len(true_shares)), bool) for kind in KINDS}
     with open_strata(ids) as strata:
         points = allocate(strata.sizes, count)
         for seed in range(samples):
@@ -34,10 +35,9 @@ def coverage(path: Path, count: int, samples: int) -> dict[str, float]:
             labels = np.zeros_like(task.truth)
             labels[rows, cols] = task.truth[rows, cols]
             for found in elnas.areas(ids, labels).areas:
-                true = true_shares[found.id]
-                low, high = found.cautious_share
-                holds["paper"][seed, found.id] = abs(found.share - true) <= found.share_interval
-                holds["cautious"][seed, found.id] = low <= true <= high
+                error = abs(found.share - true_shares[found.id])
+                holds["elnas"][seed, found.id] = error <= found.share_interval
+                holds["paper"][seed, found.id] = error <= found.paper_share_interval
     result = {"classes": len(classes), "oa": 100 * (ids == task.truth)[ids > 0].mean()}
     for kind, held in holds.items():
         by_class = 100 * held[:, classes].mean(0)
@@ -55,9 +55,9 @@ def main() -> None:
         for count in SIZES:
             kept = RUNS / "areas" / f"{name}-{count}-{samples}.json"
             found = remembered(kept, coverage, task_folder(name), count, samples)
-            held = [f"{found[k]:.1f} ({found[f'{k}, worst']:.1f})" for k in ("paper", "cautious")]
+            held = [f"{found[k]:.1f} ({found[f'{k}, worst']:.1f})" for k in KINDS]
             rows.append([f"`{name}`", found["classes"], f"{found['oa']:.1f}", count, *held])
-    print_table(["Map", "Classes", "OA", "Points", "± interval", "Cautious range"], rows)
+    print_table(["Map", "Classes", "OA", "Points", "elnas", "The paper's formula"], rows)
 
 
 if __name__ == "__main__":

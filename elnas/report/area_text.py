@@ -7,6 +7,9 @@ from elnas.report.text import Metrics, percent, table_text
 
 HECTARE = 10_000  # m²
 DIGITS = 5  # of the largest area that a table shows, unless it has more before the point
+WIDENED = (
+    "* Few errors of this class were found, so its interval allows for those that were missed."
+)
 
 
 def areas_text(estimate: Metrics) -> str:
@@ -18,8 +21,7 @@ def areas_text(estimate: Metrics) -> str:
         f"Overall accuracy: {overall}, from {estimate['points']:,} points.",
         "The error matrix, in percent of the map's area:",
         _error_matrix(estimate),
-        "± gives the 95% interval of Olofsson et al. (2014). It is too narrow where few points of\n"
-        "a class were found or missed; the cautious range allows for that. Both assume:\n"
+        "± gives the 95% interval, after Olofsson et al. (2014). The figures assume:\n"
         + "\n".join(f"- {assumption}" for assumption in estimate["assumptions"]),
     ]
     return "\n\n".join(parts)
@@ -43,13 +45,14 @@ def _area_table(estimate: Metrics) -> str:
             class_title(row),
             amount(row["mapped_share"]),
             _plus_minus(row["share"], row["share_interval"], amount),
-            " to ".join(map(amount, row["cautious_share"])),
             _plus_minus(row["share"], row["share_interval"], percent),
+            "*" if row["widened"] else "",
         )
         for row in estimate["areas"]
     ]
-    header = ("Class", f"Mapped, {unit}", f"Estimated, {unit}", "Cautious range", "% of the map")
-    return table_text(header, [*rows, ("all", amount(1), "", "", "")])
+    header = ("Class", f"Mapped, {unit}", f"Estimated, {unit}", "% of the map", "")
+    table = table_text(header, [*rows, ("all", amount(1), "", "", "")])
+    return f"{table}\n{WIDENED}" if any(row["widened"] for row in estimate["areas"]) else table
 
 
 def _accuracy_table(estimate: Metrics) -> str:

@@ -230,12 +230,14 @@ def test_thin_strata_widen_the_intervals_or_are_refused():
     water = 2 * 50 * 900
     drawing("none.geojson", *forest, *crop)
     found = elnas.areas("map.tif", "none.geojson")
-    assert [row.interval_m2 for row in found.areas] == pytest.approx([water] * 3)
+    assert [row.paper_interval_m2 for row in found.areas] == pytest.approx([water] * 3)
     assert (found.areas[2].area_m2, found.areas[2].users_accuracy) == (pytest.approx(water), None)
     assert "'Open water'" in found.warnings[0]
+    assert all(row.widened and row.interval_m2 > water for row in found.areas)
+    assert "\n* Few errors" in str(found)
     drawing("one.geojson", *forest, *crop, (point(99, 0), 3))
     found = elnas.areas("map.tif", "one.geojson")
-    assert [row.interval_m2 for row in found.areas] == pytest.approx([0.98 * water] * 3)
+    assert [row.paper_interval_m2 for row in found.areas] == pytest.approx([0.98 * water] * 3)
     assert (found.areas[2].area_m2, found.areas[2].producers_accuracy) == (0, None)
     drawing("forest.geojson", *forest)
     assert "No point lies in the 33.33%" in refused("evaluate map.tif forest.geojson --areas")

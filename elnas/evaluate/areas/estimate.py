@@ -35,11 +35,12 @@ class ClassArea(Frozen):
     name: str
     area_m2: float | None
     interval_m2: float | None
-    cautious_m2: tuple[float, float] | None  # the ends of an interval that suits rare classes too
+    paper_interval_m2: float | None  # the same unless `widened`
     mapped_m2: float | None
     share: float  # of the map's area
     share_interval: float
-    cautious_share: tuple[float, float]
+    paper_share_interval: float
+    widened: bool  # whether the sample is too thin for the paper's interval
     mapped_share: float
     mapped_pixels: int
     points: int  # that lie where the map has this class
@@ -93,7 +94,7 @@ def estimate(strata: Strata, reference: Reference) -> AreaEstimate:
 
     sample = StratifiedSample(counts, weights)
     shares = sample.areas()
-    low, high = sample.area_bounds()
+    intervals = sample.area_intervals()
     users = sample.users_accuracy()
     producers = sample.producers_accuracy()
     overall = sample.overall_accuracy()
@@ -103,12 +104,13 @@ def estimate(strata: Strata, reference: Reference) -> AreaEstimate:
             id=key,
             name=reference.names.get(key) or strata.name(key),
             area_m2=shares.value[index] * total if in_m2 else None,
-            interval_m2=shares.interval[index] * total if in_m2 else None,
-            cautious_m2=(low[index] * total, high[index] * total) if in_m2 else None,
+            interval_m2=intervals[index] * total if in_m2 else None,
+            paper_interval_m2=shares.interval[index] * total if in_m2 else None,
             mapped_m2=weights[index] * total if in_m2 else None,
             share=shares.value[index],
-            share_interval=shares.interval[index],
-            cautious_share=(low[index], high[index]),
+            share_interval=intervals[index],
+            paper_share_interval=shares.interval[index],
+            widened=bool(intervals[index] > shares.interval[index]),
             mapped_share=weights[index],
             mapped_pixels=pixels[index],
             points=counts[index].sum(),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 Z = 1.96  # standard errors in half of a 95% interval
+TOO_NARROW = 2  # the paper's interval of an area is replaced where Wilson's is this much wider
 LARGEST_VARIANCE = 0.25  # of a point's being of a class or not
 
 
@@ -50,28 +51,12 @@ class StratifiedSample:
         """Return each class's true share of the map (equations 9 and 10)."""
         return _estimate(self.matrix.sum(0), self._variances.sum(0))
 
-    def area_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ends of an interval of each share that also holds for rare classes.
-
-        A stratum whose points are all of a class, or none, adds nothing to equation 10, however
-        large it is. Here each stratum has Wilson's interval, and the distances to their ends add
-        up as errors do. Of the strata without a point of the class, only the widest counts. The
-        result is never narrower than the paper's interval.
-        """
-        points = self._points[:, None]
-        spread = Z * np.sqrt(points * self._shares * (1 - self._shares) + Z**2 / 4)
-        middle = points * self._shares + Z**2 / 2
-        below = self.matrix - self._weights[:, None] * (middle - spread) / (points + Z**2)
-        above = self._weights[:, None] * (middle + spread) / (points + Z**2) - self.matrix
-        is_found = self._shares > 0
-        missed = (above * ~is_found).max(0)
-        shares = self.matrix.sum(0)
-        low = shares - np.linalg.norm(below, axis=0)
-        high = shares + np.hypot(np.linalg.norm(above * is_found, axis=0), missed)
-        interval = self.areas().interval
-        low = np.minimum(low, shares - interval)
-        high = np.maximum(high, shares + interval)
-        return low.clip(0, 1), high.clip(0, 1)
+    def area_intervals(self) -> np.ndarray:
+        """Return the intervals of `areas`, widened where the sample is too thin for equation 10."""
+        shares, intervals = self.areas()
+        low, high = self._area_bounds()
+        is_too_narrow = high - low > TOO_NARROW * 2 * intervals
+        return np.where(is_too_narrow, np.maximum(shares - low, high - shares), intervals)
 
     def overall_accuracy(self) -> Estimate:
         """Return the share of the map that is right (equations 1 and 5)."""
@@ -91,6 +76,25 @@ class StratifiedSample:
         own = self._variances.diagonal()
         others = self._variances.sum(0) - own
         return _estimate(found, ((1 - found) ** 2 * own + found**2 * others) / areas**2)
+
+    def _area_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of an interval of each share that also holds for rare classes.
+
+        A stratum whose points are all of a class, or none, adds nothing to equation 10, however
+        large it is. Here each stratum has Wilson's interval, and the distances to their ends add
+        up as errors do. Of the strata without a point of the class, only the widest counts.
+        """
+        points = self._points[:, None]
+        spread = Z * np.sqrt(points * self._shares * (1 - self._shares) + Z**2 / 4)
+        middle = points * self._shares + Z**2 / 2
+        below = self.matrix - self._weights[:, None] * (middle - spread) / (points + Z**2)
+        above = self._weights[:, None] * (middle + spread) / (points + Z**2) - self.matrix
+        is_found = self._shares > 0
+        missed = (above * ~is_found).max(0)
+        shares = self.matrix.sum(0)
+        low = shares - np.linalg.norm(below, axis=0)
+        high = shares + np.hypot(np.linalg.norm(above * is_found, axis=0), missed)
+        return low, high
 
 
 def _estimate(value: np.ndarray, variance: np.ndarray) -> Estimate:
