@@ -1,8 +1,7 @@
 """A trained model, as `elnas.fit` and `elnas.load` return it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -13,9 +12,10 @@ from numpy.typing import ArrayLike
 from elnas.api.arguments import Keywords, PathLike, Source, as_path, as_switch
 from elnas.api.display import facts_html, facts_text, wavelength_range
 from elnas.api.messages import public
-from elnas.api.runner import Mask, Runner
+from elnas.api.predictions import Prediction, as_column, as_mask
+from elnas.api.runner import Runner
 from elnas.api.saving import Forms
-from elnas.api.scenes import OpenScene, as_raster, scene_with_options
+from elnas.api.scenes import OpenScene, scene_with_options
 from elnas.api.streams import Line, Receiver, Stream, stream_request
 from elnas.errors import ElnasError
 from elnas.pipeline.objects import check_object_options, object_source
@@ -29,33 +29,6 @@ from elnas.scene.options import MaskOptions, ReadOptions
 
 FAMILIES = {"nas": "EL-NAS network", "mkl": "multiple-kernel SVM"}
 SHOWN_CLASSES = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """A map with the layers that were asked for. The others are None, and nodata is NaN.
-
-    Unpacking gives `ids` and then those layers, in the order below.
-
-    Attributes:
-        ids: The class ids, `(rows, cols)`.
-        probabilities: Float32 `(rows, cols, classes)`, in the order of `Model.classes`.
-        confidence: The winning class's probability, float32 `(rows, cols)`.
-        novelty: Float32 `(rows, cols)`; above 1, a pixel is unlike all that the model has seen.
-    """
-
-    ids: np.ndarray
-    probabilities: np.ndarray | None = None
-    confidence: np.ndarray | None = None
-    novelty: np.ndarray | None = None
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return (layer for layer in vars(self).values() if layer is not None)
-
-    def __repr__(self) -> str:
-        layers = {name: layer for name, layer in vars(self).items() if layer is not None}
-        facts = {name: f"{layer.dtype} {layer.shape}" for name, layer in layers.items()}
-        return facts_text("elnas prediction", facts)
 
 
 class Model:
@@ -147,7 +120,7 @@ class Model:
         source, options = scene_with_options(scene, "scene", options)
         asked = {"probabilities": probabilities, "confidence": confidence, "novelty": novelty}
         keywords = Keywords("predict", options, [MapOptions, MaskOptions, ReadOptions, *asked])
-        mask = _mask(options)
+        mask = as_mask(options)
         read = keywords.build(ReadOptions)
         wanted = [name for name, value in asked.items() if as_switch(value, name)]
         scores = [name for name in wanted if name != "probabilities"]
@@ -156,7 +129,7 @@ class Model:
         table_index: tuple[int | slice, ...] = ()
         if isinstance(source, np.ndarray) and source.ndim < 3 and read.shape is None:
             table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
-            source = self._as_column(source)
+            source = as_column(source, self.card)
         mapping = keywords.build(MapOptions)
         layers = self._runner.map_scene(source, read, mapping, scores, graph, mask)
         layers = {name: layer[table_index] for name, layer in layers.items()}
@@ -193,7 +166,7 @@ class Model:
         )
         read = keywords.build(ReadOptions)
         mapping = keywords.build(MapOptions)
-        return self._runner.find_objects(source, read, mapping, _mask(options), start)
+        return self._runner.find_objects(source, read, mapping, as_mask(options), start)
 
     @overload
     def stream(
@@ -329,22 +302,6 @@ class Model:
     def _repr_html_(self) -> str:
         return facts_html("elnas model", self._facts())
 
-    def _as_column(self, table: np.ndarray) -> np.ndarray:
-        """Return a table of spectra, or one spectrum, as a cube that is one pixel wide."""
-        bands = self.card.bands.count
-        if table.shape[-1] not in self.card.bands.counts:
-            raise ElnasError(
-                f"`scene` has the shape {table.shape}; expected (rows, cols, {bands}) for a model "
-                f"of {bands} bands, or (spectra, {bands}) at radius 0."
-            )
-        if self.radius:
-            raise ElnasError(
-                f"`scene` has the shape {table.shape}, and a model of radius {self.radius} needs "
-                "each pixel's neighbours. Give a cube of (rows, cols, bands), which for one line "
-                "is line[None], or fit with radius=0 for tables of spectra."
-            )
-        return table.reshape(-1, 1, table.shape[-1])
-
     def _facts(self) -> dict[str, str]:
         card = self.card
         bands = f"{len(card.bands.used)} of {card.bands.count}"
@@ -363,13 +320,3 @@ class Model:
             "cost": f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel",
             "trained on": f"{card.provenance.training_pixels:,} pixels",
         }
-
-
-def _mask(options: dict[str, Any]) -> Mask:
-    source = None if options.get("mask") is None else as_raster(options["mask"], "mask")
-    invert = options.get("invert_mask") is not None and as_switch(
-        options["invert_mask"], "invert_mask"
-    )
-    if invert and source is None:
-        raise ElnasError("`invert_mask` has no effect without `mask`.")
-    return Mask(source, invert)

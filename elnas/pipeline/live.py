@@ -144,7 +144,7 @@ def _reload(
         else:
             live.offer(BoundModel(mapper, mapper.bind(binding.meta, read)))
     except Exception as error:  # whatever a damaged file raises, the line must go on
-        live.stream.refuse(error)
+        live.stream.offers.refuse(error)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from collections.abc import Callable, Generator, Iterable
 
 import numpy as np
 
-from elnas.progress import log
 from elnas.runtime.counts import merged, positions
 from elnas.runtime.mapper import Strip
 from elnas.runtime.objects.options import ObjectOptions
@@ -56,7 +55,6 @@ class LiveMap:
             model.close()
             raise
         self.stream.offers.put(model)
-        log.info("The reload is ready, and waits for the next line.")
 
     def strips(
         self, lines: Iterable[np.ndarray | None], write_objects: WriteObjects

@@ -187,5 +187,5 @@ class Monitor:
             "faulty_lines": dict(self._faulty_lines),
             "objects": self.objects,
             "reloads": self._reloads,
-            "refused_reloads": self._stream.refusals,
+            "refused_reloads": self._stream.offers.refusals,
         }

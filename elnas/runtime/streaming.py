@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from queue import SimpleQueue
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from elnas.runtime.faults.watch import Verdict, Watch
 from elnas.runtime.held_lines import HeldLines
 from elnas.runtime.mapper import Mapper, Strip
 from elnas.runtime.options import Fault
-from elnas.runtime.takeover import BoundModel
+from elnas.runtime.takeover import BoundModel, Offers
 from elnas.scene.base import Metadata
 from elnas.scene.lines import BACKLOG_BYTES, FLUSH, LineReader
 from elnas.scene.options import ReadOptions
@@ -24,7 +23,6 @@ GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
 CATCH_UP_LINES = 16  # that are classified together if they are all there, whatever the batch
 MAX_BATCH_BYTES = 1 << 30
-RETRY_LINES = 32  # between checks of a model on lines that have a fault
 
 Event = Strip | BoundModel | None  # the next lines, the model that maps from here on, or `GAP`
 
@@ -73,8 +71,7 @@ class LineStream:
         ignored: The faults not to look for.
 
     Attributes:
-        offers: Models that are to take over. Any thread may put one here.
-        refusals: How many of those did not suit the lines.
+        offers: Models that are to take over.
         waiting_since: When it began to wait for the next line, while it does.
     """
 
@@ -92,8 +89,7 @@ class LineStream:
         if shape[0] * line_bytes > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
         self.model = model
-        self.offers: SimpleQueue[BoundModel] = SimpleQueue()
-        self.refusals = 0
+        self.offers = Offers()
         self.waiting_since: float | None = None
         self._batch = batch
         self._reader = reader
@@ -105,8 +101,6 @@ class LineStream:
         self._unjudged: list[np.ndarray] = []
         self._arrivals: deque[float] = deque()  # of the lines that have not left
         self._faults: deque[Fault | None] = deque()  # of the held lines, some of which may be fill
-        self._offered: BoundModel | None = None
-        self._next_check = 0
         self._given = 0
 
     @property
@@ -150,10 +144,8 @@ class LineStream:
 
     def close(self) -> None:
         """Free the present model and those that were offered."""
-        while not self.offers.empty():
-            self.offers.get().close()
-        for model in filter(None, (self._offered, self.model)):
-            model.close()
+        self.offers.close()
+        self.model.close()
 
     def _take(self, line: np.ndarray) -> bool:
         """Take a line in, and return whether it may complete a batch."""
@@ -183,8 +175,12 @@ class LineStream:
 
     def _judge(self, is_last: bool) -> Iterator[Event]:
         """Hold the healthy lines for the model, and yield the others as nodata."""
-        if self._unjudged and (self._offered or not self.offers.empty()):
-            yield from self._try_offer()
+        if self.offers and self._unjudged and not self._watch.slips.is_lost:
+            is_healthy = self._watch.fault is None
+            if model := self.offers.suitable(self._unjudged, self._given, is_healthy):
+                yield self._take_over(model)
+        if self._reader:
+            self._watch.slips.start_after_pause = self._reader.start_after_pause()
         faulty: list[np.ndarray] = []
         fault = None
         while self._unjudged and (verdict := self._watch.judge(self._unjudged, is_last)):
@@ -226,36 +222,13 @@ class LineStream:
                 self._arrivals.pop()
         return lines[:count]
 
-    def _try_offer(self) -> Iterator[BoundModel]:
-        """Let the newest model on offer take over, once the lines show that it suits them."""
-        while not self.offers.empty():
-            if self._offered:
-                self._offered.close()
-            self._offered = self.offers.get()
-            self._next_check = 0
-        offer = self._offered
-        if offer is None or self._given < self._next_check or self._watch.slips.is_lost:
-            return
-        self._next_check = self._given + RETRY_LINES
-        try:
-            if not offer.suits(self._unjudged, is_healthy=self._watch.fault is None):
-                return
-        except ElnasError as error:
-            self.refuse(error)
-            offer.close()
-        else:
-            self.model.close()
-            self.model = offer
-            self._held.set_mapper(offer.mapper)
-            self._watch.set_model(offer.binding, offer.mapper.card.bands)
-            log.info(f"The reloaded model and references take over at line {self._given}.")
-            yield offer
-        self._offered = None
-
-    def refuse(self, error: Exception) -> None:
-        """Count and report a reload that has failed."""
-        self.refusals += 1
-        log.warning(f"The reload is refused, and the old model and references go on. {error}")
+    def _take_over(self, model: BoundModel) -> BoundModel:
+        self.model.close()
+        self.model = model
+        self._held.set_mapper(model.mapper)
+        self._watch.set_model(model.binding, model.mapper.card.bands)
+        log.info(f"The reloaded model and references take over at line {self._given}.")
+        return model
 
     def _map(self, count: int) -> Iterator[Strip]:
         """Yield the map of so many held lines, in one strip for each run of fill or of data."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.progress import log
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions
@@ -18,6 +20,7 @@ from elnas.scene.regions import Excerpt
 from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
 
 PROBE_PIXELS = 1024  # as many as settle most files; checking them holds the stream up
+RETRY_LINES = 32  # between checks of a model on lines that have a fault
 
 
 class BoundModel(NamedTuple):
@@ -47,6 +50,66 @@ class BoundModel(NamedTuple):
         trial = self.mapper.map_lines(scene, rows, binding.converter, Sweeps(self.mapper.backend))
         binding.checked |= bool(trial.valid.any())
         return binding.checked
+
+
+class Offers:
+    """The model that waits to take over. It is true while there is one.
+
+    Attributes:
+        refusals: How many reloads have failed.
+    """
+
+    def __init__(self) -> None:
+        self.refusals = 0
+        self._new: SimpleQueue[BoundModel] = SimpleQueue()
+        self._waiting: BoundModel | None = None
+        self._next_check = 0
+
+    def __bool__(self) -> bool:
+        return self._waiting is not None or not self._new.empty()
+
+    def put(self, model: BoundModel) -> None:
+        """Offer a model in place of any earlier one. Any thread may call this."""
+        self._new.put(model)
+        log.info("The reload is ready, and waits for the next line.")
+
+    def refuse(self, error: Exception) -> None:
+        """Count and report a reload that has failed."""
+        self.refusals += 1
+        log.warning(f"The reload is refused, and the old model and references go on. {error}")
+
+    def suitable(self, lines: list[np.ndarray], number: int, is_healthy: bool) -> BoundModel | None:
+        """Hand the model over if it suits these lines, which come at this number of the stream."""
+        self._keep_newest()
+        model = self._waiting
+        if model is None or number < self._next_check:
+            return None
+        self._next_check = number + RETRY_LINES
+        try:
+            if not model.suits(lines, is_healthy):
+                return None
+        except ElnasError as error:
+            self.refuse(error)
+            self._drop()
+            return None
+        self._waiting = None
+        return model
+
+    def close(self) -> None:
+        """Free the models that never took over."""
+        self._keep_newest()
+        self._drop()
+
+    def _keep_newest(self) -> None:
+        while not self._new.empty():
+            self._drop()
+            self._waiting = self._new.get()
+            self._next_check = 0
+
+    def _drop(self) -> None:
+        if self._waiting:
+            self._waiting.close()
+        self._waiting = None
 
 
 def open_bound(

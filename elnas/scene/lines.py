@@ -22,6 +22,7 @@ BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while 
 CHUNK_BYTES = 64 << 10  # of short lines that are read at once, if they are there
 PIPE_BYTES = 1 << 20
 REFILL_SECONDS = 0.005  # between looks at a full backlog, which is then filled up in one go
+RECENT_LINES = 256  # after a pause, in which a slip is put down to it
 POLL_SECONDS = 0.05  # between looks at whether the stream was stopped
 
 FLUSH = np.zeros((0, 0))  # in place of a line: no more are coming for now
@@ -70,11 +71,19 @@ class LineReader:
         self._received = 0  # bytes that have entered the queue
         self._taken = 0  # and left it
         self._origin = 0  # a byte at which a line begins
+        self._resumption: int | None = None  # the first byte after the last pause
 
     @property
     def backlog(self) -> int:
         """How many lines have arrived and are not given out yet."""
         return len(self._whole) + (len(self._part) + self._received - self._taken) // self._size
+
+    def start_after_pause(self) -> int | None:
+        """Return the byte of a line at which the camera went on after a recent pause, if any."""
+        recent = RECENT_LINES * self._size + self._room
+        if self._resumption is None or self._taken - self._resumption > recent:
+            return None
+        return (self._resumption - self._origin) % self._size
 
     def stop(self) -> None:
         """End the stream after the lines that have arrived. A signal handler may call this."""
@@ -150,6 +159,8 @@ class LineReader:
 
     def _add(self, chunk: Chunk, restarts: bool) -> None:
         self.arrival = chunk.arrival
+        if chunk.resumes_at is not None:
+            self._resumption = self._taken + chunk.resumes_at
         self._taken += len(chunk.data)
         if restarts:
             self._cut(chunk.data[chunk.resumes_at :])

@@ -166,6 +166,18 @@ def test_a_camera_that_is_started_again_after_a_slip_is_in_step():
     assert not before[28:].any()
 
 
+def test_a_camera_that_dies_mid_line_and_starts_again_is_found_by_its_pause():
+    write_model()
+    with Running("--batch", "1") as command:
+        command.send(CUBE.tobytes()[: 30 * CUBE[0].nbytes + 101])
+        command.lines(30)
+        command.wait_for("silent")
+        command.send(CUBE)
+        ids = command.lines(60)
+    assert not ids[:4].any()
+    assert np.array_equal(ids[6:], TRUTH[6:])
+
+
 def test_sighup_swaps_the_model_between_two_lines_and_a_bad_file_changes_nothing():
     write_model()
     options = "--batch 1 -o m.img --objects o.jsonl --status s.jsonl"

@@ -145,7 +145,7 @@ def test_lines_that_are_kept_are_not_overwritten_by_later_ones(toy, monkeypatch)
 @pytest.mark.parametrize(("batch", "sizes"), [(1, [16, 16, 6, 2]), (5, [15, 15, 5, 5])])
 def test_waiting_lines_are_taken_in_whole_batches_and_none_is_held_back(toy, batch, sizes):
     cube = shuffled(40, 30)
-    reader = SimpleNamespace(is_bil=False, arrival=0.0)
+    reader = SimpleNamespace(is_bil=False, arrival=0.0, start_after_pause=lambda: None)
 
     def lines():
         for index, line in enumerate(cube):

@@ -24,10 +24,12 @@ class Slips:
 
     Attributes:
         is_lost: Whether the lines are out of step or damaged. Clear it if the camera starts anew.
+        start_after_pause: The byte of a line at which the camera went on after a recent pause.
     """
 
     def __init__(self, screen: Screen, layouts: Sequence[Layout]) -> None:
         self.is_lost = False
+        self.start_after_pause: int | None = None
         self._screen = screen
         self._usual = screen.usual
         self._layouts = layouts
@@ -124,4 +126,11 @@ class Slips:
         start = self._usual.find_line_start(lines, rotation) if rotation.layout.is_bil else None
         if start is None and self._screen.pattern:
             start = self._screen.pattern.find_shift(lines[1:], rotation)
-        return None if start is None else start * lines[0].itemsize + rotation.skipped_bytes
+        if start is not None:
+            return start * lines[0].itemsize + rotation.skipped_bytes
+        if not (self.start_after_pause and rotation.is_known) or rotation.layout.is_bil:
+            return None
+        start, skipped_bytes = divmod(self.start_after_pause, lines[0].itemsize)
+        begins_pixel = (start - rotation.place) % rotation.layout.bands == 0
+        is_confirmed = begins_pixel and skipped_bytes == rotation.skipped_bytes
+        return self.start_after_pause if is_confirmed else None
