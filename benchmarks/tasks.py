@@ -31,12 +31,14 @@ from benchmarks.draws import drawn_squares
 from elnas.files import write_atomic
 from elnas.pipeline.data import Sources
 from elnas.pipeline.dataset import load_dataset
+from elnas.report import charts
+from elnas.report.pictures import ScenePictures, panels
 from elnas.scene.opening import open_scene
 
 MOST_PIXELS = 1000  # of a class, as in elnas
 FILTER = 5  # the side of the baselines' majority filter
 GENERATED = {"pines_squares_0": 0, "pines_squares_1": 1}  # tasks that need no files, with seeds
-TIMED_TASK = "pines_squares_0"
+FIRST_TASK = "pines_squares_0"
 
 Pair = tuple[np.ndarray, np.ndarray]  # a cube, and its labels with -1 where there are none
 
@@ -128,6 +130,24 @@ def ours(task: Path) -> dict[str, float]:
     return {"macro_f1": macro_f1(maps, read_list(task / "test.csv")), **metrics_of(folder)["model"]}
 
 
+def plot(task: Path, path: Path) -> None:
+    """Draw a task's first scene, the labels that it gives, the default map and the truth."""
+    dataset = load_dataset(Sources(scene=task / "train.csv"), 0)
+    given = dataset.members[0]
+    tested = load_dataset(Sources(scene=task / "test.csv"), 0).members[0].labels.ids
+    with elnas.load(RUNS / "tasks" / task.name / "model.onnx") as model:
+        mapped = model.predict(given.scene)
+    painter = ScenePictures(given.scene, given.read, given.labels, given.split, dataset.classes)
+    setting = painter.setting()
+    pictures = {
+        "The scene": setting["False colour"],
+        "Given: a few squares a class": setting["Labels"],
+        "The map": painter.result(mapped)["Map"],
+        "The ground survey": painter.result(np.maximum(tested, given.labels.ids))["Map"],
+    }
+    charts.save(panels(pictures), path)
+
+
 def processor_minutes(task: Path) -> float:
     """The processor time of a whole default run, with its score, over all its processes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -140,11 +160,12 @@ def processor_minutes(task: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="folders of tasks; by default all")
-    parser.add_argument("--time", action="store_true", help=f"time a whole run of {TIMED_TASK}")
+    parser.add_argument("--time", action="store_true", help=f"time a whole run of {FIRST_TASK}")
+    parser.add_argument("--plot", type=Path, help=f"draw {FIRST_TASK} and its map")
     given = parser.parse_args()
     if given.time:
-        minutes = processor_minutes(task_folder(TIMED_TASK))
-        return print(f"{TIMED_TASK}: {minutes:.1f} processor minutes")
+        minutes = processor_minutes(task_folder(FIRST_TASK))
+        return print(f"{FIRST_TASK}: {minutes:.1f} processor minutes")
     draws = defaultdict(list)
     for name in given.names or task_names():
         stock = remembered(RUNS / "baselines" / f"{name}.json", baselines, task_folder(name))
@@ -161,6 +182,9 @@ def main() -> None:
         rows.append([f"`{name}`", svm, f"{baseline} ({best})", score, radii])
     rows.append(["Mean", *(f"{value:.1f}" for value in np.mean(means, axis=0)), ""])
     print_table(["Task", "RBF SVM", "Best baseline", "elnas", "Its radius"], rows)
+    if given.plot:
+        remembered(RUNS / "tasks" / f"{FIRST_TASK}.json", ours, task_folder(FIRST_TASK))
+        plot(task_folder(FIRST_TASK), given.plot)
 
 
 if __name__ == "__main__":
