@@ -225,3 +225,34 @@ def test_any_shape_and_type_of_line_can_be_watched(cols, bands, dtype):
     model = elnas.load(toy_model(Path("model.onnx"), 0, bands=bands), threads=1)
     cube = toy_scene(120, 48, bands)[0][:, :cols].astype(dtype)
     assert np.array_equal(list(model.stream(cube)), model.predict(cube, layout="bands-last"))
+
+
+@pytest.mark.parametrize("interleave", ["bil", "bip"])
+def test_a_class_that_looks_like_another_one_rotated_is_no_slip(interleave):
+    peak = 500 + 2500 * np.exp(-((np.arange(12) - 3) ** 2) / 2)
+    spectra = np.array([np.full(12, 500), peak, np.roll(peak, 4)])
+    kinds = np.minimum(piece_kinds(120, 48), 1)
+    kinds[:20] = 0
+    kinds[60:80] = 2
+    cube = belt(kinds, 40, spectra=spectra)
+    bands = toy_samples(0).bands.model_copy(update={"fill": FILL_KINDS})
+    toy_model(
+        Path("model.onnx"),
+        0,
+        bands_used=add_levels(bands, cube[::3].reshape(-1, 12), kinds[::3].ravel()),
+    )
+    assert piped(write_envi("x.img", cube, interleave).read_bytes()).all()
+
+
+@pytest.mark.trains
+def test_a_real_dark_frame_is_a_failed_lamp_and_a_white_panel_is_not(reference):
+    folder = reference / "scenes" / "corn_kernel"
+    references = {name: folder / f"{name}_reference_crop.hdr" for name in ("dark", "white")}
+    dark, white = (elnas.open(path).read() for path in references.values())
+    corn = elnas.open(next(folder.glob("4*.hdr"))).read()
+    labels = 1 + (corn.mean(2) > corn.mean())
+    model = elnas.fit(corn, labels, model="mkl", max_per_class=20, radius=0, **references)
+    lines = model.stream(
+        np.concatenate([corn, white, corn, dark, corn]), line_numbers=True, **references
+    )
+    assert [line.fault for line in lines] == [None] * 93 + ["lamp"] * 31 + [None] * 31

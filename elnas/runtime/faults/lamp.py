@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elnas.runtime.faults.classes import KnownClasses
 from elnas.runtime.faults.layout import spread
-from elnas.scene.schema import Bands, is_centred
-from elnas.scene.values.binding import Binding
+from elnas.scene.schema import is_centred
 from elnas.scene.values.light import Light, levels_of, measure_light
 
 SAMPLED_COLS = 48
@@ -20,6 +20,7 @@ RESTORED = 0.55  # of that, before a lamp that was out counts again
 BEYOND = 1.25  # times darker than all but the darkest training pixels of a class
 BLACK = 0.02  # of the darkest class
 FLAT = 0.1  # the most that a dark frame's bands differ, as a share of their mean
+NOISE_ANGLE = 0.8  # radians; a class whose spectra differ so much is little but noise
 SAME_GROUND = 0.85  # of the brightness that unlabelled dark ground had beside lit pixels
 
 
@@ -42,12 +43,13 @@ class _Pixels(NamedTuple):
 class Lamp:
     """Judges lines in the model's units, against its classes and the light so far."""
 
-    def __init__(self, binding: Binding, bands: Bands) -> None:
-        self._binding = binding
-        self._bands = bands
+    def __init__(self, known: KnownClasses) -> None:
+        self._known = known
+        self._bands = bands = known.bands
         statistics = np.array(bands.means), np.array(bands.deviations), bands.low, bands.high
         self._has_brightness = not is_centred(*statistics)
         self._darkest_class = min(level.brightness[0] for level in levels_of(bands))
+        self._has_black_class = any(level.angle > NOISE_ANGLE for level in levels_of(bands))
         self._light = 0.0  # the most that healthy lines have had, as a share of the training's
         self._ground = np.inf
         self._lit: _Pixels | None = None  # the last line that was found to have light
@@ -82,7 +84,7 @@ class Lamp:
         return False
 
     def _pixels(self, line: np.ndarray) -> _Pixels | None:
-        values, invalid = converted(line, self._binding)
+        values, invalid = self._known.converted(line)
         cols = np.flatnonzero(~invalid)
         cols = cols[spread(len(cols), SAMPLED_COLS)]
         spectra = values[cols].astype(np.float64)
@@ -96,12 +98,15 @@ class Lamp:
         high = pixels.level(0.95) / self._darkest
         if high < BLACK or (high < 0.95 and self._has_faded(pixels.spectra)):
             return True
+        brightest = pixels.spectra[len(pixels.spectra) * 7 // 8 :]
+        is_noise = abs(brightest.mean()) < 0.3 * brightest.std()  # around 0, as references leave it
+        if is_noise and self._bands.calibrated and not self._has_black_class:
+            return True
         if light.familiar.mean() < 0.5:
             has_dropped = high < 1 and self._lit is not None and pixels.is_below(self._lit, limit)
             return (high < limit or has_dropped) and self._is_featureless(pixels.spectra)
         if not self._is_dim(light, limit):
             return False
-        brightest = pixels.spectra[len(pixels.spectra) * 7 // 8 :]
         return high < limit or self._is_dim(measure_light(self._bands, brightest), limit)
 
     def _is_dim(self, light: Light, limit: float) -> bool:
@@ -146,13 +151,6 @@ class Lamp:
         share = now @ before / (before @ before)
         residual = (now - share * before).std()
         return bool(share < DIM and residual < 0.3 * share * before.std() + 2 * noise)
-
-
-def converted(line: np.ndarray, binding: Binding) -> tuple[np.ndarray, np.ndarray]:
-    """Return a line in the model's units, and which of its pixels are nodata."""
-    values = np.empty((1, len(line), len(binding.converter.means)), np.float32)
-    invalid = binding.converter.convert(line[None], slice(0, len(line)), values)
-    return values[0], np.zeros(len(line), bool) if invalid is None else invalid[0]
 
 
 def _noise_of_mean(spectra: np.ndarray) -> float:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elnas.runtime.faults.layout import Layout
+from elnas.runtime.faults.classes import KnownClasses, angle_between
+from elnas.runtime.faults.layout import Layout, as_numbers
 from elnas.runtime.faults.screen import Screen, Signs
 from elnas.runtime.faults.spectra import Rotation, is_garbage
 
@@ -43,7 +44,9 @@ class Slips:
         """Whether the last odd line may yet turn out to be slipped, and must not be learned."""
         return 0 < self._doubts < PATIENCE
 
-    def begins(self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool) -> bool | None:
+    def begins(
+        self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool, known: KnownClasses
+    ) -> bool | None:
         """Return whether a slip begins with the first line, or None if that takes more lines.
 
         It is judged by those after it, since a slip leaves a part of its own line in step.
@@ -61,9 +64,11 @@ class Slips:
         if next(self._screen.signs(later[:1])).is_odd and any(might_be):
             if len(later) < LOOKAHEAD and not is_last:
                 return None
-            if self._rotation(later if len(later) > 1 else lines):
+            window = later if len(later) > 1 else lines
+            rotation = self._rotation(window)
+            if rotation and not _is_another_class(window, rotation, known):
                 return self._lose(is_shifted=True)
-            self._doubts += 1
+            self._doubts = 0 if rotation else self._doubts + 1
         else:
             self._doubts = 0
         return signs.lacks_pattern and self._has_moved(later[0]) and self._lose(is_shifted=True)
@@ -134,3 +139,16 @@ class Slips:
         begins_pixel = (start - rotation.place) % rotation.layout.bands == 0
         is_confirmed = begins_pixel and skipped_bytes == rotation.skipped_bytes
         return self.start_after_pause if is_confirmed else None
+
+
+def _is_another_class(lines: Sequence[np.ndarray], rotation: Rotation, known: KnownClasses) -> bool:
+    """Return whether the pixel that seems rotated is, as it stands, a class not seen so far.
+
+    One class's peak may lie some bands from another's, and look like that one rotated.
+    """
+    layout = rotation.layout
+    col = rotation.place // layout.col_step % layout.cols
+    values = layout.joined(lines, rotation.skipped_bytes)
+    turned = values[rotation.place :: layout.band_step][: layout.bands]
+    change = angle_between(as_numbers(lines[0][col]), as_numbers(turned))
+    return known.class_angle(lines[0], col) < change / 3

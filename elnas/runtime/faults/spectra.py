@@ -107,6 +107,9 @@ class UsualSpectra:
         """
         framed, readings = self._readings(lines, layout)
         explains = _is_unfamiliar(framed) & (readings < np.minimum(FAMILIAR, framed / CLEAR_GAIN))
+        if not layout.is_bil:  # else the end of a piece would be explained by the belt beside it
+            starts = self._starts(len(lines), layout)[..., :1] + layout.bands
+            explains &= self._distances_at(layout.joined(lines), starts, layout) > UNFAMILIAR
         votes = explains.all(1)
         objections = ((framed < FAMILIAR) & (readings > CLEAR_GAIN * framed)).all(1)
         with np.errstate(all="ignore"):  # only the votes count, and those are finite
@@ -147,11 +150,15 @@ class UsualSpectra:
         The axes are the bytes skipped (only in the second), the lines, the columns, and the bands
         by which a spectrum begins later.
         """
-        starts = layout.places(self.cols[:, None], np.arange(layout.bands))
-        starts = starts + layout.size * np.arange(len(lines) - 1)[:, None, None]
+        starts = self._starts(len(lines), layout)
         every = (layout.joined(lines, skipped) for skipped in range(lines[0].itemsize))
         readings = np.array([self._distances_at(values, starts, layout) for values in every])
         return readings[0, :, :, :1], readings
+
+    def _starts(self, lines: int, layout: Layout) -> np.ndarray:
+        """Return the place of each band of the sampled columns, in all lines but the last."""
+        places = layout.places(self.cols[:, None], np.arange(layout.bands))
+        return places + layout.size * np.arange(lines - 1)[:, None, None]
 
     def _distances_at(self, values: np.ndarray, places: np.ndarray, layout: Layout) -> np.ndarray:
         spectra = as_numbers(values[places[..., None] + self.bands * layout.band_step])

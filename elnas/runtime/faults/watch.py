@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.runtime.faults.camera import blank_kind, has_noise, is_copy
-from elnas.runtime.faults.lamp import Lamp, converted
+from elnas.runtime.faults.classes import KnownClasses
+from elnas.runtime.faults.lamp import Lamp
 from elnas.runtime.faults.layout import Layout
 from elnas.runtime.faults.screen import Screen, Signs
 from elnas.runtime.faults.slips import LOOKAHEAD, Slips
@@ -67,8 +68,8 @@ class Watch:
 
     def set_model(self, binding: Binding, bands: Bands) -> None:
         """Judge the light by another model, or under other references."""
-        self._binding = binding
-        self._lamp = Lamp(binding, bands)
+        self._known = KnownClasses(binding, bands)
+        self._lamp = Lamp(self._known)
         self._fill_kinds = bands.fill_kinds
         self._lit_level = np.inf  # of the last line that the lamp was found to light
         self._dark_level = np.nan
@@ -124,7 +125,7 @@ class Watch:
             return Verdict(1, "lamp")
         if "slip" in self._ignored:
             return Verdict(1)
-        begins = self.slips.begins(lines[: 1 + LOOKAHEAD], signs, is_last)
+        begins = self.slips.begins(lines[: 1 + LOOKAHEAD], signs, is_last, self._known)
         if begins is None:
             return None
         if begins:
@@ -136,7 +137,7 @@ class Watch:
         kind = None if "blank" in self._ignored else blank_kind(line)
         if kind is None:
             return None
-        if converted(line, self._binding)[1].all():
+        if self._known.converted(line)[1].all():
             return Verdict(1, "blank", is_fill=not self.slips.is_lost)
         is_class = self._fill_kinds and kind not in self._fill_kinds
         return None if is_class else Verdict(1, "blank")
