@@ -227,21 +227,35 @@ def test_any_shape_and_type_of_line_can_be_watched(cols, bands, dtype):
     assert np.array_equal(list(model.stream(cube)), model.predict(cube, layout="bands-last"))
 
 
+def peaks_on_a_grey_belt(kinds, is_known):
+    """A cube whose second material is the first, four bands on; and a model of the known pixels."""
+    peak = 500 + 2500 * np.exp(-((np.arange(12) - 3) ** 2) / 2)
+    cube = belt(kinds, 40, spectra=np.array([np.full(12, 500), peak, np.roll(peak, 4)]))
+    bands = toy_samples(0).bands.model_copy(update={"fill": FILL_KINDS})
+    toy_model(Path("model.onnx"), 0, bands_used=add_levels(bands, cube[is_known], kinds[is_known]))
+    return cube
+
+
 @pytest.mark.parametrize("interleave", ["bil", "bip"])
 def test_a_class_that_looks_like_another_one_rotated_is_no_slip(interleave):
-    peak = 500 + 2500 * np.exp(-((np.arange(12) - 3) ** 2) / 2)
-    spectra = np.array([np.full(12, 500), peak, np.roll(peak, 4)])
     kinds = np.minimum(piece_kinds(120, 48), 1)
     kinds[:20] = 0
     kinds[60:80] = 2
-    cube = belt(kinds, 40, spectra=spectra)
-    bands = toy_samples(0).bands.model_copy(update={"fill": FILL_KINDS})
-    toy_model(
-        Path("model.onnx"),
-        0,
-        bands_used=add_levels(bands, cube[::3].reshape(-1, 12), kinds[::3].ravel()),
-    )
+    cube = peaks_on_a_grey_belt(kinds, kinds >= 0)
     assert piped(write_envi("x.img", cube, interleave).read_bytes()).all()
+
+
+@pytest.mark.parametrize("interleave", ["bil", "bip"])
+def test_on_a_grey_belt_a_known_piece_refutes_a_false_slip_but_no_true_one(interleave):
+    kinds = np.minimum(piece_kinds(200, 48), 1)
+    data = write_envi("x.img", peaks_on_a_grey_belt(kinds, kinds < 2), interleave).read_bytes()
+    ids = piped(slipped(data, 60 * LINE_BYTES, -370))[75:]
+    is_mapped = ids.any(1)
+    assert np.array_equal(ids[is_mapped], piped(data)[-len(ids) :][is_mapped])
+    kinds[55:80] = 0
+    kinds[60:70, 10:30] = 2
+    data = write_envi("x.img", peaks_on_a_grey_belt(kinds, kinds < 2), interleave).read_bytes()
+    assert piped(data)[100:].all()
 
 
 @pytest.mark.trains

@@ -7,10 +7,9 @@ import numpy as np
 
 from elnas.runtime.faults.layout import Layout, as_numbers
 from elnas.runtime.faults.pattern import FixedPattern
-from elnas.runtime.faults.spectra import UNFAMILIAR, UsualSpectra, is_fill
+from elnas.runtime.faults.spectra import ALIEN, UNFAMILIAR, UsualSpectra, is_fill
 
 FEWEST_ODD = 3  # sampled pixels, unless one of them ends the line
-ALIEN = 30.0  # a distance at which one pixel is enough
 
 
 class Signs(NamedTuple):
@@ -22,6 +21,11 @@ class Signs(NamedTuple):
     total: float  # the brightness of all, which a repeated line repeats
     is_all_fill: bool
     lacks_pattern: bool
+
+    @property
+    def is_new(self) -> bool:
+        """Whether most of its pixels are unlike the usual ones."""
+        return bool(np.median(self.distances) > UNFAMILIAR)
 
     def is_unfamiliar(self, place: int) -> bool:
         """Return whether this one of the sampled pixels is unlike the usual ones."""

@@ -8,7 +8,7 @@ import numpy as np
 from elnas.runtime.faults.classes import KnownClasses, angle_between
 from elnas.runtime.faults.layout import Layout, as_numbers
 from elnas.runtime.faults.screen import Screen, Signs
-from elnas.runtime.faults.spectra import Rotation, is_garbage
+from elnas.runtime.faults.spectra import ALIEN, Rotation, is_garbage
 
 LOOKAHEAD = 3  # lines that confirm a slip
 WINDOW = 4  # lines that a search for the start reads
@@ -36,6 +36,7 @@ class Slips:
         self._layouts = layouts
         self._doubts = 0  # lines in a row that might be slipped
         self._is_shifted = False  # while lost: known to be out of step, and not just damaged
+        self._presumed: Rotation | None = None  # while lost: one that only a few columns showed
         self._window: deque[np.ndarray] = deque(maxlen=WINDOW)
         self._lost_lines = self._undamaged_lines = self._next_search = 0
 
@@ -60,17 +61,20 @@ class Slips:
             return False if is_last else None
         if signs.is_unfamiliar(-1) and self._is_garbage(later[0]):
             return self._lose(is_shifted=False)
-        might_be = (self._usual.may_be_rotated(later[0], layout) for layout in self._layouts)
-        if next(self._screen.signs(later[:1])).is_odd and any(might_be):
+        next_signs = next(self._screen.signs(later[:1]))
+        if next_signs.is_odd and self._may_be_rotated(later[0]):
             if len(later) < LOOKAHEAD and not is_last:
                 return None
             window = later if len(later) > 1 else lines
             rotation = self._rotation(window)
             if rotation and not _is_another_class(window, rotation, known):
-                return self._lose(is_shifted=True)
-            self._doubts = 0 if rotation else self._doubts + 1
-        else:
-            self._doubts = 0
+                is_a_piece = not next_signs.is_new and max(next_signs.distances) > ALIEN
+                return self._lose(is_shifted=True, presumed=rotation if is_a_piece else None)
+            is_doubtful = rotation is None
+        else:  # a piece's last line shows no more than that it might be slipped
+            is_ending = max(signs.distances) > ALIEN and not next_signs.is_odd
+            is_doubtful = is_ending and self._may_be_rotated(line)
+        self._doubts = self._doubts + 1 if is_doubtful else 0
         return signs.lacks_pattern and self._has_moved(later[0]) and self._lose(is_shifted=True)
 
     def follow(self, line: np.ndarray, signs: Signs) -> tuple[bool, int | None]:
@@ -84,6 +88,8 @@ class Slips:
         is_damaged = not needs_start and self._is_garbage(line)
         self.is_lost = needs_start or is_damaged or signs.is_odd
         self._window.append(line)
+        if self._is_refuted(signs):
+            self.is_lost = False
         self._lost_lines += 1
         self._undamaged_lines = 0 if is_damaged else self._undamaged_lines + 1
         is_due = self._lost_lines >= self._next_search or self._undamaged_lines == WINDOW + 1
@@ -99,7 +105,8 @@ class Slips:
         self.is_lost = rotation is not None or self._undamaged_lines < WINDOW
         return self.is_lost, None
 
-    def _lose(self, is_shifted: bool) -> bool:
+    def _lose(self, is_shifted: bool, presumed: Rotation | None = None) -> bool:
+        self._presumed = presumed
         self.is_lost = True
         self._is_shifted = is_shifted
         self._window.clear()
@@ -107,8 +114,17 @@ class Slips:
         self._next_search = WINDOW
         return True
 
+    def _is_refuted(self, signs: Signs) -> bool:
+        """Return whether a known piece shows that a foreign one only seemed rotated."""
+        if self._presumed is None or signs.is_odd or len(self._window) < WINDOW:
+            return False
+        return self._usual.refutes(list(self._window), self._presumed)
+
     def _is_garbage(self, line: np.ndarray) -> bool:
         return is_garbage(line[self._usual.cols[:, None], self._usual.bands])
+
+    def _may_be_rotated(self, line: np.ndarray) -> bool:
+        return any(self._usual.may_be_rotated(line, layout) for layout in self._layouts)
 
     def _rotation(self, lines: Sequence[np.ndarray]) -> Rotation | None:
         found = (self._usual.find_rotation(lines, layout) for layout in self._layouts)

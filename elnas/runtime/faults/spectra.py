@@ -16,8 +16,9 @@ LEARNED_COLS = 96  # of one line
 REMEMBERED_PIXELS = 4096
 UNFAMILIAR = 3.5  # squared Mahalanobis distance for each band, which is about 1 for usual pixels
 FAMILIAR = 3.0
-SOME_GAIN = 2.0
-CLEAR_GAIN = 4.0  # times that another reading must cut the distance, to explain a pixel
+SOME_GAIN = 2.0  # times that another reading cuts the distance, for a line to be held back
+CLEAR_GAIN = 4.0  # and for it to explain a pixel
+ALIEN = 30.0  # a distance at which one pixel is evidence enough
 LEAST_EVIDENCE = 8.0  # the logarithms of those gains, summed over the pixels
 FEWEST_PIXELS = 6  # for each band, before any pixel counts as unfamiliar
 MOST_TOLERANCE = 30.0
@@ -59,10 +60,12 @@ class UsualSpectra:
         self._tolerance = 1.0
         self._weights = np.ones(len(self.bands))
 
-    def learn(self, line: np.ndarray) -> None:
-        """Take in some pixels of a `[cols, bands]` line."""
+    def learn(self, line: np.ndarray, is_examined: bool) -> None:
+        """Take in some pixels of a `[cols, bands]` line; alien ones only if it `is_examined`."""
         spectra = as_numbers(line[self._learned_cols[:, None], self.bands])
         spectra = spectra[~is_fill(spectra)]
+        if not is_examined:
+            spectra = spectra[self.distances(spectra) < ALIEN]
         if not len(spectra):
             return
         self.pixels += len(spectra)
@@ -121,6 +124,22 @@ class UsualSpectra:
         skipped, turn = np.unravel_index(totals.argmax(), totals.shape)
         col = self.cols[gains[skipped, :, turn].argmax()]
         return Rotation(layout, int(skipped), int(layout.places(col, np.array(turn))))
+
+    def refutes(self, lines: Sequence[np.ndarray], rotation: Rotation) -> bool:
+        """Return whether some column is familiar as it stands, and would not be if it were turned.
+
+        A turn of one band in BIL cannot be refuted so, since it may hold for one column alone.
+        """
+        layout = rotation.layout
+        turn = rotation.place // layout.band_step % layout.bands
+        if layout.is_bil and turn in (1, layout.bands - 1):
+            return False
+        starts = self._starts(len(lines), layout)
+        framed = self._distances_at(layout.joined(lines), starts[..., 0], layout)
+        values = layout.joined(lines, rotation.skipped_bytes)
+        turned = self._distances_at(values, starts[..., turn], layout)
+        beside = self._distances_at(values, starts[..., turn] - layout.col_step, layout)
+        return bool(((framed < FAMILIAR) & (np.minimum(turned, beside) > ALIEN)).all(0).any())
 
     def find_line_start(self, lines: Sequence[np.ndarray], rotation: Rotation) -> int | None:
         """Return the value at which a BIL line begins, where the spectra show it beyond doubt.

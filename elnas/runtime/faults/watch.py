@@ -16,7 +16,6 @@ from elnas.runtime.faults.lamp import Lamp
 from elnas.runtime.faults.layout import Layout
 from elnas.runtime.faults.screen import Screen, Signs
 from elnas.runtime.faults.slips import LOOKAHEAD, Slips
-from elnas.runtime.faults.spectra import UNFAMILIAR
 from elnas.runtime.options import Fault
 from elnas.scene.schema import Bands
 from elnas.scene.values.binding import Binding
@@ -167,10 +166,8 @@ class Watch:
             return False
         if self.fault == "lamp" and abs(level - self._dark_level) < 0.05 * abs(level):
             return True
-        is_new = np.median(signs.distances) > UNFAMILIAR
-        if not (
-            self.fault or is_new or signs.is_all_fill or level < LIGHT_CHANGE * self._lit_level
-        ):
+        has_changed = level < LIGHT_CHANGE * self._lit_level or signs.is_new or signs.is_all_fill
+        if not (self.fault or has_changed):
             return False
         has_dropped = not self.fault and level < LIGHT_CHANGE * self._previous_signs.level
         if self._lamp.is_out(line, self._previous if has_dropped else None):
@@ -189,7 +186,7 @@ class Watch:
             return
         is_due = self._healthy_lines >= self._next_lesson
         if is_due or last.is_odd:
-            screen.usual.learn(lines[-1])
+            screen.usual.learn(lines[-1], is_examined=last.is_odd)
         if is_due:
             if screen.pattern:
                 screen.pattern.learn(lines[-1], self._healthy_lines)
