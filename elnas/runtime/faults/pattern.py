@@ -13,7 +13,8 @@ from elnas.runtime.faults.layout import Layout, as_numbers
 from elnas.runtime.faults.spectra import Rotation
 
 SAMPLED_PAIRS = 384
-KEPT_LINES = 8  # far enough apart to share no texture
+KEPT_LINES = 8
+LEAST_APART = 8  # lines between two of those, so that they share no texture
 SHORTEST_SPAN = 16  # lines from the first of those to the last
 SIGNIFICANT = 5.0  # deviations of a chance agreement
 COLLAPSE = 0.35  # of the usual agreement
@@ -46,6 +47,8 @@ class FixedPattern:
 
     def learn(self, line: np.ndarray, number: int) -> None:
         """Take in a healthy line, and its number."""
+        if self._numbers and number - self._numbers[-1] < LEAST_APART:
+            return
         self._false_alarms = 0
         self._lines.append(line)
         self._numbers.append(number)

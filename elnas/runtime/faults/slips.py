@@ -86,7 +86,7 @@ class Slips:
         is_pipe = self._screen.pattern is not None
         needs_start = is_pipe and self._is_shifted
         is_damaged = not needs_start and self._is_garbage(line)
-        self.is_lost = needs_start or is_damaged or signs.is_odd
+        self.is_lost = needs_start or is_damaged or signs.is_odd or signs.lacks_pattern
         self._window.append(line)
         if self._is_refuted(signs):
             self.is_lost = False
@@ -97,7 +97,8 @@ class Slips:
             return self.is_lost, None
         self._next_search = self._lost_lines + min(self._lost_lines // 2, LONGEST_WAIT)
         rotation = self._rotation(list(self._window)[1:])
-        self._is_shifted |= rotation is not None
+        if rotation or (signs.lacks_pattern and not (is_damaged or needs_start)):
+            self._is_shifted |= rotation is not None or self._has_moved(line)
         if is_pipe and self._is_shifted:
             start = self._line_start(rotation or Rotation(self._layouts[0]))
             self.is_lost = start is None
