@@ -50,6 +50,10 @@ class Monitor:
         objects: How many records of objects have left, if there are any.
     """
 
+    _counts: np.ndarray  # these three are of the present interval
+    _novel: int
+    _delay: float
+
     def __init__(self, stream: LineStream, options: WatchOptions, silence: float) -> None:
         self.objects: int | None = None
         self._stream = stream
@@ -151,9 +155,9 @@ class Monitor:
     def _start_interval(self) -> None:
         self._start = time.monotonic()
         self._first_line = self._lines
-        self._counts: np.ndarray = np.zeros(len(self._legend.values), np.int64)
-        self._novel: int = 0
-        self._delay: float = 0.0
+        self._counts = np.zeros(len(self._legend.values), np.int64)
+        self._novel = 0
+        self._delay = 0.0
 
     def _queue_record(self) -> None:
         """Close the present interval with a record."""
