@@ -49,12 +49,10 @@ COSTS = (  # the key, its title and the paper's figure
     ("train_seconds", "Training, s", "88"),
     ("map_seconds", "Mapping, s", "0.9"),
 )
-EFFORTS = {
-    "main": (1.0, 1.0),
-    "ablations": (0.2, 0.2),
-    "causes": (0.2, 0.2),
-}  # of the search and of training
-ABLATION_WIDTHS = {"width": 32, "node_width": 8}
+# The shares of the paper's schedules, for the search and for training.
+EFFORTS = {"main": (1.0, 1.0), "ablations": (0.2, 0.25), "causes": (1.0, 0.3)}
+SPLIT_COUNTS = {"main": SPLITS, "ablations": 4, "causes": 1}
+ABLATION_SETTINGS = {"front": "mnf", "width": 32, "node_width": 8}  # with these, it learns sooner
 
 
 class Change(NamedTuple):
@@ -121,11 +119,11 @@ def main_table(experiment: Experiment) -> None:
 
 
 def ablations(experiment: Experiment) -> None:
-    """Each variant at half the width, and its difference from the preset on the same splits."""
+    """Each variant, small and on MNF components, and its difference from the preset by split."""
     results: dict[str, list[dict[str, Any]]] = {label: [] for label in ABLATIONS}
     for seed in experiment.seeds:
         for number, (label, (changes, _)) in enumerate(ABLATIONS.items()):
-            options = SearchOptions.model_validate(ABLATION_WIDTHS | changes)
+            options = SearchOptions.model_validate(ABLATION_SETTINGS | changes)
             results[label].append(experiment.result(f"ablation{number}", options, seed))
     rows = []
     for label, own in results.items():
@@ -139,12 +137,11 @@ def ablations(experiment: Experiment) -> None:
 
 
 def causes(experiment: Experiment) -> None:
-    """The ablations' preset, trained without each of the choices that the paper leaves open."""
-    options = SearchOptions.model_validate(ABLATION_WIDTHS)
-    variant = f"ablation{list(ABLATIONS).index(WHOLE)}"
+    """The main table's cells, trained with and without two choices that the paper leaves open."""
+    options = SearchOptions()
     rows = []
     for label, change in CAUSES.items():
-        results = [experiment.result(variant, options, seed, change) for seed in experiment.seeds]
+        results = [experiment.result("preset", options, seed, change) for seed in experiment.seeds]
         scores = [mean_and_interval(result[key] for result in results) for key in ("oa", "aa")]
         rows.append([label, *scores])
     print_table(["Training", "OA", "AA"], rows)
@@ -153,8 +150,7 @@ def causes(experiment: Experiment) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=list(EFFORTS))
-    parser.add_argument("--splits", type=int, default=SPLITS)
-    parser.add_argument("--first", type=int, default=0, help="the seed of the first split")
+    parser.add_argument("--splits", type=int, help="by default 5, 4 and 1 for the tables")
     parser.add_argument("--search-effort", type=float)
     parser.add_argument("--train-effort", type=float)
     common.add_scene_option(parser)
@@ -171,7 +167,7 @@ def main() -> None:
     experiment = Experiment(
         scene=given.scene[0] if given.scene else "indian_pines",
         data=data,
-        seeds=list(range(given.first, given.first + given.splits)),
+        seeds=list(range(given.splits or SPLIT_COUNTS[given.table])),
         search_effort=given.search_effort or EFFORTS[given.table][0],
         train_effort=given.train_effort or EFFORTS[given.table][1],
     )

@@ -128,7 +128,7 @@ def protocol(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=4, help="Optuna's budget; the paper has 90")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=250, help="of each network's training")
     common.add_scene_option(parser)
     given = parser.parse_args()

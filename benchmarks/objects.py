@@ -97,7 +97,7 @@ def measure(bands: int, way: str, rounds: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
     table = []
