@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
@@ -119,6 +120,8 @@ class SharedWork(Generic[Task, Result]):
 
     def _start_helper(self) -> loky.ProcessPoolExecutor | None:
         """Return a process that has imported the function, or None if none is needed or starts."""
+        # loky replaces a helper that a fit has grown by 300 MB. No work is lost, but it warns.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
         try:
             with self._lock:
                 if self._ended.is_set() or not self._waiting:
