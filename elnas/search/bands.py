@@ -6,12 +6,12 @@ import numpy as np
 
 from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import Bands
+from elnas.scene.values.responses import GAP_STEPS
 from elnas.search.separability import Separability
 from elnas.training.inputs import TrainingSet
 
 MOST_ROUNDS = 6  # of exchanges
 LEAST_GAIN = 1e-4  # the share of the confusion that an exchange must remove
-GAP = 2.5  # usual distances between bands; the sensor has bands in a wider gap that the file lacks
 
 
 def choose_bands(samples: Samples, count: int, ranges: int | None, seed: int) -> list[int]:
@@ -36,7 +36,7 @@ def follows_previous(bands: Bands) -> np.ndarray:
     follows = np.diff(bands.used) == 1
     if bands.wavelengths and follows.any():
         steps = np.abs(np.diff(bands.wavelengths))
-        follows &= steps <= GAP * np.median(steps[follows])
+        follows &= steps <= GAP_STEPS * np.median(steps[follows])
     return np.append(False, follows)
 
 

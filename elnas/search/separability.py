@@ -15,12 +15,11 @@ from scipy.spatial.distance import pdist
 from elnas.features.window import Window
 from elnas.network.head import window_shares
 from elnas.scene.sampling.pixels import PRIOR, class_weights
-from elnas.scene.sampling.samples import thin
+from elnas.scene.sampling.samples import rank_in_group, thin
 from elnas.training.inputs import TrainingSet
+from elnas.training.teachers import FIELD_DECAY, FIELD_EDGE_STOP
 
 MOST_WINDOWS = 4000
-WINDOW_DECAY = 0.4
-EDGE_STOP = 0.05
 LIGHT_DEVIATION = 0.25  # of the log brightness; a class keeps its name in other light
 NOISE_SHARE = 0.5  # of the variance within a window, which voting does not average away
 SHRINKAGE = 0.02  # of the variance in a band that the others cannot predict
@@ -105,7 +104,7 @@ def _window_spectra(
     pixels = (pixels - centring.mean) / deviations
     windows = table.windows[chosen]
     guide = torch.from_numpy(data.guide(table.spectra)[windows])
-    shares = window_shares(guide, Window(table.radius, WINDOW_DECAY, EDGE_STOP)).numpy()
+    shares = window_shares(guide, Window(table.radius, FIELD_DECAY, FIELD_EDGE_STOP)).numpy()
     windows = windows.reshape(len(windows), -1)
     means = np.stack([own @ pixels[window] for own, window in zip(shares, windows, strict=True)])
     weights = np.bincount(windows.ravel(), shares.ravel(), len(pixels))
@@ -139,8 +138,5 @@ def _rival_pairs(
     rivals = np.flatnonzero(classes[first] != classes[second])
     rivals = rivals[np.argsort(pdist(whitened.T)[rivals], kind="stable")]
     class_pairs = classes[first[rivals]] * len(classes) + classes[second[rivals]]
-    order = np.argsort(class_pairs, kind="stable")
-    rank = np.empty(len(order), int)
-    rank[order] = np.arange(len(order)) - np.searchsorted(class_pairs[order], class_pairs[order])
-    kept = rivals[np.argsort(rank, kind="stable")[:MOST_PAIRS]]
+    kept = rivals[np.argsort(rank_in_group(class_pairs), kind="stable")[:MOST_PAIRS]]
     return first[kept], second[kept]

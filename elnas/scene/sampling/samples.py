@@ -87,12 +87,19 @@ def _valid_in_both(first: Windows, second: Windows) -> tuple[Windows, Windows]:
 def thin(targets: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
     """Return the sorted indices of about `total` items, under one cap for every class."""
     order = rng.permutation(len(targets))
-    order = order[np.argsort(targets[order], kind="stable")]
     if not len(order):
         return order
-    rank = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+    rank = rank_in_group(targets[order])
     cap = np.searchsorted(np.cumsum(np.bincount(rank)), total, side="right")
     return np.sort(order[rank < max(int(cap), 1)])
+
+
+def rank_in_group(groups: np.ndarray) -> np.ndarray:
+    """Return, for each item, how many earlier items are of its group."""
+    order = np.argsort(groups, kind="stable")
+    rank = np.empty(len(order), int)
+    rank[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return rank
 
 
 def unplaced(count: int) -> np.ndarray:
