@@ -105,12 +105,13 @@ def replay(mapper: Mapper, cols: int, sensor: Sensor, seconds: float) -> Replay:
         arrivals = start + (strip.top + np.arange(len(strip.ids))) / rate
         delays.append(1e3 * (time.perf_counter() - arrivals))
     p50, p99 = np.percentile(np.concatenate(delays), [50, 99])
+    settled_backlog = max(backlog[len(backlog) // 2 :])  # the first lines also set the stream up
     return Replay(
         width=cols,
         line_rate=rate,
         batch=batch,
         margin=margin,
-        keeps_up=margin > 1 and max(backlog) <= 2 * batch + 0.02 * rate,
+        keeps_up=margin > 1 and settled_backlog <= 2 * batch + 0.02 * rate,
         delay_p50_ms=p50,
         delay_p99_ms=p99,
         backlog_lines=int(max(backlog)),

@@ -142,9 +142,9 @@ def test_lines_that_are_kept_are_not_overwritten_by_later_ones(toy, monkeypatch)
     assert np.array_equal(kept, cube[::3, 5:])
 
 
-@pytest.mark.parametrize(("batch", "sizes"), [(1, [16, 16, 6, 2]), (5, [15, 15, 5, 5])])
+@pytest.mark.parametrize(("batch", "sizes"), [(1, [32, 32, 4, 2]), (5, [30, 30, 5, 5])])
 def test_waiting_lines_are_taken_in_whole_batches_and_none_is_held_back(toy, batch, sizes):
-    cube = shuffled(40, 30)
+    cube = shuffled(70, 30)
     reader = SimpleNamespace(is_bil=False, arrival=0.0, start_after_pause=lambda: None)
 
     def lines():
@@ -178,3 +178,24 @@ def test_a_replay_keeps_the_sensors_pace(toy):
         found = pacing.replay(mapper, 30, Sensor(line_rate=200, batch=8), 0.25)
     assert time.perf_counter() - start >= 19 / 200
     assert found.delay_p99_ms >= 1e3 * (8 - 1 + 2) / 200
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "keeps_up"), [(0.2, 0.004, True), (0.004, 0.004, True), (0.2, 0.011, False)]
+)
+def test_a_slow_start_that_is_worked_off_keeps_up(toy, monkeypatch, first, later, keeps_up):
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+
+    def strips(mapper, lines, binding, batch):
+        for top, _ in enumerate(lines):
+            clock.sleep(later if top else first)
+            yield SimpleNamespace(top=top, ids=[None])
+
+    monkeypatch.setattr(pacing, "time", clock)
+    monkeypatch.setattr(pacing, "stream_strips", strips)
+    monkeypatch.setattr(pacing, "batch_seconds", lambda *_: 0.004)
+    with Mapper(open_backend("model.onnx")) as mapper:
+        found = pacing.replay(mapper, 30, Sensor(line_rate=100, batch=1), 2)
+    assert found.keeps_up == keeps_up
+    assert (found.backlog_lines >= 18) == (first == 0.2)

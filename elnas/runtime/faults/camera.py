@@ -1,6 +1,7 @@
 """Tells a dead camera from a source that has no noise, or a belt that reads as zero."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -20,8 +21,10 @@ def blank_kind(line: np.ndarray) -> FillKind | None:
 
 
 def is_copy(line: np.ndarray, other: np.ndarray) -> bool:
-    """Return whether two lines have exactly the same values."""
-    return np.array_equal(line, other, equal_nan=line.dtype.kind == "f")
+    """Return whether two lines have exactly the same values. One pixel tells most lines apart."""
+    are_equal = partial(np.array_equal, equal_nan=line.dtype.kind == "f")
+    middle = slice(len(line) // 2, len(line) // 2 + 1)
+    return are_equal(line[middle], other[middle]) and are_equal(line, other)
 
 
 def has_noise(lines: Sequence[np.ndarray]) -> bool:

@@ -41,10 +41,18 @@ class Layout(NamedTuple):
 
     def joined(self, lines: Sequence[np.ndarray], skipped_bytes: int = 0) -> np.ndarray:
         """Return the values of `[cols, bands]` lines in a row, read from this byte on."""
+        return self.readings(lines)[skipped_bytes]
+
+    def readings(self, lines: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the lines' values in a row, once for each byte of a value that they may begin at.
+
+        The skipped bytes come last. All share one copy of the lines, so most are not aligned.
+        """
         dtype = lines[0].dtype
         parts = [line.ravel("F" if self.is_bil else "C").view(np.uint8) for line in lines]
-        data = np.concatenate([parts[0][skipped_bytes:], *parts[1:], parts[0][:skipped_bytes]])
-        return data.view(dtype)
+        data = np.concatenate([*parts, parts[0][: dtype.itemsize]])
+        size = len(data) - dtype.itemsize
+        return [data[skipped : skipped + size].view(dtype) for skipped in range(dtype.itemsize)]
 
     def as_line(self, values: np.ndarray) -> np.ndarray:
         """Return a line's values as `[cols, bands]`."""

@@ -170,7 +170,7 @@ class UsualSpectra:
         by which a spectrum begins later.
         """
         starts = self._starts(len(lines), layout)
-        every = (layout.joined(lines, skipped) for skipped in range(lines[0].itemsize))
+        every = layout.readings(lines)
         readings = np.array([self._distances_at(values, starts, layout) for values in every])
         return readings[0, :, :, :1], readings
 
