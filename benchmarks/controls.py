@@ -16,14 +16,14 @@ from scipy import ndimage
 from benchmarks import common, stages
 from benchmarks.common import RADIUS, RUNS, mean_and_deviation, print_table, remembered
 from elnas.evaluate.splits import SplitOptions
-from elnas.export.cards import cost_model, network_card
+from elnas.export.cards import cost_model
 from elnas.export.parity import export_network
 from elnas.network.checkpoint import Model
 from elnas.network.genotype import EDGES, Cell, Edge, Genotype
 from elnas.network.operations import OPS
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import Dataset, load_dataset
-from elnas.runtime.card import Provenance
+from elnas.pipeline.dataset import Dataset
+from elnas.pipeline.loading import load_dataset
 from elnas.scene.sampling.pixels import MISSING, PixelTable
 from elnas.search.budget import Cost
 from elnas.search.options import SearchOptions
@@ -33,7 +33,6 @@ from elnas.training.inputs import TrainingSet
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.teaching import teach
-from elnas.training.train import train_model
 
 SCENES = ("indian_pines_random", "potsdam_random", "textures")
 SPLITS = 2
@@ -115,10 +114,7 @@ def compare(name: str, index: int) -> dict[str, Any]:
         contenders[label] = narrowed(control, cost, cost(searched).multiply_adds)
     results = {}
     for label, genotype in contenders.items():
-        resume = ResumeFile()
-        resume.put("teachers", teaching.state, is_last=True)
-        model = train_model(samples, genotype, training, resume)
-        card = network_card(model, samples, Provenance())
+        model, card = stages.taught(samples, genotype, teaching)
         score = stages.scored(export_network(model, card).content, dataset)
         results[label] = {
             "multiply_adds": card.multiply_adds,

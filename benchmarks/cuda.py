@@ -17,8 +17,8 @@ from elnas.export.parity import export_network
 from elnas.export.torch_backend import PixelsToClasses, TorchBackend
 from elnas.network.checkpoint import load_model
 from elnas.pipeline.data import SampleOptions
-from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import NetworkFamily
+from elnas.pipeline.loading import load_dataset
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.backend import TrtBackend
 from elnas.runtime.backends.trt.cuda import Cuda

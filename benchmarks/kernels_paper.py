@@ -25,8 +25,9 @@ from elnas.kernels.metric import LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import KernelFamily
+from elnas.pipeline.loading import load_dataset
 from elnas.report import charts
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.card import Provenance

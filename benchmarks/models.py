@@ -23,7 +23,8 @@ from elnas.evaluate.compare import Comparison, protocol_shift
 from elnas.evaluate.splits import SplitOptions, write_split
 from elnas.evaluate.splits.protocols import random_twin
 from elnas.pipeline.data import SampleOptions
-from elnas.pipeline.dataset import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset
+from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.scoring import LabelSource, compare
 from elnas.runtime.seen import VERIFIED_KEY
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster

@@ -19,9 +19,9 @@ import elnas
 from benchmarks.common import RUNS, print_table, remembered
 from benchmarks.tasks import macro_f1, task_folder, task_names
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.layers import open_probability_graph
+from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
 from elnas.scene.options import LabelOptions
 

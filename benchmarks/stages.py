@@ -19,17 +19,20 @@ from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import open_resume_file, provenance
 from elnas.pipeline.infer import map_scene
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import ModelCard
+from elnas.runtime.card import ModelCard, Provenance
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import MapOptions
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
+from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import Bands
 from elnas.scene.values.conversion import missing
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import search_genotype
 from elnas.training.options import TrainOptions
+from elnas.training.resuming import ResumeFile
+from elnas.training.teaching import Teaching
 from elnas.training.train import train_model
 
 
@@ -64,6 +67,14 @@ def trained(path: Path, dataset: Dataset, genotype: Genotype, training: TrainOpt
         return {**result, "parameters": card.parameters, "train_seconds": seconds}
 
     return remembered(path, train)
+
+
+def taught(samples: Samples, genotype: Genotype, teaching: Teaching) -> tuple[Model, ModelCard]:
+    """A genotype trained from teachers that are fitted already, and its card."""
+    resume = ResumeFile()
+    resume.put("teachers", teaching.state, is_last=True)
+    model = train_model(samples, genotype, TrainOptions(), resume)
+    return model, network_card(model, samples, Provenance())
 
 
 def fitted(dataset: Dataset, genotype: Genotype, effort: float = 1.0) -> tuple[Model, ModelCard]:

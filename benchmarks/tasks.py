@@ -30,7 +30,7 @@ from benchmarks.common import RUNS, print_table, remembered
 from benchmarks.draws import drawn_squares
 from elnas.files import write_atomic
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import load_dataset
+from elnas.pipeline.loading import load_dataset
 from elnas.report import charts
 from elnas.report.pictures import ScenePictures, panels
 from elnas.scene.opening import open_scene

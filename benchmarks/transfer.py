@@ -10,19 +10,17 @@ from collections.abc import Mapping
 from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table, remembered
 from elnas.evaluate.splits import SplitOptions
-from elnas.export.cards import network_card
 from elnas.export.parity import export_network
 from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import single_threaded
-from elnas.runtime.card import Provenance
+from elnas.pipeline.loading import load_dataset
 from elnas.search.options import SearchOptions
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.teaching import teach
-from elnas.training.train import train_model
 
 PAPER = {("indian_pines", "10"): "87.95, 88.60", ("indian_pines", "20"): "90.00, 90.39"}
 SEARCH_SEED = 100  # of the split that a source is searched on
@@ -43,10 +41,7 @@ def accuracies(
     with single_threaded():
         teaching = teach(TrainingSet(samples, normalise=True), TrainOptions(), ResumeFile())
         for source, genotype in genotypes.items():
-            resume = ResumeFile()
-            resume.put("teachers", teaching.state, is_last=True)
-            model = train_model(samples, genotype, TrainOptions(), resume)
-            card = network_card(model, samples, Provenance())
+            model, card = stages.taught(samples, genotype, teaching)
             found[source] = stages.scored(export_network(model, card).content, dataset)["oa"]
     return found
 

@@ -10,10 +10,11 @@ import numpy as np
 from elnas.pipeline.layers import layered_strips
 from elnas.pipeline.objects import ObjectSource
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.records import ObjectRecord
 from elnas.runtime.options import MapOptions
 from elnas.runtime.probabilities import ProbabilityGraph
+from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid
 from elnas.scene.masks import read_mask
 from elnas.scene.opening import SceneSource, open_scene

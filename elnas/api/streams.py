@@ -16,11 +16,11 @@ from elnas.pipeline.objects import check_object_options
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.latency import choose_batch
 from elnas.runtime.live_map import LiveMap
-from elnas.runtime.mapper import Strip
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import Fault, MapOptions, Sensor, WatchOptions
 from elnas.runtime.status import silent_seconds
 from elnas.runtime.streaming import GAP, LineStream
+from elnas.runtime.strips import Strip
 from elnas.runtime.takeover import open_bound
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.lines import LineReader

@@ -25,8 +25,8 @@ from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.job import Job
+from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.workers import WorkerOptions
 from elnas.records import Frozen
 from elnas.scene.base import Scene

@@ -23,7 +23,7 @@ from elnas.pipeline.cross_validation import (
     split_into_folds,
 )
 from elnas.pipeline.data import SampleOptions, Sources
-from elnas.pipeline.dataset import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import (
     CHECKPOINT,
     GRAPH,
@@ -33,6 +33,7 @@ from elnas.pipeline.families import (
     single_threaded,
 )
 from elnas.pipeline.job import Job
+from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.outputs import claim_outputs
 from elnas.pipeline.parallel import SharedWork
 from elnas.progress import log

@@ -21,6 +21,7 @@ from elnas.scene.labels.vectors import is_drawing, read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
 from elnas.scene.schema import Bands
+from elnas.scene.values.conversion import band_runs
 
 
 def describe(
@@ -108,16 +109,16 @@ def _describe_model(card: ModelCard) -> dict[str, Any]:
 def _camera_ranges(bands: Bands) -> list[dict[str, Any]]:
     """Return each run of chosen bands as a region of interest, whose offset counts from 0."""
     ranges = []
-    for run in np.split(np.arange(len(bands.used)), np.flatnonzero(np.diff(bands.used) > 1) + 1):
-        first = bands.used[run[0]]
+    for positions, run in band_runs(np.arange(len(bands.used)), np.array(bands.used)):
+        numbers = [band + 1 for band in bands.used[positions]]
         region: dict[str, Any] = {
-            "bands": format_ranges([bands.used[position] + 1 for position in run]),
-            "offset": first,
-            "height": len(run),
+            "bands": format_ranges(numbers),
+            "offset": int(run.start),
+            "height": len(numbers),
         }
         if bands.wavelengths:
-            region["from_nm"] = bands.wavelengths[run[0]]
-            region["to_nm"] = bands.wavelengths[run[-1]]
+            region["from_nm"] = bands.wavelengths[positions][0]
+            region["to_nm"] = bands.wavelengths[positions][-1]
         ranges.append(region)
     return ranges
 

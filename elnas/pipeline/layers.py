@@ -9,9 +9,10 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.pipeline.engines import model_suffix, read_card
 from elnas.runtime.card import NOVELTY_THRESHOLD
-from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions
 from elnas.runtime.probabilities import PROBABILITIES, ProbabilityGraph
+from elnas.runtime.strips import Strip
 from elnas.scene.base import Scene
 from elnas.scene.labels.legend import Legend
 from elnas.scene.regions import Excerpt

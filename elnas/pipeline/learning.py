@@ -9,7 +9,6 @@ from elnas.network.genotype import Genotype
 from elnas.pipeline.adapting import adapt
 from elnas.pipeline.checks import check_training_request, checked_samples
 from elnas.pipeline.data import BAND_LIMITS, SampleOptions, Sources
-from elnas.pipeline.dataset import load_dataset
 from elnas.pipeline.families import (
     NetworkFamily,
     open_resume_file,
@@ -17,6 +16,7 @@ from elnas.pipeline.families import (
     single_threaded,
     write_genotype,
 )
+from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.outputs import claim_outputs
 from elnas.progress import log
 from elnas.report.text import adaptation_text

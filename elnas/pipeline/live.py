@@ -18,12 +18,13 @@ from elnas.pipeline.signals import reloaded_by_hangups, stopped_by_signals
 from elnas.progress import log
 from elnas.runtime.latency import choose_batch
 from elnas.runtime.live_map import LiveMap
-from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, Sensor, WatchOptions
 from elnas.runtime.seen import DOUBT_KEY
 from elnas.runtime.status import silent_seconds
 from elnas.runtime.streaming import LineStream
+from elnas.runtime.strips import Strip
 from elnas.runtime.summary import Summary, Tally
 from elnas.runtime.takeover import BoundModel, open_bound
 from elnas.scene.formats.raster import Raster

@@ -12,10 +12,11 @@ from elnas.files import FileSet
 from elnas.pipeline.record_files import json_lines
 from elnas.progress import log
 from elnas.records import Frozen
-from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.objects.records import ObjectRecord
 from elnas.runtime.objects.tracker import ObjectTracker
+from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid
 
 RECORD_SUFFIXES = (".jsonl", ".ndjson")

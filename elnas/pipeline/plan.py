@@ -8,8 +8,9 @@ import numpy as np
 
 from elnas.evaluate.splits import FOLDS_KEY, TEST, write_split
 from elnas.pipeline.cross_validation import split_into_folds
-from elnas.pipeline.dataset import Dataset, load_dataset
+from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.job import Job
+from elnas.pipeline.loading import load_dataset
 from elnas.progress import log
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import write_raster

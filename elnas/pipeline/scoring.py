@@ -33,8 +33,9 @@ from elnas.evaluate.splits import (
 from elnas.evaluate.splits.masks import split_by_masks
 from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import FileSet, write_atomic
-from elnas.pipeline.dataset import log_classes, one_role, scene_grid
+from elnas.pipeline.dataset import one_role
 from elnas.pipeline.infer import distinct_names
+from elnas.pipeline.loading import log_classes, scene_grid
 from elnas.pipeline.outputs import claim_outputs
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.formats.arrays import OpenHints

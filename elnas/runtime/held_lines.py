@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.mapper import Mapper
+from elnas.runtime.strips import Strip
 from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata, Scene
 from elnas.scene.schema import MAX_RADIUS

@@ -5,13 +5,13 @@ from collections.abc import Callable, Generator, Iterable
 import numpy as np
 
 from elnas.runtime.counts import merged, positions
-from elnas.runtime.mapper import Strip
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.objects.records import ObjectRecord
 from elnas.runtime.objects.tracker import ObjectTracker
 from elnas.runtime.options import WatchOptions
 from elnas.runtime.status import Monitor
 from elnas.runtime.streaming import GAP, LineStream
+from elnas.runtime.strips import Strip
 from elnas.runtime.takeover import BoundModel, check_same_bytes
 
 WriteObjects = Callable[[list[ObjectRecord]], object]

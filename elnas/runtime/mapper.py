@@ -1,22 +1,20 @@
 """Maps scenes in tiles that run side by side, one on each of a back end's lanes."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import product
 from queue import SimpleQueue
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, Lane, Prediction
+from elnas.runtime.backends.base import Backend, Lane
 from elnas.runtime.backends.native.reading import WindowFiller
-from elnas.runtime.card import NOVELTY_THRESHOLD
-from elnas.runtime.options import Fault, MapOptions
+from elnas.runtime.options import MapOptions
+from elnas.runtime.strips import Strip, StripPainter
 from elnas.runtime.sweeps import Sweeps
 from elnas.runtime.tiling import (
     check_finite,
@@ -35,21 +33,6 @@ from elnas.scene.values.binding import Binding
 from elnas.scene.values.conversion import Converter, reflect
 
 
-@dataclass
-class Strip:
-    """Whole lines of a map. The scores are there on request, with NaN at nodata."""
-
-    top: int
-    ids: np.ndarray  # [lines, cols] in the legend's values
-    scores: dict[str, np.ndarray]  # "confidence" and "novelty"
-    counts: np.ndarray  # pixels for each of the legend's values
-    valid: np.ndarray  # pixels with data, in each line
-    novel: np.ndarray  # of those, the novel ones
-    fault: Fault | None = None  # why these lines of a stream are nodata
-    arrival: float = 0.0  # of a stream's first line here, on the monotonic clock
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
 class Mapper:
     """A back end with its worker threads. It serves any number of scenes and streams in turn.
 
@@ -65,6 +48,7 @@ class Mapper:
         self._fills_bands = options.fill_bands if options else None
         marks_unknown = self.options.unknown or self.options.min_confidence > 0
         self.legend = Legend(self.card.classes, marks_unknown)
+        self.painter = StripPainter(self.legend, self.options)
         self.tile = tile_size(backend, self.options.tile)
         self.seconds = {"decode": 0.0, "convert": 0.0, "compute": 0.0}  # summed over the threads
         self._pool = ThreadPoolExecutor(len(backend.lanes))
@@ -104,7 +88,7 @@ class Mapper:
         try:
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:
-                    strip = self._new_strip(region.rows, cols, scores)
+                    strip = self.painter.new_strip(region.rows, cols, scores)
                 work = self._tiles(
                     region, binding.converter, strip, sweeps, where, is_followed=True
                 )
@@ -127,7 +111,7 @@ class Mapper:
         scores: tuple[str, ...] = (),
     ) -> Strip:
         """Return these lines of the map, once they are done. `sweeps` are those of their stream."""
-        strip = self._new_strip(rows, scene.grid.cols, scores)
+        strip = self.painter.new_strip(rows, scene.grid.cols, scores)
         region = Region(rows, slice(0, scene.grid.cols), scene)
         work = self._tiles(region, converter, strip, sweeps)
         own = work.pop() if len(work) <= len(self.backend.lanes) else None  # to save a handover
@@ -138,12 +122,6 @@ class Mapper:
             return _finish(tiles, strip)[0]
         finally:
             _abandon(tiles)
-
-    def blank_strip(self, lines: int, cols: int, scores: tuple[str, ...]) -> Strip:
-        """Return lines of nodata."""
-        strip = self._new_strip(slice(0, lines), cols, scores)
-        self._store_nodata(strip, slice(0, lines), slice(0, cols))
-        return strip
 
     def close(self) -> None:
         """Stop the worker threads."""
@@ -193,17 +171,6 @@ class Mapper:
                 return
             yield region
 
-    def _new_strip(self, rows: slice, cols: int, scores: tuple[str, ...]) -> Strip:
-        lines = rows.stop - rows.start
-        return Strip(
-            rows.start,
-            np.empty((lines, cols), self.legend.dtype),
-            {name: np.empty((lines, cols), np.float32) for name in scores},
-            np.zeros(len(self.legend.values), np.int64),
-            np.zeros(lines, np.int64),
-            np.zeros(lines, np.int64),
-        )
-
     def _tiles(
         self,
         region: Region,
@@ -230,7 +197,7 @@ class Mapper:
                     arguments = region.source, converter, rows, cols, strip, sweeps
                     work.append(partial(self._map_tile, *arguments))
                 else:
-                    self._store_nodata(strip, rows, cols)
+                    self.painter.store_nodata(strip, rows, cols)
         return work
 
     def _map_tile(
@@ -261,42 +228,10 @@ class Mapper:
             if invalid is not None:
                 invalid = invalid[radius : radius + height, radius : radius + width]
         done = time.perf_counter()
-        self._store(result, invalid, strip, rows, cols)
+        self.painter.store(result, invalid, strip, rows, cols)
         with strip.lock:
             self.seconds["convert"] += filled - start
             self.seconds["compute"] += done - filled
-
-    def _store_nodata(self, strip: Strip, rows: slice, cols: slice) -> None:
-        shape = rows.stop - rows.start, cols.stop - cols.start
-        blank = Prediction(np.zeros(shape, np.int32), *np.zeros((2, *shape)))
-        self._store(blank, np.ones(shape, bool), strip, rows, cols)
-
-    def _store(
-        self, result: Prediction, invalid: np.ndarray | None, strip: Strip, rows: slice, cols: slice
-    ) -> None:
-        """Write a tile's ids, scores and counts into its strip. `rows` are the scene's."""
-        rows = slice(rows.start - strip.top, rows.stop - strip.top)
-        index = result.classes
-        values = self.legend.values
-        unknown = len(values) - 2
-        nodata = len(values) - 1
-        novel = ~(result.novelty <= NOVELTY_THRESHOLD)
-        if self.options.unknown:
-            index[novel] = unknown
-        if self.options.min_confidence:
-            index[result.confidence < self.options.min_confidence] = unknown
-        if invalid is not None:
-            index[invalid] = nodata
-            novel[invalid] = False
-            result.confidence[invalid] = np.nan
-            result.novelty[invalid] = np.nan
-        strip.ids[rows, cols] = values.take(index)
-        for name, layer in strip.scores.items():
-            layer[rows, cols] = getattr(result, name)
-        with strip.lock:
-            strip.counts += np.bincount(index.ravel(), minlength=len(values))
-            strip.valid[rows] += index.shape[1] - (0 if invalid is None else invalid.sum(1))
-            strip.novel[rows] += novel.sum(1)
 
 
 def _finish(tiles: list[Future[None]], strip: Strip | None) -> list[Strip]:

@@ -13,9 +13,9 @@ import numpy as np
 
 from elnas.progress import log
 from elnas.runtime.counts import SPECIAL, column_names, widened
-from elnas.runtime.mapper import Strip
 from elnas.runtime.options import Fault, WatchOptions
 from elnas.runtime.streaming import LineStream
+from elnas.runtime.strips import Strip
 from elnas.scene.labels.legend import Legend
 
 VERSION = 1

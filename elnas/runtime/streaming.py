@@ -11,8 +11,9 @@ from elnas.progress import log
 from elnas.runtime.faults.layout import Layout
 from elnas.runtime.faults.watch import Verdict, Watch
 from elnas.runtime.held_lines import HeldLines
-from elnas.runtime.mapper import Mapper, Strip
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Fault
+from elnas.runtime.strips import Strip
 from elnas.runtime.takeover import BoundModel, Offers
 from elnas.scene.base import Metadata
 from elnas.scene.lines import BACKLOG_BYTES, FLUSH, LineReader
@@ -247,7 +248,8 @@ class LineStream:
     def _blank(self, lines: list[np.ndarray], fault: Fault | None) -> Strip:
         if fault == "lamp" and not self.model.binding.checked:
             self._check(lines)
-        strip = self.model.mapper.blank_strip(len(lines), self._meta.grid.cols, self._scores)
+        painter = self.model.mapper.painter
+        strip = painter.blank_strip(len(lines), self._meta.grid.cols, self._scores)
         return self._numbered(strip, fault)
 
     def _numbered(self, strip: Strip, fault: Fault | None) -> Strip:

@@ -8,7 +8,7 @@ import numpy as np
 from elnas.progress import log
 from elnas.records import Frozen, Record
 from elnas.runtime.counts import widened
-from elnas.runtime.mapper import Strip
+from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
 

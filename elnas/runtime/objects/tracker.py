@@ -4,7 +4,6 @@ from typing import Any
 
 from elnas.progress import log
 from elnas.runtime.card import ModelCard
-from elnas.runtime.mapper import Strip
 from elnas.runtime.objects.finder import ObjectFinder, Objects
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.objects.outlines import outlines
@@ -14,6 +13,7 @@ from elnas.runtime.objects.records import (
     background_note,
     find_background,
 )
+from elnas.runtime.strips import Strip
 from elnas.scene.labels.legend import Legend
 
 

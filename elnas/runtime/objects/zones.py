@@ -6,10 +6,10 @@ import numpy as np
 
 from elnas.progress import log
 from elnas.runtime.counts import positions
-from elnas.runtime.mapper import Strip
 from elnas.runtime.objects.finder import Objects
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.objects.records import Describer, ObjectRecord
+from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid, reading_errors
 from elnas.scene.formats.gdal import gdal
 from elnas.scene.labels.legend import Legend
