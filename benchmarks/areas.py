@@ -13,7 +13,7 @@ import numpy as np
 import elnas
 from benchmarks.common import RUNS, print_table, remembered
 from benchmarks.proposals import Task, drawn_tasks
-from benchmarks.tasks import task_folder
+from benchmarks.task_files import task_folder
 from elnas.evaluate.areas.design import allocate, draw
 from elnas.evaluate.areas.strata import open_strata
 

@@ -21,6 +21,7 @@ from elnas.scene.labels.reading import read_ids
 
 RUNS = Path(os.environ.get("ELNAS_RUNS", "runs"))
 OWN_SCENES = ("pavia-university", "houston", "salinas", "chikusei")  # that users bring
+SHOWN_PATHS = 3  # of those that a scene lacks
 SPLITS = 5  # of each kind, from the seeds 0 to 4
 
 GENERATORS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {  # from labels and a seed
@@ -49,6 +50,38 @@ PUBLIC_FILES = {
         ("scenes/salinas_a/SalinasA_corrected.mat", "scenes/salinas_a/SalinasA_gt.mat"),
         "scene.mat and labels.mat of `elnas data salinas-a`",
     ),
+    "airports": PublicFiles(
+        tuple(f"scenes/airports/abu-airport-{number}.mat" for number in (1, 2, 3)),
+        "three scenes of the ABU set of Kang et al. 2017",
+    ),
+    "crowns": PublicFiles(
+        (
+            "scenes/crowns/boxes/train_MLBS.shp",
+            "scenes/crowns/boxes/species.csv",
+            *(f"scenes/crowns/chips/MLBS_{number}.tif" for number in range(1, 47)),
+        ),
+        "the IDTReeS training set's crown boxes, their indvdID and taxonID, and its NEON chips",
+    ),
+    "floods": PublicFiles(
+        tuple(f"scenes/floods/Spain_7370579_{kind}Hand.tif" for kind in ("S2", "Label")),
+        "a chip of Sen1Floods11",
+    ),
+    "houston_pixels": PublicFiles(
+        ("scenes/houston_pixels/HSI_TrSet.mat", "scenes/houston_pixels/TrLabel.mat"),
+        "the 2,832 training spectra of the 2013 GRSS contest, and their classes",
+    ),
+    "salami": PublicFiles(
+        tuple(
+            f"scenes/salami/{name}"
+            for day in ("01", "06", "13", "20", "28")
+            for name in (f"multispectral_day{day}.mat", f"annotation_day{day}.png")
+        ),
+        "the DTU course set by Christensen and Dahl",
+    ),
+    "samson": PublicFiles(
+        ("scenes/samson/Samson.mat", "scenes/samson/Samson_GT.mat"),
+        "Samson and its abundances, from Feiyun Zhu's unmixing sets",
+    ),
     "salinas_labels": PublicFiles(
         ("scenes/masks/Salinas_gt.mat",), "labels.mat of `elnas data salinas`"
     ),
@@ -67,8 +100,9 @@ def public_files(name: str) -> list[Path]:
     """The paths of a scene other than Indian Pines, or of the scene that a split belongs to."""
     files = PUBLIC_FILES[name.removesuffix("_random")]
     paths = [reference() / path for path in files.paths]
-    if not all(path.is_file() for path in paths):
-        raise ElnasError(f"{name} takes {' and '.join(map(str, paths))}: {files.origin}.")
+    if lacking := [str(path) for path in paths if not path.is_file()]:
+        more = f" and {len(lacking) - SHOWN_PATHS} more" if lacking[SHOWN_PATHS:] else ""
+        raise ElnasError(f"{name} takes {', '.join(lacking[:SHOWN_PATHS])}{more}: {files.origin}.")
     return paths
 
 

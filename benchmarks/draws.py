@@ -16,8 +16,7 @@ Sizes = Callable[[int], tuple[int, int]]  # from a class's pixels to those that 
 
 FIELD_TRAINING_SHARE = 0.1
 FIELD_VALIDATION_SHARE = 0.05
-SQUARES = 4  # of a class
-SQUARE_SIDE = 3
+SQUARE_DEPTH = 4  # pixels from a square's centre to the nearest one of another class
 
 
 def three_percent(pixels: int) -> tuple[int, int]:
@@ -63,16 +62,19 @@ def field_ends_split(labels: np.ndarray, seed: int, radius: int) -> np.ndarray:
     return roles
 
 
-def drawn_squares(labels: np.ndarray, seed: int) -> np.ndarray:
-    """Return the labels within a few small squares well inside each class, as people draw."""
+def drawn_squares(labels: np.ndarray, seed: int, count: int, side: int) -> np.ndarray:
+    """Return the labels within so many small squares well inside each class, as people draw.
+
+    A class that is too thin for that gets them nearer to its edge, and at last single pixels.
+    """
     rng = np.random.default_rng(seed)
     drawn = np.zeros_like(labels)
     for key in np.unique(labels[labels > 0]):
-        depth = ndimage.distance_transform_cdt(np.pad(labels == key, 1))[1:-1, 1:-1]
-        inside = np.flatnonzero(depth >= min(SQUARE_SIDE, depth.max()))
+        depths = ndimage.distance_transform_cdt(np.pad(labels == key, 1))[1:-1, 1:-1]
+        depth = np.clip(np.sort(depths, axis=None)[-count], 1, SQUARE_DEPTH)
         centres = np.zeros(labels.shape, bool)
-        centres.flat[rng.permutation(inside)[:SQUARES]] = True
-        drawn[ndimage.maximum_filter(centres, SQUARE_SIDE) & (labels == key)] = key
+        centres.flat[rng.permutation(np.flatnonzero(depths >= depth))[:count]] = True
+        drawn[ndimage.maximum_filter(centres, min(side, 2 * depth - 1))] = key
     return drawn
 
 

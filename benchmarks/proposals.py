@@ -17,7 +17,8 @@ from rasterio import Affine, features
 
 import elnas
 from benchmarks.common import RUNS, print_table, remembered
-from benchmarks.tasks import macro_f1, task_folder, task_names
+from benchmarks.task_files import task_folder, task_names
+from benchmarks.tasks import macro_f1
 from elnas.pipeline.data import Sources
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.layers import open_probability_graph
@@ -99,7 +100,7 @@ class Task:
 
 def drawn_tasks() -> list[str]:
     """The tasks whose labels are squares drawn in one scene, with truth for the rest of it."""
-    return [name for name in task_names() if re.search("drawn|squares", name)]
+    return [name for name in task_names() if "drawn" in name]
 
 
 def compare(path: Path, seed: int) -> dict[str, float]:
@@ -127,7 +128,7 @@ def compare(path: Path, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="folders of tasks; by default the drawn ones")
+    parser.add_argument("names", nargs="*", help="tasks; by default the drawn ones")
     parser.add_argument("--seeds", type=int, default=2, help="sets of random patches for each")
     given = parser.parse_args()
     names = given.names or drawn_tasks()

@@ -24,11 +24,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import elnas
-from benchmarks import common
 from benchmarks.accuracy import metrics_of
 from benchmarks.common import RUNS, print_table, remembered
-from benchmarks.draws import drawn_squares
-from elnas.files import write_atomic
+from benchmarks.task_files import task_folder, task_names
 from elnas.pipeline.data import Sources
 from elnas.pipeline.loading import load_dataset
 from elnas.report import charts
@@ -37,36 +35,9 @@ from elnas.scene.opening import open_scene
 
 MOST_PIXELS = 1000  # of a class, as in elnas
 FILTER = 5  # the side of the baselines' majority filter
-GENERATED = {"pines_squares_0": 0, "pines_squares_1": 1}  # tasks that need no files, with seeds
-FIRST_TASK = "pines_squares_0"
+FIRST_TASK = "pines_drawn_0"  # it needs no files
 
 Pair = tuple[np.ndarray, np.ndarray]  # a cube, and its labels with -1 where there are none
-
-
-def task_names() -> list[str]:
-    """The tasks in the user's folder of tasks, or without any the generated ones."""
-    root = common.reference() / "tasks"
-    if found := sorted(path.parent.name for path in root.glob("*/train.csv")):
-        return found
-    print(f"Left out: the tasks in {root}, whose files docs/benchmarks.md lists.", file=sys.stderr)
-    return list(GENERATED)
-
-
-def task_folder(name: str) -> Path:
-    """The folder with a task's two lists. A generated task is written at its first use."""
-    if name not in GENERATED:
-        return common.reference() / "tasks" / name
-    folder = RUNS / "generated" / name
-    if not (folder / "test.csv").is_file():
-        scene, path = common.scene_files("indian_pines")
-        labels = np.load(path)
-        drawn = drawn_squares(labels, GENERATED[name])
-        folder.mkdir(parents=True, exist_ok=True)
-        for role, ids in (("train", drawn), ("test", labels * (drawn == 0))):
-            np.save(folder / f"{role}.npy", ids)
-            row = f"{os.path.relpath(scene, folder)},{role}.npy"
-            write_atomic(folder / f"{role}.csv", f"scene,labels\n{row}\n")
-    return folder
 
 
 def read_list(path: Path) -> list[Pair]:
@@ -159,7 +130,7 @@ def processor_minutes(task: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="folders of tasks; by default all")
+    parser.add_argument("names", nargs="*", help="tasks, such as pines_drawn_0; by default all")
     parser.add_argument("--time", action="store_true", help=f"time a whole run of {FIRST_TASK}")
     parser.add_argument("--plot", type=Path, help=f"draw {FIRST_TASK} and its map")
     given = parser.parse_args()
