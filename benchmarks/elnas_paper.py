@@ -51,20 +51,22 @@ COSTS = (  # the key, its title and the paper's figure
     ("map_seconds", "Mapping, s", "0.9"),
 )
 # The shares of the paper's schedules, for the search and for training.
-EFFORTS = {"main": (1.0, 1.0), "ablations": (0.2, 0.25), "causes": (1.0, 0.3)}
-SPLIT_COUNTS = {"main": SPLITS, "ablations": 4, "causes": 1}
+EFFORTS = {"main": (1.0, 1.0), "ablations": (0.2, 0.5), "causes": (1.0, 0.3)}
+SPLIT_COUNTS = {"main": SPLITS, "ablations": SPLITS, "causes": 1}
 ABLATION_SETTINGS = {"front": "mnf", "width": 32, "node_width": 8}  # with these, it learns sooner
 
 
 class Change(NamedTuple):
-    """Other values for the two choices of the preset's training."""
+    """Other values for the two choices of the preset's training, and for its size."""
 
     balance: float
     first_scale: float
+    widening: float = 1  # the factor on both widths
 
 
 CAUSES = {
     "Pixels drawn evenly, usual first weights": Change(balance=0, first_scale=1),
+    "The same, at the paper's size": Change(balance=0, first_scale=1, widening=2.5),
     "Rare classes drawn more often": Change(balance=0.5, first_scale=1),
     "Smaller first weights": Change(balance=0, first_scale=0.25),
     "Both: the preset": None,
@@ -90,8 +92,12 @@ class Experiment(NamedTuple):
         train = TrainOptions(preset="paper", effort=self.train_effort, seed=seed)
         genotype, seconds = stages.searched(folder / "search.json", dataset, options, search)
         if change:
-            path = folder / f"{self.train_effort}-{change.balance}-{change.first_scale}.json"
-            genotype = genotype.changed(balance=change.balance)
+            path = folder / f"{self.train_effort}-{'-'.join(map(str, change))}.json"
+            genotype = genotype.changed(
+                balance=change.balance,
+                width=round(change.widening * genotype.width),
+                node_width=round(change.widening * genotype.node_width),
+            )
             with mock.patch("elnas.training.train.PAPER_FIRST_SCALE", change.first_scale):
                 score = stages.trained(path, dataset, genotype, train)
         else:
@@ -144,14 +150,15 @@ def causes(experiment: Experiment) -> None:
     for label, change in CAUSES.items():
         results = [experiment.result("preset", options, seed, change) for seed in experiment.seeds]
         scores = [mean_and_interval(result[key] for result in results) for key in ("oa", "aa")]
-        rows.append([label, *scores])
-    print_table(["Training", "OA", "AA"], rows)
+        parameters = np.mean([result["parameters"] for result in results])
+        rows.append([label, f"{parameters:,.0f}", *scores])
+    print_table(["Training", "Parameters", "OA", "AA"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=list(EFFORTS))
-    parser.add_argument("--splits", type=int, help="by default 5, 4 and 1 for the tables")
+    parser.add_argument("--splits", type=int, help="by default 5, and 1 for causes")
     parser.add_argument("--search-effort", type=float)
     parser.add_argument("--train-effort", type=float)
     common.add_scene_option(parser)
