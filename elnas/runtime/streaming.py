@@ -22,7 +22,7 @@ from elnas.scene.values.binding import Binding
 
 GAP = None  # in place of a line: no window spans this point
 DEFAULT_BATCH = 32
-CATCH_UP_LINES = 32  # that are classified together if they are all there, whatever the batch
+CATCH_UP_LINES = 64  # that are classified together if they are all there, whatever the batch
 MAX_BATCH_BYTES = 1 << 30
 
 Event = Strip | BoundModel | None  # the next lines, the model that maps from here on, or `GAP`

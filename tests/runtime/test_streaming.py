@@ -142,9 +142,9 @@ def test_lines_that_are_kept_are_not_overwritten_by_later_ones(toy, monkeypatch)
     assert np.array_equal(kept, cube[::3, 5:])
 
 
-@pytest.mark.parametrize(("batch", "sizes"), [(1, [32, 32, 4, 2]), (5, [30, 30, 5, 5])])
+@pytest.mark.parametrize(("batch", "sizes"), [(1, [64, 64, 10, 2]), (5, [60, 60, 15, 5])])
 def test_waiting_lines_are_taken_in_whole_batches_and_none_is_held_back(toy, batch, sizes):
-    cube = shuffled(70, 30)
+    cube = shuffled(140, 30)
     reader = SimpleNamespace(is_bil=False, arrival=0.0, start_after_pause=lambda: None)
 
     def lines():
