@@ -8,6 +8,7 @@ from elnas.errors import ElnasError
 from elnas.evaluate.areas.strata import Strata, Stratum
 from elnas.progress import track
 from elnas.scene.labels.strips import class_index, strips
+from elnas.scene.sampling.samples import rank_in_group
 
 FEWEST_POINTS = 2  # of a stratum, for it to have a variance
 USUAL_FLOOR = 50  # points of a rare class, at the low end of what Olofsson et al. advise
@@ -59,7 +60,7 @@ def draw(strata: Strata, points: Mapping[int, int], rng: np.random.Generator) ->
 
         order = np.lexsort((times, owners))
         in_order = owners[order]
-        ranks = np.arange(len(order)) - np.searchsorted(in_order, in_order)
+        ranks = rank_in_group(in_order)
         last = order[ranks == wanted[in_order] - 1]
         deadlines[owners[last]] = times[last]
         kept = order[ranks < wanted[in_order]]
