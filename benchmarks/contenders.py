@@ -1,21 +1,17 @@
 """Ways to classify pixels, each as a function that does some work and says how many it did."""
 
 import os
-import time
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from elnas.pipeline.infer import map_scene
+from benchmarks.timing import Contender, repeated, side_by_side
 from elnas.pipeline.live import infer_stream
-from elnas.runtime.backends.base import Backend, HostLane, Prediction, SweepingBackend
-from elnas.runtime.card import INPUT, ModelCard
+from elnas.runtime.backends.base import WIDEST_SWEEP, Backend, spans
+from elnas.runtime.backends.tiling import TiledBackend
+from elnas.runtime.card import INPUT
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.streaming import classify_lines
@@ -24,33 +20,7 @@ from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding
 
-Contender = Callable[[], float]
-Key = TypeVar("Key")
 TILES_A_ROUND = 24
-
-
-def race(entries: Mapping[Key, Contender], rounds: int) -> dict[Key, float]:
-    """Return each one's median rate, over rounds in which they take turns after a warm-up."""
-    rates: dict[Key, list[float]] = {name: [] for name in entries}
-    for _ in range(rounds + 1):
-        for name, work in entries.items():
-            start = time.perf_counter()
-            rates[name].append(work() / (time.perf_counter() - start))
-    return {name: float(np.median(values[1:])) for name, values in rates.items()}
-
-
-def side_by_side(workers: Sequence[Contender]) -> Contender:
-    pool = ThreadPoolExecutor(len(workers))
-    return lambda: sum(pool.map(lambda worker: worker(), workers))
-
-
-def repeated(step: Callable[[], object], count: int, amount: float) -> Contender:
-    def work() -> float:
-        for _ in range(count):
-            step()
-        return count * amount
-
-    return work
 
 
 def sgemm(threads: int, library: str) -> Contender:
@@ -77,16 +47,18 @@ def sgemm(threads: int, library: str) -> Contender:
     return side_by_side([worker() for _ in range(threads)])
 
 
-def backend_alone(backend: Backend, pixels: np.ndarray, rounds: int = TILES_A_ROUND) -> Contender:
+def backend_alone(
+    backend: TiledBackend, pixels: np.ndarray, rounds: int = TILES_A_ROUND
+) -> Contender:
     """Every lane runs these `[N, H+2r, W+2r, bands]` pixels, which are in its buffer already."""
-    amounts = [lane.classify(pixels).classes.size for lane in backend.lanes]
+    amounts = [lane.classify(pixels)["classes"].size for lane in backend.lanes]
     return side_by_side([repeated(lane.run, rounds, amounts[0]) for lane in backend.lanes])
 
 
-def engine_alone(backend: SweepingBackend, lines: np.ndarray, rounds: int) -> Contender:
-    """Every lane sweeps these stored `[rows, cols, bands]` lines, as part of a longer scene."""
+def engine_alone(backend: Backend, lines: np.ndarray, rounds: int) -> Contender:
+    """Every worker sweeps these stored `[rows, cols, bands]` lines, as part of a longer scene."""
     scene = open_scene(lines)
-    converter = Binding(backend.card.bands, scene.meta, ReadOptions()).converter
+    recipe = Binding(backend.card.bands, scene.meta, ReadOptions()).recipe
     radius = backend.card.radius
     rows = slice(radius, len(lines) - radius)
     height = rows.stop - rows.start
@@ -95,13 +67,13 @@ def engine_alone(backend: SweepingBackend, lines: np.ndarray, rounds: int) -> Co
         sweeps = Sweeps(backend)
 
         def step() -> None:
-            for cols in backend.split_columns(slice(0, scene.grid.cols), 1):
-                sweeps.map(scene, converter, rows, cols)
+            for cols in spans(slice(0, scene.grid.cols), WIDEST_SWEEP):
+                sweeps.map(scene, recipe, rows, cols)
             sweeps.drop_rows(height)
 
         return repeated(step, rounds, height * scene.grid.cols)
 
-    return side_by_side([worker() for _ in backend.lanes])
+    return side_by_side([worker() for _ in range(backend.workers)])
 
 
 def openvino(onnx: bytes, tile: np.ndarray, radius: int, threads: int, rounds: int) -> Contender:
@@ -125,16 +97,6 @@ def openvino(onnx: bytes, tile: np.ndarray, radius: int, threads: int, rounds: i
     return side_by_side([repeated(request.infer, rounds, amount) for request in requests])
 
 
-def end_to_end(mapper: Mapper, scene: Path, read: ReadOptions | None = None) -> Contender:
-    """From a file to a GeoTIFF, with its checks and its summary."""
-
-    def work() -> float:
-        summary = map_scene(mapper, scene, scene.with_name("map.tif"), read)
-        return summary.rows * summary.cols
-
-    return work
-
-
 def streamed(mapper: Mapper, scene: Path, batch: int) -> Contender:
     """As the command, which is always behind a file and so takes waiting lines together."""
 
@@ -156,51 +118,3 @@ def line_by_line(mapper: Mapper, scene: Path, rows: int) -> Contender:
             return sum(len(ids) for ids in classify_lines(mapper, lines, source.meta, batch=1))
 
     return work
-
-
-class _InstantLane(HostLane):
-    def __init__(self, radius: int) -> None:
-        super().__init__()
-        self._rim = 2 * radius
-
-    def run(self) -> Prediction:
-        count, rows, cols, _ = self.input.shape
-        shape = count, rows - self._rim, cols - self._rim
-        return Prediction(*(np.zeros(shape, kind) for kind in ("i4", "f4", "f4")))
-
-
-class _InstantBackend(Backend):
-    """Takes no time, and gets the tiles that a GPU would."""
-
-    name = "nothing"
-    device = "no GPU"
-
-    def __init__(self, card: ModelCard) -> None:
-        self.card = card
-        self.lanes = [_InstantLane(card.radius)]
-
-    def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
-        return {}
-
-    def close(self) -> None:
-        """It holds nothing."""
-
-
-def feeding(card: ModelCard, scene: Path, with_numpy: bool) -> Contender:
-    """From a file to lines of a map, through a back end that takes no time."""
-    mapper = Mapper(_InstantBackend(card))
-
-    def work() -> float:
-        with open_scene(scene) as source:
-            binding = mapper.bind(source.meta)
-            if with_numpy:
-                binding.converter.recipe = None
-            return sum(strip.ids.size for strip in mapper.strips(source, binding))
-
-    return work
-
-
-def copying(bytes_a_pixel: int) -> Contender:
-    """A plain copy through main memory that reads and writes so many bytes for each pixel."""
-    source = np.ones(128 << 20, np.uint8)
-    return repeated(partial(np.copyto, source.copy(), source), 4, 2 * source.size / bytes_a_pixel)

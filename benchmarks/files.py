@@ -18,6 +18,7 @@ from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster
 from elnas.scene.labels.colors import default_color
 from elnas.scene.labels.legend import Legend
+from elnas.scene.options import ReadOptions
 from elnas.scene.schema import ClassInfo
 
 COLS = 1024
@@ -26,6 +27,11 @@ STRIP = 256
 CLASSES = 16
 FIELD = (70, 110)  # rows and columns
 ERROR_RATE = 0.1
+TIFF_LAYOUTS: dict[str, dict[str, object]] = {
+    "tif": {},
+    "blocks.tif": {"tiled": True},
+    "tiled.tif": {"tiled": True, "compress": "zstd", "zstd_level": 1},
+}
 
 
 def strips(rows: int) -> Iterator[tuple[int, np.ndarray]]:
@@ -39,7 +45,8 @@ def strips(rows: int) -> Iterator[tuple[int, np.ndarray]]:
 def write_scene(folder: Path, kind: str, rows: int) -> Path:
     """Write a scene, and return its path.
 
-    `kind` is bsq, bil, bip, tif (strips), tiled.tif (compressed blocks) or mat (v7.3).
+    `kind` is bsq, bil, bip, tif (strips), blocks.tif, tiled.tif (compressed blocks) or
+    mat (v7.3).
     """
     path = folder / f"scene-{rows}.{kind}"
     with atomic(path) as draft:
@@ -48,8 +55,20 @@ def write_scene(folder: Path, kind: str, rows: int) -> Path:
         elif kind == "mat":
             _write_mat(draft, rows)
         else:
-            _write_tiff(draft, rows, tiled=kind != "tif")
+            _write_tiff(draft, rows, TIFF_LAYOUTS[kind])
     return path
+
+
+def write_references(folder: Path, dead: int = 0) -> ReadOptions:
+    """Write captures that give each element a gain near 1 and an offset; so many are dead."""
+    rng = np.random.default_rng(0)
+    dark = rng.uniform(0, 2, (4, COLS, BANDS))
+    response = rng.uniform(0.999, 1.001, dark.shape)
+    response.reshape(4, -1)[:, rng.permutation(COLS * BANDS)[:dead]] = 0
+    paths = {name: folder / f"{name}-{dead}.npy" for name in ("dark", "white")}
+    np.save(paths["dark"], dark)
+    np.save(paths["white"], dark + response)
+    return ReadOptions.model_validate(paths)
 
 
 def write_label_maps(folder: Path, side: int) -> None:
@@ -97,8 +116,7 @@ def _write_mat(path: Path, rows: int) -> None:
         header.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM")
 
 
-def _write_tiff(path: Path, rows: int, tiled: bool) -> None:
-    layout = {"tiled": True, "compress": "zstd", "zstd_level": 1} if tiled else {}
+def _write_tiff(path: Path, rows: int, layout: dict[str, object]) -> None:
     size = {"height": rows, "width": COLS, "count": BANDS, "dtype": "uint16"}
     with gdal(), rasterio.open(path, "w", "GTiff", bigtiff="yes", **size, **layout) as file:
         for top, values in strips(rows):

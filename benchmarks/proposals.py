@@ -21,7 +21,6 @@ from benchmarks.task_files import task_folder, task_names
 from benchmarks.tasks import macro_f1
 from elnas.pipeline.data import Sources
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.layers import open_probability_graph
 from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
 from elnas.scene.options import LabelOptions
@@ -62,8 +61,7 @@ class Task:
         ground = Ground(self._entry.scene, labels=self._entry.labels, meaning=meaning)
         output = self._folder / f"{name}.gpkg"
         with open_backend(model) as backend:
-            graph = open_probability_graph(model)
-            proposals = propose_patches(backend, graph, ground, output, overwrite=True)
+            proposals = propose_patches(backend, ground, output, overwrite=True)
         return [(patch.row, patch.col) for patch in proposals.patches]
 
     def random_patches(self, count: int, seed: int) -> list[tuple[int, int]]:

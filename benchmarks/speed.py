@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -23,10 +22,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import elnas
-from benchmarks import common, contenders, cuda, files
+from benchmarks import common, contenders, files
 from benchmarks.accuracy import finished_run
 from benchmarks.common import print_table
-from benchmarks.contenders import Contender, backend_alone, end_to_end, race
+from benchmarks.contenders import backend_alone
+from benchmarks.routes import print_routes
+from benchmarks.timing import Contender, end_to_end, pinned_to, race, repeated
 from elnas.export.network_graph import network_graph, network_work
 from elnas.network.blocks import initialise
 from elnas.network.checkpoint import Model, load_model
@@ -43,7 +44,6 @@ from elnas.runtime.latency import replay
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.onnx_file import OnnxFile
 from elnas.runtime.options import Sensor
-from elnas.scene.options import ReadOptions
 
 LIMIT = "SGEMM limit"
 ENGINE = "Engine alone"
@@ -51,8 +51,6 @@ RIVALS = ("ONNX Runtime alone", "OpenVINO alone")
 EVERY_OPERATION = "Every operation: "
 STREAM = "Stream, BIL, batch 1"
 SINGLE_LINES = "Stream, BIL, one line at a time"
-FEEDING = {False: "Feeding BIL: C converter", True: "Feeding BIL: NumPy"}
-COPYING = "Feeding BIL: a plain copy of as many bytes"
 LAYOUTS = {"BIL": "bil", "BIP": "bip", "BSQ": "bsq"}
 ROWS = 2048
 TILES = (48, 80, 144)  # each rival gets the best of these
@@ -78,15 +76,6 @@ def with_every_operation(model: Model, card: ModelCard) -> OnnxFile:
     model = replace(model, network=network.eval())
     changes = {"radius": genotype.read_radius, **network_work(model)._asdict()}
     return exported(model, card.model_copy(update=changes))
-
-
-def write_references(folder: Path) -> ReadOptions:
-    """Write captures that give every detector element a gain near 1 and an offset of its own."""
-    rng = np.random.default_rng(0)
-    dark = rng.uniform(0, 2, (4, files.COLS, files.BANDS))
-    np.save(folder / "dark.npy", dark)
-    np.save(folder / "white.npy", dark + rng.uniform(0.999, 1.001, dark.shape))
-    return ReadOptions(dark=folder / "dark.npy", white=folder / "white.npy")
 
 
 def runtimes_alone(
@@ -127,34 +116,21 @@ def field(model: Model, card: ModelCard, folder: Path, threads: int) -> Entries:
         update={"bands": card.bands.model_copy(update={"calibrated": True})}
     )
     mapper = Mapper(NativeBackend(exported(model, calibrated)))
-    references = write_references(folder)
+    references = files.write_references(folder)
     for name, scene in scenes.items():
-        entries[f"File, {name} with references", None] = end_to_end(mapper, scene, references)
-    for with_numpy, name in FEEDING.items():
-        entries[name, None] = contenders.feeding(card, scenes["BIL"], with_numpy)
-    entries[COPYING, None] = contenders.copying((2 + 4) * files.BANDS)  # uint16 in, float32 out
+        entries[f"File, {name} with references", None] = end_to_end(mapper, scene, read=references)
     return entries | runtimes_alone(
         with_every_operation(model, card), 1, TILES[1:], EVERY_OPERATION
     )
-
-
-def pin(cores: list[int]) -> None:
-    for thread in Path("/proc/self/task").iterdir():
-        with suppress(ProcessLookupError):  # a stream's reader has just ended
-            os.sched_setaffinity(int(thread.name), cores)
 
 
 def cpu_rates(model: Model, card: ModelCard, folder: Path, rounds: int) -> list[dict[str, float]]:
     """Return pixels a second by row, on one core and on all."""
     cores = sorted(os.sched_getaffinity(0))
 
-    def pinned(work: Contender, count: int) -> float:
-        pin(cores[:count])
-        return work()
-
     fields = {count: field(model, card, folder, count) for count in (1, len(cores))}
     entries = {
-        (count, *key): partial(pinned, fields[count][key], count)
+        (count, *key): pinned_to(cores[:count], fields[count][key])
         for key in fields[1]
         for count in fields
         if key in fields[count]
@@ -163,7 +139,6 @@ def cpu_rates(model: Model, card: ModelCard, folder: Path, rounds: int) -> list[
     for (count, row, _), rate in race(entries, rounds).items():
         rate /= card.multiply_adds if row == LIMIT else 1
         rates[count][row] = max(rates[count].get(row, 0), rate)
-    pin(cores)
     return [rates[1], rates[len(cores)]]
 
 
@@ -181,7 +156,7 @@ def print_start_up(file: OnnxFile, folder: Path, rounds: int) -> None:
         "importing its libraries": [sys.executable, "-c", IMPORTS],
     }
     launch = partial(subprocess.run, check=True, capture_output=True)
-    entries = {k: contenders.repeated(partial(launch, c), 1, 1) for k, c in commands.items()}
+    entries = {k: repeated(partial(launch, c), 1, 1) for k, c in commands.items()}
     print("; ".join(f"{name}: {1 / rate:.2f} s" for name, rate in race(entries, rounds).items()))
 
 
@@ -220,8 +195,6 @@ def ratios(one: Mapping[str, float], every: Mapping[str, float]) -> list[tuple[s
         rows.append(
             (f"One line at a time / file, {cores}", rates[SINGLE_LINES] / rates["File, BIL"])
         )
-    rows.append(("Feeding: C / NumPy", one[FEEDING[False]] / one[FEEDING[True]]))
-    rows.append(("Feeding: a plain copy / NumPy", one[COPYING] / one[FEEDING[True]]))
     return rows
 
 
@@ -262,8 +235,7 @@ def main() -> None:
     print_table(["Ratio", "Measured"], [(name, f"{value:.2f}") for name, value in found])
     if given.plot:
         plot({k: v for k, v in one.items() if k in every}, given.plot)
-    if torch.cuda.is_available():
-        cuda.report(run, given.rounds)
+    print_routes(given.rounds, exported(model, card))
 
 
 if __name__ == "__main__":

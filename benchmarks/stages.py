@@ -27,7 +27,7 @@ from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import Bands
-from elnas.scene.values.conversion import missing
+from elnas.scene.values.recipe import missing
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import search_genotype
 from elnas.training.options import TrainOptions

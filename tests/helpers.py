@@ -115,7 +115,7 @@ def mapped(scene, model="model.onnx", read=None, threads=2, backend="auto", **op
     loaded = open_onnx(
         Path(model).read_bytes(), model, EngineOptions(threads=threads, backend=backend)
     )
-    with Mapper(loaded, MapOptions(**options)) as mapper, open_scene(scene, read) as source:
+    with loaded, Mapper(loaded, MapOptions(**options)) as mapper, open_scene(scene, read) as source:
         binding = mapper.bind(source.meta, read)
         binding.check_scene(source)
         return np.concatenate([strip.ids for strip in mapper.strips(source, binding)])

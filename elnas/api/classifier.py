@@ -80,7 +80,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "classes_")
         with _estimator_errors():
             spectra = validate_data(self, X, reset=False, dtype=np.float32)
-            found = self.model_.probability_graph().of_spectra(spectra)
+            pixels = spectra[:, None, None, list(self.model_.card.bands.used)]
+            with self.model_.backend(spectra.size) as backend:
+                found = backend.run(pixels, probabilities=True)["probabilities"][:, 0, 0]
             if not np.isfinite(found).all():
                 raise ValueError("X is so far outside the training range that scores overflow.")
         probabilities = np.zeros((len(found), len(self.classes_)), found.dtype)

@@ -6,11 +6,10 @@ from typing import Any
 
 from elnas.api.arguments import Keywords, PathLike, as_path
 from elnas.api.messages import public
-from elnas.api.model import Model
+from elnas.api.model import Model, onnx_runner
 from elnas.api.runner import Runner
 from elnas.api.saving import Forms
 from elnas.pipeline.engines import model_suffix, open_backend, read_card
-from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.options import EngineOptions
 
 
@@ -20,9 +19,9 @@ def load(path: PathLike, **options: Any) -> Model:
 
     Args:
         path: A `.pt`, `.onnx` or `.trt` file.
-        **options: `threads`, the CPU workers; `device="cuda"` to run a `.pt` or `.onnx` model on
-            the GPU; `fp16=True` to run a `.pt` model there in FP16; `backend="native"` or
-            `"onnxruntime"` to choose what runs it on the CPU.
+        **options: `threads`, the CPU workers; `device="cuda"` or `"cpu"`, where by default a GPU
+            takes streams and large scenes; `fp16=True` to run a `.pt` model on the GPU in FP16;
+            `backend="cuda"`, `"native"` or `"onnxruntime"` to choose what runs it.
 
     Raises:
         ElnasError: If the file is missing, damaged or not from elnas, or the device is not usable.
@@ -30,17 +29,21 @@ def load(path: PathLike, **options: Any) -> Model:
     path = as_path(path, "path")
     running = Keywords("load", options, [EngineOptions]).build(EngineOptions)
     forms = _read_forms(path)
-    if model_suffix(path) == ".trt" or running.device == "cuda" or running.fp16:
-        runner = Runner(partial(open_backend, path.absolute(), running))
-        with runner.backend():  # so that a device that does not work is refused now
-            return Model(forms, runner)
-    return model_on_cpu(forms, running)
+    is_engine = model_suffix(path) == ".trt"
+    runs_in_torch = forms.network and running.device == "cuda" and running.backend == "auto"
+    if is_engine or runs_in_torch or running.fp16:
+        model = Model(forms, Runner(partial(open_backend, path.absolute(), running)))
+    else:
+        model = model_in_memory(forms, running)
+    if is_engine or running.asks_for_gpu or running.fp16:
+        with model.backend():  # so that a device that does not work is refused now
+            pass
+    return model
 
 
-def model_on_cpu(forms: Forms, running: EngineOptions | None = None) -> Model:
-    """Return a model that runs its ONNX form from memory, by default on all cores."""
-    onnx = forms.graph("Running on the CPU")
-    return Model(forms, Runner(partial(open_onnx, onnx, forms.name, running)))
+def model_in_memory(forms: Forms, running: EngineOptions | None = None) -> Model:
+    """Return a model that runs its ONNX form from memory."""
+    return Model(forms, onnx_runner(forms, "Running it", running))
 
 
 def _read_forms(path: Path) -> Forms:

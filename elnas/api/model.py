@@ -1,5 +1,6 @@
 """A trained model, as `elnas.fit` and `elnas.load` return it."""
 
+import math
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -20,10 +21,10 @@ from elnas.api.streams import Line, Receiver, Stream, stream_request
 from elnas.errors import ElnasError
 from elnas.pipeline.objects import check_object_options, object_source
 from elnas.runtime.backends.base import Backend
+from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.card import ModelCard, Precision
 from elnas.runtime.objects.options import ObjectOptions
-from elnas.runtime.options import MapOptions
-from elnas.runtime.probabilities import ProbabilityGraph
+from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import MaskOptions, ReadOptions
 
@@ -40,7 +41,7 @@ class Model:
     def __init__(self, forms: Forms, runner: Runner) -> None:
         self._forms = forms
         self._runner = runner
-        self._graph: ProbabilityGraph | None = None
+        self._onnx_runner: Runner | None = None  # for an engine's probabilities
 
     @property
     def card(self) -> ModelCard:
@@ -123,15 +124,13 @@ class Model:
         mask = as_mask(options)
         read = keywords.build(ReadOptions)
         wanted = [name for name, value in asked.items() if as_switch(value, name)]
-        scores = [name for name in wanted if name != "probabilities"]
-        graph = self.probability_graph() if probabilities else None
 
         table_index: tuple[int | slice, ...] = ()
         if isinstance(source, np.ndarray) and source.ndim < 3 and read.shape is None:
             table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
             source = as_column(source, self.card)
         mapping = keywords.build(MapOptions)
-        layers = self._runner.map_scene(source, read, mapping, scores, graph, mask)
+        layers = self._runner_for(probabilities).map_scene(source, read, mapping, wanted, mask)
         layers = {name: layer[table_index] for name, layer in layers.items()}
         return Prediction(**layers) if wanted else layers["ids"]
 
@@ -271,21 +270,24 @@ class Model:
         self._forms.export(path, precision, source, read, as_switch(overwrite, "overwrite"))
         return path
 
-    def probability_graph(self) -> ProbabilityGraph:
-        """Return the graph that gives probabilities, which is loaded at the first call."""
-        if self._graph is None:
-            onnx = self._forms.graph("An engine gives no probabilities itself, so this")
-            self._graph = ProbabilityGraph(onnx, self._forms.name)
-        return self._graph
-
-    def backend(self) -> AbstractContextManager[Backend]:
-        """Lend one of the model's back ends for the length of a `with` block."""
-        return self._runner.backend()
+    def backend(
+        self, values: float = math.inf, probabilities: bool = False
+    ) -> AbstractContextManager[Backend]:
+        """Lend a back end for the length of a `with` block, to map so many stored values."""
+        return self._runner_for(probabilities).backend(values)
 
     def close(self) -> None:
         """Free the sessions and the GPU memory that the model holds. It can still be used."""
         self._runner.close()
-        self._graph = None
+        if self._onnx_runner:
+            self._onnx_runner.close()
+
+    def _runner_for(self, probabilities: bool) -> Runner:
+        if not (probabilities and self.card.engine):
+            return self._runner
+        purpose = "An engine gives no probabilities itself, so this"
+        self._onnx_runner = self._onnx_runner or onnx_runner(self._forms, purpose)
+        return self._onnx_runner
 
     def __enter__(self) -> "Model":
         return self
@@ -320,3 +322,8 @@ class Model:
             "cost": f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel",
             "trained on": f"{card.provenance.training_pixels:,} pixels",
         }
+
+
+def onnx_runner(forms: Forms, purpose: str, running: EngineOptions | None = None) -> Runner:
+    """Return a runner of a model's ONNX form, or say that `purpose` needs it."""
+    return Runner(partial(open_onnx, forms.graph(purpose), forms.name, running))

@@ -1,5 +1,6 @@
 """Maps arrays with a model, on back ends that it keeps open between calls."""
 
+import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -7,17 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elnas.pipeline.layers import layered_strips
 from elnas.pipeline.objects import ObjectSource
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.records import ObjectRecord
 from elnas.runtime.options import MapOptions
-from elnas.runtime.probabilities import ProbabilityGraph
 from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid
 from elnas.scene.masks import read_mask
-from elnas.scene.opening import SceneSource, open_scene
+from elnas.scene.opening import SceneSource, count_values, open_scene
 from elnas.scene.options import ReadOptions
 
 
@@ -32,24 +31,33 @@ class Runner:
     """Lends each call a back end of its own, so that threads and streams can share a model.
 
     Args:
-        open_backend: Opens one more back end. It must be picklable, as the runner then is.
+        open_backend: Opens one more back end, for a job of so many stored values. It must be
+            picklable, as the runner then is.
     """
 
-    def __init__(self, open_backend: Callable[[], Backend]) -> None:
+    def __init__(self, open_backend: Callable[[float], Backend]) -> None:
         self._open_backend = open_backend
         self._idle: list[Backend] = []
+        self._largest_job = 0.0  # that a back end has been chosen for
         weakref.finalize(self, _close_all, self._idle)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self._open_backend,)
 
     @contextmanager
-    def backend(self) -> Iterator[Backend]:
-        """Yield an idle back end, or a new one if all are in use."""
+    def backend(self, values: float = math.inf) -> Iterator[Backend]:
+        """Yield an idle back end, or a new one if all are in use.
+
+        For a job much larger than any before it, the CPU's give way to a new choice.
+        """
+        if values > 2 * self._largest_job:
+            self._largest_job = values
+            if all(backend.device == "CPU" for backend in self._idle):
+                self.close()
         try:
             backend = self._idle.pop()
         except IndexError:
-            backend = self._open_backend()
+            backend = self._open_backend(self._largest_job)
         try:
             yield backend
         finally:
@@ -65,19 +73,16 @@ class Runner:
         read: ReadOptions,
         mapping: MapOptions,
         scores: Sequence[str],
-        graph: ProbabilityGraph | None,
         mask: Mask,
     ) -> dict[str, np.ndarray]:
-        """Return a scene's "ids", the named `scores` and, with a `graph`, its "probabilities"."""
-        with self._mapped(source, read, mapping, scores, graph, mask) as (mapper, grid, strips):
-            layers = {name: np.empty(grid.shape, np.float32) for name in scores}
-            layers["ids"] = np.empty(grid.shape, mapper.legend.dtype)
-            if graph:
-                shape = (*grid.shape, len(mapper.card.classes))
-                layers["probabilities"] = np.empty(shape, np.float32)
+        """Return a scene's "ids", and the named `scores`."""
+        with self._mapped(source, read, mapping, scores, mask) as (_, grid, strips):
+            layers: dict[str, np.ndarray] = {}
             for strip in strips:
                 rows = slice(strip.top, strip.top + len(strip.ids))
                 for name, values in {"ids": strip.ids, **strip.scores}.items():
+                    if name not in layers:
+                        layers[name] = np.empty((grid.rows, *values.shape[1:]), values.dtype)
                     layers[name][rows] = values
         return layers
 
@@ -90,7 +95,7 @@ class Runner:
         start: Callable[[Mapper, Grid], ObjectSource],
     ) -> list[ObjectRecord]:
         """Return the records that a source of objects, made by `start`, gives for a scene."""
-        with self._mapped(source, read, mapping, ["confidence"], None, mask) as mapped:
+        with self._mapped(source, read, mapping, ["confidence"], mask) as mapped:
             mapper, grid, strips = mapped
             objects = start(mapper, grid)
             return [record for strip in strips for record in objects.add(strip)] + objects.end()
@@ -102,11 +107,10 @@ class Runner:
         read: ReadOptions,
         mapping: MapOptions,
         scores: Sequence[str],
-        graph: ProbabilityGraph | None,
         mask: Mask,
     ) -> Iterator[tuple[Mapper, Grid, Iterator[Strip]]]:
         with (
-            self.backend() as backend,
+            self.backend(count_values(source)) as backend,
             Mapper(backend, mapping) as mapper,
             open_scene(source, read, bands=backend.card.bands.counts) as scene,
         ):
@@ -115,7 +119,7 @@ class Runner:
             wanted = (
                 None if mask.source is None else read_mask(mask.source, scene.grid, mask.invert)
             )
-            with closing(layered_strips(mapper, scene, binding, scores, wanted, graph)) as strips:
+            with closing(mapper.strips(scene, binding, tuple(scores), wanted)) as strips:
                 yield mapper, scene.grid, strips
 
 

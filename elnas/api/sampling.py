@@ -22,6 +22,7 @@ from elnas.evaluate.maps import MapReading
 from elnas.pipeline.areas import PointOptions, Sample, estimate_areas, sample_map
 from elnas.pipeline.proposals import Ground, PatchOptions, Proposals, propose_patches
 from elnas.report.area_text import areas_text
+from elnas.scene.opening import count_values
 from elnas.scene.options import LabelOptions, ReadOptions
 
 
@@ -123,7 +124,10 @@ def propose(
     if as_switch(invert_mask, "invert_mask") and mask is None:
         raise ElnasError("`invert_mask` has no effect without `mask`.")
     source, options = scene_with_options(scene, "scene", options)
-    with class_names_file(options.get("class_names")) as names, model.backend() as backend:
+    with (
+        class_names_file(options.get("class_names")) as names,
+        model.backend(count_values(source), probabilities=True) as backend,
+    ):
         options |= {"more_labels": more_labels, "class_names": names}
         keywords = Keywords("propose", options, [PatchOptions, ReadOptions, LabelOptions])
         ground = Ground(
@@ -136,7 +140,6 @@ def propose(
         )
         return propose_patches(
             backend,
-            model.probability_graph(),
             ground,
             as_path(output, "output"),
             n,

@@ -16,7 +16,7 @@ from elnas.api.arguments import (
     as_switch,
     class_names_file,
 )
-from elnas.api.loading import model_on_cpu
+from elnas.api.loading import model_in_memory
 from elnas.api.messages import public
 from elnas.api.model import Model
 from elnas.api.results import RunResult
@@ -82,7 +82,7 @@ def fit(
     from elnas.pipeline.families import fit_model
 
     fitted = fit_model(job, dataset)
-    return model_on_cpu(Forms("The model", fitted.card, fitted.onnx, fitted.checkpoint))
+    return model_in_memory(Forms("The model", fitted.card, fitted.onnx, fitted.checkpoint))
 
 
 @public

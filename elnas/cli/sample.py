@@ -8,13 +8,13 @@ import typer
 from elnas.cli.common import AsJson, Overwrite, output_option, print_json
 from elnas.errors import ElnasError
 from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
-from elnas.pipeline.engines import open_backend
+from elnas.pipeline.engines import open_backend, with_probabilities
 from elnas.pipeline.job import refuse_unused
-from elnas.pipeline.layers import open_probability_graph
 from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
 from elnas.progress import log
 from elnas.report.sample_text import proposals_text, sample_text
 from elnas.runtime.options import EngineOptions
+from elnas.scene.opening import count_values
 from elnas.scene.options import LabelOptions, MaskOptions, ReadOptions
 
 PATCHES = PatchOptions.model_config.get("title")
@@ -75,9 +75,8 @@ def sample(
         more_labels = [*(labels or ())[1:], *(meaning.more_labels or ())]
         meaning = meaning.model_copy(update={"more_labels": more_labels})
         ground = Ground(source, read, first, meaning, masking.mask, masking.invert_mask)
-        with open_backend(engine, running) as backend:
-            graph = open_probability_graph(engine, running)
-            proposals = propose_patches(backend, graph, ground, output, count, patches, overwrite)
+        with open_backend(with_probabilities(engine), running, count_values(source)) as backend:
+            proposals = propose_patches(backend, ground, output, count, patches, overwrite)
         drawn = proposals.model_dump()
         text = proposals_text(drawn)
         next_step = f"add to your elnas run: --more-labels {output}"

@@ -4,7 +4,9 @@ import copy
 import math
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +17,8 @@ from elnas.features.front import DARKEST, FrontEnd
 from elnas.network.blocks import crop
 from elnas.network.checkpoint import Model, load_model
 from elnas.runtime.agreement import check_agreement
-from elnas.runtime.backends.base import Backend, Lane, Prediction
-from elnas.runtime.card import ModelCard, Shape
+from elnas.runtime.backends.tiling import Lane, TiledBackend
+from elnas.runtime.card import OUTPUTS, PROBABILITIES, ModelCard, Shape
 from elnas.runtime.options import EngineOptions
 from elnas.training.fitting import pick_device
 
@@ -39,7 +41,10 @@ class Projection(nn.Module):
 
 
 class PixelsToClasses(nn.Module):
-    """The graph's contract in torch. With `half`, the network but not the front end is FP16."""
+    """The graph's outputs in torch, and then the probabilities.
+
+    With `half`, the network but not the front end is FP16.
+    """
 
     centres: Tensor
 
@@ -56,32 +61,32 @@ class PixelsToClasses(nn.Module):
         self._half = half
         self.eval().requires_grad_(False)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         features = self.front(crop(pixels, self._unused_rim))
         with torch.autocast(pixels.device.type, torch.float16, self._half, cache_enabled=False):
             logits = self.network(features)
-        confidence, classes = (self.inverse_temperature * logits).softmax(-1).max(-1)
+        probabilities = (self.inverse_temperature * logits).softmax(-1)
+        confidence, classes = probabilities.max(-1)
         point = self.whiten(crop(pixels, self._radius))
         nearest = ((self.centres**2).sum(1) - 2 * point @ self.centres.T).amin(-1)
-        return classes.int(), confidence, nearest + (point**2).sum(-1)
+        return classes.int(), confidence, nearest + (point**2).sum(-1), probabilities
 
 
-class TorchBackend(Backend):
+class TorchBackend(TiledBackend):
     def __init__(
         self, model: Model, card: ModelCard, device: torch.device, half: bool = False
     ) -> None:
         is_cuda = device.type == "cuda"
-        self.card = card.model_copy(update={"precision": "fp16"}) if half else card
-        self.name = f"torch {torch.__version__}"
-        self.device = torch.cuda.get_device_name(device) if is_cuda else "CPU"
+        card = card.model_copy(update={"precision": "fp16"}) if half else card
+        device_name = torch.cuda.get_device_name(device) if is_cuda else "CPU"
+        super().__init__(card, f"torch {torch.__version__}", device_name)
         self.module = PixelsToClasses(model, card.radius, half).to(device)
         self._device = device
         launching = threading.Lock()
-        self.lanes = (
-            [_CudaLane(self.module, launching) for _ in range(2)]
-            if is_cuda
-            else [_CpuLane(self.module)]
-        )
+        for _ in range(2 if is_cuda else 1):
+            self.add_lane(
+                CudaLane(self.module, launching, self.seconds) if is_cuda else _CpuLane(self.module)
+            )
 
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
         tensor = torch.tensor(pixels, device=self._device)
@@ -95,9 +100,6 @@ class TorchBackend(Backend):
             for name, seconds in times.items()
             if name.startswith("aten::") and seconds
         }
-
-    def close(self) -> None:
-        self.lanes = []
 
 
 class _CpuLane(Lane):
@@ -113,43 +115,52 @@ class _CpuLane(Lane):
         self._input = self._memory[:size].view(shape)
         return self._input.numpy()
 
-    def run(self) -> Prediction:
-        return Prediction(*(output.numpy() for output in self._module(self._input)))
+    def run(self, probabilities: bool = False) -> dict[str, np.ndarray]:
+        return _named(self._module(self._input), probabilities)
 
 
-class _CudaLane(_CpuLane):
+class _Captured(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    pixels: Tensor
+    outputs: tuple[Tensor, ...]
+    on_host: list[Tensor]
+
+
+class CudaLane(_CpuLane):
     """Pinned buffers, a stream of its own, and one captured graph for each input shape."""
 
-    def __init__(self, module: nn.Module, launching: threading.Lock) -> None:
+    def __init__(
+        self, module: nn.Module, launching: threading.Lock, seconds: dict[str, float]
+    ) -> None:
         super().__init__(module)
-        self._stream, self._launching = torch.cuda.Stream(), launching
-        self._graphs: OrderedDict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]]
-        self._graphs = OrderedDict()
+        self._seconds = seconds
+        self._stream = torch.cuda.Stream()
+        self._launching = launching
+        self._graphs: OrderedDict[torch.Size, _Captured] = OrderedDict()
 
     def _allocate(self, size: int) -> Tensor:
         with self._launching:
             return torch.empty(size, pin_memory=True)
 
-    def run(self) -> Prediction:
+    def run(self, probabilities: bool = False) -> dict[str, np.ndarray]:
         events = [torch.cuda.Event(enable_timing=True) for _ in range(4)]
         with self._launching, torch.cuda.stream(self._stream):  # nothing else during a capture
             if self._input.shape not in self._graphs:
                 self._capture()
             self._graphs.move_to_end(self._input.shape)
-            graph, pixels, outputs, host = self._graphs[self._input.shape]
+            graph, pixels, outputs, on_host = self._graphs[self._input.shape]
             events[0].record()
             pixels.copy_(self._input, non_blocking=True)
             events[1].record()
             graph.replay()
             events[2].record()
-            host.copy_(outputs, non_blocking=True)
+            for host, output in zip(on_host[: len(OUTPUTS) + probabilities], outputs, strict=False):
+                host.copy_(output, non_blocking=True)
             events[3].record()
         events[3].synchronize()
-        self.copy_seconds += (
-            events[0].elapsed_time(events[1]) + events[2].elapsed_time(events[3])
-        ) / 1e3
-        classes, confidence, novelty = host.numpy().copy()
-        return Prediction(classes.astype(np.int32), confidence, novelty)
+        milliseconds = events[0].elapsed_time(events[1]) + events[2].elapsed_time(events[3])
+        self._seconds["copy"] += milliseconds / 1e3
+        return {name: values.copy() for name, values in _named(on_host, probabilities).items()}
 
     def _capture(self) -> None:
         if len(self._graphs) == MOST_GRAPHS:
@@ -158,9 +169,15 @@ class _CudaLane(_CpuLane):
         for _ in range(2):  # cuDNN picks its kernels outside the capture
             self._module(pixels)
         with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-            outputs = torch.stack([output.float() for output in self._module(pixels)])
-        host = torch.empty(outputs.shape, pin_memory=True)
-        self._graphs[self._input.shape] = graph, pixels, outputs, host
+            classes, *scores = self._module(pixels)
+            outputs = classes, *(score.float() for score in scores)
+        on_host = [torch.empty(x.shape, dtype=x.dtype, pin_memory=True) for x in outputs]
+        self._graphs[self._input.shape] = _Captured(graph, pixels, outputs, on_host)
+
+
+def _named(outputs: Sequence[Tensor], probabilities: bool) -> dict[str, np.ndarray]:
+    names = (*OUTPUTS, PROBABILITIES) if probabilities else OUTPUTS
+    return {name: output.numpy() for name, output in zip(names, outputs, strict=False)}
 
 
 def open_torch(path: Path, options: EngineOptions) -> TorchBackend:

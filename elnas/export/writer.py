@@ -13,9 +13,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from elnas import __version__
-from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, ModelCard
+from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
 from elnas.runtime.fused_model import LAYERS_KEY, FusedModel
-from elnas.runtime.probabilities import PROBABILITIES, PROBABILITIES_KEY
 
 OPSET = 17
 BODY = "body"

@@ -14,10 +14,10 @@ from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import GRAPH, FittedModel
 from elnas.pipeline.kept_fits import fit_or_recall
 from elnas.pipeline.parallel import quiet
-from elnas.runtime.backends.choice import open_onnx
+from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.options import EngineOptions, MapOptions
+from elnas.runtime.options import MapOptions
 from elnas.scene.schema import ClassInfo
 
 Fit = Callable[[Dataset, Path], FittedModel]  # it leaves its ONNX file in the folder
@@ -81,8 +81,7 @@ def predict_test_pixels(onnx: bytes, dataset: Dataset) -> Predictions:
     interpolated, since the delivered model leaves it out.
     """
     filling = MapOptions(fill_bands=True)
-    one_core = EngineOptions(threads=1)
-    with open_onnx(onnx, "The model", one_core) as backend, Mapper(backend, filling) as mapper:
+    with open_reference(onnx, "The model") as backend, Mapper(backend, filling) as mapper:
         found = Predictions(backend.card, [], [])
         for member in dataset.members:
             tested = member.split.roles == TEST

@@ -21,7 +21,7 @@ from elnas.scene.labels.vectors import is_drawing, read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
 from elnas.scene.schema import Bands
-from elnas.scene.values.conversion import band_runs
+from elnas.scene.values.conversion import index_runs
 
 
 def describe(
@@ -109,7 +109,7 @@ def _describe_model(card: ModelCard) -> dict[str, Any]:
 def _camera_ranges(bands: Bands) -> list[dict[str, Any]]:
     """Return each run of chosen bands as a region of interest, whose offset counts from 0."""
     ranges = []
-    for positions, run in band_runs(np.arange(len(bands.used)), np.array(bands.used)):
+    for positions, run in index_runs(np.array(bands.used)):
         numbers = [band + 1 for band in bands.used[positions]]
         region: dict[str, Any] = {
             "bands": format_ranges(numbers),
@@ -179,7 +179,7 @@ def diagnose() -> dict[str, Any]:
     if not all(versions[name] for name in machine.TRAINING):
         advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
     runs = {
-        ".onnx": found["native_engine"] or found["onnxruntime"],
+        ".onnx": found["cuda_engine"] or found["native_engine"] or found["onnxruntime"],
         ".pt": versions["torch"],
         ".trt": found["tensorrt"] and found["gpu"],
     }

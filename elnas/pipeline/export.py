@@ -13,8 +13,8 @@ from elnas.pipeline.outputs import claim_outputs
 from elnas.pipeline.vectors import vector_files, write_vectors
 from elnas.progress import log
 from elnas.runtime.agreement import Agreement, synthetic_pixels
+from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.trt import library as tensorrt
-from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.backends.trt.engines import build_engine, card_path, is_built_from, write_engine
 from elnas.runtime.card import ModelCard, Precision
 from elnas.scene.opening import SceneSource, input_files, open_scene
@@ -156,7 +156,7 @@ def sample_tiles(card: ModelCard, source: SceneSource, read: ReadOptions) -> np.
         shape = (len(tops), len(lefts), *np.add(sizes, 2 * card.radius), len(card.bands.used))
         tiles = np.empty(shape, np.float32)
         for i, j in np.ndindex(shape[:2]):
-            fill_window(scene, binding.converter, int(tops[i]), int(lefts[j]), tiles[i, j])
+            fill_window(scene, binding.recipe, int(tops[i]), int(lefts[j]), tiles[i, j])
     return tiles.reshape(-1, *shape[2:])
 
 

@@ -10,8 +10,7 @@ from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError
 from elnas.files import FileSet, removing_derived
-from elnas.pipeline.engines import open_backend
-from elnas.pipeline.layers import layered_strips, open_probability_graph
+from elnas.pipeline.engines import open_backend, with_probabilities
 from elnas.pipeline.objects import ObjectFiles, ObjectJob, object_writer
 from elnas.pipeline.outputs import (
     COMPANION_KEY,
@@ -24,18 +23,24 @@ from elnas.pipeline.outputs import (
 from elnas.pipeline.workers import WorkerOptions, open_pool
 from elnas.progress import log, track
 from elnas.records import Frozen
-from elnas.runtime.card import ModelCard
+from elnas.runtime.card import PROBABILITIES, ModelCard
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions
-from elnas.runtime.probabilities import PROBABILITIES, ProbabilityGraph
 from elnas.runtime.seen import provenance_notes
 from elnas.runtime.summary import Summary, Tally
 from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster, output_files
 from elnas.scene.labels.legend import Legend
-from elnas.scene.opening import SceneSource, input_files, locate, open_scene, source_name
+from elnas.scene.opening import (
+    SceneSource,
+    count_values,
+    input_files,
+    locate,
+    open_scene,
+    source_name,
+)
 from elnas.scene.options import MaskOptions, ReadOptions
 
 
@@ -166,16 +171,15 @@ def map_scene(
     grid: tuple[int, int] | None = None,
     is_training_scene: bool = False,
     masking: MaskOptions | None = None,
-    graph: ProbabilityGraph | None = None,
     objects: ObjectJob | None = None,
 ) -> Summary:
     """Write one scene's map, score layers and summary over whatever is there; return the summary.
 
     `grid` is the scene's rows and columns, where they are known. The units of a scene that the
-    model was trained on are not checked. `graph` computes the probabilities, if `outputs` asks.
+    model was trained on are not checked.
     """
     layers = (outputs or OutputOptions()).layers(path)
-    scores = {*layers.values()} - {"classes", PROBABILITIES}
+    scores = {*layers.values()} - {"classes"}
     if objects:
         scores.add("confidence")
     name = source_name(source)
@@ -196,7 +200,7 @@ def map_scene(
                 raster = layer_raster(layer, scene.grid, mapper.legend, notes)
                 writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
             add_objects = stack.enter_context(object_writer(objects, mapper, scene.grid, files))
-            strips = layered_strips(mapper, scene, binding, scores, wanted, graph)
+            strips = mapper.strips(scene, binding, tuple(scores), wanted)
             stack.enter_context(closing(strips))
             for strip in track(strips, f"Mapping {name}", scene.grid.rows, lambda s: len(s.ids)):
                 tally.add(strip)
@@ -254,16 +258,15 @@ def _map_batch(
 ) -> list[Mapped]:
     """Map one worker's share of the scenes, with the model loaded once."""
     results = []
+    engine = with_probabilities(engine) if outputs.probabilities else engine
+    values = sum(count_values(job.scene) for job in jobs)
     with (
-        open_backend(engine, running) as backend,
+        open_backend(engine, running, values) as backend,
         Mapper(backend, mapping) as mapper,
         removing_derived(derived_files, inputs),  # another process does not inherit the claim
     ):
         ran_on = f"{backend.name} on {backend.device}"
-        graph = open_probability_graph(engine, running) if outputs.probabilities else None
-        map_one = partial(
-            map_scene, mapper, read=read, outputs=outputs, masking=masking, graph=graph
-        )
+        map_one = partial(map_scene, mapper, read=read, outputs=outputs, masking=masking)
         for job in jobs:
             try:
                 summary = map_one(job.scene, job.path, objects=job.objects)

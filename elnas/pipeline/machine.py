@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends import onnx_runtime_library
-from elnas.runtime.backends.choice import default_threads
+from elnas.runtime.backends.cpu import default_threads
+from elnas.runtime.backends.cuda.driver import Cuda
+from elnas.runtime.backends.cuda.opening import Toolchain
 from elnas.runtime.backends.native.library import NOT_BUILT, available_kernels
 from elnas.runtime.backends.trt import library as tensorrt
-from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.profiling import power
 
 BASE = ("numpy", "onnxruntime", "rasterio", "scipy", "h5py", "pydantic")
 TRAINING = ("torch", "onnx", "scikit-learn", "matplotlib", "jinja2")
-CUDA_BINDINGS = ("cuda-python", "cuda-bindings")
+CUDA_BINDINGS = ("cuda-python", "cuda-bindings", "cuda-pathfinder")
 
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
 BOARD_NAME = Path("/proc/device-tree/model")
@@ -58,6 +59,7 @@ def probe_all() -> dict[str, Probe]:
     return {
         "native_engine": _probe_native_engine(),
         "onnxruntime": _probe_onnxruntime(),
+        "cuda_engine": _probe_cuda_engine(),
         "tensorrt": _probe_tensorrt(),
         "gpu": _probe_gpu(),
         "torch_gpu": _probe_torch_gpu(),
@@ -73,6 +75,17 @@ def _probe_onnxruntime() -> Probe:
     if reason := onnx_runtime_library.obstacle():
         return Probe(None, reason)
     return Probe(_version("onnxruntime") or _version("onnxruntime-gpu") or "unknown version")
+
+
+def _probe_cuda_engine() -> Probe:
+    try:
+        cuda = Cuda()
+    except ElnasError:  # which the GPU's own probe explains
+        return Probe(None)
+    try:
+        return Probe(f"{cuda.architecture}, {Toolchain.find(cuda).compiler.name}")
+    except ElnasError as error:
+        return Probe(None, str(error))
 
 
 def _probe_tensorrt() -> Probe:

@@ -13,14 +13,12 @@ from elnas.errors import ElnasError
 from elnas.evaluate.proposals.candidates import Squares, find_candidates
 from elnas.evaluate.proposals.selection import choose_patches
 from elnas.pipeline.areas import SeedOptions, check_count
-from elnas.pipeline.layers import layered_strips
 from elnas.pipeline.outputs import claim_outputs
 from elnas.progress import log, track
 from elnas.records import Frozen
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.backends.native.reading import WindowFiller
+from elnas.runtime.card import PROBABILITIES
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.probabilities import PROBABILITIES, ProbabilityGraph
 from elnas.scene.base import Scene
 from elnas.scene.labels.blank_files import Mark, check_suffix, write_squares
 from elnas.scene.labels.labelled import labelled_pixels
@@ -31,7 +29,8 @@ from elnas.scene.options import LabelOptions, ReadOptions
 from elnas.scene.regions import regions
 from elnas.scene.schema import ClassInfo
 from elnas.scene.tables import is_list
-from elnas.scene.values.conversion import Converter
+from elnas.scene.values.conversion import fill_window
+from elnas.scene.values.recipe import Recipe
 
 PATCHES_PER_CLASS = 3
 FEWEST_PATCHES = 10  # by default
@@ -86,7 +85,6 @@ class Proposals(Frozen):
 
 def propose_patches(
     backend: Backend,
-    graph: ProbabilityGraph,
     ground: Ground,
     output: Path | str,
     count: int | None = None,
@@ -96,8 +94,7 @@ def propose_patches(
     """Write squares whose labels would teach the model most, with an empty class field.
 
     Args:
-        backend: The loaded model.
-        graph: What gives the same model's probabilities.
+        backend: The loaded model, which must give probabilities.
         ground: The scene, the labels that it has, and any mask.
         output: A GeoPackage or GeoJSON file.
         count: How many patches; by default three for each class, and at least ten.
@@ -118,7 +115,7 @@ def propose_patches(
         open_scene(ground.scene, ground.read, bands=backend.card.bands.counts) as scene,
         Mapper(backend) as mapper,
     ):
-        squares = _choose(mapper, graph, scene, ground, count, options)
+        squares = _choose(mapper, scene, ground, count, options)
         reasons = _reasons(squares)
         side = options.patch_size
         fields = {"reason": reasons}
@@ -134,7 +131,6 @@ def propose_patches(
 
 def _choose(
     mapper: Mapper,
-    graph: ProbabilityGraph,
     scene: Scene,
     ground: Ground,
     count: int,
@@ -154,7 +150,7 @@ def _choose(
     else:
         log.info("If this scene has labels, give them with --labels, and no patch will cover them.")
     wanted = None if ground.mask is None else read_mask(ground.mask, scene.grid, ground.invert_mask)
-    with closing(layered_strips(mapper, scene, binding, ["novelty"], wanted, graph)) as strips:
+    with closing(mapper.strips(scene, binding, ("novelty", PROBABILITIES), wanted)) as strips:
         tracked = track(strips, f"Mapping {scene.path.name}", scene.grid.rows, lambda s: len(s.ids))
         layers = ((strip.scores[PROBABILITIES], strip.scores["novelty"]) for strip in tracked)
         candidates = find_candidates(layers, side, labelled, np.random.default_rng(options.seed))
@@ -166,19 +162,18 @@ def _choose(
             f"{scene.path} has no square of {side}×{side} pixels with data and without labels. "
             f"{advice}"
         )
-    read_spectra = partial(_mean_spectra, scene, binding.converter, side)
+    read_spectra = partial(_mean_spectra, scene, binding.recipe, side)
     return choose_patches(candidates, count, side, read_spectra)
 
 
-def _mean_spectra(scene: Scene, converter: Converter, side: int, corners: np.ndarray) -> np.ndarray:
+def _mean_spectra(scene: Scene, recipe: Recipe, side: int, corners: np.ndarray) -> np.ndarray:
     """Return the mean spectrum of each square, reading the scene in the order of its storage."""
-    spectra = np.empty((len(corners), len(converter.means)))
-    window = np.empty((side, side, len(converter.means)), np.float32)
-    fill_window = WindowFiller()
+    spectra = np.empty((len(corners), len(recipe.model_means)))
+    window = np.empty((side, side, len(recipe.model_means)), np.float32)
     for region in regions(scene, side - 1, REGION_LINES):
         for index in _within(corners, region.rows, region.cols):
             top, left = corners[index].tolist()
-            fill_window(region.source, converter, top, left, window)
+            fill_window(region.source, recipe, top, left, window)
             spectra[index] = window.mean((0, 1))
     return spectra
 

@@ -24,7 +24,8 @@ from elnas.report.map_layout import arrange, reductions
 from elnas.report.pages import RunFacts
 from elnas.report.spectra import class_spectra
 from elnas.report.tables import suspect_row
-from elnas.runtime.probabilities import ProbabilityGraph
+from elnas.runtime.backends.cpu import open_reference
+from elnas.runtime.card import PROBABILITIES
 from elnas.runtime.summary import Summary
 from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import ClassInfo
@@ -52,7 +53,12 @@ class RunResults:
         if self.score:
             suspects = find_suspects(map(self._held_out, range(len(members))), self.score)
         shown = self._shown_scenes(suspects)
-        model = ProbabilityGraph(graph.read_bytes(), graph)
+        with open_reference(graph.read_bytes(), graph) as model:
+            band_groups = band_importance(
+                lambda windows: model.run(windows, probabilities=True)[PROBABILITIES][:, 0, 0],
+                fit.card,
+                samples.train,
+            )
         return RunFacts(
             card=fit.card,
             score=self.score,
@@ -66,7 +72,7 @@ class RunResults:
                 suspect_row(item, members[item.scene].labels.grid, shown) for item in suspects
             ],
             spectra=self._spectra(samples),
-            band_groups=band_importance(model.of_windows, fit.card, samples.train),
+            band_groups=band_groups,
         )
 
     @cached_property

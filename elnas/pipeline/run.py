@@ -41,7 +41,9 @@ from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
 from elnas.report.pages import RunFacts, run_page
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.options import EngineOptions
 from elnas.runtime.summary import Summary
+from elnas.scene.opening import count_values
 from elnas.scene.sampling.samples import Samples
 
 METRICS_VERSION = 2
@@ -161,9 +163,11 @@ class _Run:
                 with atomic(self.work / file) as draft:
                     shutil.copyfile(self.work / name / file, draft)
         log.info("Mapping.")
+        running = EngineOptions(device="cpu" if self.job.training.device == "cpu" else "auto")
+        values = sum(count_values(item.scene) for item in self.plan.dataset.members)
         with (
             timed(self.seconds, "map"),
-            open_backend(self.work / GRAPH) as backend,
+            open_backend(self.work / GRAPH, running, values) as backend,
             Mapper(backend) as mapper,
         ):
             self.summaries = [

@@ -14,8 +14,10 @@ from elnas.pipeline.export import export_model
 from elnas.pipeline.isolation import NotApplicable, run_isolated
 from elnas.runtime.backends import onnx_runtime_library
 from elnas.runtime.backends.base import Backend, Prediction
-from elnas.runtime.backends.checking import check_backend, compare
-from elnas.runtime.backends.choice import open_onnx
+from elnas.runtime.backends.checking import check_backend, check_conversion, compare
+from elnas.runtime.backends.cpu import default_threads, open_on_cpu
+from elnas.runtime.backends.cuda.opening import Toolchain
+from elnas.runtime.backends.lowering import lowering_obstacle
 from elnas.runtime.backends.native.backend import obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.backends.trt import library as tensorrt
@@ -25,7 +27,6 @@ from elnas.runtime.latency import synthetic_binding, synthetic_lines
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.onnx_file import OnnxFile
 from elnas.runtime.profiling import profile_backend
-from elnas.runtime.tiling import classify_tile, tile_buffer
 from elnas.scene.formats.raster import Raster
 from elnas.scene.formats.writing import create_raster
 from elnas.scene.labels.reading import read_ids
@@ -69,8 +70,9 @@ class Files(NamedTuple):
 def try_model(model: Path | str) -> dict[str, Any]:
     """Build, check, map and profile, going on past a step that fails. Nothing is kept.
 
-    The steps use TensorRT if there is an engine for this GPU, and else the CPU. The report holds
-    no pixels, and no names of classes or scenes. Call this before the process has used CUDA.
+    The step "cuda" tries the CUDA engine. The others use TensorRT if there is an engine for this
+    GPU, and else the CPU. The report holds no pixels, and no names of classes or scenes. Call this
+    before the process has used CUDA.
 
     Args:
         model: An `.onnx`, `.trt` or `.pt` file.
@@ -80,7 +82,14 @@ def try_model(model: Path | str) -> dict[str, Any]:
     """
     model = Path(model)
     model_suffix(model)
-    work = {"read": _read, "build": _build, "check": _check, "map": _map, "profile": _profile}
+    work = {
+        "read": _read,
+        "cuda": _cuda,
+        "build": _build,
+        "check": _check,
+        "map": _map,
+        "profile": _profile,
+    }
     with tempfile.TemporaryDirectory() as folder:
         files = Files(model, Path(folder))
         steps = [run_isolated(name, partial(step, files)) for name, step in work.items()]
@@ -102,6 +111,22 @@ def _read(files: Files) -> dict[str, Any]:
         "classes": len(card.classes),
         "written_by": card.provenance.elnas,
     }
+
+
+def _cuda(files: Files) -> dict[str, Any]:
+    """Compile the CUDA engine, and check, map and profile with it."""
+    file = OnnxFile(_content(files), files.onnx)
+    if reason := lowering_obstacle(file, "the CUDA engine"):
+        raise NotApplicable(reason)
+    try:
+        toolchain = Toolchain.find()
+    except ElnasError as error:
+        raise NotApplicable(str(error).removesuffix(" Run elnas doctor.")) from error
+    with toolchain.open_unchecked(file, default_threads()) as backend:
+        with _open_on_cpu(files) as reference:
+            check_backend(backend, reference, "The CUDA engine")
+        check_conversion(backend, "The CUDA engine")
+        return _mapped(backend, files) | _profiled(backend)
 
 
 def _build(files: Files) -> dict[str, Any]:
@@ -137,10 +162,15 @@ def _check(files: Files) -> dict[str, Any]:
 
 
 def _map(files: Files) -> dict[str, Any]:
+    with _open(files) as backend:
+        return _mapped(backend, files)
+
+
+def _mapped(backend: Backend, files: Files) -> dict[str, Any]:
     """Map a synthetic file to a GeoTIFF, and compare that with one pass over the whole scene."""
-    with _open(files) as backend, Mapper(backend) as mapper:
-        card = backend.card
-        cube = synthetic_lines(card.bands, *SCENE_SIZES[card.mode])[1]
+    card = backend.card
+    cube = synthetic_lines(card.bands, *SCENE_SIZES[card.mode])[1]
+    with Mapper(backend) as mapper:
         found = _through_files(mapper, cube, files.folder)
     result = {"ran_on": _ran_on(backend), "pixels": found.classes.size}
     if not files.onnx.exists():  # an engine that was copied alone
@@ -152,7 +182,11 @@ def _map(files: Files) -> dict[str, Any]:
 
 def _profile(files: Files) -> dict[str, Any]:
     with _open(files) as backend:
-        measured = profile_backend(backend, PROFILE_SECONDS)
+        return _profiled(backend)
+
+
+def _profiled(backend: Backend) -> dict[str, Any]:
+    measured = profile_backend(backend, PROFILE_SECONDS)
     slowest = sorted(measured.layer_ms.items(), key=lambda item: -item[1])[:SHOWN_LAYERS]
     (tile,) = (timing for timing in measured.tiles if timing.tile == measured.default_tile)
     return {
@@ -175,10 +209,10 @@ def _open(files: Files) -> Backend:
 
 
 def _open_on_cpu(files: Files) -> Backend:
-    content = _content(files)
-    if obstacle(OnnxFile(content, files.onnx)) and (reason := onnx_runtime_library.obstacle()):
+    file = OnnxFile(_content(files), files.onnx)
+    if obstacle(file) and (reason := onnx_runtime_library.obstacle()):
         raise ElnasError(reason)
-    return open_onnx(content, files.onnx)
+    return open_on_cpu(file, default_threads())
 
 
 def _ran_on(backend: Backend) -> str:
@@ -206,8 +240,6 @@ def _through_files(mapper: Mapper, cube: np.ndarray, folder: Path) -> Prediction
 
 def _in_one_pass(backend: Backend, cube: np.ndarray) -> Prediction:
     card = backend.card
-    lane = backend.lanes[0]
     rim = (card.radius, card.radius)
-    pixels = tile_buffer(backend, lane, *cube.shape[:2])
-    pixels[...] = np.pad(cube[..., list(card.bands.used)], (rim, rim, (0, 0)), "reflect")
-    return classify_tile(backend, lane, pixels)
+    pixels = np.pad(cube[..., list(card.bands.used)], (rim, rim, (0, 0)), "reflect")
+    return Prediction(*(output[0] for output in backend.predict(pixels[None])))

@@ -9,9 +9,10 @@ import numpy as np
 from elnas.files import FileSet
 from elnas.records import Frozen, Record
 from elnas.runtime.agreement import TOLERANCES, as_inputs, synthetic_pixels
+from elnas.runtime.backends.cache import sha256
 from elnas.runtime.backends.checking import checked_shape
 from elnas.runtime.backends.choice import open_onnx
-from elnas.runtime.backends.trt.build import sha256, shape_profile
+from elnas.runtime.backends.trt.build import shape_profile
 from elnas.runtime.card import INPUT, OUTPUTS, ModelCard, Precision, Shape
 from elnas.runtime.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
@@ -72,7 +73,7 @@ def write_vectors(
     shape = checked_shape(card)
     pixels = synthetic_pixels(card.bands, shape) if tiles is None else _one_input(card, tiles)
     must_quantise = card.precision == "int8"  # which the native engine does not
-    running = EngineOptions(backend="onnxruntime" if must_quantise else "auto", threads=1)
+    running = EngineOptions(device="cpu", backend="onnxruntime" if must_quantise else "auto")
     with open_onnx(onnx, source, running) as backend:
         expected = backend.predict(pixels)
 

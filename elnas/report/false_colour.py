@@ -8,7 +8,7 @@ import numpy as np
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import regions
-from elnas.scene.values.conversion import missing
+from elnas.scene.values.recipe import missing
 
 INFRARED_RED_GREEN = (850, 660, 550)  # nm
 BAND_POSITIONS = (0.26, 0.14, 0.08)  # where those usually lie among the bands

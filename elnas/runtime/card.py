@@ -9,8 +9,10 @@ from elnas.records import Frozen, Record
 from elnas.scene.schema import MAX_CLASSES, MAX_RADIUS, Bands, ClassInfo
 
 CARD_KEY = "elnas.card"  # in the ONNX metadata
+PROBABILITIES_KEY = "elnas.probabilities"  # there too: bytes that add an output to the graph
 INPUT = "pixels"
 OUTPUTS = ("classes", "confidence", "novelty")
+PROBABILITIES = "probabilities"  # the added one, float32 [N, classes, H, W]
 NOVELTY_THRESHOLD = 1.0  # the graph scales its distance so that a larger one is novel
 
 Mode = Literal["dense", "patch"]

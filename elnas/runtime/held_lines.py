@@ -7,7 +7,7 @@ from elnas.runtime.strips import Strip
 from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata, Scene
 from elnas.scene.schema import MAX_RADIUS
-from elnas.scene.values.conversion import Converter
+from elnas.scene.values.recipe import Recipe
 
 
 class HeldLines(Scene):
@@ -22,7 +22,8 @@ class HeldLines(Scene):
         self.waiting = 0
         self._lines: list[np.ndarray] = []
         self._grid = Grid(0, meta.grid.cols)
-        self.set_mapper(mapper)
+        self._mapper = mapper
+        self._sweeps = Sweeps(mapper.backend)
 
     @property
     def grid(self) -> Grid:
@@ -30,6 +31,7 @@ class HeldLines(Scene):
 
     def set_mapper(self, mapper: Mapper) -> None:
         """Map the waiting lines and all later ones with this model."""
+        self._sweeps.close()
         self._mapper = mapper
         self._sweeps = Sweeps(mapper.backend)
 
@@ -50,12 +52,10 @@ class HeldLines(Scene):
         """Return the last of the waiting lines."""
         return self._lines[len(self._lines) - min(count, self.waiting) :]
 
-    def map(self, count: int, converter: Converter, scores: tuple[str, ...]) -> Strip:
+    def map(self, count: int, recipe: Recipe, scores: tuple[str, ...]) -> Strip:
         """Return the map of the first waiting lines. The last line counts as a scene's bottom."""
         top = self.grid.rows - self.waiting
-        strip = self._mapper.map_lines(
-            self, slice(top, top + count), converter, self._sweeps, scores
-        )
+        strip = self._mapper.map_lines(self, slice(top, top + count), recipe, self._sweeps, scores)
         self.waiting -= count
         surplus = max(len(self._lines) - self.waiting - MAX_RADIUS - 1, 0)  # for any next model
         del self._lines[:surplus]
@@ -68,7 +68,8 @@ class HeldLines(Scene):
         self._sweeps.restart()
 
     def close(self) -> None:
-        """It holds no file."""
+        """Free the sweeps."""
+        self._sweeps.close()
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         forgotten = self._grid.rows - len(self._lines)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -70,15 +71,15 @@ def batch_seconds(mapper: Mapper, cols: int, batch: int) -> float:
     radius = mapper.card.radius
     bands = mapper.card.bands
     meta, lines = synthetic_lines(bands, batch + 2 * radius, cols)
-    converter = synthetic_binding(mapper, meta).converter
+    recipe = synthetic_binding(mapper, meta).recipe
     scene = Excerpt.of_lines(meta, lines)
-    sweeps = Sweeps(mapper.backend)
     times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        mapper.map_lines(scene, slice(radius, radius + batch), converter, sweeps)
-        times.append(time.perf_counter() - start)
-        sweeps.drop_rows(batch)  # as if the same lines were the next ones
+    with closing(Sweeps(mapper.backend)) as sweeps:
+        for _ in range(4):
+            start = time.perf_counter()
+            mapper.map_lines(scene, slice(radius, radius + batch), recipe, sweeps)
+            times.append(time.perf_counter() - start)
+            sweeps.drop_rows(batch)  # as if the same lines were the next ones
     return float(np.median(times[1:]))
 
 

@@ -1,36 +1,30 @@
-"""Maps scenes in tiles that run side by side, one on each of a back end's lanes."""
+"""Maps scenes in tiles that run side by side, one on each of a back end's workers."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache, partial
-from itertools import product
-from queue import SimpleQueue
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, Lane
-from elnas.runtime.backends.native.reading import WindowFiller
+from elnas.errors import ElnasError
+from elnas.runtime.backends.base import Backend, Outputs, spans
 from elnas.runtime.options import MapOptions
 from elnas.runtime.strips import Strip, StripPainter
 from elnas.runtime.sweeps import Sweeps
-from elnas.runtime.tiling import (
-    check_finite,
-    classify_tile,
-    is_swept,
-    spans,
-    tile_buffer,
-    tile_columns,
-    tile_size,
-)
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Region, regions
 from elnas.scene.values.binding import Binding
-from elnas.scene.values.conversion import Converter, reflect
+from elnas.scene.values.conversion import fill_window, reflect
+from elnas.scene.values.recipe import Recipe
+
+NARROW_COLS = 16  # fewer would leave most of each vector empty
+MASK_COLS = 64  # that are left out together if a mask wants none of them
 
 
 class Mapper:
@@ -49,14 +43,9 @@ class Mapper:
         marks_unknown = self.options.unknown or self.options.min_confidence > 0
         self.legend = Legend(self.card.classes, marks_unknown)
         self.painter = StripPainter(self.legend, self.options)
-        self.tile = tile_size(backend, self.options.tile)
-        self.seconds = {"decode": 0.0, "convert": 0.0, "compute": 0.0}  # summed over the threads
-        self._pool = ThreadPoolExecutor(len(backend.lanes))
-        self._columns = lru_cache(partial(tile_columns, backend, self.tile))
-        self._fillers = {lane: WindowFiller() for lane in backend.lanes}
-        self._idle: SimpleQueue[Lane] = SimpleQueue()
-        for lane in backend.lanes:
-            self._idle.put(lane)
+        self.tile = backend.tile_size(self.options.tile)
+        self.seconds = {"decode": 0.0, "run": 0.0}  # summed over the threads
+        self._pool = ThreadPoolExecutor(backend.workers)
 
     def bind(self, meta: Metadata, read: ReadOptions | None = None) -> Binding:
         """Return the link between this model and a scene, or refuse bands that do not match."""
@@ -70,13 +59,13 @@ class Mapper:
         scores: tuple[str, ...] = (),
         where: np.ndarray | None = None,
     ) -> Generator[Strip, None, None]:
-        """Yield the map from top to bottom. The next region is read while the lanes work.
+        """Yield the map from top to bottom. The next region is read while the workers run.
 
         Args:
             scene: The scene to map.
             binding: Its checked link to the model; by default one without read options.
-            scores: The layers to keep, of "confidence" and "novelty".
-            where: A `[rows, cols]` mask. Tiles without a marked pixel are left as nodata.
+            scores: The layers to keep, of "confidence", "novelty" and "probabilities".
+            where: The `[rows, cols]` pixels to map. The others are nodata, but serve as neighbours.
         """
         if binding is None:
             binding = self.bind(scene.meta)
@@ -84,37 +73,36 @@ class Mapper:
         rows, cols = scene.grid.shape
         height = -(-rows // -(-rows // self.tile))  # equal strips
         running: deque[tuple[list[Future[None]], Strip | None]] = deque()
-        sweeps = Sweeps(self.backend)
+        sweeps = Sweeps(self.backend, "probabilities" in scores)
         try:
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:
                     strip = self.painter.new_strip(region.rows, cols, scores)
-                work = self._tiles(
-                    region, binding.converter, strip, sweeps, where, is_followed=True
-                )
+                work = self._tiles(region, binding.recipe, strip, sweeps, where, is_followed=True)
                 tiles = [self._pool.submit(tile) for tile in work]
                 running.append((tiles, strip if region.cols.stop == cols else None))
-                while len(running) > 1 + len(self.backend.lanes) // max(2 * len(tiles), 1):
+                while len(running) > 1 + self.backend.workers // max(2 * len(tiles), 1):
                     yield from _finish(*running.popleft())
             while running:
                 yield from _finish(*running.popleft())
         finally:
             for tiles, _ in running:
                 _abandon(tiles)
+            sweeps.close()
 
     def map_lines(
         self,
         scene: Scene,
         rows: slice,
-        converter: Converter,
+        recipe: Recipe,
         sweeps: Sweeps,
         scores: tuple[str, ...] = (),
     ) -> Strip:
         """Return these lines of the map, once they are done. `sweeps` are those of their stream."""
         strip = self.painter.new_strip(rows, scene.grid.cols, scores)
         region = Region(rows, slice(0, scene.grid.cols), scene)
-        work = self._tiles(region, converter, strip, sweeps)
-        own = work.pop() if len(work) <= len(self.backend.lanes) else None  # to save a handover
+        work = self._tiles(region, recipe, strip, sweeps)
+        own = work.pop() if len(work) <= self.backend.workers else None  # to save a handover
         tiles = [self._pool.submit(tile) for tile in work]
         try:
             if own:
@@ -137,29 +125,12 @@ class Mapper:
         """Return the class indices and the novelty of a small image in the model's units."""
         radius = self.card.radius
         rows, cols = values.shape[:2]
-        classes = np.empty((rows, cols), np.int32)
-        novelty = np.empty((rows, cols), np.float32)
-        with self._lane() as lane:
-            for down, across in product(*(spans(slice(0, n), self.tile) for n in (rows, cols))):
-                pixels = tile_buffer(self.backend, lane, *classes[down, across].shape)
-                window = np.ix_(
-                    reflect(down.start - radius, down.stop + radius, rows),
-                    reflect(across.start - radius, across.stop + radius, cols),
-                )
-                pixels[...] = values[window]
-                result = classify_tile(self.backend, lane, pixels)
-                classes[down, across] = result.classes
-                novelty[down, across] = result.novelty
-        return classes, novelty
-
-    @contextmanager
-    def _lane(self) -> Iterator[Lane]:
-        """Borrow an idle lane, waiting for one if need be."""
-        lane = self._idle.get()
-        try:
-            yield lane
-        finally:
-            self._idle.put(lane)
+        window = np.ix_(
+            reflect(-radius, rows + radius, rows), reflect(-radius, cols + radius, cols)
+        )
+        found = self.backend.run(values[window][None])
+        _check_finite(found)
+        return found["classes"][0], found["novelty"][0]
 
     def _timed(self, source: Iterator[Region]) -> Iterator[Region]:
         """Yield the regions, and count the time that reading them takes."""
@@ -174,7 +145,7 @@ class Mapper:
     def _tiles(
         self,
         region: Region,
-        converter: Converter,
+        recipe: Recipe,
         strip: Strip,
         sweeps: Sweeps,
         where: np.ndarray | None = None,
@@ -184,54 +155,76 @@ class Mapper:
 
         A region `is_followed` if the next one starts before its last tiles are done.
         """
-        is_square = self.options.tile is not None or where is not None
         work: list[Callable[[], None]] = []
         for rows in spans(region.rows, self.tile):
-            if is_square:
-                columns = list(spans(region.cols, self.tile))
-            else:
-                height = rows.stop - rows.start
-                columns = self._columns(height, region.cols.start, region.cols.stop, is_followed)
-            for cols in columns:
-                if where is None or where[rows, cols].any():
-                    arguments = region.source, converter, rows, cols, strip, sweeps
+            for part, is_wanted in _wanted_columns(where, rows, region.cols):
+                if not is_wanted:
+                    self.painter.store_nodata(strip, rows, part)
+                    continue
+                for cols in self._split(part, rows.stop - rows.start, is_followed):
+                    arguments = region.source, recipe, rows, cols, strip, sweeps, where
                     work.append(partial(self._map_tile, *arguments))
-                else:
-                    self.painter.store_nodata(strip, rows, cols)
         return work
+
+    def _split(self, cols: slice, height: int, is_followed: bool) -> list[slice]:
+        if self.options.tile:
+            return list(spans(cols, self.tile))
+        return self.backend.split_columns(cols, height, is_followed)
 
     def _map_tile(
         self,
         scene: Scene,
-        converter: Converter,
+        recipe: Recipe,
         rows: slice,
         cols: slice,
         strip: Strip,
         sweeps: Sweeps,
+        where: np.ndarray | None,
     ) -> None:
-        start = filled = time.perf_counter()
-        invalid: np.ndarray | None
-        if is_swept(self.backend, scene.grid.cols):
-            result, invalid = sweeps.map(scene, converter, rows, cols)
-            check_finite(result)
-            invalid = invalid if invalid.any() else None
+        start = time.perf_counter()
+        if self.card.radius == 0 and scene.grid.cols < NARROW_COLS:
+            found = self._map_spectra(scene, recipe, rows, cols, sweeps.probabilities)
         else:
-            radius = self.card.radius
-            height = rows.stop - rows.start
-            width = cols.stop - cols.start
-            with self._lane() as lane:
-                pixels = tile_buffer(self.backend, lane, height, width)
-                corner = rows.start - radius, cols.start - radius
-                invalid = self._fillers[lane](scene, converter, *corner, pixels)
-                filled = time.perf_counter()
-                result = classify_tile(self.backend, lane, pixels)
-            if invalid is not None:
-                invalid = invalid[radius : radius + height, radius : radius + width]
+            found = sweeps.map(scene, recipe, rows, cols)
         done = time.perf_counter()
-        self.painter.store(result, invalid, strip, rows, cols)
+        _check_finite(found)
+        if where is not None:
+            found["invalid"] = found["invalid"] | ~where[rows, cols]
+        self.painter.store(found, strip, rows, cols)
         with strip.lock:
-            self.seconds["convert"] += filled - start
-            self.seconds["compute"] += done - filled
+            self.seconds["run"] += done - start
+
+    def _map_spectra(
+        self, scene: Scene, recipe: Recipe, rows: slice, cols: slice, probabilities: bool
+    ) -> Outputs:
+        """Return the outputs of a table of spectra, which a back end can take as one long line."""
+        shape = rows.stop - rows.start, cols.stop - cols.start, len(recipe.model_means)
+        values = np.empty(shape, np.float32)
+        invalid = fill_window(scene, recipe, rows.start, cols.start, values)
+        found = self.backend.run(values[None], probabilities)
+        return Outputs({name: layer[0] for name, layer in found.items()}, invalid=invalid)
+
+
+def _wanted_columns(
+    where: np.ndarray | None, rows: slice, cols: slice
+) -> Iterator[tuple[slice, bool]]:
+    """Yield runs of the columns, each with whether the mask wants any of its pixels."""
+    if where is None:
+        yield cols, True
+        return
+    is_marked = np.asarray(where[rows].any(0))
+    for is_wanted, group in groupby(spans(cols, MASK_COLS), lambda part: is_marked[part].any()):
+        parts = list(group)
+        yield slice(parts[0].start, parts[-1].stop), bool(is_wanted)
+
+
+def _check_finite(found: Outputs) -> None:
+    """Refuse outputs in which something has overflowed."""
+    if not math.isfinite(found["confidence"].sum()):
+        raise ElnasError(
+            "The model's scores are not finite. The scene's values may be far outside its "
+            "training range, which overflows FP16 first."
+        )
 
 
 def _finish(tiles: list[Future[None]], strip: Strip | None) -> list[Strip]:

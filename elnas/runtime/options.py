@@ -17,13 +17,19 @@ class EngineOptions(Frozen):
     model_config = ConfigDict(title="Running the model")
 
     device: Device = Field("auto", description="Where to run. A GPU that is asked for must work.")
-    backend: Literal["auto", "native", "onnxruntime"] = Field(
-        "auto", description="What runs an .onnx model; on a CPU the native engine, where it can."
+    backend: Literal["auto", "cuda", "native", "onnxruntime"] = Field(
+        "auto",
+        description="What runs an .onnx model; by default the CUDA engine where a GPU pays, and "
+        "else the native engine.",
     )
     threads: int | None = Field(
         None, ge=1, le=256, description="CPU workers; by default one a core, at most 8."
     )
     fp16: bool = Field(False, description="Run a .pt model in FP16, on CUDA.")
+
+    @property
+    def asks_for_gpu(self) -> bool:
+        return "cuda" in (self.device, self.backend)
 
 
 class MapOptions(Frozen):

@@ -116,7 +116,16 @@ class LineStream:
 
     def events(self, lines: Iterable[np.ndarray | None]) -> Iterator[Event]:
         """Yield the map of these lines, its gaps, and each model as it takes over."""
-        source = iter(lines)
+        with self._held:
+            yield from self._events(iter(lines))
+
+    def close(self) -> None:
+        """Free the present model and those that were offered."""
+        self._held.close()
+        self.offers.close()
+        self.model.close()
+
+    def _events(self, source: Iterator[np.ndarray | None]) -> Iterator[Event]:
         while True:
             self.waiting_since = self.waiting_since or time.monotonic()
             try:
@@ -142,11 +151,6 @@ class LineStream:
         yield from self._end()
         if self.model.binding.doubt and not self.model.binding.checked:
             raise self.model.binding.doubt
-
-    def close(self) -> None:
-        """Free the present model and those that were offered."""
-        self.offers.close()
-        self.model.close()
 
     def _take(self, line: np.ndarray) -> bool:
         """Take a line in, and return whether it may complete a batch."""
@@ -224,9 +228,9 @@ class LineStream:
         return lines[:count]
 
     def _take_over(self, model: BoundModel) -> BoundModel:
+        self._held.set_mapper(model.mapper)
         self.model.close()
         self.model = model
-        self._held.set_mapper(model.mapper)
         self._watch.set_model(model.binding, model.mapper.card.bands)
         log.info(f"The reloaded model and references take over at line {self._given}.")
         return model
@@ -242,7 +246,7 @@ class LineStream:
                 self._faults.popleft()
                 lines += 1
             count -= lines
-            strip = self._held.map(lines, self.model.binding.converter, self._scores)
+            strip = self._held.map(lines, self.model.binding.recipe, self._scores)
             yield self._numbered(strip, fault)
 
     def _blank(self, lines: list[np.ndarray], fault: Fault | None) -> Strip:

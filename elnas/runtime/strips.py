@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from elnas.runtime.backends.base import Prediction
+from elnas.runtime.backends.base import Outputs
 from elnas.runtime.card import NOVELTY_THRESHOLD
 from elnas.runtime.options import Fault, MapOptions
 from elnas.scene.labels.legend import Legend
@@ -17,7 +17,7 @@ class Strip:
 
     top: int
     ids: np.ndarray  # [lines, cols] in the legend's values
-    scores: dict[str, np.ndarray]  # "confidence" and "novelty"
+    scores: dict[str, np.ndarray]  # "confidence", "novelty" and "probabilities"
     counts: np.ndarray  # pixels for each of the legend's values
     valid: np.ndarray  # pixels with data, in each line
     novel: np.ndarray  # of those, the novel ones
@@ -41,10 +41,11 @@ class StripPainter:
     def new_strip(self, rows: slice, cols: int, scores: tuple[str, ...]) -> Strip:
         """Return these lines of a map, with no pixel written yet."""
         lines = rows.stop - rows.start
+        depths = {"probabilities": [len(self._legend.classes)]}
         return Strip(
             rows.start,
             np.empty((lines, cols), self._legend.dtype),
-            {name: np.empty((lines, cols), np.float32) for name in scores},
+            {name: np.empty((lines, cols, *depths.get(name, ())), np.float32) for name in scores},
             np.zeros(len(self._legend.values), np.int64),
             np.zeros(lines, np.int64),
             np.zeros(lines, np.int64),
@@ -58,33 +59,37 @@ class StripPainter:
 
     def store_nodata(self, strip: Strip, rows: slice, cols: slice) -> None:
         """Write a tile of nodata into its strip."""
-        shape = rows.stop - rows.start, cols.stop - cols.start
-        blank = Prediction(np.zeros(shape, np.int32), *np.zeros((2, *shape)))
-        self.store(blank, np.ones(shape, bool), strip, rows, cols)
+        tile = slice(rows.start - strip.top, rows.stop - strip.top), cols
+        strip.ids[tile] = self._legend.nodata
+        for layer in strip.scores.values():
+            layer[tile] = np.nan
+        with strip.lock:
+            strip.counts[-1] += strip.ids[tile].size
 
-    def store(
-        self, result: Prediction, invalid: np.ndarray | None, strip: Strip, rows: slice, cols: slice
-    ) -> None:
+    def store(self, found: Outputs, strip: Strip, rows: slice, cols: slice) -> None:
         """Write a tile's ids, scores and counts into its strip. `rows` are the scene's."""
         rows = slice(rows.start - strip.top, rows.stop - strip.top)
-        index = result.classes
+        index = found["classes"]
+        invalid = found["invalid"]
         values = self._legend.values
         unknown = len(values) - 2
         nodata = len(values) - 1
-        novel = ~(result.novelty <= NOVELTY_THRESHOLD)
+        novel = ~(found["novelty"] <= NOVELTY_THRESHOLD)
+        valid = index.shape[1]
         if self._options.unknown:
             index[novel] = unknown
         if self._options.min_confidence:
-            index[result.confidence < self._options.min_confidence] = unknown
-        if invalid is not None:
+            index[found["confidence"] < self._options.min_confidence] = unknown
+        if invalid.any():
             index[invalid] = nodata
-            novel[invalid] = False
-            result.confidence[invalid] = np.nan
-            result.novelty[invalid] = np.nan
+            novel &= ~invalid
+            valid -= invalid.sum(1)
+            for name in strip.scores:
+                found[name][invalid] = np.nan
         strip.ids[rows, cols] = values.take(index)
         for name, layer in strip.scores.items():
-            layer[rows, cols] = getattr(result, name)
+            layer[rows, cols] = found[name]
         with strip.lock:
             strip.counts += np.bincount(index.ravel(), minlength=len(values))
-            strip.valid[rows] += index.shape[1] - (0 if invalid is None else invalid.sum(1))
+            strip.valid[rows] += valid
             strip.novel[rows] += novel.sum(1)

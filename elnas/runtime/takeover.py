@@ -1,7 +1,7 @@
 """A model that takes over a running stream, and the checks that it must pass first."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -47,7 +47,8 @@ class BoundModel(NamedTuple):
             raise binding.doubt
         scene = Excerpt.of_lines(binding.meta, newest)
         rows = slice(0, len(newest))
-        trial = self.mapper.map_lines(scene, rows, binding.converter, Sweeps(self.mapper.backend))
+        with closing(Sweeps(self.mapper.backend)) as sweeps:
+            trial = self.mapper.map_lines(scene, rows, binding.recipe, sweeps)
         binding.checked |= bool(trial.valid.any())
         return binding.checked
 

@@ -1,6 +1,7 @@
 """One way to open every raster format."""
 
 import json
+import math
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -93,6 +94,13 @@ def locate(source: Path | str) -> tuple[Path, str | None]:
     if name and Path(name).is_file():
         return Path(name), variable
     raise ElnasError(f"{source} {'is not a file' if Path(source).exists() else 'does not exist'}.")
+
+
+def count_values(source: SceneSource) -> int:
+    """Return about how many values a scene holds, without opening it: a file's are two bytes."""
+    if isinstance(source, Scene | np.ndarray):
+        return math.prod(source.shape)
+    return sum(file.stat().st_size for file in input_files(source)) // 2
 
 
 def input_files(source: SceneSource) -> list[Path]:

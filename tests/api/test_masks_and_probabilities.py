@@ -8,7 +8,6 @@ import pytest
 import rasterio
 
 import elnas
-from elnas.pipeline import layers
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.opening import open_raster
 from tests.helpers import UTM, cli, ids_of, refused, write_tiff
@@ -76,14 +75,13 @@ def test_bad_masks_are_refused_and_a_mask_is_never_replaced(whole):
 
 
 @pytest.mark.parametrize("suffix", ["tif", "img", "npy", "mat"])
-def test_probabilities_have_a_band_for_each_class_and_go_with_their_map(suffix, monkeypatch):
+def test_probabilities_have_a_band_for_each_class_and_go_with_their_map(suffix):
     cube, labels = toy_scene()
     model = elnas.fit(cube, labels, model="mkl", radius=2, max_per_class=10)
     model.save("model.onnx")
     cube[3, 4] = 0
     write_tiff("scene.tif", cube, **UTM)
     expected = model.predict(cube, probabilities=True, confidence=True)
-    monkeypatch.setattr(layers, "LINES_BYTES", 1)
     cli(INFER, f"-o m.{suffix} --probabilities --tile 7")
     with open_raster(f"m.probabilities.{suffix}", OpenHints("any")) as written:
         found = np.array(written.read())

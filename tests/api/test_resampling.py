@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import elnas
 from elnas.runtime.backends.native.library import available_kernels
-from elnas.runtime.backends.native.panel import NativeSweep
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.responses import Sensor, resampling_matrix
@@ -118,13 +117,13 @@ def test_bands_are_dropped_by_number_and_by_wavelength():
 
 @pytest.mark.skipif(not available_kernels(), reason="the native engine is not built")
 @pytest.mark.parametrize("family", ["network", "machine"])
-def test_the_native_engine_folds_the_matrix_in_and_gives_the_same_scores(family, monkeypatch):
+@pytest.mark.parametrize("empty", [(), range(30, 45)])
+def test_the_native_engine_folds_the_matrix_in_and_gives_the_same_scores(family, empty):
     options = QUICK if family == "machine" else {"radius": 1, "effort": 0.05, "max_per_class": 20}
     elnas.fit(scene("own.img", OWN), LABELS, **options).save("model.onnx")
-    scene("other.img", np.arange(440.0, 760, 4))
-    asked = {"resample": True, "confidence": True, "novelty": True}
+    scene("other.img", np.arange(440.0, 760, 4), empty)
+    asked = {"fill_bands": True, "resample": True, "confidence": True, "novelty": True}
     expected = elnas.load("model.onnx", backend="onnxruntime").predict("other.img", **asked)
-    monkeypatch.setattr(NativeSweep, "_push_mended", None)  # the way through NumPy
     found = elnas.load("model.onnx", backend="native").predict("other.img", **asked)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3)

@@ -147,6 +147,6 @@ def test_torch_on_cuda_agrees_with_the_cpu_for_changing_shapes(mode, half):
     )
     for rows in (*range(10, 22), 10):
         (pixels,) = as_inputs(card, [tile_for(card, rows, 30)])
-        for lane in gpu.lanes:
-            check_agreement(cpu.predict(pixels), lane.classify(pixels), gpu.card, "CUDA")
-    assert gpu.lanes[0].copy_seconds > 0
+        for _ in gpu.lanes:  # which take turns
+            check_agreement(cpu.predict(pixels), gpu.predict(pixels), gpu.card, "CUDA")
+    assert gpu.seconds["copy"] > 0

@@ -13,9 +13,9 @@ from elnas.export.precision import has_body, to_fp16, to_int8
 from elnas.network.genotype import Edge, Genotype
 from elnas.network.operations import OPERATIONS
 from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.card import PROBABILITIES_KEY
 from elnas.runtime.layers import AnyLayer
 from elnas.runtime.onnx_file import OnnxFile
-from elnas.runtime.probabilities import PROBABILITIES_KEY
 from tests.export.parser_rules import RULES, faults
 from tests.native.models import random_network, small_machine
 from tests.networks import quick_model

@@ -1,16 +1,19 @@
-"""Stored scenes of every type and layout, with holes, and their converters."""
+"""Stored scenes of every type and layout, with holes, and their recipes."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
 
+from elnas.runtime.backends.base import spans
+from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
 from elnas.scene.values.calibration import Calibration
-from elnas.scene.values.conversion import Converter
+from elnas.scene.values.recipe import Recipe, make_recipe
 from tests.toys import toy_scene
 
 TYPES = [
@@ -33,7 +36,7 @@ widths = st.integers(1, 20) | st.integers(21, 150)
 
 class Stored(NamedTuple):
     scene: Excerpt
-    converter: Converter
+    recipe: Recipe
 
 
 def laid_out(cube, layout, flipped=False):
@@ -67,9 +70,20 @@ def random_scene(seed, rows, cols, model, dtype, layout):
         saturation=SATURATED if rng.random() < 0.5 else None,
     )
     calibration = _calibration(rng, cols, count) if rng.random() < 0.4 else None
-    filled = [1] if rng.random() < 0.1 else []
-    converter = Converter(meta, options, calibration, used.tolist(), model, filled)
-    return Stored(Excerpt(meta, values, 0, 0), converter)
+    filled = rng.permutation(len(used))[: rng.choice([0, 0, 0, 1, len(used) // 2])].tolist()
+    recipe = make_recipe(meta, options, calibration, used.tolist(), model, filled)
+    return Stored(Excerpt(meta, values, 0, 0), recipe)
+
+
+def swept(backend, stored, height, width):
+    """Return all of a scene's outputs, from tiles of this size."""
+    rows, cols = stored.scene.grid.shape
+    found = backend.new_outputs((rows, cols), probabilities=True)
+    with closing(Sweeps(backend, probabilities=True)) as sweeps:
+        for down in spans(slice(0, rows), height):
+            for across in spans(slice(0, cols), width):
+                found.put((down, across), sweeps.map(*stored, down, across))
+    return found
 
 
 def _make_holes(rng, cube, dtype):
@@ -92,7 +106,9 @@ def _calibration(rng, cols, bands):
     gain = COUNTS_A_STEP * rng.uniform(0.9, 1.1, (cols, bands))
     offset = rng.uniform(-50, 50, (cols, bands))
     dead = np.zeros((cols, bands), bool)
-    if cols > 2 and rng.random() < 0.3:
-        dead[rng.integers(cols)] = True
-        dead[rng.integers(cols), rng.integers(bands)] = True
+    if cols > 2 and rng.random() < 0.6:
+        dead = rng.random(dead.shape) < rng.choice([0.003, 0.1])
+        dead[rng.integers(cols, size=rng.integers(3))] = True
+        dead[1] = False
+        gain[dead] = offset[dead] = 0
     return Calibration(gain.astype(np.float32), offset.astype(np.float32), dead)

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import elnas
 from elnas.errors import ElnasError
 from elnas.export.parity import export_network
 from elnas.export.precision import to_fp16, to_int8
@@ -19,11 +20,10 @@ from elnas.pipeline.engines import open_backend
 from elnas.runtime import sweeps
 from elnas.runtime.backends.native import backend as native
 from elnas.runtime.backends.native import plan
-from elnas.runtime.backends.native.panel import Panel
+from elnas.runtime.backends.native.sweep import NativeSweep
 from elnas.runtime.checksum import seal
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions
-from elnas.runtime.probabilities import ProbabilityGraph
 from elnas.runtime.streaming import classify_lines, stream_strips
 from elnas.scene.opening import open_scene
 from tests.helpers import cli, ids_of, mapped, refused, write_envi
@@ -134,15 +134,11 @@ def test_an_export_is_refused_if_the_engine_disagrees(monkeypatch):
 
 
 def test_probabilities_are_those_of_onnx_runtime(toy):
-    scene = open_scene(shuffled(20, 40))
-    with Mapper(open_backend("model.onnx")) as mapper:
-        converter = mapper.bind(scene.meta).converter
-    content = Path("model.onnx").read_bytes()
     ours, theirs = (
-        ProbabilityGraph(content, "", EngineOptions(backend=name)).of_scene(scene, converter)
+        elnas.load("model.onnx", backend=name).predict(shuffled(20, 40), probabilities=True)
         for name in ("native", "onnxruntime")
     )
-    assert np.abs(ours - theirs).max() < 1e-5
+    assert np.abs(ours.probabilities - theirs.probabilities).max() < 1e-5
 
 
 @given(cols=st.integers(1, 3000), threads=st.integers(1, 5), radius=st.sampled_from([0, 2]))
@@ -155,13 +151,13 @@ def test_any_width_and_thread_count_gives_onnx_runtimes_map(cols, threads, radiu
 def count_lines(monkeypatch):
     """Return a list that gets the number of lines of each call into the engine."""
     counts = []
-    push = Panel.push
+    run = NativeSweep.run
 
-    def counted(panel, stored, rows, *others):
+    def counted(sweep, stored, rows, *others):
         counts.append(len(rows))
-        return push(panel, stored, rows, *others)
+        return run(sweep, stored, rows, *others)
 
-    monkeypatch.setattr(Panel, "push", counted)
+    monkeypatch.setattr(NativeSweep, "run", counted)
     return counts
 
 

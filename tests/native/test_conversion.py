@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elnas.runtime.backends.native.reading import Reader, WindowFiller
+from elnas.runtime.backends.native.reading import Reader, TileReader
+from elnas.runtime.sweeps import read_lines
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
 from elnas.scene.schema import FILL_KINDS, Bands
-from elnas.scene.values.conversion import Converter, Recipe, fill_window
+from elnas.scene.values.conversion import fill_window, reflect
+from elnas.scene.values.recipe import Recipe, make_recipe
 from tests.native.scenes import LAYOUTS, TYPES, laid_out, random_scene, seeds, widths
 
 
@@ -19,14 +21,12 @@ def model_bands(count, fill=()):
     return Bands(count=count, used=range(count), low=1, high=4000, fill=fill, **statistics)
 
 
-def both_ways(kernels, scene, converter, top, left, shape):
+def both_ways(kernels, scene, recipe, top, left, shape):
     """Return the values and the invalid pixels of a window, by NumPy and by the C code."""
-    results = []
-    for fill in (fill_window, WindowFiller(kernels)):
-        values = np.empty((*shape, len(converter.means)), np.float32)
-        invalid = fill(scene, converter, top, left, values)
-        results.append((values, np.zeros(shape, bool) if invalid is None else invalid))
-    return results
+    expected, found = np.empty((2, *shape, len(recipe.means)), np.float32)
+    reader = TileReader(recipe, reflect(left, left + shape[1], scene.grid.cols), kernels)
+    invalid = reader.read(*read_lines(scene, top, top + shape[0], reader.window), found)
+    return (expected, fill_window(scene, recipe, top, left, expected)), (found, invalid)
 
 
 @settings(max_examples=80)
@@ -46,7 +46,7 @@ def test_a_window_equals_numpys(kernels, seed, rows, cols, bands, fill, dtype, l
     shape = rows + 2 * radius, cols - first + 2 * radius
     expected, found = both_ways(kernels, *stored, -radius, first - radius, shape)
     assert np.array_equal(found[1], expected[1])
-    assert np.allclose(found[0], expected[0], rtol=1e-6, atol=1e-4)  # one rounding fewer
+    assert np.allclose(found[0], expected[0], rtol=1e-6, atol=1e-3)  # fewer roundings
 
 
 @pytest.mark.parametrize("dtype", [*TYPES, "?", "g"])
@@ -63,11 +63,9 @@ def test_any_bits_of_a_type_are_read_exactly(kernels, dtype):
         with np.errstate(invalid="ignore"):
             cube = np.where(np.abs(cube) < 1e14, cube, 0.1).astype(dtype)
     meta = Metadata(Grid(*shape[:2]), shape[2], dtype, (Path("scene"),))
-    converter = Converter(meta, ReadOptions(), None, range(shape[2]), model_bands(shape[2]))
+    recipe = make_recipe(meta, ReadOptions(), None, range(shape[2]), model_bands(shape[2]))
     for values in (cube, laid_out(cube, "bil"), laid_out(cube, "fortran")):
-        expected, found = both_ways(
-            kernels, Excerpt(meta, values, 0, 0), converter, 0, 0, shape[:2]
-        )
+        expected, found = both_ways(kernels, Excerpt(meta, values, 0, 0), recipe, 0, 0, shape[:2])
         assert np.array_equal(found[0], expected[0])
         assert np.array_equal(found[1], expected[1])
 

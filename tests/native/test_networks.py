@@ -6,11 +6,9 @@ from scipy.special import softmax
 
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.sweeps import Sweeps
-from elnas.runtime.tiling import spans
 from elnas.scene.values.conversion import fill_window
 from tests.native.models import random_network, small_machine
-from tests.native.scenes import LAYOUTS, TYPES, random_scene, seeds, widths
+from tests.native.scenes import LAYOUTS, TYPES, random_scene, seeds, swept, widths
 
 GAP = 1e-4
 networks = st.integers(0, 39).map(random_network)
@@ -20,23 +18,9 @@ def converted(stored, radius):
     """Return NumPy's conversion of a whole scene with its rim, and the invalid pixels."""
     rows, cols = stored.scene.grid.shape
     shape = rows + 2 * radius, cols + 2 * radius
-    pixels = np.empty((*shape, len(stored.converter.means)), np.float32)
+    pixels = np.empty((*shape, len(stored.recipe.means)), np.float32)
     invalid = fill_window(*stored, -radius, -radius, pixels)
-    if invalid is None:
-        invalid = np.zeros(shape, bool)
     return pixels, invalid[radius : radius + rows, radius : radius + cols]
-
-
-def swept(backend, stored, height, width):
-    """Return the classes, confidence, novelty and invalid pixels, from tiles of this size."""
-    rows, cols = stored.scene.grid.shape
-    sweeps = Sweeps(backend)
-    found = np.empty((4, rows, cols))
-    for down in spans(slice(0, rows), height):
-        for across in spans(slice(0, cols), width):
-            outputs, invalid = sweeps.map(*stored, down, across)
-            found[:, down, across] = *outputs, invalid
-    return found
 
 
 @settings(max_examples=40)
@@ -55,12 +39,12 @@ def test_the_engine_equals_torch(kernels, network, seed, rows, cols, dtype, layo
     shares, novelty = network.in_torch(pixels)
     backend = NativeBackend(network.file, kernels=kernels)
     found = swept(backend, stored, rows, cols)
-    chosen = np.take_along_axis(shares, found[0].astype(int)[..., None], 2)[..., 0]
+    chosen = np.take_along_axis(shares, found["classes"][..., None], 2)[..., 0]
     assert np.abs(chosen - shares.max(2)).max() < GAP
-    assert np.abs(found[1] - shares.max(2)).max() < GAP
-    assert np.allclose(found[2], novelty, rtol=GAP, atol=GAP)
-    assert np.array_equal(found[3], invalid)
-    assert np.abs(backend.probabilities(pixels[None])[0] - shares).max() < GAP
+    assert np.abs(found["confidence"] - shares.max(2)).max() < GAP
+    assert np.allclose(found["novelty"], novelty, rtol=GAP, atol=GAP)
+    assert np.array_equal(found["invalid"], invalid)
+    assert np.abs(found["probabilities"] - shares).max() < GAP
 
 
 @settings(max_examples=8)
@@ -70,7 +54,8 @@ def test_every_tiling_and_layout_gives_the_same_bits(kernels, network, seed, hei
     lines, pixels = (
         random_scene(seed, 7, 70, backend.card.bands, "<i2", layout) for layout in ("bil", "bip")
     )
-    assert np.array_equal(swept(backend, lines, height, width), swept(backend, pixels, 7, 70))
+    found, expected = swept(backend, lines, height, width), swept(backend, pixels, 7, 70)
+    assert all(np.array_equal(found[name], expected[name]) for name in expected)
 
 
 @given(network=networks, seed=seeds, cols=widths)
@@ -104,7 +89,7 @@ def test_the_engine_equals_the_kernel_machine(kernels, kernel, centre, radius):
     expected = softmax(machine.inverse_temperature * machine.scores(windows), axis=1)
     backend = NativeBackend(file, kernels=kernels)
     side_by_side = np.hstack(list(windows.values))[None]
-    found = backend.probabilities(side_by_side)[0, 0, :: 2 * radius + 1]
+    found = backend.run(side_by_side, probabilities=True)["probabilities"][0, 0, :: 2 * radius + 1]
     assert np.abs(found - expected).max() < GAP
 
 

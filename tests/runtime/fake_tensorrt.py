@@ -16,7 +16,7 @@ SETTABLE = {"IExecutionContext": ["profiler"]}  # the attributes that a caller m
 
 
 def fake_tensorrt(version, cuda):
-    """A module that poses as this version of TensorRT, on the `FakeCuda` device `cuda`.
+    """A module that poses as this version of TensorRT, on the `FakeDriver` device `cuda`.
 
     Tests steer it through `module.state`. `module.offered` lists the members of each class, for
     comparison with the real bindings.
@@ -152,7 +152,9 @@ def fake_tensorrt(version, cuda):
                 if self.profiler:
                     self.profiler.report_layer_time("everything", 1.0)
 
-            cuda.streams[stream_handle].append(execute)
+            cuda.require_context("execute_async_v3")
+            cuda.used_streams.add(stream_handle)
+            cuda.streams[stream_handle].add(execute)
             return True
 
     @offered

@@ -55,8 +55,8 @@ def not_passed(steps):
 def test_every_step_runs_on_tensorrt(fake, mode):
     toy_model(Path("model.onnx"), mode=mode)
     steps = steps_of()
-    assert list(steps) == ["read", "build", "check", "map", "profile"]
-    assert not_passed(steps) == {}
+    assert list(steps) == ["read", "cuda", "build", "check", "map", "profile"]
+    assert not_passed(steps) == ({} if mode == "dense" else {"cuda": "skipped"})
     for name in ("check", "map", "profile"):
         assert steps[name]["result"]["ran_on"] == "TensorRT 10.3.0 on Orin"
     assert ("native" in steps["check"]["result"]["reference"]) == (mode == "dense")
@@ -110,7 +110,7 @@ def test_a_gpu_that_the_user_may_not_open_names_the_groups(fake, monkeypatch):
     Path("dri/renderD128").touch()
     monkeypatch.setattr(machine, "DEVICES", Path())
     monkeypatch.setattr(machine.os, "access", lambda *_: False)
-    fake.failing_call = fake.calls + 1
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     advice = machine.probe_all()["gpu"].advice
     assert "dri/renderD128" in advice
     assert "video,render" in advice

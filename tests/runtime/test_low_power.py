@@ -67,7 +67,7 @@ def test_doctor_survives_and_tries_the_rest(orin):
     assert (found["onnxruntime"], found["cores_online"], found["cores_present"]) == (None, 4, 6)
     assert any("nvpmodel" in advice for advice in found["advice"])
     statuses = [step["status"] for step in found["steps"]]
-    assert statuses == ["passed", "skipped", "skipped", "passed", "passed"]
+    assert statuses == ["passed", "skipped", "skipped", "skipped", "passed", "passed"]
 
 
 def test_a_release_that_copes_with_offline_cores_is_used(toy, monkeypatch):

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from elnas.errors import ElnasError
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.options import MapOptions
+from elnas.runtime.sweeps import Sweeps
 from elnas.scene import regions
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
@@ -174,13 +174,18 @@ def test_novel_pixels_become_unknown_and_are_flagged(toy, caplog):
         assert item["area_m2"] == pytest.approx(900 * item["pixels"], rel=2e-3)
 
 
-def test_tiles_without_a_wanted_pixel_are_skipped(toy):
-    where = np.zeros((24, 30), bool)
-    where[13, 22] = True
-    with Mapper(OrtBackend.open(Path("model.onnx")), MapOptions(tile=6)) as mapper:
-        found = np.concatenate([s.ids for s in mapper.strips(open_scene(toy[0]), where=where)])
-    assert np.count_nonzero(found) == 36
-    assert np.array_equal(found[12:18, 18:24], mapped(toy[0])[12:18, 18:24])
+def test_columns_without_a_wanted_pixel_are_skipped(toy, monkeypatch):
+    cube = shuffled(24, 600)
+    where = np.zeros((24, 600), bool)
+    where[13, 322] = True
+    expected = mapped(cube)
+    tiles = []
+    run = Sweeps.map
+    monkeypatch.setattr(Sweeps, "map", lambda *given: tiles.append(given[-1]) or run(*given))
+    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+        found = np.concatenate([s.ids for s in mapper.strips(open_scene(cube), where=where)])
+    assert np.array_equal(found, expected * where)
+    assert tiles == [slice(300, 360)]
 
 
 def test_hesitant_pixels_become_unknown(toy):

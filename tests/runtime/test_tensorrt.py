@@ -3,22 +3,28 @@
 import json
 import os
 import sys
+from contextlib import closing
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
 from elnas.pipeline.engines import open_backend
 from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.trt import build, library
-from elnas.runtime.backends.trt.cuda import Cuda
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.streaming import classify_lines
+from elnas.runtime.sweeps import Sweeps
 from elnas.scene.opening import open_scene
+from elnas.scene.values.conversion import fill_window
+from tests.cuda.fake_driver import FakeDriver, fail_each_call
 from tests.helpers import cli, ids_of, mapped, refused
-from tests.runtime.fake_cuda import FakeCuda
+from tests.native.scenes import LAYOUTS, TYPES, random_scene, seeds, widths
 from tests.runtime.fake_tensorrt import fake_tensorrt
 from tests.runtime.test_mapping import shuffled
 from tests.toys import toy_model
@@ -42,15 +48,13 @@ def check_against_listing(module, version):
 
 def install_fakes(version, monkeypatch):
     """Make elnas find stand-ins for TensorRT and CUDA, and return the one for CUDA."""
-    cuda = FakeCuda()
+    cuda = FakeDriver(is_integrated=version == "10.3").install(monkeypatch)
     module = fake_tensorrt(f"{version}.0", cuda)
     check_against_listing(module, version)
     module.__spec__ = ModuleSpec("tensorrt", None)
     monkeypatch.setitem(sys.modules, "tensorrt", module)
-    monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", cuda)
     monkeypatch.setenv("ELNAS_TENSORRT", "tensorrt")
     monkeypatch.setattr(build, "GPU_TILE_BYTES", 1 << 19)
-    cuda.__spec__ = None
     cuda.tensorrt = module.state
     return cuda
 
@@ -60,7 +64,7 @@ def device(request, monkeypatch, toy):
     if request.param != "real":
         cuda = install_fakes(request.param, monkeypatch)
         yield
-        assert cuda.live == 0
+        assert cuda.leaks == {}
         return
     monkeypatch.delenv("ELNAS_TENSORRT")
     try:
@@ -76,7 +80,7 @@ def fake(request, monkeypatch, toy):
     cuda = install_fakes(request.param, monkeypatch)
     cli("export model.onnx")
     yield cuda
-    assert cuda.live == 0
+    assert cuda.leaks == {}
 
 
 @pytest.mark.parametrize("mode", ["dense", "patch"])
@@ -99,7 +103,7 @@ def test_layers_and_copies_are_timed(device):
             sum(backend.layer_seconds(synthetic_pixels(backend.card.bands, (1, 9, 9, 12))).values())
             > 0
         )
-        assert backend.lanes[0].copy_seconds > 0
+        assert backend.seconds["copy"] > 0
         with pytest.raises(ElnasError, match="exceeds the engine's largest"):
             backend.lanes[0].buffer((1, 10**5, 9, 12))
 
@@ -116,28 +120,58 @@ def test_a_damaged_plan_is_refused(device):
     assert "damaged" in refused("infer scene.npy --engine model.trt")
 
 
-def test_buffers_are_made_once_and_both_streams_work(fake):
-    np.save("x.npy", shuffled(100, 100))
-    before = fake.allocations
-    fake.used_streams = set()
-    cli("infer x.npy scene.npy --engine model.trt -o maps")
-    assert fake.allocations - before == 2 * 2 * 4  # lanes, host and device, tensors
+@pytest.mark.parametrize("mode", ["dense", "patch"])
+def test_the_device_converts_stored_lines_as_numpy_does(device, mode):
+    toy_model(Path("model.onnx"), mode=mode)
+    cli("export model.onnx")
+    with open_backend(ENGINE) as backend:
+
+        @given(seeds, widths, st.sampled_from(TYPES), st.sampled_from(list(LAYOUTS)))
+        def check(seed, cols, dtype, layout):
+            cols = min(cols, backend.tile_size())
+            scene, recipe = random_scene(seed, 3, cols, backend.card.bands, dtype, layout)
+            pixels = np.empty((3 + 4, cols + 4, 12), np.float32)
+            invalid = fill_window(scene, recipe, -2, -2, pixels)[2:-2, 2:-2]
+            expected = backend.run(pixels[None])
+            with closing(Sweeps(backend)) as sweeps:
+                found = sweeps.map(scene, recipe, slice(0, 3), slice(0, cols))
+            assert np.array_equal(found["invalid"], invalid)
+            for name in ("confidence", "novelty"):
+                assert np.allclose(found[name], expected[name][0], rtol=1e-3, atol=1e-3)
+
+        check()
+        assert backend.seconds["convert"] == 0  # on the host
+
+
+def test_only_stored_bytes_are_sent_and_both_streams_work(fake):
+    np.save("x.npy", cube := shuffled(100, 100))
+    with open_backend(ENGINE) as backend, Mapper(backend) as mapper, open_scene(cube) as scene:
+        binding = mapper.bind(scene.meta)
+        fake.used_streams = set()
+        fake.uploaded = 0
+        assert sum(len(strip.ids) for strip in mapper.strips(scene, binding)) == 100
+        assert fake.uploaded < (1 if fake.is_integrated else 2 * cube.nbytes)
     assert len(fake.used_streams) == 2
 
 
-def test_a_failure_of_any_cuda_call_is_an_error_that_frees_everything(fake):
-    start = fake.calls
-    with open_backend(ENGINE) as backend:
-        backend.predict(pixels := synthetic_pixels(backend.card.bands, (1, 9, 9, 12)))
-        calls = fake.calls - start
-    for index in range(1, calls + 1):
-        fake.failing_call = fake.calls + index
-        with (
-            pytest.raises(ElnasError, match="cudaErrorMemoryAllocation"),
-            open_backend(ENGINE) as backend,
-        ):
-            backend.predict(pixels)
-        assert fake.live == 0
+@pytest.mark.parametrize("fault", ["no NVRTC", "a wrong converter"])
+def test_the_cpu_converts_where_the_device_cannot(fake, toy, monkeypatch, caplog, fault):
+    if fault == "no NVRTC":
+        monkeypatch.setitem(sys.modules, "cuda.bindings.nvrtc", None)
+    else:
+        fake.nvrtc.edit = lambda source: source.replace("+ own.offsets[p]", "")
+    cli("infer scene.npy --engine model.trt")
+    assert np.array_equal(ids_of("scene.map.tif"), mapped(toy[0]))
+    assert "The CPU converts the engine's input" in caplog.text
+
+
+def test_a_failure_of_any_cuda_call_frees_everything(fake, toy):
+    def work():
+        with open_backend(ENGINE) as backend, Mapper(backend) as mapper:
+            scene = open_scene(toy[0][:4, :4])
+            return next(mapper.strips(scene, mapper.bind(scene.meta))).ids
+
+    fail_each_call(fake, work)
 
 
 def test_an_engine_that_disagrees_is_not_kept(fake):
@@ -176,7 +210,7 @@ def test_an_engine_built_ahead_of_time_is_checked_at_its_first_load(fake):
     assert "outside the fp32 tolerance" in refused("infer scene.npy --engine model.trt")
     fake.tensorrt.is_faulty = False
     cli("infer scene.npy --engine model.trt")
-    assert len(list(Path(".cache").rglob("*.checked"))) == 1
+    assert len(list(Path(".cache").rglob("*.checked"))) == 2  # the plan and the converter
 
 
 def test_without_tensorrt_an_engine_is_an_error(toy):

@@ -1,18 +1,30 @@
-"""The one interface over the native engine, ONNX Runtime, TensorRT and torch."""
+"""The one interface over every back end: stored lines and their recipe in, named outputs out.
+
+A *sweep* takes some columns of a scene through a model, from top to bottom. The native and the CUDA
+engine keep the last lines' results in it. `tiling` adapts runtimes that take whole tiles.
+"""
 
 import math
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from elnas.runtime.backends.native.library import aligned_zeros
-from elnas.runtime.card import ModelCard, Precision, Shape
-from elnas.scene.base import Scene
-from elnas.scene.values.conversion import Converter
+from elnas.runtime.card import ModelCard, Precision
+from elnas.scene.values.recipe import Recipe
 
 B = TypeVar("B", bound="Backend")
+
+CPU_TILE_BYTES = 20 << 20  # of working memory
+ALL_CPU_TILES_BYTES = 64 << 20
+GPU_TILE_BYTES = 160 << 20
+MAX_TILE_BYTES = 2 << 30
+WIDEST_SWEEP = 1100  # columns
+KEPT_SWEEPS = 4  # that `Backend.run` holds on to
 
 
 class Prediction(NamedTuple):
@@ -29,83 +41,164 @@ class Prediction(NamedTuple):
         return Prediction(*(np.concatenate(output, axis=None).reshape(shape) for output in outputs))
 
 
-class Lane(ABC):
-    """One line of work with buffers of its own, used by one thread at a time.
+class Outputs(dict[str, np.ndarray]):
+    """Arrays by name: a `Prediction`'s, "invalid", and on request "probabilities".
 
-    Lanes run side by side: one for each core on a CPU, one for each stream on a GPU.
+    The last has one more axis than the others, for the classes.
     """
 
-    copy_seconds = 0.0  # spent so far on copies between host and device
+    @classmethod
+    def empty(cls, shape: Sequence[int], probabilities: int = 0) -> "Outputs":
+        """Return arrays to fill, with so many probabilities a pixel. No pixel is invalid yet."""
+        outputs = cls(
+            classes=np.empty(shape, np.int32),
+            confidence=np.empty(shape, np.float32),
+            novelty=np.empty(shape, np.float32),
+            invalid=np.zeros(shape, bool),
+        )
+        if probabilities:
+            outputs["probabilities"] = np.empty((*shape, probabilities), np.float32)
+        return outputs
 
-    @abstractmethod
-    def buffer(self, shape: Shape) -> np.ndarray:
-        """Return a reused, contiguous float32 input `[N, H+2r, W+2r, bands]` to fill."""
+    @property
+    def prediction(self) -> Prediction:
+        return Prediction(*(self[name] for name in Prediction._fields))
 
-    @abstractmethod
-    def run(self) -> Prediction:
-        """Classify the last buffer, leaving it as it is. The caller owns the `[N, H, W]` arrays."""
-
-    def classify(self, pixels: np.ndarray) -> Prediction:
-        """Copy an input into the buffer, and return its outputs."""
-        count, rows, cols, bands = pixels.shape
-        self.buffer((count, rows, cols, bands))[...] = pixels
-        return self.run()
-
-
-class HostLane(Lane):
-    """A lane whose input is in ordinary memory."""
-
-    def __init__(self) -> None:
-        self._memory = np.empty(0, np.float32)
-        self.input: np.ndarray = self._memory
-
-    def buffer(self, shape: Shape) -> np.ndarray:
-        if (size := math.prod(shape)) > len(self._memory):
-            self._memory = aligned_zeros(size)
-        self.input = self._memory[:size].reshape(shape)
-        return self.input
+    def put(self, index: Any, part: dict[str, np.ndarray]) -> None:
+        """Copy each of the part's arrays to this index of its namesake."""
+        for name, values in part.items():
+            self[name][index] = values
 
 
 class Sweep(ABC):
-    """Maps some columns of a scene from its stored values, and remembers the last lines' work."""
+    """Maps lines of some columns. One thread uses it at a time, and closes it in the end."""
 
-    nbytes: int  # of memory that it holds
+    window: slice  # the scene's columns that `run` takes
+    nbytes = 0  # of memory that it holds
+    resources: ExitStack | None = None  # what it holds on a device
+    keeps_lines = True  # else every run needs its halo above
 
     @abstractmethod
-    def map(self, scene: Scene, rows: slice, continues: bool) -> tuple[Prediction, np.ndarray]:
-        """Return the `[rows, cols]` outputs, and which pixels are invalid.
+    def run(self, stored: np.ndarray, rows: np.ndarray, continues: bool) -> Outputs:
+        """Take in lines, and return the `[lines, cols]` outputs that they complete.
 
-        `continues` says that these rows come right after those of the last call.
+        Args:
+            stored: `[rows, window, bands]` of any real type, in any memory order.
+            rows: The lines to take of it, in order.
+            continues: Whether they follow the last run's. If not, the first 2 × radius of them
+                complete nothing.
         """
+
+    def close(self) -> None:
+        """Free what the sweep holds on a device."""
+        if self.resources:
+            self.resources.close()
 
 
 class Backend(ABC):
-    """A loaded model. As a context manager it owns its device memory."""
+    """A loaded model. As a context manager it owns its device memory.
 
-    card: ModelCard
-    name: str  # what really runs, such as "ONNX Runtime 1.23.2"
-    device: str  # "CPU", or the GPU's name
-    lanes: Sequence[Lane]
-    max_shape: Shape | None = None  # the largest input on each axis, where there is a limit
+    Attributes:
+        name: What really runs, such as "ONNX Runtime 1.23.2".
+        device: "CPU", or the GPU's name.
+        workers: How many sweeps can run side by side.
+        seconds: The time that has gone into "convert" on the host, and into "copy" to and from
+            a device, summed over the workers.
+        resources: What it holds on a device.
+    """
+
+    def __init__(self, card: ModelCard, name: str, device: str, workers: int) -> None:
+        self.card = card
+        self.name = name
+        self.device = device
+        self.workers = workers
+        self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+        self._kept: dict[tuple[int, bool], Sweep] = {}  # by width and probabilities, oldest first
+        self._running = threading.Lock()
+        self.resources = ExitStack()
+        self._sweep_resources: set[ExitStack] = set()
+
+    @abstractmethod
+    def open_sweep(self, recipe: Recipe, columns: np.ndarray, probabilities: bool) -> Sweep:
+        """Return a sweep. `columns` is the scene's column for each pixel of a line with its rim."""
+
+    @abstractmethod
+    def split_columns(self, cols: slice, height: int, is_followed: bool) -> list[slice]:
+        """Return the columns of each sweep over so many lines.
+
+        The lines are followed if the next ones start before these are done, as in a file.
+        """
+
+    @abstractmethod
+    def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
+        """Return the time of each layer in one run of this input."""
 
     @property
     def precision(self) -> Precision:
         """What it computes in."""
         return self.card.precision
 
+    @property
+    def tile_bytes(self) -> int:
+        """The working memory from which a tile's default size follows."""
+        share = min(CPU_TILE_BYTES, ALL_CPU_TILES_BYTES // self.workers)
+        return share if self.device == "CPU" else GPU_TILE_BYTES
+
+    def tile_size(self, asked: int | None = None) -> int:
+        """Return the side of a tile's output. The map does not depend on it, so limits cap it."""
+        rim = 2 * self.card.radius
+        side = math.isqrt(
+            (MAX_TILE_BYTES if asked else self.tile_bytes) // self.card.bytes_per_pixel
+        )
+        return min(max(side, 2 * rim + 1) - rim, asked or side)
+
+    def run(self, pixels: np.ndarray, probabilities: bool = False) -> Outputs:
+        """Return the `[N, H, W]` outputs of `[N, H+2r, W+2r, bands]` in the model's units.
+
+        The tiles go through sweeps side by side, and at radius 0 as one long line.
+        """
+        count, rows, cols, bands = pixels.shape
+        rim = 2 * self.card.radius
+        tiles = pixels if rim else pixels.reshape(-1, 1, cols, bands)
+        lines = tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1, bands)
+        found = self.new_outputs((len(lines) - rim, lines.shape[1]), probabilities)
+        with self._running:
+            for part in spans(slice(0, lines.shape[1] - rim), WIDEST_SWEEP):
+                stored = lines[:, part.start : part.stop + rim]
+                sweep = self._kept_sweep(stored.shape[1], probabilities)
+                found.put(np.s_[:, part], sweep.run(stored, np.arange(len(lines)), False))
+        for name, values in found.items():
+            by_tile = values.reshape(len(values), -1, cols, *values.shape[2:]).swapaxes(0, 1)
+            shape = count, rows - rim, cols - rim, *values.shape[2:]
+            found[name] = by_tile[:, :, : cols - rim].reshape(shape)
+        return found
+
     def predict(self, pixels: np.ndarray) -> Prediction:
-        """Run an array `[N, H+2r, W+2r, bands]` on the first lane, in batches if it must be."""
-        step = self.max_shape[0] if self.max_shape else 64
-        parts = [self.lanes[0].classify(pixels[i : i + step]) for i in range(0, len(pixels), step)]
-        return Prediction.join(parts, (-1, *parts[0].classes.shape[1:]))
+        """Return the graph's outputs for its input."""
+        return self.run(pixels).prediction
 
-    @abstractmethod
-    def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
-        """Return the time of each layer in one run of this input."""
+    def new_outputs(self, shape: Sequence[int], probabilities: bool) -> Outputs:
+        """Return arrays for this model's outputs."""
+        return Outputs.empty(shape, len(self.card.classes) if probabilities else 0)
 
-    @abstractmethod
+    @contextmanager
+    def sweep_resources(self) -> Iterator[ExitStack]:
+        """Yield the stack of a sweep that is being opened. An error closes it, or else `close`."""
+        stack = ExitStack()
+        self._sweep_resources.add(stack)
+        stack.callback(self._sweep_resources.discard, stack)
+        try:
+            yield stack
+        except BaseException:
+            stack.close()
+            raise
+
     def close(self) -> None:
-        """Free what the back end holds."""
+        """Free what the back end holds, with any sweeps that are still open."""
+        self._kept.clear()
+        with self.resources:
+            for stack in list(self._sweep_resources):
+                self.resources.push(stack)
 
     def __enter__(self: B) -> B:
         return self
@@ -113,14 +206,21 @@ class Backend(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _kept_sweep(self, width: int, probabilities: bool) -> Sweep:
+        key = width, probabilities
+        sweep = self._kept.pop(key, None)
+        if sweep is None:
+            recipe = Recipe.of_model_values(np.array(self.card.bands.means, np.float32))
+            sweep = self.open_sweep(recipe, np.arange(width), probabilities)
+        self._kept[key] = sweep
+        if len(self._kept) > KEPT_SWEEPS:
+            self._kept.pop(next(iter(self._kept))).close()
+        return sweep
 
-class SweepingBackend(Backend):
-    """A back end that can also map lines from their stored values, with no halo above them."""
 
-    @abstractmethod
-    def split_columns(self, cols: slice, parts: int) -> list[slice]:
-        """Return the columns of each sweep: a multiple of `parts` many, if they are wide enough."""
-
-    @abstractmethod
-    def start_sweep(self, scene: Scene, converter: Converter, cols: slice) -> Sweep:
-        """Return a sweep down these columns of a scene, or of any other of its width and type."""
+def spans(whole: slice, longest: int) -> Iterator[slice]:
+    """Yield the fewest equal parts within `longest`; a sliver at the end would be mostly halo."""
+    length = whole.stop - whole.start
+    count = -(-length // longest)
+    for i in range(count):
+        yield slice(whole.start + i * length // count, whole.start + (i + 1) * length // count)

@@ -1,24 +1,32 @@
 """Compares a back end with the CPU's reference, on the device that it runs on."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
+from elnas.errors import ElnasError
 from elnas.runtime.agreement import Agreement, as_inputs, check_agreement, synthetic_pixels
 from elnas.runtime.backends.base import Backend, Prediction
-from elnas.runtime.backends.choice import open_onnx
+from elnas.runtime.backends.tiling import without_rim
 from elnas.runtime.backends.trt.build import shape_profile
 from elnas.runtime.card import NOVELTY_THRESHOLD, ModelCard, Shape
-from elnas.runtime.options import EngineOptions
+from elnas.runtime.sweeps import Sweeps
+from elnas.scene.base import Grid, Metadata
+from elnas.scene.options import ReadOptions
+from elnas.scene.regions import Excerpt
+from elnas.scene.values.calibration import Calibration
+from elnas.scene.values.conversion import fill_window
+from elnas.scene.values.recipe import Recipe, make_recipe
 
 CHECKED_PATCHES = 512
 CHECKED_ROWS = 56  # of the output; an oblong shows swapped axes
 CHECKED_COLS = 73
-
-
-def open_reference(onnx: bytes, source: object) -> Backend:
-    """Return the native engine, or ONNX Runtime for a file that the native engine cannot run."""
-    return open_onnx(onnx, source, EngineOptions(threads=1))
+CHECKED_LINES = 8  # of stored values
+LARGEST_COUNT = 30_000
+NODATA = 65_535
+STORED_FORMS = {"<u2": (0, 2, 1), ">f4": (0, 1, 2)}  # each type's axes in memory: BIL and BIP
 
 
 def checked_shape(card: ModelCard) -> Shape:
@@ -36,7 +44,7 @@ def checked_shape(card: ModelCard) -> Shape:
 def check_backend(
     backend: Backend, reference: Backend, what: str, samples: Sequence[np.ndarray] = ()
 ) -> Agreement:
-    """Compare each lane with the reference, or raise if one is outside the tolerance.
+    """Compare a back end with the reference, or raise if it is outside the tolerance.
 
     Args:
         backend: The back end in doubt.
@@ -51,15 +59,35 @@ def check_backend(
     shapes = checked_shape(card), shape_profile(card)[0]
     inputs = [synthetic_pixels(card.bands, shape) for shape in shapes]
     expected = Prediction.join([reference.predict(pixels) for pixels in inputs])
-    agreements = []
-    for lane in backend.lanes:
-        found = Prediction.join([lane.classify(pixels) for pixels in inputs])
-        agreements.append(compare(expected, found, card, f"{what}, on synthetic pixels,"))
+    turns = [[backend.predict(pixels) for _ in range(backend.workers)] for pixels in inputs]
+    agreements = [  # a tiled back end's lanes take turns
+        compare(expected, Prediction.join(found), card, f"{what}, on synthetic pixels,")
+        for found in zip(*turns, strict=True)
+    ]
     for pixels in as_inputs(card, samples):
         expected = reference.predict(pixels)
         found = backend.predict(pixels)
         agreements.append(compare(expected, found, card, f"{what}, on the scene's pixels,"))
     return min(agreements, key=lambda agreement: agreement.overall)
+
+
+def check_conversion(backend: Backend, what: str) -> None:
+    """Raise unless stored lines, given in two parts, map as NumPy's conversion of them does."""
+    card = backend.card
+    radius = card.radius
+    rows, cols = (min(size, backend.tile_size()) for size in (CHECKED_LINES, CHECKED_COLS))
+    for dtype, order in STORED_FORMS.items():
+        scene, recipe = _synthetic_capture(card, rows, cols, np.dtype(dtype), order)
+        pixels = np.empty((rows + 2 * radius, cols + 2 * radius, len(recipe.bands)), np.float32)
+        invalid = without_rim(fill_window(scene, recipe, -radius, -radius, pixels), radius)
+        with closing(Sweeps(backend)) as sweeps:
+            halves = slice(0, rows // 2), slice(rows // 2, rows)
+            parts = [sweeps.map(scene, recipe, half, slice(0, cols)) for half in halves]
+        if not np.array_equal(np.vstack([part["invalid"] for part in parts]), invalid):
+            raise ElnasError(f"{what} takes the wrong pixels of stored lines for nodata.")
+        expected = Prediction.join([backend.predict(pixels[None])])
+        found = Prediction.join([part.prediction for part in parts])
+        compare(expected, found, card, f"{what}, on stored lines,")
 
 
 def compare(expected: Prediction, found: Prediction, card: ModelCard, what: str) -> Agreement:
@@ -74,3 +102,23 @@ def compare(expected: Prediction, found: Prediction, card: ModelCard, what: str)
     expected = Prediction(*(output[judged] for output in expected))
     found = Prediction(*(output[judged] for output in found))
     return check_agreement(expected, found, card, what)
+
+
+def _synthetic_capture(
+    card: ModelCard, rows: int, cols: int, dtype: np.dtype, order: tuple[int, ...]
+) -> tuple[Excerpt, Recipe]:
+    """Return raw counts with gains, nodata, a dead element and a dead column, and their recipe."""
+    bands = len(card.bands.used)
+    values = synthetic_pixels(card.bands, (1, rows, cols, bands))[0]
+    offset = np.broadcast_to(values.min((0, 1)), (cols, bands))
+    gain = np.random.default_rng(0).uniform(1, 2, (cols, bands)) / LARGEST_COUNT
+    gain *= np.ptp(values, (0, 1)) + 1e-20
+    counts = ((values - offset) / gain).round()
+    counts[-1, 0, 0] = NODATA
+    dead = np.zeros((cols, bands), bool)
+    dead[cols // 2] = dead[-1, -1] = True
+    meta = Metadata(Grid(rows, cols), bands, dtype, (Path("synthetic lines"),), nodata=NODATA)
+    calibration = Calibration(gain.astype(np.float32), offset, dead)
+    stored = np.ascontiguousarray(counts.transpose(order), dtype).transpose(np.argsort(order))
+    recipe = make_recipe(meta, ReadOptions(), calibration, range(bands), card.bands)
+    return Excerpt(meta, stored, 0, 0), recipe

@@ -1,44 +1,88 @@
-"""Picks what runs an ONNX file: on a CPU the native engine, wherever that can."""
+"""Picks what runs an ONNX file: the CUDA engine where that pays, and else the CPU.
 
-import os
+The CUDA engine's modules are imported on first use, which keeps a small job's start short.
+"""
+
+import math
 
 from elnas.errors import ElnasError
-from elnas.runtime.backends import onnx_runtime_library
+from elnas.progress import log
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.backends.native.backend import NativeBackend, obstacle
+from elnas.runtime.backends.cpu import default_threads, open_on_cpu
+from elnas.runtime.backends.lowering import lowering_obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
-MAX_DEFAULT_THREADS = 8  # each one holds working memory of its own
+CORE_MULTIPLY_ADDS = 2e10  # a second; between an Orin's core and a server's
+GPU_START_SECONDS = 0.5  # for the driver and a context
+COMPILE_SECONDS = 5.0  # where the cache has no cubin
 
 
-def default_threads() -> int:
-    """Return the number of cores that this process may use, up to a limit."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_DEFAULT_THREADS)
-
-
-def open_onnx(content: bytes, source: object, options: EngineOptions | None = None) -> Backend:
-    """Load an ONNX file's content. A back end that is asked for must be able to run it.
+def open_onnx(
+    content: bytes, source: object, options: EngineOptions | None = None, values: float = math.inf
+) -> Backend:
+    """Load an ONNX file's content. A back end or a device that is asked for must work.
 
     Args:
         content: The file's bytes.
         source: What errors call it.
         options: The back end, the device and the number of threads.
+        values: About how many stored values are to be mapped. A small job stays on the CPU.
     """
     options = options or EngineOptions()
     threads = options.threads or default_threads()
-    is_cuda = options.device == "cuda"
-    if options.backend != "onnxruntime":
-        file = OnnxFile(content, source)
-        reason = "The native engine runs only on a CPU." if is_cuda else obstacle(file)
-        if reason is None:
-            return NativeBackend(file, threads)
-        if options.backend == "native":
-            raise ElnasError(f"{reason} Without --backend, it runs on ONNX Runtime.")
+    if options.backend == "onnxruntime":
+        return OrtBackend(content, source, threads, options.device == "cuda")
+    file = OnnxFile(content, source)
+    if options.asks_for_gpu:
+        return _open_on_gpu(file, options, threads)
+    if options.backend == "auto" and options.device == "auto":
+        multiply_adds = values / file.card.bands.count * file.card.multiply_adds
+        if backend := _try_gpu(file, threads, multiply_adds / (threads * CORE_MULTIPLY_ADDS)):
+            return backend
+    return open_on_cpu(file, threads, must_be_native=options.backend == "native")
+
+
+def _open_on_gpu(file: OnnxFile, options: EngineOptions, threads: int) -> Backend:
+    """Return the CUDA engine. Unless it is named, ONNX Runtime's provider may stand in for it."""
+    from elnas.runtime.backends.cuda.opening import Toolchain
+
+    if options.backend == "native":
+        raise ElnasError("The native engine runs only on a CPU. Leave --backend out.")
+    if options.device == "cpu":
+        raise ElnasError("The CUDA engine runs only on a GPU. Leave --device cpu out.")
+    try:
+        if reason := lowering_obstacle(file, "the CUDA engine"):
+            raise ElnasError(reason)
+        toolchain = Toolchain.find()
+    except ElnasError as error:
+        if options.backend == "cuda":
+            raise
         try:
-            onnx_runtime_library.load()
-        except ElnasError as error:
-            raise ElnasError(f"{reason} That leaves ONNX Runtime. {error}") from error
-    return OrtBackend(content, source, threads, is_cuda)
+            return OrtBackend(file.content, file.source, threads, cuda=True)
+        except ElnasError as other:
+            raise ElnasError(f"{error} {other}") from error
+    return toolchain.open(file, threads)
+
+
+def _try_gpu(file: OnnxFile, threads: int, cpu_seconds: float) -> Backend | None:
+    """Return the CUDA engine, if there is a GPU on which it works and would end first."""
+    if cpu_seconds < GPU_START_SECONDS or lowering_obstacle(file, "the CUDA engine"):
+        return None
+    from elnas.runtime.backends.cuda.driver import Cuda
+
+    try:
+        cuda = Cuda()
+    except ElnasError:
+        return None
+    from elnas.runtime.backends.cuda.opening import Toolchain
+
+    try:
+        toolchain = Toolchain.find(cuda)
+        if cpu_seconds < GPU_START_SECONDS + COMPILE_SECONDS and not toolchain.is_compiled(file):
+            return None
+        return toolchain.open(file, threads)
+    except ElnasError as error:
+        log.warning(f"{file.source} runs on the CPU, and not on {cuda.gpu}. {error}")
+        return None

@@ -3,6 +3,7 @@
 The library is imported only when a session is made.
 """
 
+import base64
 import json
 import tempfile
 from collections import defaultdict
@@ -13,8 +14,8 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends import onnx_runtime_library as library
-from elnas.runtime.backends.base import Backend, HostLane, Prediction
-from elnas.runtime.card import INPUT, OUTPUTS, ModelCard
+from elnas.runtime.backends.tiling import HostLane, TiledBackend
+from elnas.runtime.card import INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
 from elnas.runtime.onnx_file import OnnxFile
 
 CPU = "CPUExecutionProvider"
@@ -57,33 +58,38 @@ def start_session(
     return session
 
 
-class OrtBackend(Backend):
+class OrtBackend(TiledBackend):
     """Runs an ONNX file's content; `source` names it in errors."""
 
     def __init__(self, model: bytes, source: object, threads: int = 1, cuda: bool = False) -> None:
-        self.card = OnnxFile(model, source).card
-        self._model = model
-        self._source = source
+        self._file = OnnxFile(model, source)
         self._cuda = cuda
-        session = self.new_session()
-        _check_contract(session, self.card, source)
-        self.name = f"ONNX Runtime {library.load().__version__}"
-        self.device = "CUDA device 0" if cuda else "CPU"
-        others = (2 if cuda else threads) - 1
-        self.lanes = [_OrtLane(self, session), *(_OrtLane(self) for _ in range(others))]
+        name = f"ONNX Runtime {library.load().__version__}"
+        super().__init__(self._file.card, name, "CUDA device 0" if cuda else "CPU")
+        for _ in range(2 if cuda else threads):
+            self.add_lane(_OrtLane(self))
+        _check_contract(self.lanes[0].session(), self.card, source)
 
     @classmethod
     def open(cls, path: Path, threads: int = 1, cuda: bool = False) -> "OrtBackend":
         """Load an ONNX file."""
         return cls(path.read_bytes(), path, threads, cuda)
 
-    def new_session(self, profile: Path | None = None) -> Any:
-        """Return another session of this model."""
-        return start_session(self._model, self._source, self._cuda, profile)
+    def new_session(self, probabilities: bool = False, profile: Path | None = None) -> Any:
+        """Return another session. For probabilities, the file's metadata extends its graph."""
+        file = self._file
+        if probabilities and PROBABILITIES_KEY not in file.metadata:
+            raise ElnasError(
+                f"{file.source} was exported by elnas 0.1, and gives only the winning class's "
+                "probability, as confidence. For all of them, load its .pt file, or export or "
+                "train it again."
+            )
+        extension = base64.b64decode(file.metadata[PROBABILITIES_KEY]) if probabilities else b""
+        return start_session(file.content + extension, file.source, self._cuda, profile)
 
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
-            session = self.new_session(Path(folder) / "profile")
+            session = self.new_session(profile=Path(folder) / "profile")
             for _ in range(5):
                 session.run(None, {INPUT: pixels})
             events = json.loads(Path(session.end_profiling()).read_bytes())
@@ -93,22 +99,29 @@ class OrtBackend(Backend):
                 times[event["name"].removesuffix("_kernel_time")].append(event["dur"] / 1e6)
         return {name: float(np.median(runs)) for name, runs in times.items()}
 
-    def close(self) -> None:
-        self.lanes = []
-
 
 class _OrtLane(HostLane):
-    def __init__(self, backend: OrtBackend, session: Any = None) -> None:
+    def __init__(self, backend: OrtBackend) -> None:
         super().__init__()
         self._backend = backend
-        self._session = session  # made at the first run, if not given
+        self._sessions: dict[bool, Any] = {}
 
-    def run(self) -> Prediction:
-        self._session = self._session or self._backend.new_session()
+    def session(self, probabilities: bool = False) -> Any:
+        """Return the lane's session for these outputs, which is made at its first use."""
+        if probabilities not in self._sessions:
+            self._sessions[probabilities] = self._backend.new_session(probabilities)
+        return self._sessions[probabilities]
+
+    def run(self, probabilities: bool = False) -> dict[str, np.ndarray]:
+        session = self.session(probabilities)
+        names = (*OUTPUTS, PROBABILITIES) if probabilities else OUTPUTS
         try:
-            return Prediction(*self._session.run(OUTPUTS, {INPUT: self.input}))
+            found = dict(zip(names, session.run(names, {INPUT: self.input}), strict=True))
         except Exception as error:
             raise ElnasError(f"ONNX Runtime failed on {self.input.shape}: {error}") from error
+        if probabilities:
+            found[PROBABILITIES] = np.moveaxis(found[PROBABILITIES], 1, 3)
+        return found
 
 
 def _check_contract(session: Any, card: ModelCard, source: object) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from elnas.scene.schema import Bands
 from elnas.scene.values.binding import Binding
+from elnas.scene.values.conversion import convert
 from elnas.scene.values.light import levels_of
 
 SPREADS = 2.0  # of a class's own angle, within which a spectrum has its shape
@@ -19,10 +20,10 @@ class KnownClasses(NamedTuple):
 
     def converted(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a line in the model's units, and which of its pixels are nodata."""
-        converter = self.binding.converter
-        values = np.empty((1, len(line), len(converter.means)), np.float32)
-        invalid = converter.convert(line[None], slice(0, len(line)), values)
-        return values[0], np.zeros(len(line), bool) if invalid is None else invalid[0]
+        recipe = self.binding.recipe
+        values = np.empty((1, len(line), len(recipe.model_means)), np.float32)
+        invalid = convert(recipe, line[None], slice(0, len(line)), values)
+        return values[0], invalid[0]
 
     def class_angle(self, line: np.ndarray, col: int) -> float:
         """Return a pixel's angle to the nearest class whose shape it has, or else infinity."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.scene.values.conversion import LARGEST
+from elnas.scene.values.recipe import LARGEST
 
 
 class Layout(NamedTuple):

@@ -15,7 +15,6 @@ from elnas.runtime.latency import Replay, replay, synthetic_binding, synthetic_l
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.profiling import power
-from elnas.runtime.tiling import classify_tile, tile_buffer, tile_size
 from elnas.scene.base import Scene
 from elnas.scene.formats.writing import Raster, create_raster
 from elnas.scene.opening import open_scene
@@ -83,9 +82,9 @@ def profile_backend(
         sensor: Its pace. With a line rate, a stream is replayed too.
     """
     card = backend.card
-    default = tile_size(backend, None)
+    default = backend.tile_size()
     warm_up = _tile_seconds(backend, default, 0, warm_up=0)[0]
-    sizes = {tile_size(backend, size) for size in TILES[: 3 if card.mode == "patch" else None]}
+    sizes = {backend.tile_size(size) for size in TILES[: 3 if card.mode == "patch" else None]}
     with Mapper(backend) as mapper, tempfile.TemporaryDirectory() as folder:
         path = scene or _synthetic_file(mapper, Path(folder), width or 1024)
         layout = read if scene else ReadOptions(layout="bands-last")
@@ -112,7 +111,7 @@ def profile_backend(
     return Profile(
         backend=backend.name,
         device=backend.device,
-        lanes=len(backend.lanes),
+        lanes=backend.workers,
         precision=backend.precision,
         multiply_adds=card.multiply_adds,
         bytes_per_pixel=card.bytes_per_pixel,
@@ -141,14 +140,13 @@ def _peak_megabytes() -> float | None:
 
 def _tile_seconds(backend: Backend, tile: int, seconds: float, warm_up: int) -> list[float]:
     """Return the time of each run of one tile, for about `seconds` after the warm-up runs."""
-    lane = backend.lanes[0]
+    bands = backend.card.bands
+    side = tile + 2 * backend.card.radius
+    pixels = synthetic_pixels(bands, (1, side, side, len(bands.used)))
     times = list[float]()
-    pixels = tile_buffer(backend, lane, tile, tile)
-    rows, cols, bands = pixels.shape
-    pixels[...] = synthetic_pixels(backend.card.bands, (1, rows, cols, bands))[0]
     while len(times) <= warm_up or sum(times[warm_up:]) < seconds:
         start = time.perf_counter()
-        classify_tile(backend, lane, pixels)
+        backend.run(pixels)
         times.append(time.perf_counter() - start)
     return times[warm_up:]
 
@@ -179,10 +177,9 @@ def _end_to_end(
     mapper: Mapper, scene: Scene, binding: Binding, folder: Path, seconds: float
 ) -> tuple[float, dict[str, float]]:
     """Return the pixels a second from file to GeoTIFF, and each stage's seconds a megapixel."""
-    lanes = mapper.backend.lanes
     pixels = 0
     waiting = 0.0
-    copied = sum(lane.copy_seconds for lane in lanes)
+    mapper.backend.seconds.clear()
     start = time.perf_counter()
     while not pixels or time.perf_counter() - start < seconds:
         with create_raster(folder / "map.tif", Raster(scene.grid, mapper.legend)) as append:
@@ -193,11 +190,12 @@ def _end_to_end(
                 mark = time.perf_counter()
         pixels += scene.grid.rows * scene.grid.cols
     elapsed = time.perf_counter() - start
-    copy = sum(lane.copy_seconds for lane in lanes) - copied
+    convert = mapper.backend.seconds["convert"]
+    copy = mapper.backend.seconds["copy"]
     stages = {
-        "read": mapper.seconds["decode"] + mapper.seconds["convert"],
+        "read": mapper.seconds["decode"] + convert,
         "copy": copy,
-        "compute": mapper.seconds["compute"] - copy,
+        "compute": max(mapper.seconds["run"] - convert - copy, 0),
         "write": elapsed - waiting,
     }
     return pixels / elapsed, {name: 1e6 * value / pixels for name, value in stages.items()}

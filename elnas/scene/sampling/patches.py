@@ -14,17 +14,18 @@ from elnas.scene.sampling.samples import Windows
 from elnas.scene.schema import FILL_KINDS, Bands, FillKind, Selection
 from elnas.scene.values.binding import Binding, probe_windows
 from elnas.scene.values.calibration import read_calibration
-from elnas.scene.values.conversion import (
-    Converter,
-    declared_scale,
-    fill_window,
-    missing,
-    zero_level,
-)
+from elnas.scene.values.conversion import fill_window
 from elnas.scene.values.empty_bands import find_clipped_bands
 from elnas.scene.values.fill import choose_fill_kinds, sort_fill
 from elnas.scene.values.light import add_levels
 from elnas.scene.values.matching import match_bands, usual_spacing
+from elnas.scene.values.recipe import (
+    Recipe,
+    declared_scale,
+    make_recipe,
+    missing,
+    zero_level,
+)
 from elnas.scene.values.resampling import needs_resampling, sensor_of
 from elnas.scene.values.responses import resampling_matrix
 
@@ -102,15 +103,15 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
     start = 0
     for pick in (pick for pick in picks if len(pick.places)):
         with pick.open() as scene:
-            converter = _converter(scene, pick.options.for_scene(scene.meta), bands)
+            recipe = _recipe(scene, pick.options.for_scene(scene.meta), bands)
             for members, (top, left), (height, width) in _cells(pick.places, radius):
                 block = np.empty((height, width, len(bands.used)), np.float32)
-                invalid = fill_window(scene, converter, top, left, block)
+                invalid = fill_window(scene, recipe, top, left, block)
                 for index in members:
                     row, col = pick.places[index] - radius - (top, left)
                     window = slice(row, row + size), slice(col, col + size)
                     values[start + index] = block[window]
-                    valid[start + index] = True if invalid is None else ~invalid[window]
+                    valid[start + index] = ~invalid[window]
         start += len(pick.places)
     targets = np.concatenate([pick.targets for pick in picks]).astype(np.int64)
     places = [np.insert(pick.places, 0, number, axis=1) for number, pick in enumerate(picks)]
@@ -119,14 +120,14 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
     return windows if kept.all() else windows[kept]
 
 
-def _converter(scene: Scene, options: ReadOptions, bands: Bands) -> Converter:
-    """Return the scene's converter. Whether the scene suits the bands is checked elsewhere."""
+def _recipe(scene: Scene, options: ReadOptions, bands: Bands) -> Recipe:
+    """Return the scene's recipe. Whether the scene suits the bands is checked elsewhere."""
     if needs_resampling(bands, scene.meta, options):
         binding = Binding(bands, scene.meta, options, fill=True)
         binding.check_scene(scene, is_training_scene=True)
-        return binding.converter
+        return binding.recipe
     used = match_bands(bands, scene.meta, options)
-    return Converter(scene.meta, options, read_calibration(scene.meta, options), used, bands)
+    return make_recipe(scene.meta, options, read_calibration(scene.meta, options), used, bands)
 
 
 def _with_empty_bands_marked(source: SceneSource) -> Metadata:

@@ -14,10 +14,11 @@ from elnas.scene.options import ReadOptions, format_ranges
 from elnas.scene.regions import regions
 from elnas.scene.schema import Bands
 from elnas.scene.values.calibration import read_calibration
-from elnas.scene.values.conversion import Converter, missing, zero_level
+from elnas.scene.values.conversion import convert
 from elnas.scene.values.empty_bands import find_empty_bands
 from elnas.scene.values.fill import find_fill
 from elnas.scene.values.matching import check_calibration, match_bands
+from elnas.scene.values.recipe import Recipe, make_recipe, missing, zero_level
 from elnas.scene.values.resampling import Resampling, needs_resampling
 from elnas.scene.values.units import Classify, Patch, check_units
 
@@ -45,7 +46,7 @@ class Binding:
         classify: The model, which shows whether unusual light changes its map.
 
     Attributes:
-        converter: From the scene's stored values to the model's input.
+        recipe: From the scene's stored values to the model's input.
         checked: Whether pixels have been seen that show the scene to suit the model.
         doubt: The refusal that stands unless brighter pixels follow.
     """
@@ -74,9 +75,9 @@ class Binding:
         self._used = self._resampling.used if self._resampling else np.array(used)
         self._bands = self._resampling.bands if self._resampling else bands  # one for each used one
         self._marked = np.isin(self._used, list(unusable))
-        self.converter = self._converter(self._marked)
+        self.recipe = self._recipe(self._marked)
         if self._resampling:  # gaps are refused all at once, when the empty bands are known too
-            self.converter = self._resampling.converter(self.converter, fill=True)
+            self.recipe = self._resampling.extend(self.recipe, fill=True)
         self._notes = list(meta.notes)
         if bands.wavelengths is not None and meta.wavelengths is None:
             self._notes.append(
@@ -113,16 +114,16 @@ class Binding:
         stored = self._with_data(probes)
         if not len(stored):
             return
-        converter = self._converter(self._marked | np.isnan(stored).all(0))
-        patches = self._convert(probes, converter)
+        recipe = self._recipe(self._marked | np.isnan(stored).all(0))
+        patches = self._convert(probes, recipe)
         empty = self._empty_bands(stored, patches)
         if empty.any():
-            converter = self._converter(self._marked | empty)
+            recipe = self._recipe(self._marked | empty)
         if self._resampling:
-            converter = self._resampling.converter(converter, self._fills_bands)
-        self.converter = converter
+            recipe = self._resampling.extend(recipe, self._fills_bands)
+        self.recipe = recipe
         if empty.any() or self._resampling:
-            patches = self._convert(probes, self.converter)
+            patches = self._convert(probes, self.recipe)
         if not self._checks_units:
             self.checked = True
             return
@@ -131,19 +132,19 @@ class Binding:
         )
 
     def _is_plainly_fine(self, probes: list[Probe]) -> bool:
-        converter = self.converter
+        recipe = self.recipe
         try:
             self.check(probes)
         except ElnasError:  # the scene may be different elsewhere
             return False
-        if self.converter.filled != converter.filled:
-            self.converter = converter
+        if self.recipe.filled != recipe.filled:
+            self.recipe = recipe
             self.checked = False
         return self.checked
 
     def _probes(self, scene: Scene) -> Iterator[Probe]:
         for rows, cols in probe_windows(scene):
-            cols = self.converter.support(cols)
+            cols = self.recipe.support(cols)
             yield Probe(np.array(scene.read(rows, cols)), cols)
 
     def _with_data(self, probes: list[Probe]) -> np.ndarray:
@@ -160,13 +161,11 @@ class Binding:
             has_data &= ~fill[0]
         return np.where(absent, np.nan, stored)[has_data]
 
-    def _convert(self, probes: list[Probe], converter: Converter) -> list[Patch]:
+    def _convert(self, probes: list[Probe], recipe: Recipe) -> list[Patch]:
         patches = []
         for stored, cols in probes:
-            values = np.empty((*stored.shape[:2], len(converter.means)), np.float32)
-            invalid = converter.convert(stored, cols, values)
-            valid = np.ones(stored.shape[:2], bool) if invalid is None else ~invalid
-            patches.append(Patch(values, valid))
+            values = np.empty((*stored.shape[:2], len(recipe.model_means)), np.float32)
+            patches.append(Patch(values, ~convert(recipe, stored, cols, values)))
         return patches
 
     def _empty_bands(self, stored: np.ndarray, patches: list[Patch]) -> np.ndarray:
@@ -175,15 +174,15 @@ class Binding:
 
     def _first_line_with_data(self, scene: Scene) -> list[Probe]:
         for rows, cols, source in regions(scene, 0, PROBE_ROWS):
-            cols = self.converter.support(cols)
+            cols = self.recipe.support(cols)
             for line in source.read(rows, cols):
                 probes = [Probe(line[None], cols)]
                 if len(self._with_data(probes)):
                     return probes
         return probes
 
-    def _converter(self, empty: np.ndarray) -> Converter:
-        """Return a converter that interpolates the empty bands, or refuse them."""
+    def _recipe(self, empty: np.ndarray) -> Recipe:
+        """Return a recipe that interpolates the empty bands, or refuse them."""
         if empty.any() and (not (self._fills_bands or self._resampling) or empty.all()):
             numbers = format_ranges((self._used[empty] + 1).tolist())
             trained = format_ranges((np.array(self._bands.used)[empty] + 1).tolist())
@@ -199,7 +198,7 @@ class Binding:
             )
         used = self._used.tolist()
         filled = np.flatnonzero(empty).tolist()
-        return Converter(self.meta, self._options, self._calibration, used, self._bands, filled)
+        return make_recipe(self.meta, self._options, self._calibration, used, self._bands, filled)
 
 
 def check_scene(

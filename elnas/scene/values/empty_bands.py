@@ -3,7 +3,7 @@
 import numpy as np
 
 from elnas.scene.schema import Bands
-from elnas.scene.values.calibration import BandInterpolator, live_neighbours
+from elnas.scene.values.interpolation import fill_bands
 
 FEWEST_PIXELS = 64  # that can show a band to be constant
 OFTEN = 0.02  # the share of training pixels at or below zero that makes a band a clipped one
@@ -39,15 +39,7 @@ def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np
     if not len(values) or np.abs(values).mean() < UNLIT * np.abs(bands.means).mean():
         return empty
     if zero.any():
-        predicted = _predict(values, np.flatnonzero(zero), missing | blank, bands)
-        limit = NEAR_ZERO * np.array(bands.deviations)[zero]
-        zero[zero] = np.percentile(predicted, 75, axis=0) > limit
+        deviations = np.array(bands.deviations)
+        predicted = fill_bands(values, missing | blank, np.array(bands.means), deviations)[:, zero]
+        zero[zero] = np.percentile(predicted, 75, axis=0) > NEAR_ZERO * deviations[zero]
     return empty | zero
-
-
-def _predict(values: np.ndarray, wanted: np.ndarray, gaps: np.ndarray, bands: Bands) -> np.ndarray:
-    """Return the wanted bands as interpolated from the nearest ones that are no gaps."""
-    line = values[None].copy()
-    sides = [side[0, wanted] for side in live_neighbours(gaps[None])]
-    BandInterpolator(bands)(line, slice(None), wanted, *sides)
-    return line[0][:, wanted]

@@ -1,13 +1,15 @@
 """Converts a scene from another sensor: its own bands first, and then one matrix."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values.calibration import BandInterpolator, live_neighbours
-from elnas.scene.values.conversion import Converter
+from elnas.scene.values.interpolation import fill_bands
+from elnas.scene.values.recipe import BandMixing, Recipe
 from elnas.scene.values.responses import SAME_NM, Sensor, resampling_matrix
 
 SLIGHT_WEIGHT = 1e-3  # a band that counts less than this everywhere is not read
@@ -85,18 +87,27 @@ class Resampling:
             clipped=np.flatnonzero(interpolated(is_clipped)).tolist(),
         )
 
-    def converter(self, source: Converter, fill: bool | None) -> "ResamplingConverter":
+    def extend(self, source: Recipe, fill: bool | None) -> Recipe:
         """Return the whole conversion, or refuse a gap in the scene's bands unless `fill`.
 
         `source` converts the `used` bands. Those that it has to fill in count for nothing.
         `fill` is None where the command has no such option.
         """
-        live = np.isin(np.arange(self._meta.bands), np.delete(self.used, source.filled))
+        live = np.isin(np.arange(self._meta.bands), np.delete(self.used, list(source.filled)))
         matrix = resampling_matrix(self._source, self._target, live)
         if not (matrix.any() if fill else matrix.any(0).all()):
             unread = self._live & ~np.isin(np.arange(self._meta.bands), self.used)
             raise self._gap_error(matrix, live | unread, fill is False and bool(matrix.any()))
-        return ResamplingConverter(source, matrix[self.used], self._model)
+        return replace(source, resampling=self._mixing(matrix[self.used]))
+
+    def _mixing(self, matrix: np.ndarray) -> BandMixing:
+        """Return the matrix with each band that has no weights interpolated from the others."""
+        gaps = matrix.sum(0) == 0
+        means = np.array(self._model.means)
+        deviations = np.array(self._model.deviations)
+        matrix = fill_bands(matrix, gaps, np.zeros_like(means), deviations)
+        bias = fill_bands(np.zeros((1, len(means))), gaps, means, deviations)[0]
+        return BandMixing(*(np.ascontiguousarray(x, np.float32) for x in (matrix, bias, means)))
 
     def _gap_error(
         self, matrix: np.ndarray, live: np.ndarray, can_fill: bool = False
@@ -115,35 +126,3 @@ class Resampling:
             f"{present.max():.1f} nm, which do not cover {len(lacking)} of the model's "
             f"{len(order)}: {ranges}. {advice} with --drop-bands {ranges}."
         )
-
-
-class ResamplingConverter(Converter):
-    """Converts a scene's own bands, and multiplies each pixel by a matrix.
-
-    Args:
-        source: The converter for the scene's own bands.
-        matrix: `[those bands, the model's]`. A band without weights is interpolated.
-        model: The model's bands.
-    """
-
-    def __init__(self, source: Converter, matrix: np.ndarray, model: Bands) -> None:
-        self.source = source
-        self.matrix = np.ascontiguousarray(matrix, np.float32)
-        self.gaps = matrix.sum(0) == 0
-        self.means = np.asarray(model.means, np.float32)
-        self.filled = source.filled
-        self._interpolate = BandInterpolator(model)
-        self._sides = [side[0, self.gaps] for side in live_neighbours(self.gaps[None])]
-
-    def support(self, cols: slice) -> slice:
-        return self.source.support(cols)
-
-    def convert(self, stored: np.ndarray, cols: slice, out: np.ndarray) -> np.ndarray | None:
-        values = np.empty((*out.shape[:2], len(self.matrix)), np.float32)
-        invalid = self.source.convert(stored, cols, values)
-        np.matmul(values, self.matrix, out=out)
-        if self.gaps.any():
-            self._interpolate(out, slice(None), np.flatnonzero(self.gaps), *self._sides)
-        if invalid is not None:
-            out[invalid] = self.means
-        return invalid

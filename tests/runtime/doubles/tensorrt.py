@@ -2,11 +2,10 @@
 
 import sys
 
-from tests.runtime.fake_cuda import FakeCuda
+from tests.cuda.fake_driver import FakeDriver
 from tests.runtime.fake_tensorrt import fake_tensorrt
 
-cuda = FakeCuda()
-cuda.__spec__ = None
+cuda = FakeDriver(is_integrated=True)
 module = fake_tensorrt("10.3.0", cuda)
 module.__spec__ = __spec__
-sys.modules.update({"tensorrt": module, "cuda.bindings.runtime": cuda})
+sys.modules.update({"tensorrt": module, **cuda.modules})

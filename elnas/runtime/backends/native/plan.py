@@ -4,16 +4,13 @@ Within a stage, a result is one block of pixels in a small scratch memory. One t
 reads is also stored in a ring of whole lines. `c/engine.h` describes the records.
 """
 
-from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from elnas.runtime.backends.lowering import Lowered, Operation, Task
 from elnas.runtime.backends.native.library import aligned_zeros
-from elnas.runtime.backends.native.tasks import Operation, Task, lower
-from elnas.runtime.card import ModelCard
-from elnas.runtime.fused_model import FusedModel
 
 GROUP = 6  # outputs of a mix whose sums stay in registers
 NO_RING = (0, 0, 1, 0, 0)
@@ -42,25 +39,23 @@ class Plan(NamedTuple):
     names: list[str]  # of the layer that each step belongs to
 
 
-@dataclass
-class _Ring:
-    depth: int = 1  # lines
-    is_planar: bool = False
-    first_row: int = 0
+class _Ring(NamedTuple):
+    depth: int  # lines
+    is_planar: bool
+    first_row: int
 
 
-def make_plan(model: FusedModel, card: ModelCard, block: int) -> Plan:
-    """Return the plan of a dense model that matches its card."""
-    tasks, centre = lower(model, card)
-    tasks.sort(key=lambda task: task.stage)
-    writer = _PlanWriter(_size_rings(tasks), block)
+def make_plan(model: Lowered, block: int) -> Plan:
+    """Return a model's plan for blocks of so many pixels."""
+    tasks, centre, radius, classes = model
+    writer = _PlanWriter(_place_rings(model), block)
     for _, stage in groupby(tasks, lambda task: task.stage):
         writer.add_stage(list(stage))
     sizes = Sizes(
         block=block,
-        radius=card.radius,
+        radius=radius,
         bands=len(centre),
-        classes=len(card.classes),
+        classes=classes,
         scratch_size=writer.scratch_size,
         ring_rows=sum(task.outputs * ring.depth for task, ring in writer.rings.items()),
         early_groups=writer.early_groups,
@@ -72,22 +67,15 @@ def make_plan(model: FusedModel, card: ModelCard, block: int) -> Plan:
     return Plan(sizes, np.array(writer.steps, np.int32), indices, weights, centre, writer.names)
 
 
-def _size_rings(tasks: list[Task]) -> dict[Task, _Ring]:
-    """Return a ring for each result that a later stage reads, as deep as its oldest use."""
-    rings: dict[Task, _Ring] = {}
-    for task in tasks:
-        for source in task.blocks + task.rings:
-            if source.stage == task.stage:
-                continue
-            ring = rings.setdefault(source, _Ring())
-            looks_up = task.operation in (Operation.DEPTHWISE, Operation.SUM_DOWN)
-            above = task.size if looks_up else 0
-            ring.depth = max(ring.depth, task.lag - source.lag + above + 1)
-            ring.is_planar |= task.operation in (Operation.DEPTHWISE, Operation.SUM_ACROSS)
+def _place_rings(model: Lowered) -> dict[Task, _Ring]:
+    """Return the rings one after another. Those that are read along the line are planar."""
+    sideways = Operation.DEPTHWISE, Operation.SUM_ACROSS
+    planar = {ring for task in model.tasks if task.operation in sideways for ring in task.rings}
+    rings = {}
     rows = 0
-    for task, ring in rings.items():
-        ring.first_row = rows
-        rows += task.outputs * ring.depth
+    for task, depth in model.ring_depths().items():
+        rings[task] = _Ring(depth, task in planar, rows)
+        rows += task.outputs * depth
     return rings
 
 

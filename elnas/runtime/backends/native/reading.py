@@ -1,26 +1,22 @@
-"""Tells the C code how to read stored values: for the engine, and to fill other runtimes' input."""
-
-from functools import lru_cache
+"""Turns a recipe into the C code's tables: for the engine, and to fill other runtimes' input."""
 
 import numpy as np
 
 from elnas.runtime.backends.native.library import Kernels, aligned_zeros, available_kernels
-from elnas.scene.base import Scene
-from elnas.scene.values.conversion import Converter, Recipe, band_runs, fill_window, reflect
-from elnas.scene.values.fill import FEWEST_FLAT_BANDS
+from elnas.runtime.backends.stored import as_readable, validity_rules, window_of, zero_levels
+from elnas.scene.values.conversion import convert, index_runs
+from elnas.scene.values.recipe import Recipe
 
 SPAN = 32  # pixels that are read at once, at least: a cache line of uint16
 NO_GAINS = np.empty((0, 1, 1), np.float32)
-KEPT_READERS = 32  # for each lane; a row of tiles seldom has more
-
-
-def is_readable(dtype: np.dtype) -> bool:
-    """Return whether the C code reads this type. It takes all real ones but the long double."""
-    return dtype.kind in "biuf" and dtype.itemsize <= 8
+TRANSPOSED_COLUMNS = 256  # at once, whose cache lines then serve all rows
 
 
 class Reader:
     """The arrays of a `Source` that stay the same for some columns of a scene, for one thread.
+
+    A block with a dead column is read twice: with the live column before it in its place, and with
+    the one after it. Those second readings follow the line's own blocks in every table.
 
     Args:
         recipe: How stored values become the model's.
@@ -36,69 +32,91 @@ class Reader:
         self, recipe: Recipe, columns: np.ndarray, block: int, centre: np.ndarray | None = None
     ) -> None:
         bands = len(recipe.bands)
-        self.window = slice(int(columns.min()), int(columns.max()) + 1)
-        runs = band_runs(np.arange(bands), recipe.bands)
-        levels = [_rounded_down(recipe.zero_level), recipe.means, np.zeros(bands)]
-        if centre is not None:
-            levels[2] = centre
+        before, after, shares = (side.reshape(-1, block) for side in recipe.sides(columns))
+        is_blended = (before != after).any(1)
+        columns = np.concatenate([before, after[is_blended]], axis=None)
+        self.window = window_of(columns)
+        places, weights, counts = _repairs(recipe, columns, block)
+        partners = np.zeros(len(counts), int)
+        partners[np.flatnonzero(is_blended)] = np.arange(len(before), len(counts))
+        runs = [(run.start, run.stop - run.start) for _, run in index_runs(recipe.bands)]
+        levels = [zero_levels(recipe), recipe.means, np.zeros(bands) if centre is None else centre]
+        self._recipe = recipe
         self._arrays = (
             (columns - self.window.start).astype(np.int32),
-            np.array([(run.start, run.stop - run.start) for _, run in runs], np.int32),
+            np.array(runs, np.int32),
             np.array(levels, np.float32),
             _gains(recipe, columns, block),
+            np.column_stack([np.cumsum(counts) - counts, counts, partners]).astype(np.int32),
+            places,
+            weights,
+            shares[is_blended],
+            aligned_zeros(max(SPAN // block, 1), bands + 1, block),
+            aligned_zeros(bands + 1, block),
         )
-        self._rules = {is_float: _rules(recipe, is_float) for is_float in (False, True)}
-        self._pixels = aligned_zeros(max(SPAN // block, 1), bands + 1, block)
+        self._rules: dict[np.dtype, np.ndarray] = {}  # a masked scene's integers may become floats
+        self.nbytes = sum(array.nbytes for array in self._arrays)
 
     def source(self, stored: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the `Source` for these `rows` of `stored`, which has the columns `window`."""
-        rules = self._rules[stored.dtype.kind == "f"]  # a masked scene's integers become floats
-        return stored, rows.astype(np.int32), *self._arrays, rules, self._pixels
+        stored = _line_by_line(as_readable(stored))
+        if stored.dtype not in self._rules:
+            self._rules[stored.dtype] = validity_rules(self._recipe, stored.dtype)
+        return stored, rows.astype(np.int32), self._rules[stored.dtype], *self._arrays
 
 
-def read_lines(scene: Scene, top: int, stop: int, cols: slice) -> tuple[np.ndarray, np.ndarray]:
-    """Return stored values, and each line's row in them. Beyond the scene, lines are mirrored."""
-    if top >= 0 and stop <= scene.grid.rows:
-        return scene.read(slice(top, stop), cols), np.arange(stop - top)
-    rows = reflect(top, stop, scene.grid.rows)
-    first = int(rows.min())
-    return scene.read(slice(first, int(rows.max()) + 1), cols), rows - first
+class TileReader:
+    """Converts tiles of some columns to float32. One thread uses it at a time.
 
+    NumPy does the work where there is no native engine, and where the bands are resampled.
 
-class WindowFiller:
-    """Does what `fill_window` does, in C wherever it can. One thread uses it at a time."""
+    Args:
+        recipe: How stored values become the model's.
+        columns: The scene's column for each pixel of a tile's line.
+        kernels: The instruction set; by default the fastest that this CPU has.
+    """
 
-    def __init__(self, kernels: Kernels | None = None) -> None:
-        self._kernels = kernels or next(iter(available_kernels()), None)
-        self._reader = lru_cache(KEPT_READERS)(_window_reader)
+    def __init__(self, recipe: Recipe, columns: np.ndarray, kernels: Kernels | None = None) -> None:
+        self._recipe = recipe
+        self._columns = columns
+        self._kernels = (
+            None if recipe.resampling else kernels or next(iter(available_kernels()), None)
+        )
+        self.width = len(columns)
+        self.window = recipe.support(window_of(columns))
+        self.nbytes = 0
+        if self._kernels:  # whose last block ends with the line
+            block = self._kernels.block
+            starts = np.minimum(np.arange(0, self.width, block), max(self.width - block, 0))
+            pixels = np.minimum(starts[:, None] + np.arange(block), self.width - 1)
+            self._reader = Reader(recipe, columns[pixels.ravel()], block)
+            self.window = self._reader.window
+            self.nbytes = self._reader.nbytes
 
-    def __call__(
-        self, scene: Scene, converter: Converter, top: int, left: int, out: np.ndarray
-    ) -> np.ndarray | None:
-        """Fill the contiguous `out`. Returns which pixels are invalid, or None where none is."""
-        if not (self._kernels and converter.recipe and is_readable(scene.meta.dtype)):
-            return fill_window(scene, converter, top, left, out)
-        height, width = out.shape[:2]
-        reader = self._reader(converter.recipe, left, width, scene.grid.cols, self._kernels.block)
-        source = reader.source(*read_lines(scene, top, top + height, reader.window))
-        invalid = np.empty((height, width), bool)
+    def read(self, stored: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Fill the contiguous `out` from these rows, and return which pixels are invalid."""
+        if self._kernels is None:
+            cols = window_of(self._columns)
+            values = np.empty((len(stored), cols.stop - cols.start, out.shape[2]), np.float32)
+            pixels = np.ix_(rows, self._columns - cols.start)
+            invalid = convert(self._recipe, stored, cols, values)[pixels]
+            out[...] = values[pixels]
+            return invalid
+        invalid = np.empty(out.shape[:2], bool)
         spectra = aligned_zeros(self._kernels.block, out.shape[2])
-        self._kernels.run("convert", (*source, spectra, out, invalid))
-        return invalid if invalid.any() else None
+        self._kernels.run("convert", (*self._reader.source(stored, rows), spectra, out, invalid))
+        return invalid
 
 
-def _window_reader(recipe: Recipe, left: int, width: int, cols: int, block: int) -> Reader:
-    """Return the reader of a window's columns. Its last block ends with the window."""
-    starts = np.minimum(np.arange(0, width, block), max(width - block, 0))
-    pixels = np.minimum(starts[:, None] + np.arange(block), width - 1)
-    return Reader(recipe, reflect(left, left + width, cols)[pixels.ravel()], block)
-
-
-def _rounded_down(levels: np.ndarray) -> np.ndarray:
-    """Return float32 levels that a float32 is at or below exactly where it is for these."""
-    with np.errstate(over="ignore"):
-        nearest = levels.astype(np.float32)
-    return np.where(nearest > levels, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+def _line_by_line(stored: np.ndarray) -> np.ndarray:
+    """Return a column-major array, as MATLAB's are, as BIL. Any other stays as it is."""
+    rows, cols, bands = stored.shape
+    if rows == 1 or abs(stored.strides[0]) > stored.itemsize:
+        return stored
+    lines = np.empty((bands, rows, cols), stored.dtype).transpose(1, 2, 0)
+    for left in range(0, cols, TRANSPOSED_COLUMNS):
+        lines[:, left : left + TRANSPOSED_COLUMNS] = stored[:, left : left + TRANSPOSED_COLUMNS]
+    return lines
 
 
 def _gains(recipe: Recipe, columns: np.ndarray, block: int) -> np.ndarray:
@@ -106,24 +124,35 @@ def _gains(recipe: Recipe, columns: np.ndarray, block: int) -> np.ndarray:
     if recipe.gain is None and recipe.offset is None:
         return NO_GAINS
     blocks = len(columns) // block
-    terms = recipe.gain, recipe.offset
-    differs_by_column = any(term is not None and term.strides[0] for term in terms)
-    if not differs_by_column:
+    if not recipe.scales_by_column:
         columns = columns[:block]
     table = aligned_zeros(len(columns) // block, len(recipe.bands), 2 * block)
     table[:, :, :block] = 1
-    for term, half in zip(terms, np.split(table, 2, axis=2), strict=True):
+    for term, half in zip((recipe.gain, recipe.offset), np.split(table, 2, axis=2), strict=True):
         if term is not None:
             half[...] = term[columns.reshape(-1, block)].swapaxes(1, 2)
     return np.broadcast_to(table, (blocks, *table.shape[1:]))
 
 
-def _rules(recipe: Recipe, is_float: bool) -> np.ndarray:
-    """Return the `Rules` for floats or for integers."""
-    checks_range = recipe.limits is not None and (is_float or recipe.limits_integers)
-    floor, ceiling = recipe.limits or (0, 0)
-    nodata = np.nan if recipe.nodata is None else recipe.nodata
-    fill = [kind in recipe.fill_kinds for kind in ("zero", "flat", "negative")]
-    flat_exists = len(recipe.bands) >= FEWEST_FLAT_BANDS
-    with np.errstate(over="ignore"):
-        return np.array([checks_range, floor, ceiling, nodata, *fill, flat_exists], "f4")
+def _repairs(
+    recipe: Recipe, columns: np.ndarray, block: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the repairs' bands and weights, and how many each block has.
+
+    A block's holes that have the same band and the same neighbours are one repair.
+    """
+    blocks = len(columns) // block
+    if recipe.holes is None:
+        return (
+            np.empty((0, 3), np.int32),
+            np.empty((0, 4, block), np.float32),
+            np.zeros(blocks, int),
+        )
+    holes = recipe.repairs(columns)
+    sizes = blocks, *[len(recipe.bands)] * 3
+    keys = np.ravel_multi_index((holes.pixel // block, *holes[1:4]), sizes)
+    keys, repair = np.unique(keys, return_inverse=True)
+    owners, *places = np.unravel_index(keys, sizes)
+    weights = np.zeros((len(keys), 4, block), np.float32)
+    weights[repair, :, holes.pixel % block] = np.insert(holes.weights, 0, 1, axis=1)
+    return np.column_stack(places).astype(np.int32), weights, np.bincount(owners, minlength=blocks)

@@ -1,31 +1,17 @@
 """From an ONNX file to a plan, on one strongly typed path: precision is the graph's own."""
 
-import hashlib
 import math
-import os
 from pathlib import Path
 from typing import Any
 
 from elnas.errors import ElnasError
-from elnas.files import write_atomic
-from elnas.progress import log
+from elnas.runtime.backends.base import GPU_TILE_BYTES
+from elnas.runtime.backends.cache import cache_file, remember, sha256
 from elnas.runtime.backends.trt.library import Library
 from elnas.runtime.card import INPUT, EngineInfo, ModelCard, Shape
-from elnas.runtime.tiling import GPU_TILE_BYTES
 
 WORKSPACE_BYTES = 1 << 30
 ANY_RTX = "any RTX card"
-
-
-def sha256(content: bytes) -> str:
-    """Return the hash in hexadecimal."""
-    return hashlib.sha256(content).hexdigest()
-
-
-def cache_file(*key: str, suffix: str) -> Path:
-    """Return the file in the user's cache that belongs to this key."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home) / "elnas" / (sha256("\n".join(key).encode())[:32] + suffix)
 
 
 def shape_profile(card: ModelCard) -> tuple[Shape, Shape]:
@@ -73,14 +59,6 @@ def build_plan(library: Library, onnx: bytes, card: ModelCard, gpu: str) -> tupl
         max_shape=largest,
     )
     return plan, card.model_copy(update={"engine": engine})
-
-
-def remember(path: Path, content: str | bytes) -> None:
-    """Write to the cache. A read-only home only costs time at the next start."""
-    try:
-        write_atomic(path, content)
-    except OSError as error:
-        log.warning(f"The cache cannot be written ({error}). Set XDG_CACHE_HOME.")
 
 
 def _attach_timings(config: Any, path: Path) -> Any:

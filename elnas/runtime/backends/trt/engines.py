@@ -9,11 +9,13 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.progress import log
-from elnas.runtime.backends.checking import check_backend, open_reference
+from elnas.runtime.backends.cache import cache_file, check_once, remember, sha256
+from elnas.runtime.backends.checking import check_backend
+from elnas.runtime.backends.cpu import open_reference
+from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.backend import StalePlanError, TrtBackend
-from elnas.runtime.backends.trt.build import ANY_RTX, build_plan, cache_file, remember, sha256
-from elnas.runtime.backends.trt.cuda import Cuda
+from elnas.runtime.backends.trt.build import ANY_RTX, build_plan
 from elnas.runtime.card import EngineInfo, ModelCard
 from elnas.runtime.onnx_file import OnnxFile
 
@@ -61,7 +63,8 @@ def build_unchecked(onnx: bytes, source: object) -> tuple[bytes, ModelCard]:
 
 def open_unchecked(path: Path) -> TrtBackend:
     """Load an engine as it is, with no check and no rebuilding, to find out what is wrong."""
-    return TrtBackend(tensorrt.load(), Cuda(), path.read_bytes(), read_engine_card(path))
+    backend = TrtBackend(tensorrt.load(), Cuda(), path.read_bytes(), read_engine_card(path))
+    return backend.feed_on_device()
 
 
 def is_built_from(path: Path, onnx: bytes) -> bool:
@@ -82,6 +85,10 @@ def read_engine_card(path: Path) -> ModelCard:
 
 def open_engine(path: Path) -> TrtBackend:
     """Load an engine. A stale one is rebuilt, into the cache, from the ONNX file beside it."""
+    return _open_plan(path).feed_on_device()
+
+
+def _open_plan(path: Path) -> TrtBackend:
     card = read_engine_card(path)
     plan = path.read_bytes()
     onnx_path = path.with_suffix(".onnx")
@@ -135,10 +142,8 @@ def _engine_info(card: ModelCard, source: object) -> EngineInfo:
 def _checked_once(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> TrtBackend:
     """Return the back end, after comparing an unchecked plan with its ONNX file."""
     info = _engine_info(backend.card, onnx_path)
-    passed = cache_file(info.plan_sha256, backend.name, backend.device, suffix=".checked")
-    if info.checked or passed.exists():
-        return backend
-    try:
+
+    def check_plan() -> None:
         if onnx is None:
             raise ElnasError(
                 f"This engine was built ahead of time, and is checked against {onnx_path} at its "
@@ -146,8 +151,11 @@ def _checked_once(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> T
             )
         with open_reference(onnx, onnx_path) as reference:
             check_backend(backend, reference, "The engine")
+
+    try:
+        if not info.checked:
+            check_once(check_plan, info.plan_sha256, backend.name, backend.device)
     except BaseException:
         backend.close()
         raise
-    remember(passed, b"")
     return backend

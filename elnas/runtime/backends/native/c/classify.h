@@ -23,6 +23,7 @@ static void run_step(const Step *step, Progress *progress) {
     case STAGE: break;
     case LOAD: load_from_ring(&step->ring, place, to); break;
     case STORE: store_in_ring(&step->ring, place, from); break;
+    case MARKS: copy_block(progress->pixels + used_bands(&job->source) * BLOCK, 0, 1, to, 0); break;
     case PROJECT: mix(step, indices, weights, progress->pixels, scratch, &progress->ahead); break;
     case MIX: mix(step, indices, weights, scratch, scratch, &progress->ahead); break;
     case SIGMOID: sigmoid(from, channels, to); break;
@@ -70,7 +71,7 @@ static void run_first_stage(const Step *stage, int64_t line, Progress *progress)
         read_span(source, line, first);
         progress->ahead = next_span(source, line, first, blocks * groups);
         for (int i = 0; i < blocks; i++) {
-            to_model_units(source, first + i, block_of_span(source, i), true);
+            to_model_units(source, line, first + i, block_of_span(source, i), true);
             progress->pixels = block_of_span(source, i);
             run_block(stage, first + i, progress);
         }

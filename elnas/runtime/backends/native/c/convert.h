@@ -107,7 +107,7 @@ static void convert(const ConvertJob *job) {
             for (int i = 0; i < blocks_in_span(source, first); i++) {
                 int64_t column = (int64_t)(first + i) * BLOCK;
                 if (column + count > width) column = width - count;
-                to_model_units(source, first + i, block_of_span(source, i), false);
+                to_model_units(source, line, first + i, block_of_span(source, i), false);
                 write_block(job, block_of_span(source, i), count, line * width + column, &flow,
                             &ahead);
             }

@@ -85,6 +85,28 @@ static bool are_gains(Array gains, int64_t blocks, int64_t bands, int block) {
     return is_plain(&gains, 'f', 4, ANY, bands, 2 * block);
 }
 
+/* Whether each block's repairs and partner exist, and each repair's bands. */
+static bool is_repairable(const Source *source, int64_t blocks, int64_t bands) {
+    const Damage *damage = (const Damage *)source->damage.data;
+    int64_t own_blocks = blocks - source->shares.shape[0];
+    for (int64_t i = 0; i < blocks; i++, damage++) {
+        int64_t last = (int64_t)damage->first_repair + damage->repairs;
+        if (damage->first_repair < 0 || last > source->repairs.shape[0]) return false;
+        if (damage->partner && (damage->partner < own_blocks || damage->partner >= blocks))
+            return false;
+    }
+    const int32_t *band = (const int32_t *)source->repairs.data;
+    for (int64_t i = 0; i < 3 * source->repairs.shape[0]; i++) {
+        if (band[i] < 0 || band[i] >= bands) return false;
+    }
+    return own_blocks > 0;
+}
+
+/* The pixels of a line, without those of the partners. */
+static int64_t line_width(const Source *source, int block) {
+    return source->columns.shape[0] - source->shares.shape[0] * block;
+}
+
 static const char *check_source(const Source *source, int block) {
     int64_t bands = source->levels.shape[1];
     int64_t columns = source->columns.shape[0];
@@ -96,6 +118,12 @@ static const char *check_source(const Source *source, int block) {
     REQUIRE(are_runs(&source->runs, source->stored.shape[2], bands));
     REQUIRE(are_gains(source->gains, columns / block, bands, block));
     REQUIRE(is_plain(&source->rules, 'f', 4, sizeof(Rules) / 4, 1, 1));
+    REQUIRE(is_plain(&source->damage, 'i', 4, columns / block, sizeof(Damage) / 4, 1));
+    REQUIRE(is_plain(&source->repairs, 'i', 4, ANY, sizeof(Repair) / 4, 1));
+    REQUIRE(is_plain(&source->repair_weights, 'f', 4, source->repairs.shape[0], 4, block));
+    REQUIRE(is_plain(&source->shares, 'f', 4, ANY, block, 1));
+    REQUIRE(is_repairable(source, columns / block, bands));
+    REQUIRE(is_output(&source->partner_pixels, 'f', 4, bands + 1, block, 1));
     REQUIRE(is_output(&source->pixels, 'f', 4, ANY, bands + 1, block));
     REQUIRE(source->pixels.shape[0] >= 1 && source->pixels.shape[0] <= MOST_SPAN_BLOCKS);
     return NULL;
@@ -105,7 +133,7 @@ static const char *check_conversion(const ConvertJob *job, int block) {
     const Source *source = &job->source;
     int64_t rows = source->rows.shape[0];
     int64_t cols = job->values.shape[1];
-    REQUIRE((cols + block - 1) / block * block == source->columns.shape[0]);
+    REQUIRE((cols + block - 1) / block * block == line_width(source, block));
     REQUIRE(is_output(&job->spectra, 'f', 4, block, source->levels.shape[1], 1));
     REQUIRE(is_output(&job->values, 'f', 4, rows, cols, source->levels.shape[1]));
     REQUIRE(is_output(&job->invalid, 'b', 1, rows, cols, 1));
@@ -118,7 +146,7 @@ static const char *check_outputs(const ClassifyJob *job, const Sizes *sizes) {
     int64_t silent = done < 2 * sizes->radius ? 2 * sizes->radius - done : 0;
     int64_t rows = job->source.rows.shape[0] > silent ? job->source.rows.shape[0] - silent : 0;
     int64_t cols = job->classes.shape[1];
-    REQUIRE(cols + 2 * sizes->radius <= job->source.columns.shape[0]);
+    REQUIRE(cols + 2 * sizes->radius <= line_width(&job->source, sizes->block));
     REQUIRE(is_output(&job->classes, 'i', 4, rows, cols, 1));
     REQUIRE(is_output(&job->confidence, 'f', 4, rows, cols, 1));
     REQUIRE(is_output(&job->novelty, 'f', 4, rows, cols, 1));
@@ -140,7 +168,7 @@ static const char *check_classification(const ClassifyJob *job, int block) {
     REQUIRE(is_plain(&job->weights, 'f', 4, ANY, 1, 1));
     REQUIRE(is_output(&job->scratch, 'f', 4, sizes->scratch_size, 1, 1));
     REQUIRE(is_output(&job->rings, 'f', 4, sizes->ring_rows, ANY, 1));
-    REQUIRE(job->rings.shape[1] >= job->source.columns.shape[0] + 2 * MAX_RADIUS);
+    REQUIRE(job->rings.shape[1] >= line_width(&job->source, block) + 2 * MAX_RADIUS);
     REQUIRE(is_output(&job->lines_done, 'i', 8, 1, 1, 1));
     const char *fault = check_outputs(job, sizes);
     return fault ? fault : check_source(&job->source, block);

@@ -33,16 +33,36 @@ typedef struct {
     float flat_exists; /* in a few bands, one value throughout is an ordinary spectrum */
 } Rules;
 
-/* Stored values, and how they become a model's input. */
+/* What a block of a line needs besides its gains. */
+typedef struct {
+    int32_t first_repair;
+    int32_t repairs;
+    int32_t partner; /* the block that it is blended with, or 0 if it has no dead column */
+} Damage;
+
+/* Holes in one band of a block, and the used bands that they are interpolated from. */
+typedef struct {
+    int32_t band;
+    int32_t before;
+    int32_t after;
+} Repair;
+
+/* Stored values, and how they become a model's input. After the line's own blocks come the
+ * partners, which have the live column after each dead one where the line has that before it. */
 typedef struct {
     Array stored;  /* [rows, cols, bands] of any real type, in any memory order */
     Array rows;    /* int32: the lines to read, in order */
-    Array columns; /* int32: the pixels to read of each, a whole number of blocks */
+    Array rules;   /* float32: one Rules */
+    Array columns; /* int32: the pixels to read of each line, a whole number of blocks */
     Array runs;    /* int32 [runs, 2]: the first band and the length of each run of used bands */
     Array levels;  /* float32 [3, used bands]: stored zero, an invalid pixel, and the centre */
     Array gains;   /* float32 [blocks, used bands, 2 * block]: gains, then offsets; or empty */
-    Array rules;   /* float32: one Rules */
-    Array pixels;  /* float32 [blocks in a span, used bands + 1, block]: the span at hand */
+    Array damage;  /* int32 [blocks, fields of a Damage] */
+    Array repairs; /* int32 [repairs, fields of a Repair] */
+    Array repair_weights; /* float32 [repairs, 4, block]: 1 at holes, before, after, constant */
+    Array shares;         /* float32 [partners, block]: each pixel's weight in the blend */
+    Array pixels;         /* float32 [blocks in a span, used bands + 1, block]: the span at hand */
+    Array partner_pixels; /* float32 [used bands + 1, block] */
 } Source;
 
 /* Job: fill another runtime's input. The last block ends with the line, and may overlap. */
@@ -53,11 +73,12 @@ typedef struct {
     Array invalid; /* bool [rows, cols] */
 } ConvertJob;
 
-/* What a step does. `Operation` in tasks.py has the same order. */
+/* What a step does. `Operation` in lowering.py has the same order. */
 typedef enum {
     STAGE,
     LOAD,
     STORE,
+    MARKS,
     PROJECT,
     MIX,
     SIGMOID,

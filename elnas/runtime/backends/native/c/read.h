@@ -22,7 +22,9 @@ typedef struct {
 
 static int used_bands(const Source *source) { return (int)source->levels.shape[1]; }
 
-static int blocks_in_line(const Source *source) { return (int)(source->columns.shape[0] / BLOCK); }
+static int blocks_in_line(const Source *source) {
+    return (int)(source->columns.shape[0] / BLOCK - source->shares.shape[0]);
+}
 
 static int span_blocks(const Source *source) { return (int)source->pixels.shape[0]; }
 
@@ -120,16 +122,16 @@ INLINE void read_piece(Piece piece, int type) {
     }
 }
 
-/* Fills `source->pixels` with the stored values of the span that begins at `first_block`. */
-static void read_span(const Source *source, int64_t line, int first_block) {
+/* Fills `to` with the stored values of so many blocks. */
+static void read_blocks(const Source *source, int64_t line, int first_block, int count, float *to) {
     const Run *runs = (const Run *)source->runs.data;
     Piece piece = {
         .columns = (const int32_t *)source->columns.data + first_block * BLOCK,
-        .blocks = blocks_in_span(source, first_block),
+        .blocks = count,
         .column_stride = source->stored.strides[1],
         .band_stride = source->stored.strides[2],
         .is_swapped = source->stored.is_swapped,
-        .to = block_of_span(source, 0),
+        .to = to,
         .block_size = (used_bands(source) + 1) * BLOCK,
     };
     for (int64_t run = 0; run < source->runs.shape[0]; run++) {
@@ -142,4 +144,10 @@ static void read_span(const Source *source, int64_t line, int first_block) {
         }
         piece.to += piece.bands * BLOCK;
     }
+}
+
+/* Fills `source->pixels` with the span that begins at `first_block`. */
+static void read_span(const Source *source, int64_t line, int first_block) {
+    int count = blocks_in_span(source, first_block);
+    read_blocks(source, line, first_block, count, block_of_span(source, 0));
 }

@@ -1,4 +1,4 @@
-/* From a block of stored values to a model's input, as scene/values/conversion.py defines it. */
+/* From a block of stored values to a model's input, as scene/values/recipe.py defines it. */
 
 enum { ZERO_LEVEL, BLANK_LEVEL, CENTRE_LEVEL };
 
@@ -77,17 +77,71 @@ INLINE void adjust(const Source *source, float *block, const float *gains, bool 
     }
 }
 
-/* Marks the invalid pixels of the line's block of this index, applies gains and offsets, blanks
- * those pixels, and subtracts the centre if asked to. */
-INLINE void to_model_units(const Source *source, int index, float *block, bool centres) {
+/* Overwrites a block's holes: with their neighbour before them, or else with their final value. */
+static void fill_holes(const Source *source, const Damage *damage, float *block, bool is_final) {
+    const Repair *repair = (const Repair *)source->repairs.data + damage->first_repair;
+    const float *weights = (const float *)source->repair_weights.data;
+    weights += (ptrdiff_t)damage->first_repair * 4 * BLOCK;
+    for (int i = 0; i < damage->repairs; i++, repair++, weights += 4 * BLOCK) {
+        for (int pixel = 0; pixel < BLOCK; pixel += LANES) {
+            const float *own = weights + pixel;
+            float *hole = block + repair->band * BLOCK + pixel;
+            Vector value = load(block + repair->before * BLOCK + pixel);
+            if (is_final) {
+                Vector after = load(block + repair->after * BLOCK + pixel);
+                value = value * load(own + BLOCK) + after * load(own + 2 * BLOCK);
+                value += load(own + 3 * BLOCK);
+            }
+            store(hole, choose(load(own) != 0, value, load(hole)));
+        }
+    }
+}
+
+/* Converts the block of this index but for its dead columns. It subtracts the centre if asked. */
+INLINE void convert_block(const Source *source, int index, float *block, bool centres) {
+    const Damage *damage = (const Damage *)source->damage.data + index;
     bool scales = source->gains.shape[0] > 0;
     const float *gains = NULL;
     if (scales) gains = (const float *)(source->gains.data + index * source->gains.strides[0]);
-    if (mark_invalid(source, block)) {
+    if (damage->repairs) fill_holes(source, damage, block, false);
+    bool has_invalid = mark_invalid(source, block);
+    if (damage->repairs) fill_holes(source, damage, block, true);
+    if (has_invalid) {
         adjust(source, block, gains, scales, true, centres);
     } else if (scales) {
         adjust(source, block, gains, true, false, centres);
     } else if (centres) {
         adjust(source, block, gains, false, false, true);
+    }
+}
+
+/* Converts a block that has dead columns: those become a blend with its partner's pixels. */
+static void convert_with_partner(const Source *source, int64_t line, int index, float *block,
+                                 bool centres) {
+    int partner = ((const Damage *)source->damage.data)[index].partner;
+    const float *shares = (const float *)source->shares.data;
+    shares += (ptrdiff_t)(partner - blocks_in_line(source)) * BLOCK;
+    float *other = (float *)source->partner_pixels.data;
+    int marks = used_bands(source) * BLOCK;
+    read_blocks(source, line, partner, 1, other);
+    convert_block(source, index, block, false);
+    convert_block(source, partner, other, false);
+    for (int i = 0; i < marks; i += LANES) {
+        Vector own = load(block + i);
+        store(block + i, own + load(shares + i % BLOCK) * (load(other + i) - own));
+    }
+    for (int i = marks; i < marks + BLOCK; i += LANES) {
+        store(block + i, larger(load(block + i), load(other + i)));
+    }
+    adjust(source, block, NULL, false, true, centres);
+}
+
+/* Turns the stored values of a line's block into the model's, with a mark at invalid pixels. */
+INLINE void to_model_units(const Source *source, int64_t line, int index, float *block,
+                           bool centres) {
+    if (((const Damage *)source->damage.data)[index].partner) {
+        convert_with_partner(source, line, index, block, centres);
+    } else {
+        convert_block(source, index, block, centres);
     }
 }

@@ -1,4 +1,4 @@
-"""Turns a model's layers into the engine's operations, and gives each its stage.
+"""Turns a model's layers into the operations of the C and the CUDA engine, each with its stage.
 
 A layer that looks r lines ahead lags r lines behind its sources. Layers with the same lag form a
 stage, and go through a line together. The stage's number is twice the lag, or one more for sums
@@ -7,17 +7,19 @@ along the line, which need no later line but must wait until their own is comple
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from elnas.runtime import layers
 from elnas.runtime.card import ModelCard
-from elnas.runtime.fused_model import FusedModel
+from elnas.runtime.fused_model import LAYERS_KEY, FusedModel
+from elnas.runtime.onnx_file import OnnxFile
+from elnas.scene.values.recipe import Recipe
 
-Operation = IntEnum(  # as in c/engine.h
+Operation = IntEnum(  # as in native/c/engine.h
     "Operation",
-    "STAGE LOAD STORE PROJECT MIX SIGMOID ABSOLUTE BRIGHTNESS DIVIDE LOGARITHM PRODUCT "
+    "STAGE LOAD STORE MARKS PROJECT MIX SIGMOID ABSOLUTE BRIGHTNESS DIVIDE LOGARITHM PRODUCT "
     "SQUARED_LENGTH MINIMUM GAUSSIANS VOTES DEPTHWISE SUM_ACROSS SUM_DOWN OUTPUT",
     start=0,
 )
@@ -52,34 +54,85 @@ class Task:
         return self.stage // 2
 
 
-def lower(model: FusedModel, card: ModelCard) -> tuple[list[Task], np.ndarray]:
-    """Return a dense model's tasks, each after its sources, and the spectrum that it centres on."""
+class Lowered(NamedTuple):
+    """A dense model as the engines run it."""
+
+    tasks: list[Task]  # by stage, each after its sources; the last is the output
+    centre: np.ndarray  # the spectrum that is subtracted as pixels are read
+    radius: int
+    classes: int
+
+    def ring_depths(self) -> dict[Task, int]:
+        """Return each result that a later stage reads, with the lines back to its oldest use."""
+        depths: dict[Task, int] = {}
+        for task in self.tasks:
+            looks_up = task.operation in (Operation.DEPTHWISE, Operation.SUM_DOWN)
+            above = task.size if looks_up else 0
+            for source in task.blocks + task.rings:
+                if source.stage != task.stage:
+                    depths[source] = max(depths.get(source, 1), task.lag - source.lag + above + 1)
+        return depths
+
+
+def lowering_obstacle(file: OnnxFile, engine: str) -> str | None:
+    """Return why the engine of this name cannot run a file, or None if the file suits it."""
+    if file.card.mode == "patch":
+        return f"{file.source} is a patch-mode model, and {engine} runs only dense ones."
+    if LAYERS_KEY not in file.metadata:
+        return f"{file.source} holds no list of layers for {engine}. Export it again."
+    if not file.is_as_exported:
+        return (
+            f"Another tool has rewritten {file.source}, so the list of layers for {engine} may no "
+            "longer be its graph. Export it again."
+        )
+    return None
+
+
+def lower(model: FusedModel, card: ModelCard, recipe: Recipe | None = None) -> Lowered:
+    """Return a dense model's tasks. If the recipe resamples, they read the scene's own bands."""
     centre = next(layer.mean for layer in model.layers if isinstance(layer, layers.Project))
+    if recipe and recipe.resampling:
+        centre = recipe.means
     tasks: list[Task] = []
     results: list[Task] = []
     for index, (layer, outputs) in enumerate(zip(model.layers, model.channels, strict=True)):
         name = f"{layer.scope}/{layer.kind}_{index}"
         sources = [results[source] for source in layer.sources]
         if isinstance(layer, layers.Project):
-            bias = (centre.astype(float) - layer.mean) @ layer.matrix  # 0 for most models
-            tasks.append(_projection(name, np.pad(layer.matrix.T, ((0, 0), (0, 1))), bias))
+            tasks.append(_projection(layer, name, centre, recipe))
         elif layer.reach:
             tasks += _neighbourhood(layer, name, sources)
         else:
             tasks += _pointwise(layer, name, sources, outputs)
         results.append(tasks[-1])
 
-    bands = len(centre)  # the channel after them marks invalid pixels
-    invalid = _projection("front/invalid", np.eye(1, bands + 1, bands), np.zeros(1))
+    invalid = Task(Operation.MARKS, "front/invalid", 0, 1, 1)
     classes = len(card.classes)
     sources = [results[model.scores], results[model.novelty], invalid]
     output = Task(Operation.OUTPUT, "head/classes", 2 * card.radius, classes, classes, sources)
     output.weights = np.array([model.inverse_temperature])
-    return [*tasks, invalid, output], centre
+    tasks = sorted([*tasks, invalid, output], key=lambda task: task.stage)
+    return Lowered(tasks, centre, card.radius, classes)
 
 
-def _projection(name: str, matrix: np.ndarray, bias: np.ndarray) -> Task:
-    terms = (layers.Term(matrix=matrix),)
+def _projection(
+    layer: layers.Project, name: str, centre: np.ndarray, recipe: Recipe | None
+) -> Task:
+    """Return the task that reads the centred bands, and after them a 1 at invalid pixels.
+
+    Resampling is folded into the matrix. An invalid pixel then arrives as the scene's band means,
+    and the weight of its mark takes it on to the model's.
+    """
+    matrix = layer.matrix.astype(np.float64)
+    origin = centre.astype(np.float64)  # as the model sees it
+    mark = np.zeros(matrix.shape[1])
+    band_weights = matrix
+    if recipe and (mixing := recipe.resampling):
+        origin = origin @ mixing.matrix + mixing.bias
+        mark = (mixing.means - origin) @ matrix
+        band_weights = mixing.matrix @ matrix
+    bias = (origin - layer.mean) @ matrix  # 0 for most models
+    terms = (layers.Term(matrix=np.vstack([band_weights, mark]).T),)
     return Task(Operation.PROJECT, name, 0, len(bias), len(bias), weights=bias, terms=terms)
 
 

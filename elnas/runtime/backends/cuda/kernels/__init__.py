@@ -1,0 +1,1 @@
+"""The CUDA sources, which NVRTC compiles on the device that runs them."""

@@ -1,0 +1,84 @@
+"""Takes stored lines to the device as they are: in their own type, byte order and layout."""
+
+import math
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elnas.runtime.backends.cuda.arguments import Lines
+from elnas.runtime.backends.cuda.driver import Buffer, Cuda, round_up
+from elnas.runtime.backends.cuda.tables import RecipeTables
+from elnas.scene.values.conversion import index_runs
+
+ALIGNED_COLUMNS = 16  # a sector of uint16
+ALL_BANDS = [(slice(None), slice(None))]
+
+
+class Staged(NamedTuple):
+    """Lines in pinned memory, and where the kernels will find them."""
+
+    lines: Lines
+    copy: tuple[int, int, int] | None  # the target, the source and the size; None if read in place
+
+    def upload(self, cuda: Cuda, stream: Any) -> None:
+        """Queue the copy to the device, if one is needed."""
+        if self.copy:
+            cuda.call("cuMemcpyHtoDAsync", *self.copy, stream)
+
+
+def describe_lines(lines: np.ndarray, address: int, is_picked: bool = False) -> Lines:
+    """Return the kernels' view of `[rows, cols, bands]` whose first value is at this address.
+
+    Lines are picked if they hold only the used bands.
+    """
+    kind = ord("u" if lines.dtype.kind == "b" else lines.dtype.kind)
+    is_swapped = not lines.dtype.isnative
+    return Lines(address, *lines.strides, kind, lines.itemsize, is_swapped, is_picked, len(lines))
+
+
+def stage_lines(
+    cuda: Cuda, buffer: Buffer, tables: RecipeTables, stored: np.ndarray, rows: np.ndarray
+) -> Staged:
+    """Copy these rows into the idle buffer, unless they are one piece of pinned memory already.
+
+    The copy keeps the order of the axes, so it moves whole runs of bytes. Unless a pixel's bands
+    are adjacent, it leaves out the unused ones.
+    """
+    row_runs = index_runs(rows)
+    if len(row_runs) == 1 and (mapped := _pinned_address(cuda, lines := stored[row_runs[0][1]])):
+        if buffer.in_place:
+            return Staged(describe_lines(lines, mapped), None)
+        buffer.reserve(lines.nbytes)
+        copy = buffer.device, lines.ctypes.data, lines.nbytes
+        return Staged(describe_lines(lines, buffer.device), copy)
+
+    _, cols, bands = stored.shape
+    order = _axes_in_memory(stored)
+    is_picked = order[-1] != 2
+    lead = -tables.aligned_column % ALIGNED_COLUMNS
+    width = round_up(lead + cols, ALIGNED_COLUMNS)
+    shape = len(rows), width, tables.used_bands if is_picked else bands
+    size = math.prod(shape) * stored.itemsize
+    buffer.reserve(size)
+    room = buffer.host[:size].view(stored.dtype).reshape([shape[axis] for axis in order])
+    lines = room.transpose([order.index(axis) for axis in range(3)])[:, lead : lead + cols]
+    for down, deep in product(row_runs, tables.band_runs if is_picked else ALL_BANDS):
+        lines[down[0], :, deep[0]] = stored[down[1], :, deep[1]]
+    described = describe_lines(lines, buffer.device + lead * lines.strides[1], is_picked)
+    copy = buffer.device, buffer.host.ctypes.data, size
+    return Staged(described, None if buffer.in_place else copy)
+
+
+def _axes_in_memory(array: np.ndarray) -> list[int]:
+    """Return the axes from the outermost to the innermost."""
+    return sorted(range(3), key=lambda axis: (array.shape[axis] > 1, -abs(array.strides[axis])))
+
+
+def _pinned_address(cuda: Cuda, lines: np.ndarray) -> int | None:
+    """Return where kernels see these lines, if they are one aligned piece of pinned memory."""
+    if not (lines.transpose(_axes_in_memory(lines)).flags.c_contiguous and lines.flags.aligned):
+        return None
+    address = cuda.mapped_address(lines.ctypes.data)
+    is_whole = address and cuda.mapped_address(lines.ctypes.data + lines.nbytes - 1)
+    return address if is_whole else None
