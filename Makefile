@@ -8,6 +8,7 @@ ENGINE := $(NATIVE)/_engine.abi3.so
 HEADERS := $(wildcard $(NATIVE)/c/*.h)
 KERNELS := $(filter-out %/module.c,$(wildcard $(NATIVE)/c/*.c))
 C_FILES := $(wildcard $(NATIVE)/c/*.[ch]) tests/native/driver.c
+CUDA_FILES := $(wildcard elnas/runtime/backends/cuda/kernels/*.cuh tests/cuda/warp.*)
 STRICT := -std=gnu11 -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Werror -I$(NATIVE)/c \
 	-ffp-contract=fast -fno-math-errno
 SANITISE := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
@@ -67,7 +68,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint docker/*.Dockerfile
-	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES) $(CUDA_FILES)
 	$(CC) $(STRICT) -fanalyzer -c -o /dev/null $(NATIVE)/c/module.c \
 		-isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 

@@ -81,7 +81,7 @@ def engine_entries(field: Field) -> Entries:
     backend = field.backend
     cuda = field.cuda
     lines = field.bil.swapaxes(1, 2)
-    rows, cols, _ = lines.shape
+    rows, cols = len(lines), field.pixels // len(lines)
     with Mapper(backend) as mapper:
         recipe = synthetic_binding(mapper, open_scene(lines).meta).recipe
     columns = reflect(-backend.card.radius, cols + backend.card.radius, cols)
@@ -106,9 +106,8 @@ def tensorrt_entries(field: Field, file: OnnxFile) -> Entries:
     """From device memory it has less to do than the others: its input is float32 already."""
     library = tensorrt.load()
     built = build_unchecked(file.content, file.source)
-    alone, tiled, fed = (
-        field.stack.enter_context(TrtBackend(library, field.cuda, *built)) for _ in range(3)
-    )
+    backends = [TrtBackend(library, field.cuda, *built) for _ in range(3)]
+    alone, tiled, fed = map(field.stack.enter_context, backends)
     assert alone.max_shape
     lane = alone.lanes[0]
     pixels = lane.classify(synthetic_pixels(file.card.bands, alone.max_shape))["classes"].size

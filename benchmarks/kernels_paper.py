@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 
 from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table, remembered
-from benchmarks.contenders import race, repeated
+from benchmarks.timing import race, repeated
 from elnas.evaluate.splits import TEST, TRAIN, SplitOptions
 from elnas.kernels.machine import fit_kernel_machine
 from elnas.kernels.metric import LMNN

@@ -40,6 +40,8 @@ def write_inputs(folder: Path, rows: int) -> dict[str, Path]:
     """Write the scene in each format, and a mask."""
     paths = {kind: files.write_scene(folder, kind, rows) for kind in ("bil", "tif", "blocks.tif")}
     cube = np.concatenate([values for _, values in files.strips(rows)])
+    noise = np.random.default_rng(0).integers(16, size=cube.shape, dtype=cube.dtype)
+    cube += noise  # or its repeats would compress as no real scene does
     paths["mat"] = folder / f"scene-{rows}.v5.mat"
     paths["zipped.mat"] = folder / f"scene-{rows}.zipped.mat"
     savemat(paths["mat"], {"cube": cube})

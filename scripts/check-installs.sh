@@ -3,7 +3,8 @@
 # that `make test` creates.
 #   1. The wheel and a git URL, each over the training libraries: the main job runs.
 #   2. The lines for an Orin in docs/deploying.md, on JetPack 6's Python, pip and setuptools, with
-#      the tests' stand-in for TensorRT.
+#      the tests' stand-in for TensorRT. That install's NVRTC 12.6 compiles the default model for an
+#      Orin, and its CUDA bindings drive the stand-in for the driver.
 #   3. The wheel, alone on that Python 3.10: maps, also from Python, and passes the runtime's tests
 #      without torch.
 #   4. The sources, where there is no compiler: maps on ONNX Runtime, and doctor says so.
@@ -78,11 +79,13 @@ rm $double
 base=home/elnas-env/bin
 $base/elnas evaluate clone/map.tif labels.mat > /dev/null
 $base/python -c "import importlib.util as u; assert not u.find_spec('torch') and not u.find_spec('onnx')"
+$base/python -m tests.cuda.compile_for sm_87 sources/benchmarks/indian_pines.onnx | grep -F "NVRTC 12.6"
 wait "$from_git"
 
 $base/pip install --quiet --force-reinstall --no-deps "$wheel"
 $base/elnas-infer scene.mat --engine out/model.onnx --backend native
 $base/elnas evaluate scene.map.tif labels.mat > /dev/null
+$base/python -m tests.cuda.through_bindings out/model.onnx scene.mat
 $base/elnas sample scene.map.tif -n 30 -o points.gpkg > /dev/null
 $base/elnas sample scene.mat --for training --engine out/model.onnx -o patches.gpkg > /dev/null
 $base/elnas doctor --engine out/model.onnx > /dev/null

@@ -61,7 +61,10 @@ class OpenScene(BorrowedScene):
         rows, cols, *bands = (*parts, WHOLE, WHOLE)[: max(len(parts), 2)]
         row_window, row_index = _window(rows, self.grid.rows)
         col_window, col_index = _window(cols, self.grid.cols)
-        return super().read(row_window, col_window)[(row_index, col_index, *bands)]
+        values = super().read(row_window, col_window)
+        if np.can_cast(values.dtype, self.meta.dtype):
+            values = values.astype(self.meta.dtype, copy=False)
+        return values[(row_index, col_index, *bands)]
 
     def __len__(self) -> int:
         return self.grid.rows

@@ -107,7 +107,10 @@ class Scene(ABC):
         return *self.grid.shape, self.meta.bands
 
     def read(self, rows: slice = slice(None), cols: slice = slice(None)) -> np.ndarray:
-        """Return a window's stored values as `(rows, cols, bands)`, in any memory order."""
+        """Return a window's stored values as `(rows, cols, bands)`, in any memory order.
+
+        Their type is `meta.dtype`, a narrower one that holds them, or a float for hidden pixels.
+        """
         rows = slice(*rows.indices(self.grid.rows)[:2])
         cols = slice(*cols.indices(self.grid.cols)[:2])
         with reading_errors(self.path):

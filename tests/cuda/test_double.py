@@ -34,7 +34,9 @@ def test_a_thread_without_the_context(fake):
     errors = []
 
     def allocate():
-        errors.append(pytest.raises(Misuse, cuda.call, "cuMemAlloc", 4))
+        with pytest.raises(Misuse) as error:
+            cuda.call("cuMemAlloc", 4)
+        errors.append(error)
 
     with ExitStack() as stack:
         cuda.open_context(stack)

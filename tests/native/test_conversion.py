@@ -11,6 +11,7 @@ from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
 from elnas.scene.schema import FILL_KINDS, Bands
+from elnas.scene.values.calibration import Calibration
 from elnas.scene.values.conversion import fill_window, reflect
 from elnas.scene.values.recipe import Recipe, make_recipe
 from tests.native.scenes import LAYOUTS, TYPES, laid_out, random_scene, seeds, widths
@@ -85,3 +86,21 @@ def test_arrays_that_do_not_fit_are_refused(kernels):
                 kernels.run("convert", (*arrays[:index], change, *arrays[index + 1 :]))
     with pytest.raises(ValueError, match="that many arrays"):
         kernels.run("classify", arrays)
+
+
+def test_holes_are_repaired_from_live_elements_only(kernels):
+    """Straight spectra come back, though a dead element lies beside an empty band."""
+    cube = np.arange(100.0, 108) + np.arange(5.0)[None, :, None]
+    stored = cube.copy()
+    dead = np.zeros((5, 8), bool)
+    dead[0, 3] = dead[2] = True
+    stored[:, dead] = stored[:, :, 4] = np.nan
+    meta = Metadata(Grid(1, 5), 8, stored.dtype, (Path("scene"),))
+    calibration = Calibration(np.float32(~dead), np.zeros((5, 8), np.float32), dead)
+    recipe = make_recipe(meta, ReadOptions(), calibration, range(8), model_bands(8), filled=[4])
+    for values, invalid in both_ways(kernels, Excerpt(meta, stored, 0, 0), recipe, 0, 0, (1, 5)):
+        assert np.allclose(values, cube)
+        assert not invalid.any()
+    stored[0, 3, 0] = np.nan  # which the dead column beside it is blended from
+    for _, invalid in both_ways(kernels, Excerpt(meta, stored, 0, 0), recipe, 0, 0, (1, 5)):
+        assert invalid.tolist() == [[False, False, True, True, False]]

@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
+import elnas
 from elnas.errors import ElnasError
 from elnas.scene import regions
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.opening import open_raster, open_scene
 from elnas.scene.options import ReadOptions
-from tests.helpers import WRITERS, coded_cube, write_as, write_envi
+from tests.helpers import WRITERS, coded_cube, write_as, write_envi, write_tiff
 
 
 def read(source, options=None, **hints):
@@ -157,3 +158,36 @@ def test_regions_cover_a_scene_once_with_their_halo(monkeypatch, name, rows, col
             halo = tuple(slice(max(s.start - radius, 0), s.stop + radius) for s in (down, across))
             assert np.array_equal(source.read(*halo), cube[halo])
     assert (covered == 1).all()
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8", "f4", "f8"])
+def test_a_mat_v5_cube_among_other_variables_is_read_as_scipy_reads_it(dtype, is_compressed):
+    cube = coded_cube().astype(dtype)
+    others = {"note": "text", "about": {"a": [1, 2]}, "c": cube, "gt": np.ones((9, 7))}
+    savemat("x.mat", others, do_compression=is_compressed)
+    assert read("x.mat").dtype == cube.dtype
+    assert np.array_equal(read("x.mat"), cube)
+    savemat("z.mat", {"z": cube + 1j}, do_compression=is_compressed)
+    with pytest.raises(ElnasError, match="complex"):
+        open_scene("z.mat")
+
+
+def test_whole_doubles_that_matlab_stores_as_integers_stay_doubles():
+    savemat("x.mat", {"cube": coded_cube()})
+    content = bytearray(Path("x.mat").read_bytes())
+    content[144] = 6  # the array's class
+    Path("x.mat").write_bytes(content)
+    values = elnas.open("x.mat").read()
+    assert values.dtype == np.float64
+    assert np.array_equal(values, coded_cube())
+
+
+@pytest.mark.parametrize("profile", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}])
+@pytest.mark.parametrize("more", [{}, {"endianness": "big"}, {"nbits": 15}, {"sparse_ok": True}])
+def test_uncompressed_tiffs_are_read_by_any_window(profile, more):
+    cube = coded_cube(30, 20)
+    cube[:16] *= "sparse_ok" not in more
+    with open_scene(write_tiff("x.tif", cube, **profile, **more)) as scene:
+        assert np.array_equal(scene.read(), cube)
+        assert np.array_equal(scene.read(slice(3, 19), slice(15, 18)), cube[3:19, 15:18])

@@ -96,6 +96,8 @@ def open_mat5(path: Path, hints: OpenHints) -> ArrayScene:
     """Load the wanted variable of a MAT file older than v7.3."""
     from scipy.io import loadmat, whosmat
 
+    from elnas.scene.formats.mat5 import read_real_array
+
     variables = whosmat(path)
     headers = {
         name: (tuple(map(int, shape)), np.dtype(MATLAB_TYPES[kind]))
@@ -103,11 +105,20 @@ def open_mat5(path: Path, hints: OpenHints) -> ArrayScene:
         if kind in MATLAB_TYPES
     }
 
+    shapes = {name: shape for name, (shape, _) in headers.items()}
+    wanted = pick_variable(path, shapes, hints)
+    shape, dtype = headers[wanted]
+
     def load(name: str) -> np.ndarray:
+        if name == wanted and len(shape) > 2 and hints.kind == "cube":
+            index = [other for other, *_ in variables].index(name)
+            if (cube := read_real_array(path, index, shape)) is not None:
+                return cube
         values = loadmat(path, variable_names=[name])[name]
         return values if values.dtype.kind == "c" else values.astype(headers[name][1], copy=False)
 
     scene = _load_whole(path, headers, load, hints, "a MAT v5 array")
+    scene.meta = replace(scene.meta, dtype=dtype)  # MATLAB stores whole doubles as small integers
     if any((name, kind) == ("elnas", "char") for name, _, kind in variables):
         tags = json.loads(loadmat(path, variable_names=["elnas"])["elnas"][0])
         scene.meta = replace(scene.meta, tags=tags)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
@@ -48,7 +48,13 @@ class GdalScene(Scene):
 
     def __init__(self, path: Path, driver: str, page: str | None = None) -> None:
         with gdal():
-            self._source = source = rasterio.open(page or path.absolute(), driver=driver)
+            source = rasterio.open(page or path.absolute(), driver=driver)
+            self._is_direct = _is_plain_bip(source)
+            if self._is_direct:  # GDAL looks at this option as it opens a file
+                source.close()
+                with rasterio.Env(GTIFF_DIRECT_IO=True):
+                    source = rasterio.open(page or path.absolute(), driver=driver)
+            self._source = source
             self.pages = [] if page else source.subdatasets
             self._alpha = _alpha_band(source)
             self._bands = [band for band in source.indexes if band != self._alpha]
@@ -61,8 +67,12 @@ class GdalScene(Scene):
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         window = Window.from_slices(rows, cols)
+        out = None
+        if self._is_direct:  # in the file's own order, so that GDAL only copies
+            shape = rows.stop - rows.start, cols.stop - cols.start, self.meta.bands
+            out = np.empty(shape, self.meta.dtype).transpose(2, 0, 1)
         with self._lock, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
-            values = self._source.read(self._bands, window=window)
+            values = self._source.read(self._bands, window=window, out=out)
             if self._alpha:
                 values = _hide(values, self._source.read(self._alpha, window=window))
             if self._masked:
@@ -91,6 +101,16 @@ class GdalScene(Scene):
 
     def close(self) -> None:
         self._source.close()
+
+
+def _is_plain_bip(source: Any) -> bool:
+    """Return whether it is an uncompressed TIFF of whole spectra, which needs no block cache."""
+    return (
+        source.driver == "GTiff"
+        and source.compression is None
+        and source.interleaving == Interleaving.pixel
+        and ColorInterp.alpha not in source.colorinterp
+    )
 
 
 def _alpha_band(source: Any) -> int | None:

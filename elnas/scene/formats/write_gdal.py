@@ -1,6 +1,5 @@
 """GeoTIFF and PNG output."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
+from isal.isal_zlib import crc32
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
@@ -21,6 +21,8 @@ from elnas.scene.formats.raster import Append, Raster
 from elnas.scene.labels.legend import Legend
 
 BLOCK = 256
+STORAGE = {"compress": "deflate", "zlevel": 1}
+STACK_STORAGE = {"interleave": "band"}  # deflate would save 6% of probabilities, at half the speed
 
 
 @contextmanager
@@ -56,21 +58,21 @@ class _TiffWriter:
         self._top = 0  # rows written
         self._held = 0  # rows gathered since
         self._checksum = 0
-        shape = (min(BLOCK, dataset.height), dataset.width, dataset.count)
-        self._rows = np.empty(shape, dataset.dtypes[0])
+        shape = (dataset.count, min(BLOCK, dataset.height), dataset.width)
+        self._rows = np.empty(shape, dataset.dtypes[0]).transpose(1, 2, 0)
 
     def append(self, rows: np.ndarray) -> None:
         rows = np.atleast_3d(rows)
         while len(rows):
             part, rows = np.split(rows, [len(self._rows) - self._held])
-            self._rows[self._held : self._held + len(part)] = part
+            for number, row in enumerate(part, self._held):  # each is transposed in the cache
+                self._rows[number] = row
             self._held += len(part)
             if self._held in (len(self._rows), self._dataset.height - self._top):
-                full = self._rows[: self._held]
-                window = Window(0, self._top, full.shape[1], len(full))
-                self._dataset.write(full.transpose(2, 0, 1), window=window)
-                self._checksum = zlib.crc32(full.data, self._checksum)
-                self._top += len(full)
+                full = np.ascontiguousarray(self._rows[: self._held].transpose(2, 0, 1))
+                self._dataset.write(full, window=Window(0, self._top, full.shape[2], self._held))
+                self._checksum = crc32(full.data, self._checksum)
+                self._top += self._held
                 self._held = 0
 
     def verify(self, path: Path) -> None:
@@ -79,7 +81,7 @@ class _TiffWriter:
         with gdal(), rasterio.open(path) as dataset:
             for top in range(0, dataset.height, BLOCK):
                 rows = dataset.read(window=Window(0, top, dataset.width, BLOCK))
-                checksum = zlib.crc32(rows.transpose(1, 2, 0).tobytes(), checksum)
+                checksum = crc32(rows.data, checksum)
         if checksum != self._checksum:
             raise RasterioError("it does not read back as written")
 
@@ -101,8 +103,7 @@ def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_TiffWrite
             tiled=True,
             blockxsize=BLOCK,
             blockysize=BLOCK,
-            compress="deflate",
-            zlevel=1,
+            **STACK_STORAGE if raster.band_names else STORAGE,
             bigtiff="if_safer",
             **{"count": 4, "dtype": np.uint8} if rgba else band,
         )

@@ -150,16 +150,18 @@ class Binding:
     def _with_data(self, probes: list[Probe]) -> np.ndarray:
         """Return the used bands of the pixels that hold a measurement, with NaN where missing."""
         stored = np.concatenate(
-            [probe.stored[:, :, self._used].reshape(-1, len(self._used)) for probe in probes]
+            [probe.stored.reshape(-1, self.meta.bands).take(self._used, 1) for probe in probes]
         )
         absent = missing(stored, self.meta, self._options)
         has_data = ~absent.all(1)
-        live = stored[None, :, ~self._marked]
+        live = stored[None, :, ~self._marked] if self._marked.any() else stored[None]
         zero = zero_level(self.meta, self._options)[self._used[~self._marked]]
         fill = find_fill(live, self._bands.fill_kinds, zero)
         if fill is not None:
             has_data &= ~fill[0]
-        return np.where(absent, np.nan, stored)[has_data]
+        if absent.any():
+            stored = np.where(absent, np.nan, stored)
+        return stored if has_data.all() else stored[has_data]
 
     def _convert(self, probes: list[Probe], recipe: Recipe) -> list[Patch]:
         patches = []

@@ -36,10 +36,11 @@ def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np
     zero = blank & (high == 0)
     zero[list(bands.clipped)] = False
     empty = missing | (blank & (high < 0))
-    if not len(values) or np.abs(values).mean() < UNLIT * np.abs(bands.means).mean():
+    if not zero.any() or not len(values):
         return empty
-    if zero.any():
-        deviations = np.array(bands.deviations)
-        predicted = fill_bands(values, missing | blank, np.array(bands.means), deviations)[:, zero]
-        zero[zero] = np.percentile(predicted, 75, axis=0) > NEAR_ZERO * deviations[zero]
+    if np.abs(values).mean() < UNLIT * np.abs(bands.means).mean():
+        return empty
+    deviations = np.array(bands.deviations)
+    predicted = fill_bands(values, missing | blank, np.array(bands.means), deviations)[:, zero]
+    zero[zero] = np.percentile(predicted, 75, axis=0) > NEAR_ZERO * deviations[zero]
     return empty | zero

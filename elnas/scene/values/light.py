@@ -5,6 +5,7 @@ with the classes whose spectra have its shape, and is in range if one of them wa
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -94,9 +95,16 @@ def levels_of(bands: Bands) -> tuple[Level, ...]:
 def _split(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each spectrum's shape, of length 1, and its brightness: the root mean square."""
     spectra = spectra.astype(np.float64)
-    groups = np.array_split(spectra, min(SHAPE_GROUPS, spectra.shape[1]), axis=1)
-    shapes = np.stack([group.mean(1) for group in groups], axis=1)
-    return _unit(shapes), np.sqrt(np.mean(spectra**2, axis=1))
+    bands = spectra.shape[1]
+    squares = np.einsum("ij,ij->i", spectra, spectra)
+    return _unit(spectra @ _group_means(bands)), np.sqrt(squares / bands)
+
+
+@cache
+def _group_means(bands: int) -> np.ndarray:
+    """Return the matrix that averages each group of neighbouring bands."""
+    groups = np.array_split(np.arange(bands), min(SHAPE_GROUPS, bands))
+    return np.stack([np.isin(np.arange(bands), group) / len(group) for group in groups], axis=1)
 
 
 def _angles(shapes: np.ndarray, others: np.ndarray) -> np.ndarray:

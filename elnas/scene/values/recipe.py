@@ -207,6 +207,10 @@ def stored_nodata(meta: Metadata, options: ReadOptions) -> np.float32 | None:
 
 def missing(stored: np.ndarray, meta: Metadata, options: ReadOptions) -> np.ndarray:
     """Return which stored values are no measurement."""
+    nodata = stored_nodata(meta, options)
+    if nodata is None and stored.dtype.kind != "f" and stored.itemsize < 8:
+        return np.zeros(stored.shape, bool)
     with np.errstate(over="ignore"):
-        values = stored.astype(np.float32)
-    return ~(np.abs(values) < LARGEST) | (values == stored_nodata(meta, options))
+        values = stored.astype(np.float32, copy=False)
+    absent = ~(np.abs(values) < LARGEST)
+    return absent if nodata is None else absent | (values == nodata)

@@ -24,7 +24,9 @@ OTHER_UNITS = 40  # times beyond the training range; this is refused whatever th
 UNTESTED_LIMIT = 8  # the same, where there is no model to ask yet
 MOST_CHANGED = 0.1  # of the sample's classes
 NOISE = 3.0  # a novelty above this, in the best light, is not that of a known material
-NOVELTY_PIXELS = 96
+NOVELTY_PIXELS = 40
+ENOUGH_PIXELS = 256  # to measure the light by; more are thinned, since neighbours are alike
+SPARSEST_STEP = 5
 TRIAL_FACTORS = np.geomspace(1 / 1.5, 1.5, 55)  # around the estimate, 1.5% apart
 
 
@@ -50,7 +52,8 @@ def check_units(
     classify: Classify | None,
 ) -> Outcome:
     """Refuse patches that are too bright or too dark for the model, with a factor that mends it."""
-    lit = [patch.valid & patch.values.any(2) for patch in patches]
+    step = min(sum(patch.valid.sum() for patch in patches) // ENOUGH_PIXELS + 1, SPARSEST_STEP)
+    lit = [_lit_pixels(patch, step) for patch in patches]
     spectra = np.concatenate([patch.values[mask] for patch, mask in zip(patches, lit, strict=True)])
     if not len(spectra):
         return Outcome(False)
@@ -70,6 +73,14 @@ def check_units(
     if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
         return Outcome(False, refusal)
     raise refusal
+
+
+def _lit_pixels(patch: Patch, step: int) -> np.ndarray:
+    """Return a mask of every so many valid pixels, without those that are all zero."""
+    rows, cols = (index[::step] for index in np.nonzero(patch.valid))
+    lit = np.zeros_like(patch.valid)
+    lit[rows, cols] = patch.values[rows, cols].any(1)
+    return lit
 
 
 def _may_be_dark_noise(light: Light, familiar: np.ndarray, classify: Classify | None) -> bool:

@@ -57,7 +57,7 @@ class Transfers:
         rows: np.ndarray,
         found: Outputs,
     ) -> None:
-        """Pass these rows through the stages, and fill `found` with the outputs of the last ones."""
+        """Pass these rows through the stages, and fill `found` with the last ones' outputs."""
         self._cuda.activate()
         line_bytes = max(stored[0].nbytes, sum(map(_line_bytes, found.values())))
         most_lines = max(min(BATCH_BYTES // line_bytes, stages.batch), 1)

@@ -9,7 +9,6 @@ from elnas.scene.values.recipe import Recipe
 
 SPAN = 32  # pixels that are read at once, at least: a cache line of uint16
 NO_GAINS = np.empty((0, 1, 1), np.float32)
-TRANSPOSED_COLUMNS = 256  # at once, whose cache lines then serve all rows
 
 
 class Reader:
@@ -114,8 +113,8 @@ def _line_by_line(stored: np.ndarray) -> np.ndarray:
     if rows == 1 or abs(stored.strides[0]) > stored.itemsize:
         return stored
     lines = np.empty((bands, rows, cols), stored.dtype).transpose(1, 2, 0)
-    for left in range(0, cols, TRANSPOSED_COLUMNS):
-        lines[:, left : left + TRANSPOSED_COLUMNS] = stored[:, left : left + TRANSPOSED_COLUMNS]
+    for band in range(bands):  # a compact copy first, which is then transposed in the cache
+        lines[:, :, band] = stored[:, :, band].copy("K")
     return lines
 
 

@@ -11,16 +11,17 @@ using Fragments = const uint2 *;
 template <int PARTS, int N>
 DEVICE void add_inputs(Held<N> &y, const Tile &first, const Tile &second, Fragments weights) {
     unsigned parts[PARTS][2][4]; // for each pair of pixels, in the order that mma takes
-    EACH(p, 4) EACH(half, 2) {
-        const float (&pair)[2] = (half ? second : first).v[p];
-        float low = pair[0];
-        float high = pair[1];
-        EACH(part, PARTS) {
-            unsigned bits = parts[part][p / 2][p % 2 + 2 * half] = to_bf16_pair(low, high);
-            low -= __uint_as_float(bits << 16);
-            high -= __uint_as_float(bits & 0xffff0000u);
+    EACH(p, 4)
+        EACH(half, 2) {
+            const float (&pair)[2] = (half ? second : first).v[p];
+            float low = pair[0];
+            float high = pair[1];
+            EACH(part, PARTS) {
+                unsigned bits = parts[part][p / 2][p % 2 + 2 * half] = to_bf16_pair(low, high);
+                low -= __uint_as_float(bits << 16);
+                high -= __uint_as_float(bits & 0xffff0000u);
+            }
         }
-    }
     EACH(tile, Held<N>::TILES) {
         Tile &sums = y.tiles[tile];
         EACH(w, PARTS) {
@@ -33,7 +34,8 @@ DEVICE void add_inputs(Held<N> &y, const Tile &first, const Tile &second, Fragme
     }
 }
 
-template <int PARTS> DEVICE Fragments fragments_at(const float *matrix, int tiles, int step, int tile) {
+template <int PARTS>
+DEVICE Fragments fragments_at(const float *matrix, int tiles, int step, int tile) {
     return (Fragments)matrix + ((long long)step * tiles + tile) * PARTS * WARP;
 }
 
@@ -48,7 +50,7 @@ template <class X> struct MatrixTerm {
         for (int step = 0; step < (X::TILES + 1) / 2; step++) {
             Tile second = 2 * step + 1 < X::TILES ? x(2 * step + 1) : Tile{};
             Fragments weights = fragments_at<MIX_PARTS>(matrix, tiles, step, first_tile);
-add_inputs<MIX_PARTS>(y, x(2 * step), second, weights);
+            add_inputs<MIX_PARTS>(y, x(2 * step), second, weights);
         }
     }
 };
@@ -60,7 +62,8 @@ template <class X> struct PlainTerm {
     template <int N> DEVICE void add_to(Held<N> &y, int first_tile, int) const {
         EACH(tile, Held<N>::TILES) {
             Tile from = x(first_source_tile + first_tile + tile);
-            EACH(p, 4) EACH(j, 2) y.tiles[tile].v[p][j] += from.v[p][j];
+            EACH(p, 4)
+                EACH(j, 2) y.tiles[tile].v[p][j] += from.v[p][j];
         }
     }
 };
@@ -101,12 +104,14 @@ DEVICE Held<N> project(const Lines &lines, const Recipe &recipe, const float *bi
         Tile first = make_tile([&](int p, int j) { return x[4 * p + j]; });
         Tile second = make_tile([&](int p, int j) { return x[4 * p + 2 + j]; });
         Fragments weights = fragments_at<PROJECTION_PARTS>(matrix, Held<N>::TILES, step, 0);
-add_inputs<PROJECTION_PARTS>(y, first, second, weights);
+        add_inputs<PROJECTION_PARTS>(y, first, second, weights);
     });
     if (invalid) {
         EACH(tile, Held<N>::TILES) {
             Tile other = by_channel(blank, tile);
-            EACH(p, 4) EACH(j, 2) if (invalid >> p & 1) y.tiles[tile].v[p][j] = other.v[p][j];
+            EACH(p, 4)
+                EACH(j, 2)
+                    if (invalid >> p & 1) y.tiles[tile].v[p][j] = other.v[p][j];
         }
     }
     __syncwarp();

@@ -35,13 +35,14 @@ DEVICE long long output_index(const Outputs &outputs, int pixel) {
 template <class X> DEVICE void write_probabilities(const Outputs &to, const Place &at, const X &x) {
     EACH(tile, X::TILES) {
         Tile from = x(tile);
-        EACH(p, 4) EACH(j, 2) {
-            long long index = output_index(to, at.pixel(p));
-            int channel = channel_of(tile, j);
-            if (index >= 0 && channel < X::CHANNELS) {
-                to.probabilities[index * X::CHANNELS + channel] = from.v[p][j];
+        EACH(p, 4)
+            EACH(j, 2) {
+                long long index = output_index(to, at.pixel(p));
+                int channel = channel_of(tile, j);
+                if (index >= 0 && channel < X::CHANNELS) {
+                    to.probabilities[index * X::CHANNELS + channel] = from.v[p][j];
+                }
             }
-        }
     }
 }
 

@@ -70,7 +70,8 @@ template <class X> DEVICE auto gaussians(const X &x, const float *terms, int cou
         Tile sums = {};
         ROLLED for (int i = 0; i < count; i++) {
             float2 term = __ldg((const float2 *)terms + i);
-            EACH(p, 4) EACH(j, 2) sums.v[p][j] += term.y * __expf(term.x * distances.v[p][j]);
+            EACH(p, 4)
+                EACH(j, 2) sums.v[p][j] += term.y * __expf(term.x * distances.v[p][j]);
         }
         return sums;
     });

@@ -77,7 +77,8 @@ DEVICE auto depthwise(Ring<N> ring, const Place &at, const float *weights) {
             EACH(across, SIDE) {
                 Tile weight = by_channel(own, 1 + SIDE * down + across);
                 Tile from = ring.load(at, tile, down - RADIUS, across - RADIUS);
-                EACH(p, 4) EACH(j, 2) sums.v[p][j] += weight.v[p][j] * from.v[p][j];
+                EACH(p, 4)
+                    EACH(j, 2) sums.v[p][j] += weight.v[p][j] * from.v[p][j];
             }
         }
         return sums;
@@ -112,7 +113,8 @@ DEVICE Held<N> edge_sum(Ring<N> ring, Ring<G> guide, const Place &at, const floa
         EACH(p, 4) weights[p] = from_quad_lane(own, p);
         EACH(tile, Held<N>::TILES) {
             Tile from = ring.load(at, tile, down, across);
-            EACH(p, 4) EACH(j, 2) sums.tiles[tile].v[p][j] += weights[p] * from.v[p][j];
+            EACH(p, 4)
+                EACH(j, 2) sums.tiles[tile].v[p][j] += weights[p] * from.v[p][j];
         }
     }
     return sums;

@@ -42,7 +42,8 @@ DEVICE int channel_of(int tile, int j) { return 8 * tile + 2 * quad_lane() + j; 
 // Returns the tile with `f(pixel, j)` in each place.
 template <class F> DEVICE Tile make_tile(F f) {
     Tile tile;
-    EACH(p, 4) EACH(j, 2) tile.v[p][j] = f(p, j);
+    EACH(p, 4)
+        EACH(j, 2) tile.v[p][j] = f(p, j);
     return tile;
 }
 
