@@ -1,7 +1,7 @@
 """The fused layers of an exported model, as plain values.
 
 A layer gives each pixel some channels, from those of the earlier layers in its `sources`.
-`runtime.fused_model` lists them. ONNX is written from that list, and the native engine runs it.
+`runtime.fused_model` lists them. ONNX is written from that list, and the engines run it.
 """
 
 from typing import Annotated, Any, ClassVar, Literal

@@ -11,8 +11,9 @@ from elnas.errors import ElnasError
 
 OLDEST = (10, 3)
 MISSING = (
-    "TensorRT is not installed. On a Jetson it comes with JetPack 6.1 or later: make the virtual "
-    'environment with --system-site-packages. For an RTX card, run: pip install ".[rtx]"'
+    "TensorRT is not installed. On a Jetson with JetPack 6.1 or later, run: sudo apt-get install "
+    "nvidia-jetpack, and make the virtual environment with --system-site-packages. For an RTX "
+    'card, run: pip install ".[rtx]"'
 )
 DLA_COMPILER = "libnvdla_compiler.so"
 DLA_REMEDY = (
