@@ -13,6 +13,7 @@ from elnas.pipeline.infer import OutputOptions
 from elnas.pipeline.infer import infer as infer_files
 from elnas.pipeline.objects import ObjectFiles
 from elnas.pipeline.record_files import STDERR
+from elnas.pipeline.signals import Hangups
 from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.options import ObjectOptions
@@ -75,7 +76,11 @@ def infer(
         object_files.check(joining, is_stream=True)
         if status is None and "status_seconds" in watching.model_fields_set:
             status = STDERR
-        with open_backend(engine, running) as backend, Mapper(backend, mapping) as mapper:
+        with (
+            Hangups() as hangups,
+            open_backend(engine, running) as backend,
+            Mapper(backend, mapping) as mapper,
+        ):
             pipes = sys.stdin.buffer, sys.stdout.buffer
             infer_stream(
                 mapper,
@@ -93,6 +98,7 @@ def infer(
                 watching=watching,
                 engine=engine,
                 running=running,
+                hangups=hangups,
             )
         return
     if status or watching.model_fields_set:

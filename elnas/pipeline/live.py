@@ -13,8 +13,8 @@ from elnas.files import write_atomic
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions, layer_raster, map_notes
 from elnas.pipeline.outputs import claim_outputs, summary_path
-from elnas.pipeline.record_files import claimed_files, growing_records
-from elnas.pipeline.signals import reloaded_by_hangups, stopped_by_signals
+from elnas.pipeline.record_files import RecordWriter, claimed_files
+from elnas.pipeline.signals import Hangups, stopped_by_signals
 from elnas.progress import log
 from elnas.runtime.latency import choose_batch
 from elnas.runtime.live_map import LiveMap
@@ -52,6 +52,7 @@ def infer_stream(
     watching: WatchOptions | None = None,
     engine: Path | str | None = None,
     running: EngineOptions | None = None,
+    hangups: Hangups | None = None,
 ) -> Summary:
     """Write and flush each line's ids as soon as they are known, and return the stream's summary.
 
@@ -75,6 +76,7 @@ def infer_stream(
         watching: The time between those, and the faults not to look for.
         engine: The file that `mapper` was loaded from.
         running: The device and the threads for a model that is reloaded from it.
+        hangups: Has caught SIGHUP since before the model was loaded.
     """
     reader = LineReader(header)
     read = read or ReadOptions()
@@ -97,12 +99,21 @@ def infer_stream(
         silence = silent_seconds(sensor.line_rate)
         live = LiveMap(stream, watching, silence, (joining or ObjectOptions()) if objects else None)
 
-        write_objects = stack.enter_context(growing_records(objects))
-        write_status = stack.enter_context(growing_records(status))
+        object_file = _open_records(objects, "objects", stack)
+        status_file = _open_records(status, "status records", stack)
+        live.monitor.count_lost = lambda: {
+            "objects": object_file.lost if object_file else 0,
+            "status": status_file.lost if status_file else 0,
+        }
         stack.enter_context(stopped_by_signals(reader.stop))
-        stack.enter_context(reloaded_by_hangups(partial(_reload, live, read, engine, running)))
+        hangups = hangups or stack.enter_context(Hangups())
+        stack.enter_context(hangups.calling(partial(_reload, live, read, engine, running)))
         keep = stack.enter_context(_recorder(live, recording, layers))
-        stack.enter_context(live.monitor.reporting(lambda item: write_status([item])))
+        report = (lambda record: status_file.write([record])) if status_file else None
+        stack.enter_context(live.monitor.reporting(report))
+        if object_file:
+            stack.callback(object_file.flush)  # so that the last status counts all that is lost
+        write_objects = object_file.write if object_file else lambda records: None
         _announce(mapper, reader.meta.grid.cols, batch, confidence)
 
         tally = Tally("stream", reader.meta.grid, live.legend, live=True)
@@ -123,6 +134,10 @@ def infer_stream(
     elif not summary.rows:
         raise ElnasError("The stream ended before its first line.")
     return summary
+
+
+def _open_records(path: Path | None, noun: str, stack: ExitStack) -> RecordWriter | None:
+    return stack.enter_context(closing(RecordWriter(path, noun))) if path else None
 
 
 def _announce(mapper: Mapper, cols: int, batch: int, has_confidence: bool) -> None:
@@ -152,8 +167,12 @@ def _reload(
 def _recorder(
     live: LiveMap, recording: Path | None, outputs: OutputOptions
 ) -> Iterator[Callable[[Strip], None]]:
-    """Yield a function that appends a strip to each of the recording's rasters."""
+    """Yield a function that appends a strip to each of the recording's rasters.
+
+    A failure ends the recording and not the stream. It is raised when the block ends.
+    """
     first = live.stream.model
+    failures: list[ElnasError] = []
 
     def describe(path: Path, layer: str) -> Raster:
         notes = map_notes(live.stream.model.mapper.card, None, path)
@@ -162,8 +181,14 @@ def _recorder(
         return layer_raster(layer, first.binding.meta.grid, live.legend, notes)
 
     def keep(strip: Strip) -> None:
-        for layer, append in writers:
-            append(strip.scores.get(layer, strip.ids))
+        try:
+            for layer, append in writers:
+                append(strip.scores.get(layer, strip.ids))
+        except OSError as error:
+            text = f"The recording {recording} ends before line {strip.top}: {error.strerror}."
+            log.warning(f"{text} The stream goes on.")
+            failures.append(ElnasError(text))
+            writers.clear()
 
     with ExitStack() as stack:
         writers = []
@@ -172,6 +197,8 @@ def _recorder(
                 writer = record_envi(path, partial(describe, recording, layer))
                 writers.append((layer, stack.enter_context(writer)))
         yield keep
+    if failures:
+        raise failures[0]
 
 
 def _as_bytes(strip: Strip, has_confidence: bool) -> bytes:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
+from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 REPEAT_SECONDS = 1.0  # signals this close are one request: `timeout`, for one, sends two
@@ -36,24 +37,35 @@ def stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-@contextmanager
-def reloaded_by_hangups(reload: Callable[[], None]) -> Iterator[None]:
-    """Call `reload` after each SIGHUP, in another thread, so that the lines keep flowing."""
-    if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "SIGHUP"):
-        yield
-        return
-    requests: SimpleQueue[bool] = SimpleQueue()  # unlike a lock, it is safe in a signal handler
+class Hangups:
+    """Catches SIGHUP while it is open, and keeps each one until `calling` serves it."""
 
-    def serve() -> None:
-        while all([requests.get(), *(requests.get() for _ in range(requests.qsize()))]):
-            reload()
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[bool] = SimpleQueue()  # unlike a lock, it is safe in a handler
+        self._usual: Any = None
 
-    thread = threading.Thread(target=serve, daemon=True)
-    thread.start()
-    usual = signal.signal(signal.SIGHUP, lambda *_: requests.put(True))
-    try:
-        yield
-    finally:
-        requests.put(False)
-        thread.join()
-        signal.signal(signal.SIGHUP, usual)
+    def __enter__(self) -> "Hangups":
+        if threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGHUP"):
+            self._usual = signal.signal(signal.SIGHUP, lambda *_: self._requests.put(True))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._usual is not None:
+            signal.signal(signal.SIGHUP, self._usual)
+
+    @contextmanager
+    def calling(self, reload: Callable[[], None]) -> Iterator[None]:
+        """Call `reload` after each SIGHUP, in another thread, so that the lines keep flowing."""
+        requests = self._requests
+
+        def serve() -> None:
+            while all([requests.get(), *(requests.get() for _ in range(requests.qsize()))]):
+                reload()
+
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            requests.put(False)
+            thread.join()

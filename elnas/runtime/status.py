@@ -27,7 +27,7 @@ MESSAGES = {
     "slip": "the bytes have slipped, and the lines are out of step",
     "frozen": "the camera is frozen, and repeats one line",
     "blank": "the camera seems dead, and sends blank lines",
-    "lamp": "the lines are dark: the lamp has failed, or the shutter is closed",
+    "lamp": "the lines are too dark to map: the lamp has failed, or the shutter is closed",
 }
 
 StatusRecord = dict[str, Any]
@@ -48,6 +48,7 @@ class Monitor:
 
     Attributes:
         objects: How many records of objects have left, if there are any.
+        count_lost: Gives how many records each side output has lost.
     """
 
     _counts: np.ndarray  # these three are of the present interval
@@ -56,6 +57,7 @@ class Monitor:
 
     def __init__(self, stream: LineStream, options: WatchOptions, silence: float) -> None:
         self.objects: int | None = None
+        self.count_lost: Callable[[], dict[str, int]] = lambda: {"objects": 0, "status": 0}
         self._stream = stream
         self._interval = options.status_seconds
         self._silence = np.inf if "silent" in options.ignored else silence
@@ -189,7 +191,9 @@ class Monitor:
             "novel_share": round(self._novel / max(int(self._counts[:-1].sum()), 1), 6),
             "shares": dict(zip(column_names(self._legend)[:-SPECIAL], shares, strict=True)),
             "faulty_lines": dict(self._faulty_lines),
+            "dim_lines": self._stream.dim_lines,
             "objects": self.objects,
+            "lost_records": self.count_lost(),
             "reloads": self._reloads,
             "refused_reloads": self._stream.offers.refusals,
         }

@@ -97,7 +97,7 @@ class LineStream:
         self._scores = scores
         self._most_lines = min(CATCH_UP_LINES, BACKLOG_BYTES // line_bytes)
         layout = Layout(*shape[1:], is_bil=reader.is_bil) if reader else None
-        self._watch = Watch(model.binding, model.mapper.card.bands, layout, ignored)
+        self._watch = Watch(model, layout, ignored)
         self._held = HeldLines(meta, model.mapper)
         self._unjudged: list[np.ndarray] = []
         self._arrivals: deque[float] = deque()  # of the lines that have not left
@@ -110,9 +110,14 @@ class LineStream:
         return self._given + len(self._arrivals) + (self._reader.backlog if self._reader else 0)
 
     @property
+    def dim_lines(self) -> int:
+        """How many lines were mapped though they are darker than every class."""
+        return self._watch.dim_lines
+
+    @property
     def needs_restart(self) -> bool:
         """Whether a pipe's bytes have slipped, and the start of its lines has not been found."""
-        return bool(self._reader and self._watch.slips.is_lost)
+        return bool(self._reader and self._watch.slips.reading)
 
     def events(self, lines: Iterable[np.ndarray | None]) -> Iterator[Event]:
         """Yield the map of these lines, its gaps, and each model as it takes over."""
@@ -137,7 +142,7 @@ class LineStream:
                 raise
             if line is GAP:
                 yield from self._end()
-                self._watch.slips.is_lost = False
+                self._watch.slips.reading = None
                 self._tell_reader()
                 yield GAP
             elif line is FLUSH:
@@ -180,12 +185,12 @@ class LineStream:
 
     def _judge(self, is_last: bool) -> Iterator[Event]:
         """Hold the healthy lines for the model, and yield the others as nodata."""
-        if self.offers and self._unjudged and not self._watch.slips.is_lost:
+        if self.offers and self._unjudged and self._watch.fault != "slip":
             is_healthy = self._watch.fault is None
             if model := self.offers.suitable(self._unjudged, self._given, is_healthy):
                 yield self._take_over(model)
         if self._reader:
-            self._watch.slips.start_after_pause = self._reader.start_after_pause()
+            self._watch.start_after_pause = self._reader.start_after_pause()
         faulty: list[np.ndarray] = []
         fault = None
         while self._unjudged and (verdict := self._watch.judge(self._unjudged, is_last)):
@@ -231,13 +236,13 @@ class LineStream:
         self._held.set_mapper(model.mapper)
         self.model.close()
         self.model = model
-        self._watch.set_model(model.binding, model.mapper.card.bands)
+        self._watch.set_model(model)
         log.info(f"The reloaded model and references take over at line {self._given}.")
         return model
 
     def _map(self, count: int) -> Iterator[Strip]:
         """Yield the map of so many held lines, in one strip for each run of fill or of data."""
-        if count > 0 and not self.model.binding.checked:
+        if count > 0 and not (self.model.binding.checked or self._watch.is_in_shadow):
             self._check(self._held.newest(self._held.waiting))
         while count > 0:
             fault = self._faults.popleft()
@@ -250,7 +255,7 @@ class LineStream:
             yield self._numbered(strip, fault)
 
     def _blank(self, lines: list[np.ndarray], fault: Fault | None) -> Strip:
-        if fault == "lamp" and not self.model.binding.checked:
+        if fault == "lamp" and not (self.model.binding.checked or self._given):
             self._check(lines)
         painter = self.model.mapper.painter
         strip = painter.blank_strip(len(lines), self._meta.grid.cols, self._scores)

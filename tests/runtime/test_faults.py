@@ -88,7 +88,6 @@ def slipped(data, at, count):
 
 @settings(max_examples=60)
 @given(
-    interleave=st.sampled_from(["bil", "bip"]),
     at=st.integers(30 * LINE_BYTES, 50 * LINE_BYTES),
     count=st.one_of(
         st.integers(-3 * LINE_BYTES, 3 * LINE_BYTES),
@@ -96,9 +95,9 @@ def slipped(data, at, count):
     ).filter(lambda count: count % LINE_BYTES),
     batch=st.sampled_from([1, 7, 32]),
 )
-def test_after_a_slip_no_line_is_wrong_and_the_framing_is_regained(interleave, at, count, batch):
+def test_after_a_slip_in_bil_no_line_is_wrong_and_the_framing_is_regained(at, count, batch):
     write_model()
-    data = write_envi("x.img", counts(SPECTRA[KINDS]), interleave).read_bytes()
+    data = write_envi("x.img", counts(SPECTRA[KINDS]), "bil").read_bytes()
     ids = piped(slipped(data, at, count), batch)
     blank = np.flatnonzero(~ids.any(1))
     assert 0 < len(blank) == blank[-1] + 1 - blank[0] <= 16
@@ -108,10 +107,11 @@ def test_after_a_slip_no_line_is_wrong_and_the_framing_is_regained(interleave, a
     assert len(ids) == len(TRUTH) + round(count / LINE_BYTES - 1e-9)
 
 
-def test_without_a_pattern_to_find_the_columns_by_a_bip_stream_stays_nodata(caplog):
+@pytest.mark.parametrize("count", [-1472, -2, -1, 1, 101, 3001])
+def test_nothing_shows_the_columns_in_bip_so_the_stream_stays_nodata(count, caplog):
     write_model()
     kinds = piece_kinds(120, 48)
-    ids = piped(slipped(write_envi("x.img", belt(kinds), "bip").read_bytes(), 30_000, -1472))
+    ids = piped(slipped(write_envi("x.img", belt(kinds), "bip").read_bytes(), 30_000, count))
     first = 30_000 // LINE_BYTES
     assert np.array_equal(ids[: first - 1], np.array(IDS)[kinds[: first - 1]])
     assert not ids[first:].any()
@@ -137,12 +137,9 @@ def test_arrays_that_are_out_of_step_are_nodata_while_they_are(stream, order, va
         ("frozen", lambda cube: cube[39]),
         ("blank", lambda cube: 0),
         ("blank", lambda cube: 65535),
-        ("lamp", lambda cube: counts(0 * SPECTRA[KINDS])[40:60]),
-        ("lamp", lambda cube: counts(0.03 * SPECTRA[KINDS])[40:60]),
-        ("lamp", lambda cube: counts(0.25 * SPECTRA[KINDS])[40:60]),
     ],
 )
-def test_exactly_the_lines_of_a_dead_camera_or_lamp_are_nodata(stream, fault, change, batch):
+def test_exactly_the_lines_of_a_dead_camera_are_nodata(stream, fault, change, batch):
     cube = counts(SPECTRA[KINDS])
     cube[40:60] = change(cube)
     ids, faults = stream(cube, batch=batch)
@@ -150,11 +147,34 @@ def test_exactly_the_lines_of_a_dead_camera_or_lamp_are_nodata(stream, fault, ch
     assert np.array_equal(ids[faults == ""], TRUTH[faults == ""])
 
 
-def test_a_lamp_that_fades_slowly_is_noticed(stream):
-    light = np.linspace(1.3, 0, 600).clip(max=1)
-    faults = stream(counts(light[:, None, None] * SPECTRA[piece_kinds(600, 48)]))[1]
-    assert not any(faults[light > 0.45])
-    assert set(faults[light < 0.2]) == {"lamp"}
+@pytest.mark.parametrize("stream", ["references"], indirect=True)
+@pytest.mark.parametrize("batch", [1, 32])
+@pytest.mark.parametrize("light", [0, 0.002])
+def test_exactly_the_lines_that_hold_only_noise_are_nodata(stream, light, batch):
+    values = SPECTRA[KINDS]
+    values[40:60] *= light
+    ids, faults = stream(counts(values), batch=batch)
+    assert faults.tolist() == [""] * 40 + ["lamp"] * 20 + [""] * 30
+    assert np.array_equal(ids[faults == ""], TRUTH[faults == ""])
+
+
+@pytest.mark.parametrize("stream", ["references"], indirect=True)
+def test_under_a_fading_lamp_lines_are_mapped_as_long_as_they_are_right(stream):
+    kinds = piece_kinds(600, 48)
+    light = np.geomspace(3, 0.001, 600).clip(max=1)
+    ids, faults = stream(counts(light[:, None, None] * SPECTRA[kinds]))
+    assert not any(faults[light > 0.2])
+    assert set(faults[light < 0.003]) == {"lamp"}
+    assert np.array_equal(ids[faults == ""], np.array(IDS)[kinds][faults == ""])
+
+
+def test_a_shadow_is_mapped_and_counted_in_the_status():
+    values = SPECTRA[KINDS]
+    values[40:60] *= 0.25
+    records = []
+    model = elnas.load(write_model())
+    assert np.array_equal(list(model.stream(counts(values), status=records.append)), TRUTH)
+    assert (records[-1]["dim_lines"], records[-1]["faulty_lines"]) == (20, {})
 
 
 def test_a_fault_can_be_ignored(stream):

@@ -125,6 +125,7 @@ def test_the_command_flushes_a_record_when_its_piece_has_passed_and_streams_conf
     with Running(*options.split()) as command:
         command.send(cube[:7])
         ids, levels = np.hsplit(command.lines(7, 60), 2)
+        command.wait_for("\n", "o.jsonl")
         (record,) = records_of("o.jsonl")
         command.send(cube[7:])
     assert (record["name"], record["box"], record["reject"]) == ("PVC", [2, 3, 6, 9], True)
@@ -174,8 +175,8 @@ def test_a_camera_that_dies_mid_line_and_starts_again_is_found_by_its_pause():
         command.wait_for("silent")
         command.send(CUBE)
         ids = command.lines(60)
-    assert not ids[:4].any()
-    assert np.array_equal(ids[6:], TRUTH[6:])
+    assert not ids[:3].any()
+    assert np.array_equal(ids[3:], TRUTH[3:])
 
 
 def test_sighup_swaps_the_model_between_two_lines_and_a_bad_file_changes_nothing():

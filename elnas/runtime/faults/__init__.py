@@ -1,1 +1,5 @@
-"""Notices the faults of a live sensor: a slip in its bytes, a dead camera and a failed lamp."""
+"""Finds a stream's faults.
+
+A line is withheld only on conclusive evidence, and its framing never changes on a guess. Each line
+is judged anew, so no fault outlasts its cause.
+"""

@@ -1,164 +1,122 @@
-"""Tells a line without light from one that shows dark things.
+"""Tells light that is too dim to map in from a shadow or a dark object.
 
-A dark class is as bright as it was in training, and a dark foreign material has a spectrum of its
-own. Only lack of light gives known spectra far too dark, the same ground as before but darker, or
-no spectrum at all.
+Darkness is no evidence by itself. A line is unlit only if it holds nothing but noise, or if it
+shows the known classes under so much noise that the model mistakes them. Before the first lit line,
+a flat dark level counts too: the shutter has not opened yet.
 """
 
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
-from elnas.runtime.faults.classes import KnownClasses
-from elnas.runtime.faults.layout import spread
+from elnas.runtime.faults.layout import as_numbers
+from elnas.runtime.faults.spectra import UsualSpectra
+from elnas.runtime.mapper import Mapper
 from elnas.scene.schema import is_centred
-from elnas.scene.values.light import Light, levels_of, measure_light
+from elnas.scene.values.conversion import convert
+from elnas.scene.values.light import LEAST_ANGLE, class_angles, levels_of, measure_light
+from elnas.scene.values.recipe import Recipe
 
-SAMPLED_COLS = 48
-DIM = 0.4  # of the light in which the stream was healthy
-RESTORED = 0.55  # of that, before a lamp that was out counts again
-BEYOND = 1.25  # times darker than all but the darkest training pixels of a class
-BLACK = 0.02  # of the darkest class
-FLAT = 0.1  # the most that a dark frame's bands differ, as a share of their mean
-NOISE_ANGLE = 0.8  # radians; a class whose spectra differ so much is little but noise
-SAME_GROUND = 0.85  # of the brightness that unlabelled dark ground had beside lit pixels
-
-
-class _Pixels(NamedTuple):
-    """Some of a line's pixels with data, in the model's units, from the darkest on."""
-
-    spectra: np.ndarray
-    brightness: np.ndarray
-    cols: np.ndarray
-
-    def level(self, share: float) -> float:
-        """Return the brightness that this share of them does not exceed."""
-        return float(self.brightness[int(share * len(self.brightness))])
-
-    def is_below(self, other: "_Pixels", factor: float) -> bool:
-        """Return whether both the dark and the bright ones are so much darker than the other's."""
-        return all(self.level(share) < factor * other.level(share) for share in (0.2, 0.95))
+DIM = 0.8  # of the darkest training pixels
+ONLY_NOISE = 0.5  # noise over brightness
+NOISIER = 2.0  # times the lit lines' relative noise; also the margin of the trial
+SURE = 0.9  # confidence
+LIT_LINES = 8
+LIT_PAIRS = 64
+TRIAL_SHAPE = (32, 96)
 
 
 class Lamp:
-    """Judges lines in the model's units, against its classes and the light so far."""
+    """Judges lines in the model's units.
 
-    def __init__(self, known: KnownClasses) -> None:
-        self._known = known
-        self._bands = bands = known.bands
-        statistics = np.array(bands.means), np.array(bands.deviations), bands.low, bands.high
-        self._has_brightness = not is_centred(*statistics)
-        self._darkest_class = min(level.brightness[0] for level in levels_of(bands))
-        self._has_black_class = any(level.angle > NOISE_ANGLE for level in levels_of(bands))
-        self._light = 0.0  # the most that healthy lines have had, as a share of the training's
-        self._ground = np.inf
-        self._lit: _Pixels | None = None  # the last line that was found to have light
-        self._unlit: _Pixels | None = None  # the last line, if it had none
+    Args:
+        mapper: The model.
+        recipe: How the lines become its input.
+        sampled: The columns and bands of a line's sample.
+    """
 
-    @property
-    def _darkest(self) -> float:
-        return self._darkest_class * (self._light or 1)
+    def __init__(self, mapper: Mapper, recipe: Recipe, sampled: UsualSpectra) -> None:
+        self._backend = mapper.backend
+        self._bands = bands = mapper.card.bands
+        self._recipe = recipe
+        self._places = sampled.cols[:, None], sampled.bands
+        self._gain, self._offset = recipe.scale(sampled.cols[:, None], sampled.positions)
+        usual = max(float(_brightness(recipe.model_means)), 1e-30)
+        in_sample = recipe.means[sampled.positions].mean() / usual
+        self._dim = DIM * in_sample * min(level.brightness[0] for level in levels_of(bands))
+        if is_centred(np.array(bands.means), np.array(bands.deviations), bands.low, bands.high):
+            self._dim = -np.inf  # such values say nothing of light
+        self._lit: deque[np.ndarray] = deque(maxlen=LIT_LINES)
+        self._lit_noise: deque[float] = deque(maxlen=LIT_PAIRS)
+        self._tolerated = 0.0  # the most added noise that has passed a trial
+        self._harmful = np.inf  # and the least that has failed one
 
-    def is_out(self, line: np.ndarray, previous: np.ndarray | None) -> bool:
-        """Return whether a `[cols, bands]` line of stored values lacks light.
+    def are_dim(self, samples: np.ndarray) -> np.ndarray:
+        """Return which `[lines, cols, bands]` samples are darker throughout than every class."""
+        return (samples * self._gain + self._offset).mean(-1).max(-1) < self._dim
 
-        `previous` is the healthy line before it, if the brightness has dropped since.
-        """
-        pixels = self._pixels(line)
-        if pixels is None or not self._has_brightness:
-            return self._unlit is not None
-        if previous is not None:
-            self._lit = self._pixels(previous)
-        light = measure_light(self._bands, pixels.spectra)
-        is_dark = self._is_dark(pixels, light) or self._stays_dark(pixels)
-        is_dark = is_dark and pixels.level(0.5) < SAME_GROUND * self._ground
-        if is_dark or (previous is not None and self._is_same_ground_darker(pixels)):
-            self._unlit = pixels
+    def note_lit(self, lines: Sequence[np.ndarray], is_lesson: bool) -> None:
+        """Remember lines that are not dim, and at a lesson also their noise."""
+        self._lit.extend(lines[-LIT_LINES:])
+        if is_lesson and len(self._lit) > 1:
+            self._lit_noise.append(self._relative_noise(self._lit[-1], self._lit[-2]))
+        self._tolerated = 0.0
+        self._harmful = np.inf
+
+    def is_out(self, line: np.ndarray, neighbour: np.ndarray) -> bool:
+        """Return whether a dim line cannot be mapped. Its noise shows beside a dim neighbour."""
+        noise = self._relative_noise(line, neighbour)
+        if noise > ONLY_NOISE:
             return True
-        self._unlit = None
-        self._lit = pixels
-        if light.is_telling:
-            self._light = max(self._light, min(light.factor, 1))
-        if pixels.level(0.95) >= self._darkest and pixels.level(0.2) < DIM * self._darkest:
-            self._ground = pixels.level(0.2)
-        return False
-
-    def _pixels(self, line: np.ndarray) -> _Pixels | None:
-        values, invalid = self._known.converted(line)
-        cols = np.flatnonzero(~invalid)
-        cols = cols[spread(len(cols), SAMPLED_COLS)]
-        spectra = values[cols].astype(np.float64)
-        brightness = np.sqrt(np.mean(spectra**2, axis=1))
-        order = brightness.argsort()[np.count_nonzero(brightness == 0) :]
-        return _Pixels(spectra[order], brightness[order], cols[order]) if len(order) else None
-
-    def _is_dark(self, pixels: _Pixels, light: Light) -> bool:
-        """Return whether no class, and no foreign material, would look like this in good light."""
-        limit = RESTORED if self._unlit else DIM
-        high = pixels.level(0.95) / self._darkest
-        if high < BLACK or (high < 0.95 and self._has_faded(pixels.spectra)):
-            return True
-        brightest = pixels.spectra[len(pixels.spectra) * 7 // 8 :]
-        is_noise = abs(brightest.mean()) < 0.3 * brightest.std()  # around 0, as references leave it
-        if is_noise and self._bands.calibrated and not self._has_black_class:
-            return True
-        if light.familiar.mean() < 0.5:
-            has_dropped = high < 1 and self._lit is not None and pixels.is_below(self._lit, limit)
-            return (high < limit or has_dropped) and self._is_featureless(pixels.spectra)
-        if not self._is_dim(light, limit):
+        if not self._lit:
+            return self._is_dark_level(line)
+        usual = max(self._lit_noise, default=np.inf)
+        if noise <= NOISIER * usual:
             return False
-        return high < limit or self._is_dim(measure_light(self._bands, brightest), limit)
-
-    def _is_dim(self, light: Light, limit: float) -> bool:
-        return light.excess > BEYOND and light.factor < limit * self._light
-
-    def _stays_dark(self, pixels: _Pixels) -> bool:
-        """Return whether the light has neither jumped up nor come back to what it was."""
-        if self._unlit is None or self._lit is None:
+        angles = class_angles(self._bands, self._converted([line])[0])
+        if np.median(angles) > LEAST_ANGLE + noise:  # a dark, foreign object
             return False
-        return pixels.is_below(self._lit, RESTORED) and not self._unlit.is_below(pixels, RESTORED)
+        added = float(np.sqrt(noise**2 - usual**2))
+        if self._tolerated < added < self._harmful:
+            if self._mistakes_classes(NOISIER * added):
+                self._harmful = added
+            else:
+                self._tolerated = added
+        return added >= self._harmful
 
-    def _is_same_ground_darker(self, pixels: _Pixels) -> bool:
-        """Return whether the last lit line's pieces and spectra go on, in far less light."""
-        lit = self._lit
-        if lit is None or not pixels.is_below(lit, DIM):
-            return False
-        _, own, theirs = np.intersect1d(pixels.cols, lit.cols, return_indices=True)
-        if len(own) < 8 or lit.brightness[theirs].std() < 0.05 * lit.brightness.mean():
-            return False
-        across = _correlation(pixels.brightness[own], lit.brightness[theirs])
-        return across > 0.5 and _correlation(pixels.spectra.mean(0), lit.spectra.mean(0)) > 0.97
+    def _is_dark_level(self, line: np.ndarray) -> bool:
+        """Return whether a line's mean spectrum is flat, and that of no class."""
+        spectrum = self._converted([line])[0].mean(0, keepdims=True)
+        is_flat = spectrum.std() < LEAST_ANGLE * spectrum.mean()
+        return is_flat and not measure_light(self._bands, spectrum).is_telling
 
-    def _is_featureless(self, spectra: np.ndarray) -> bool:
-        """Return whether dark pixels hold only noise, a dark frame, or a class under both."""
-        mean = spectra.mean(0)
-        if np.mean(mean**2) < 0.25 * np.mean(spectra**2):
-            return True
-        is_flat = mean.std() < FLAT * mean.mean() + 2 * _noise_of_mean(spectra)
-        if is_flat and not self._bands.calibrated:
-            return True
-        return bool(self._light) and measure_light(self._bands, mean[None]).is_telling
+    def _relative_noise(self, line: np.ndarray, neighbour: np.ndarray) -> float:
+        """Return two lines' jitter over their brightness, where they are most alike."""
+        first, second = (
+            as_numbers(each[self._places]) * self._gain + self._offset for each in (line, neighbour)
+        )
+        noise = _brightness(np.diff(first - second, axis=1)) / 2
+        level = np.abs((first + second).mean(1)) / 2
+        return float(np.quantile(noise / np.maximum(level, 1e-30), 0.25))
 
-    def _has_faded(self, spectra: np.ndarray) -> bool:
-        """Return whether the last lit spectrum has shrunk towards the camera's dark level."""
-        if self._lit is None or self._bands.calibrated:
-            return False
-        before = self._lit.spectra.mean(0) - self._lit.spectra.mean()
-        now = spectra.mean(0) - spectra.mean()
-        noise = _noise_of_mean(spectra)
-        if before.std() <= 10 * noise:
-            return False
-        share = now @ before / (before @ before)
-        residual = (now - share * before).std()
-        return bool(share < DIM and residual < 0.3 * share * before.std() + 2 * noise)
+    def _mistakes_classes(self, noise: float) -> bool:
+        """Return whether this relative noise changes a class that was sure in the lit lines."""
+        lit = self._converted(self._lit)
+        rows, cols = (np.arange(size + 2 * self._backend.card.radius) for size in TRIAL_SHAPE)
+        clean = lit[
+            np.ix_(rows % len(lit), cols * max(lit.shape[1] // len(cols), 1) % lit.shape[1])
+        ]
+        jitter = np.random.default_rng(0).standard_normal(clean.shape, np.float32)
+        noisy = clean + np.float32(noise) * _brightness(clean)[..., None] * jitter
+        classes, confidence, _ = self._backend.predict(np.array([clean, noisy]))
+        return bool((classes[0] != classes[1])[confidence[0] > SURE].any())
 
-
-def _noise_of_mean(spectra: np.ndarray) -> float:
-    """Return the uncertainty of the mean spectrum's shape."""
-    shapes = spectra - spectra.mean(1, keepdims=True)
-    return float(np.sqrt(shapes.var(0).mean() / len(spectra)))
+    def _converted(self, lines: Sequence[np.ndarray]) -> np.ndarray:
+        values = np.empty((len(lines), len(lines[0]), len(self._recipe.model_means)), np.float32)
+        convert(self._recipe, np.array(lines), slice(0, len(lines[0])), values)
+        return values
 
 
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    covariance = np.mean((first - first.mean()) * (second - second.mean()))
-    return float(covariance / max(first.std() * second.std(), 1e-300))
+def _brightness(spectra: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...i,...i", spectra, spectra) / max(spectra.shape[-1], 1))

@@ -1,6 +1,5 @@
 """A line as the flat run of values that the camera sends."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,58 +14,37 @@ class Layout(NamedTuple):
     bands: int
     is_bil: bool
 
-    @classmethod
-    def both(cls, cols: int, bands: int) -> list["Layout"]:
-        """Return BIP, and then BIL."""
-        return [cls(cols, bands, is_bil=False), cls(cols, bands, is_bil=True)]
-
-    @property
-    def size(self) -> int:
-        """The values in a line."""
-        return self.cols * self.bands
-
-    @property
-    def col_step(self) -> int:
-        """The values from one column to the next."""
-        return 1 if self.is_bil else self.bands
-
-    @property
-    def band_step(self) -> int:
-        """The values from one band to the next."""
-        return self.cols if self.is_bil else 1
-
-    def places(self, cols: np.ndarray, bands: np.ndarray) -> np.ndarray:
+    def places(self, cols: np.ndarray | int, bands: np.ndarray | int) -> np.ndarray:
         """Return where the values of these columns and bands lie in a line."""
-        return cols * self.col_step + bands * self.band_step
+        return np.asarray(cols + bands * self.cols if self.is_bil else cols * self.bands + bands)
 
-    def joined(self, lines: Sequence[np.ndarray], skipped_bytes: int = 0) -> np.ndarray:
-        """Return the values of `[cols, bands]` lines in a row, read from this byte on."""
-        return self.readings(lines)[skipped_bytes]
+    def values(self, line: np.ndarray, start: int = 0) -> np.ndarray:
+        """Return a `[cols, bands]` line's values from this byte on, and then those before it.
 
-    def readings(self, lines: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return the lines' values in a row, once for each byte of a value that they may begin at.
-
-        The skipped bytes come last. All share one copy of the lines, so most are not aligned.
+        If a real line begins at that byte, these are the end of one and the start of the next,
+        which are nearly alike.
         """
-        dtype = lines[0].dtype
-        parts = [line.ravel("F" if self.is_bil else "C").view(np.uint8) for line in lines]
-        data = np.concatenate([*parts, parts[0][: dtype.itemsize]])
-        size = len(data) - dtype.itemsize
-        return [data[skipped : skipped + size].view(dtype) for skipped in range(dtype.itemsize)]
+        flat = line.ravel("F" if self.is_bil else "C")
+        return np.roll(flat.view(np.uint8), -start).view(line.dtype) if start else flat
 
-    def as_line(self, values: np.ndarray) -> np.ndarray:
+    def line(self, values: np.ndarray) -> np.ndarray:
         """Return a line's values as `[cols, bands]`."""
         return values.reshape((self.cols, self.bands), order="F" if self.is_bil else "C")
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:
-    """Return stored values as floats, with 0 for those too large or too small to be real."""
+    """Return stored values as floats, with 0 for markers such as NaN and -3.4e38.
+
+    A float that is too small to be real is made huge, since only slipped bytes give those.
+    """
     if values.dtype.kind != "f":
         return values.astype(np.float64)
     with np.errstate(invalid="ignore"):
         numbers = values.astype(np.float64)
         sizes = np.abs(numbers)
-        return np.where((sizes < LARGEST) & (sizes > 1 / LARGEST), numbers, 0)
+        numbers[~(sizes < LARGEST)] = 0
+        numbers[(sizes > 0) & (sizes < LARGEST**-2)] = LARGEST
+        return numbers
 
 
 def spread(count: int, most: int) -> np.ndarray:

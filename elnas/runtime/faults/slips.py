@@ -1,171 +1,214 @@
-"""Decides that a stream has slipped, and then looks for the start of its lines."""
+"""Finds that bytes were dropped or inserted, and where the real lines begin.
+
+The evidence is that unusual spectra become usual ones when a line is read from another byte on. A
+new material is unusual too, but no other reading makes it usual.
+"""
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from elnas.runtime.faults.classes import KnownClasses, angle_between
 from elnas.runtime.faults.layout import Layout, as_numbers
-from elnas.runtime.faults.screen import Screen, Signs
-from elnas.runtime.faults.spectra import ALIEN, Rotation, is_garbage
+from elnas.runtime.faults.spectra import UNUSUAL, UsualSpectra, is_flat
+from elnas.scene.schema import Bands
+from elnas.scene.values.conversion import convert
+from elnas.scene.values.light import class_angles
+from elnas.scene.values.recipe import Recipe
 
-LOOKAHEAD = 3  # lines that confirm a slip
-WINDOW = 4  # lines that a search for the start reads
-LONGEST_WAIT = 64  # lines between searches
-PATIENCE = 8  # lines that might be slipped, before they count as something new
+CONFIRMING_LINES = 3
+CLEAR_GAIN = 4.0  # times that a reading must cut a pixel's distance, or raise it, to count
+FEWEST_BANDS = 6  # with fewer, a foreign spectrum may well be a usual one with its bands rotated
+LEAST_MARGIN = 1.5  # by which the best start of a line beats any other, in summed log distances
+
+
+class Reading(NamedTuple):
+    """Another way to cut a stream into lines."""
+
+    layout: Layout
+    start: int  # the byte of each received line at which a real one begins
+
+    def of(self, line: np.ndarray) -> np.ndarray:
+        """Return the real pixels in a received line, each at the column where its bytes begin."""
+        pixels = self.layout.line(self.layout.values(line, self.start))
+        return np.roll(pixels, self.start // line.itemsize // int(self.layout.places(1, 0)), axis=0)
 
 
 class Slips:
     """Follows a stream into and out of step.
 
     Args:
-        screen: What healthy lines are like. With a pattern, they come from a pipe.
-        layouts: The orders that their values may have.
+        usual: What its healthy spectra are like.
+        layouts: The orders that its values may have.
+        recipe: How they become the model's.
+        bands: The model's bands.
 
     Attributes:
-        is_lost: Whether the lines are out of step or damaged. Clear it if the camera starts anew.
-        start_after_pause: The byte of a line at which the camera went on after a recent pause.
+        reading: The one that has been confirmed, until a line refutes it.
     """
 
-    def __init__(self, screen: Screen, layouts: Sequence[Layout]) -> None:
-        self.is_lost = False
-        self.start_after_pause: int | None = None
-        self._screen = screen
-        self._usual = screen.usual
+    def __init__(
+        self, usual: UsualSpectra, layouts: Sequence[Layout], recipe: Recipe, bands: Bands
+    ) -> None:
+        self.reading: Reading | None = None
+        self._is_next_suspect = False
+        self._usual = usual
         self._layouts = layouts
-        self._doubts = 0  # lines in a row that might be slipped
-        self._is_shifted = False  # while lost: known to be out of step, and not just damaged
-        self._presumed: Rotation | None = None  # while lost: one that only a few columns showed
-        self._window: deque[np.ndarray] = deque(maxlen=WINDOW)
-        self._lost_lines = self._undamaged_lines = self._next_search = 0
+        self._recipe = recipe
+        self._bands = bands
+        self._slipped: deque[np.ndarray] = deque(maxlen=CONFIRMING_LINES)
 
-    @property
-    def is_in_doubt(self) -> bool:
-        """Whether the last odd line may yet turn out to be slipped, and must not be learned."""
-        return 0 < self._doubts < PATIENCE
+    def shows_in(self, line: np.ndarray) -> bool:
+        """Return whether the confirmed slip shows in this line. One that refutes it ends it.
 
-    def begins(
-        self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool, known: KnownClasses
-    ) -> bool | None:
-        """Return whether a slip begins with the first line, or None if that takes more lines.
-
-        It is judged by those after it, since a slip leaves a part of its own line in step.
+        A grey belt does neither, and has the same classes in any reading.
         """
-        line, *later = lines
-        if self._is_garbage(line):
-            return self._lose(is_shifted=False)
-        if not (signs.is_odd or signs.lacks_pattern):
+        if self.reading is None:
             return False
+        for reading in (self.reading, self._aligned([line], self.reading)):
+            votes, objections = self._evidence(line, reading)
+            if votes.sum() > objections.sum():
+                self.reading = reading
+                self._slipped.append(line)
+                return True
+        if self._evidence(line, self.reading)[1].any():
+            self.reading = None
+            return False
+        return bool((self._usual.of_line(line) > UNUSUAL).any())  # as where a piece begins or ends
+
+    def is_suspect(self, line: np.ndarray) -> bool:
+        """Return whether an unusual line, or the one after it, would by itself look slipped."""
+        return self._is_next_suspect or bool(self._readings_of(line))
+
+    def _readings_of(self, line: np.ndarray) -> list[Reading]:
+        """Return the readings that would explain this line, if it stood alone."""
+        if not (self._usual.of_line(line[self._usual.cols]) > UNUSUAL).any():
+            return []
+        return [found for layout in self._layouts if (found := self._search(line, layout))]
+
+    def begins(self, later: Sequence[np.ndarray], is_last: bool) -> bool | None:
+        """Return whether one reading explains the lines after an unusual one; None: it needs more.
+
+        The unusual line itself shows nothing, since a slip leaves a part of its own line in step.
+        """
         if not later:
             return False if is_last else None
-        if signs.is_unfamiliar(-1) and self._is_garbage(later[0]):
-            return self._lose(is_shifted=False)
-        next_signs = next(self._screen.signs(later[:1]))
-        if next_signs.is_odd and self._may_be_rotated(later[0]):
-            if len(later) < LOOKAHEAD and not is_last:
-                return None
-            window = later if len(later) > 1 else lines
-            rotation = self._rotation(window)
-            if rotation and not _is_another_class(window, rotation, known):
-                is_a_piece = not next_signs.is_new and max(next_signs.distances) > ALIEN
-                return self._lose(is_shifted=True, presumed=rotation if is_a_piece else None)
-            is_doubtful = rotation is None
-        else:  # a piece's last line shows no more than that it might be slipped
-            is_ending = max(signs.distances) > ALIEN and not next_signs.is_odd
-            is_doubtful = is_ending and self._may_be_rotated(line)
-        self._doubts = self._doubts + 1 if is_doubtful else 0
-        return signs.lacks_pattern and self._has_moved(later[0]) and self._lose(is_shifted=True)
-
-    def follow(self, line: np.ndarray, signs: Signs) -> tuple[bool, int | None]:
-        """Return whether the next line is lost too, and the byte of it at which a real one begins.
-
-        Arrays, and bytes that were only damaged, are sound as soon as their spectra are. A pipe
-        that is out of step stays lost until the start of its lines is beyond doubt.
-        """
-        is_pipe = self._screen.pattern is not None
-        needs_start = is_pipe and self._is_shifted
-        is_damaged = not needs_start and self._is_garbage(line)
-        self.is_lost = needs_start or is_damaged or signs.is_odd or signs.lacks_pattern
-        self._window.append(line)
-        if self._is_refuted(signs):
-            self.is_lost = False
-        self._lost_lines += 1
-        self._undamaged_lines = 0 if is_damaged else self._undamaged_lines + 1
-        is_due = self._lost_lines >= self._next_search or self._undamaged_lines == WINDOW + 1
-        if not (self.is_lost and is_due):
-            return self.is_lost, None
-        self._next_search = self._lost_lines + min(self._lost_lines // 2, LONGEST_WAIT)
-        rotation = self._rotation(list(self._window)[1:])
-        if rotation or (signs.lacks_pattern and not (is_damaged or needs_start)):
-            self._is_shifted |= rotation is not None or self._has_moved(line)
-        if is_pipe and self._is_shifted:
-            start = self._line_start(rotation or Rotation(self._layouts[0]))
-            self.is_lost = start is None
-            return True, start
-        self.is_lost = rotation is not None or self._undamaged_lines < WINDOW
-        return self.is_lost, None
-
-    def _lose(self, is_shifted: bool, presumed: Rotation | None = None) -> bool:
-        self._presumed = presumed
-        self.is_lost = True
-        self._is_shifted = is_shifted
-        self._window.clear()
-        self._lost_lines = self._undamaged_lines = 0
-        self._next_search = WINDOW
-        return True
-
-    def _is_refuted(self, signs: Signs) -> bool:
-        """Return whether a known piece shows that a foreign one only seemed rotated."""
-        if self._presumed is None or signs.is_odd or len(self._window) < WINDOW:
-            return False
-        return self._usual.refutes(list(self._window), self._presumed)
-
-    def _is_garbage(self, line: np.ndarray) -> bool:
-        return is_garbage(line[self._usual.cols[:, None], self._usual.bands])
-
-    def _may_be_rotated(self, line: np.ndarray) -> bool:
-        return any(self._usual.may_be_rotated(line, layout) for layout in self._layouts)
-
-    def _rotation(self, lines: Sequence[np.ndarray]) -> Rotation | None:
-        found = (self._usual.find_rotation(lines, layout) for layout in self._layouts)
-        return next(filter(None, found), None)
-
-    def _has_moved(self, line: np.ndarray) -> bool:
-        """Return whether the line's pattern has moved, unless its spectra show it to be in step."""
-        pattern = self._screen.pattern
-        assert pattern is not None
-        unknown = Rotation(self._layouts[0])
-        is_in_step = unknown.layout.is_bil and self._usual.find_line_start([line] * 3, unknown) == 0
-        if not is_in_step and pattern.find_shift([line], unknown):
-            return True
-        pattern.note_false_alarm()
+        candidates = self._readings_of(later[0])
+        self._is_next_suspect = bool(candidates)
+        if candidates and len(later) < CONFIRMING_LINES:
+            return False if is_last else None
+        later = later[:CONFIRMING_LINES]
+        for reading in (self._aligned(later, found) for found in candidates):
+            if all(self._explains(line, reading) for line in later):
+                self.reading = reading
+                self._slipped.clear()
+                self._usual.forget_last_lesson()
+                return True
         return False
 
-    def _line_start(self, rotation: Rotation) -> int | None:
-        """Return the byte of the newest line at which a real one begins, or None if in doubt."""
-        lines = list(self._window)
-        start = self._usual.find_line_start(lines, rotation) if rotation.layout.is_bil else None
-        if start is None and self._screen.pattern:
-            start = self._screen.pattern.find_shift(lines[1:], rotation)
-        if start is not None:
-            return start * lines[0].itemsize + rotation.skipped_bytes
-        if not (self.start_after_pause and rotation.is_known) or rotation.layout.is_bil:
+    def line_start(self, start_after_pause: int | None) -> int | None:
+        """Return the byte at which the real lines begin, if that is beyond doubt.
+
+        In BIP the spectra show only where a pixel begins. A pause at such a byte shows the column.
+        """
+        assert self.reading
+        if len(self._slipped) < CONFIRMING_LINES:
             return None
-        start, skipped_bytes = divmod(self.start_after_pause, lines[0].itemsize)
-        begins_pixel = (start - rotation.place) % rotation.layout.bands == 0
-        is_confirmed = begins_pixel and skipped_bytes == rotation.skipped_bytes
-        return self.start_after_pause if is_confirmed else None
+        layout, start = self.reading
+        if layout.is_bil:
+            start, margin = self._best_start(self._slipped, self.reading)
+            self._slipped.clear()  # the next search gets new lines
+            return start if start and margin > LEAST_MARGIN else None
+        pixel_bytes = layout.bands * self._slipped[0].itemsize
+        if start_after_pause and (start_after_pause - start) % pixel_bytes == 0:
+            return start_after_pause
+        return None
+
+    def _search(self, line: np.ndarray, layout: Layout) -> Reading | None:
+        """Return the reading that does most for the sampled pixels, if it explains the line."""
+        cols = self._usual.cols
+        starts = layout.places(cols[:, None], np.arange(layout.bands))
+        shifted = [layout.values(line, skipped) for skipped in range(line.itemsize)]
+        distances = np.array([self._distances_at(values, starts, layout) for values in shifted])
+        framed = distances[0, :, :1]
+        gains = np.where(_is_explained(framed, distances), np.log1p(framed), 0)
+        if len(self._usual.bands) < FEWEST_BANDS:
+            gains[0] = 0
+        if not gains.any():
+            return None
+        skipped, band = np.unravel_index(gains.sum(1).argmax(), gains[:, 0].shape)
+        col = cols[gains[skipped, :, band].argmax()] if layout.is_bil else 0
+        start = int(layout.places(col, int(band)) * line.itemsize + skipped)
+        reading = self._aligned([line], Reading(layout, start))
+        return reading if self._explains(line, reading) else None
+
+    def _aligned(self, lines: Sequence[np.ndarray], near: Reading) -> Reading:
+        """Return the reading from the column that suits these lines best. In BIP all are alike."""
+        if not near.layout.is_bil:
+            return near
+        return Reading(near.layout, self._best_start(lines, near)[0])
+
+    def _best_start(self, lines: Sequence[np.ndarray], near: Reading) -> tuple[int, float]:
+        """Return the best start of a BIL line near this one, and its margin over the next best.
+
+        Usual spectra begin at each of a real line's first `cols` values, and at no other.
+        """
+        layout, start = near
+        size = lines[0].itemsize
+        cols = layout.cols
+        places = start // size + np.arange(-2 * cols, 2 * cols)
+        readings = (layout.values(line, start % size) for line in lines)
+        distances = [self._distances_at(values, places, layout) for values in readings]
+        sums = np.log(np.clip(distances, 1, 1e12)).mean(0).cumsum()
+        totals = (sums[cols:] - sums[:-cols])[: cols * layout.bands]
+        best, second = totals.argsort()[:2]
+        first_byte = int(places[best + 1] * size + start % size) % lines[0].nbytes
+        return first_byte, totals[second] - totals[best]
+
+    def _distances_at(self, values: np.ndarray, starts: np.ndarray, layout: Layout) -> np.ndarray:
+        """Return the distance of the spectrum that begins at each place."""
+        places = starts[..., None] + layout.places(0, self._usual.bands)
+        return self._usual.distances(as_numbers(values.take(places, mode="wrap")))
+
+    def _evidence(self, line: np.ndarray, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+        """Return which pixels the reading mends, and which it spoils."""
+        layout = reading.layout
+        framed = self._usual.of_line(line)
+        other = self._usual.of_line(reading.of(line))
+        if not layout.is_bil:  # there a received pixel holds parts of two real ones
+            other = np.maximum(other, np.roll(other, 1))
+            return _is_explained(framed, other), _is_explained(other, _wider(framed))
+        return _is_explained(framed, other), _is_explained(other, framed)
+
+    def _explains(self, line: np.ndarray, reading: Reading) -> bool:
+        votes, objections = self._evidence(line, reading)
+        if votes.sum() <= 2 * objections.sum():
+            return False
+        with_data = ~is_flat(as_numbers(line[:, self._usual.bands]))
+        usual = self._usual.of_line(reading.of(line)) < UNUSUAL
+        return usual.sum() > with_data.sum() / 2 and not self._are_classes(line, reading, votes)
+
+    def _are_classes(self, line: np.ndarray, reading: Reading, pixels: np.ndarray) -> bool:
+        """Return whether these pixels, as they stand, are a class that has not come so far.
+
+        One class's peak may lie some bands from another's, and look like that one slipped.
+        """
+        values = np.empty((2, len(line), len(self._recipe.model_means)), np.float32)
+        convert(self._recipe, np.array([line, reading.of(line)]), slice(0, len(line)), values)
+        framed, other = values[:, pixels]
+        to_class = np.median(class_angles(self._bands, framed))
+        return bool(to_class < np.median(_angles(framed, other)) / 3)
 
 
-def _is_another_class(lines: Sequence[np.ndarray], rotation: Rotation, known: KnownClasses) -> bool:
-    """Return whether the pixel that seems rotated is, as it stands, a class not seen so far.
+def _is_explained(framed: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (framed > UNUSUAL) & (other < np.minimum(UNUSUAL, framed / CLEAR_GAIN))
 
-    One class's peak may lie some bands from another's, and look like that one rotated.
-    """
-    layout = rotation.layout
-    col = rotation.place // layout.col_step % layout.cols
-    values = layout.joined(lines, rotation.skipped_bytes)
-    turned = values[rotation.place :: layout.band_step][: layout.bands]
-    change = angle_between(as_numbers(lines[0][col]), as_numbers(turned))
-    return known.class_angle(lines[0], col) < change / 3
+
+def _wider(distances: np.ndarray) -> np.ndarray:
+    return np.maximum.reduce([np.roll(distances, step) for step in (-1, 0, 1)])
+
+
+def _angles(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return np.arccos(np.clip((first * second).sum(1) / np.maximum(lengths, 1e-30), -1, 1))

@@ -77,6 +77,11 @@ def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
     return Light(familiar, float(np.median(factor)), max(least_excess, 1.0))
 
 
+def class_angles(bands: Bands, spectra: np.ndarray) -> np.ndarray:
+    """Return the angle from each of `[pixels, bands]` spectra to the nearest class's shape."""
+    return _angles(_split(spectra)[0], np.array([level.shape for level in levels_of(bands)])).min(1)
+
+
 def levels_of(bands: Bands) -> tuple[Level, ...]:
     """Return the classes' levels, or for a version 1 card one level that spans all classes."""
     if bands.levels:
