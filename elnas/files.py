@@ -24,7 +24,7 @@ def check_outputs(
     outputs: Iterable[Path], inputs: Iterable[Path] = (), overwrite: bool = False
 ) -> None:
     """Refuse, before any work, outputs that are inputs, exist already or cannot be written."""
-    present = [path for path in inputs if path.exists()]
+    present = {_identity(path) for path in inputs if path.exists()}
     seen: set[Path] = set()
     for output in outputs:
         if output.resolve() in seen:
@@ -32,13 +32,18 @@ def check_outputs(
         seen.add(output.resolve())
         if output.is_dir():
             raise ElnasError(f"{output} is a folder. Give the output a file name.")
-        if output.exists() and any(output.samefile(path) for path in present):
+        if output.exists() and _identity(output) in present:
             raise ElnasError(f"{output} is an input, which is never replaced. Choose another name.")
         if output.exists() and not overwrite:
             raise ElnasError(f"{output} exists. Pass --overwrite to replace it.")
         folder = next(parent for parent in output.absolute().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise ElnasError(f"Cannot write {output}: {folder} is not a writable folder.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

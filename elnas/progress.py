@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from operator import length_hint
 from typing import TypeVar
 
@@ -49,3 +49,18 @@ def track(
         for item in items:
             yield item
             bar.advance(task, size(item))
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Drop what this thread logs during the block."""
+    thread = threading.get_ident()
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(is_from_elsewhere)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_from_elsewhere)

@@ -58,6 +58,12 @@ def as_source(value: object, name: str) -> SceneSource:
         return as_path(value, name)
     if isinstance(value, Scene):
         return value
+    if hasattr(value, "dims") and hasattr(value, "coords"):
+        from elnas.scene.formats.labelled_arrays import open_labelled_array
+
+        as_array(value, name)
+        if scene := open_labelled_array(value):
+            return scene
     return as_array(value, name, "a path, an array or an open scene")
 
 
@@ -131,7 +137,7 @@ def _is_names_by_id(names: Mapping[Any, Any]) -> bool:
 
 def _as_option(name: str, value: Any) -> Any:
     """Return the value as its settings hold it, which for lists and amounts is text."""
-    if name in ("dark", "white", "profile", "join", "resample_to"):
+    if name in ("dark", "white", "white_dark", "profile", "join", "resample_to"):
         return as_path(value, name)
     if name == "more_labels":
         files = value if isinstance(value, list | tuple) else [value]

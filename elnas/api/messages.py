@@ -30,7 +30,8 @@ SHELL_COMMAND = (
 )
 OPTION = (
     r"(?<![\w/.-])--(?P<name>[a-z][a-z0-9-]*)"
-    r"(?: (?:(?P<number>-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)(?![\w%])"
+    r"(?: (?:(?P<ranges>\d+(?:[-,]\d+)+)"
+    r"|(?P<number>-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)(?![\w%])"
     r"|(?P<word>nas|mkl|cpu|cuda|random|disjoint|paper|bands-last|bands-first|ROWSxCOLS)\b))?"
 )
 
@@ -49,8 +50,8 @@ def with_keywords(message: str) -> str:
             return match[0].removeprefix("--")
         if match["number"]:
             return f"{name}={match['number']}"
-        if match["word"]:
-            return f'{name}="{match["word"]}"'
+        if text := match["word"] or match["ranges"]:
+            return f'{name}="{text}"'
         if name in SWITCHES:
             return f"{name}=True"
         return f"`{name}`"

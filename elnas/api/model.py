@@ -108,9 +108,9 @@ class Model:
             probabilities: Also return the probability of every class.
             confidence: Also return the winning class's probability.
             novelty: Also return how unlike the training pixels each pixel is.
-            **options: `unknown`, `min_confidence`, `fill_bands`, `tile`, and those of `elnas.open`.
-                `mask` is an array, a raster or polygons that mark the pixels to map, or with
-                `invert_mask=True` those to leave out.
+            **options: `unknown`, `max_novelty`, `min_confidence`, `fill_bands`, `tile`, and those
+                of `elnas.open`. `mask` is an array, a raster or polygons that mark the pixels to
+                map, or with `invert_mask=True` those to leave out.
 
         Returns:
             The ids as `(rows, cols)`, or a `Prediction` if more was asked for.

@@ -105,9 +105,10 @@ def open(source: Source, **options: Any) -> OpenScene:
     Args:
         source: A file in any format that the commands read, `"file.mat:name"` for one variable,
             or an array.
-        **options: What the file does not say about itself: `layout`, `shape`, `scale`, `nodata`,
-            `saturation`, `dark`, `white`, `panel`, `exposure_ratio`, `drop_bands`, `resample`.
-            They go with the scene into `fit`, `run`, `Model.predict` and `Model.export`.
+        **options: What the file does not say about itself: `layout`, `shape`, `scale`, `offset`,
+            `nodata`, `saturation`, `dark`, `white`, `white_dark`, `panel`, `exposure_ratio`,
+            `drop_bands`, `resample`. They go with the scene into `fit`, `run`, `Model.predict` and
+            `Model.export`.
 
     Raises:
         ElnasError: If the file is missing, damaged or ambiguous.

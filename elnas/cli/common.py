@@ -147,7 +147,8 @@ def _option(kind: type[Frozen], name: str) -> Parameter:
     flags = [_flag(name)] if field.default is False else []
     panel = kind.model_config.get("title")
     option = typer.Option(*flags, help=field.description, rich_help_panel=panel)
-    annotation = Annotated[field.annotation, option]  # type: ignore[name-defined]
+    typed = str | None if {str, int} <= set(get_args(field.annotation)) else field.annotation
+    annotation = Annotated[typed, option]  # type: ignore[valid-type]
     return Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
 
 

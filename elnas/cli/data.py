@@ -16,7 +16,9 @@ def data(
     ] = None,
     folder: Annotated[Path | None, typer.Argument(help="Default: the scene's name.")] = None,
     *,
-    mirror: Annotated[str | None, typer.Option(help="An address that has the same files.")] = None,
+    mirror: Annotated[
+        str | None, typer.Option(help="An address or a folder that has the same files.")
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:

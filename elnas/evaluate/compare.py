@@ -11,11 +11,11 @@ from scipy.special import bdtr
 from elnas.errors import ElnasError
 from elnas.evaluate.intervals import ObjectGroups
 from elnas.evaluate.leakage import Evidence
-from elnas.evaluate.score import Score, summarise
+from elnas.evaluate.score import Score, can_stand_for, summarise
 from elnas.evaluate.splits import TEST, Split
 from elnas.evaluate.tally import Rows, Tally, scored_pixels
 from elnas.records import Frozen
-from elnas.scene.labels.strips import class_index
+from elnas.scene.labels.strips import class_index, strips
 from elnas.scene.schema import ClassInfo
 
 MAIN_CONFUSIONS = 5
@@ -122,10 +122,15 @@ def compare_maps(
             index = class_index(predicted[name], ids)
             tallies[name].add(pixels, index, overlapping[radii[name]], item.confidence)
         errors.add(ids[pixels.truth], predicted)
-    if not objects.counts.any():
+    scored = next(iter(tallies.values())).counts.sum((1, 2))
+    tested = _test_pixels_by_class(labels, split, ids)
+    if not (scored.any() and can_stand_for(scored, tested)):
+        count = f"Only {scored.sum():,} test pixels, of {np.count_nonzero(scored)} of the "
+        count += f"{np.count_nonzero(tested)} classes, lie"
         raise ElnasError(
-            f"No test pixel lies {2 * radius + 1} or more from training, as radius {radius} needs. "
-            "Use a disjoint split, or pass --all-pixels for scores that leak."
+            f"{count if scored.any() else 'No test pixel lies'} {2 * radius + 1} or more from "
+            f"training, as radius {radius} needs. That is too little to rank maps on. Use a "
+            "disjoint split, or pass --all-pixels for scores that leak."
         )
     pairs = errors.pairs()
     return Comparison(
@@ -145,6 +150,14 @@ def compare_maps(
             confusions=_main_confusions(errors.of_all),
         ),
     )
+
+
+def _test_pixels_by_class(labels: np.ndarray, split: Split, ids: np.ndarray) -> np.ndarray:
+    counts = np.zeros(len(ids) + 1, int)
+    for rows in strips(labels.shape):
+        tested = class_index(labels[rows][split.roles[rows] == TEST], ids)
+        counts += np.bincount(tested, minlength=len(counts))
+    return counts[:-1]
 
 
 def mcnemar(only_first: int, only_second: int) -> float:

@@ -1,8 +1,9 @@
 """Intervals that count independent objects, not pixels.
 
 The pixels of one labelled object tend to be right or wrong together. So the objects of each class
-are weighted at random, as in a Bayesian bootstrap. As in Jeffreys' interval, a fraction of a wrong
-object and of a right one is added, so that a few perfect objects do not prove a perfect model.
+are weighted at random, as in a Bayesian bootstrap. A fraction of a wrong object is added for the
+lower bound, so that a few perfect objects do not prove a perfect model, and a fraction of a right
+one for the upper bound.
 """
 
 import numpy as np
@@ -68,26 +69,29 @@ def object_intervals(counts: np.ndarray) -> dict[str, tuple[float, float]]:
     truths = matrix.sum(1)
     scored = np.flatnonzero(truths)
     prior = PRIOR_OBJECTS / np.sqrt(len(scored))
-    hits = np.zeros((DRAWS, len(matrix)))
-    claims = np.zeros((DRAWS, len(matrix) + 1))
+    hits = np.zeros((2, DRAWS, len(matrix)))  # for the upper bound, and for the lower
+    claims = np.zeros((2, DRAWS, len(matrix) + 1))
     for index in scored.tolist():
         groups = counts[index][counts[index].any(1)].astype(float)
         # Weights of this shape give a mean of n objects the variance that an unbiased estimate has.
         shape = max(1 - 2 / len(groups), 0.25)
-        shapes = [*[shape] * len(groups), shape * prior, shape * prior]
-        objects = np.vstack([groups, _prior_objects(groups, index, truths)])
-        rows = rng.dirichlet(shapes, DRAWS) @ objects
-        rows *= truths[index] / rows.sum(1, keepdims=True)
-        hits[:, index] = rows[:, index]
+        weights = rng.dirichlet([*[shape] * len(groups), shape * prior], DRAWS)
+        added = _prior_objects(groups, index, truths)[:, None]
+        rows = weights[:, :-1] @ groups + weights[:, -1:] * added
+        rows *= truths[index] / rows.sum(2, keepdims=True)
+        hits[:, :, index] = rows[:, :, index]
         claims += rows
-    drawn = scores(hits, np.broadcast_to(truths, hits.shape), claims[:, :-1])
+    every = np.broadcast_to(truths, hits.shape[1:])
+    high, low = (scores(hits[side], every, claims[side, :, :-1]) for side in (0, 1))
     if len(scored) < 2:
-        del drawn["kappa"]
+        del low["kappa"]
     measured = matrix_scores(matrix)
-    bounds = {name: np.percentile(values, [2.5, 97.5]) for name, values in drawn.items()}
     return {
-        name: (min(float(low), measured[name]), max(float(high), measured[name]))
-        for name, (low, high) in bounds.items()
+        name: (
+            min(float(np.percentile(low[name], 2.5)), measured[name]),
+            max(float(np.percentile(high[name], 97.5)), measured[name]),
+        )
+        for name in low
     }
 
 

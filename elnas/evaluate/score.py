@@ -17,6 +17,10 @@ from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.labels.strips import class_index
 from elnas.scene.schema import ClassInfo
 
+# What the test pixels that are free of overlap need for a score of their own.
+FEWEST_PIXELS = 100
+FEWEST_CLASSES = 0.75  # of those that have test pixels
+
 # Shares of the way from guessing to a perfect average accuracy.
 CLEARLY_NEAR_CHANCE = 0.2
 POSSIBLY_NEAR_CHANCE = 0.5  # near chance too, if the interval reaches down to guessing
@@ -57,7 +61,7 @@ class Score(Headline):
     coverage: float  # of test pixels that the map gives a class
     ece: float | None
     leakage: Leakage
-    leak_free: Headline | None  # on the admissible test pixels alone, where the rest leaks
+    leak_free: Headline | None  # on the admissible test pixels alone, where they are enough
     background: Background | None
     by_object: ObjectScore | None = None  # where there is a background class
     per_class: tuple[ClassScore, ...]
@@ -132,7 +136,11 @@ def summarise(
     bins = tally.reliability.bins()
     leakage = judge(evidence, tally.overlapping.sum() / main.pixels, held_out)
     admissible = tally.counts - tally.overlapping
-    has_clean_part = leakage.verdict == "leaks" and not evidence.doubt and admissible.any()
+    has_clean_part = (
+        leakage.verdict == "leaks"
+        and not evidence.doubt
+        and can_stand_for(admissible.sum((1, 2)), matrix.sum(1))
+    )
     per_class = tuple(
         _class_score(item, index, matrix, objects.counts[index])
         for index, item in enumerate(classes)
@@ -152,6 +160,12 @@ def summarise(
         confusion=matrix.tolist(),
         reliability=bins,
     )
+
+
+def can_stand_for(part: np.ndarray, whole: np.ndarray) -> bool:
+    """Return whether a part of the test pixels is enough for a score. Both are counts by class."""
+    has_pixels = part.sum() >= min(FEWEST_PIXELS, whole.sum() / 2)
+    return bool(has_pixels and np.count_nonzero(part) >= FEWEST_CLASSES * np.count_nonzero(whole))
 
 
 def _is_near_chance(main: Headline, classes: int) -> bool:

@@ -129,7 +129,7 @@ def _doubt_from_other_scenes(
 ) -> str | None:
     """Say which other scene trains on, or beside, the test pixels of this one."""
     tested = scenes[number].split.roles == TEST
-    for link in (link for link in shared.links if link.source == number):
+    for link in shared.links_from.get(number, ()):
         fitted = _fitted(scenes[link.target].split)
         if (link.reached(tested, fitted.shape) & fitted).any():
             tester = source_name(scenes[number].scene)

@@ -6,12 +6,13 @@ together where they hold identical spectra, as two crops of one cube do.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.sparse import coo_matrix
 
-from elnas.evaluate.footprints import box_outline, boxes_meet, footprint, reproject
+from elnas.evaluate.footprints import box_outline, footprint, reproject
 from elnas.evaluate.geometry import any_within, near
 from elnas.evaluate.spectra import SpectrumHashes, hash_spectra
 from elnas.scene.base import Grid, Scene
@@ -68,6 +69,14 @@ class SharedGround:
 
     links: tuple[Link, ...] = ()
 
+    @cached_property
+    def links_from(self) -> dict[int, list[Link]]:
+        """The links of each source that has any."""
+        found: dict[int, list[Link]] = {}
+        for link in self.links:
+            found.setdefault(link.source, []).append(link)
+        return found
+
     def near(self, masks: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return each scene's labelled pixels whose windows overlap another scene's masked ones."""
         found = [np.zeros(mask.shape, bool) for mask in masks]
@@ -105,8 +114,11 @@ def open_labelled(item: HasLabels) -> Scene:
 def _links_by_place(scenes: Sequence[HasLabels], radius: int) -> Iterator[Link]:
     boxes = [footprint(item.labels.grid, item.labels.ids >= 0, radius + 1) for item in scenes]
     placed = [number for number, box in enumerate(boxes) if box]
-    for source, target in permutations(placed, 2):
-        if boxes_meet(boxes[source], boxes[target]):
+    numbers = np.array(placed, int)
+    corners = np.array([boxes[number] for number in placed]).reshape(-1, 2, 2)
+    for source, (low, high) in zip(placed, corners, strict=True):
+        meets = ((low < corners[:, 1]) & (corners[:, 0] < high)).all(1)
+        for target in np.setdiff1d(numbers[meets], source).tolist():
             found = _places_near(scenes[source].labels.grid, scenes[target].labels, radius)
             if found:
                 yield Link(source, target, *found, target_reach=0, by_spectra=False)
@@ -152,14 +164,20 @@ def _links_by_spectra(scenes: Sequence[HasLabels], radius: int) -> Iterator[Link
         with open_labelled(item) as scene:
             one_in = pixels // MOST_HASHED_PIXELS + 1
             found.append(hash_spectra(scene, item.labels.ids >= 0, radius, one_in))
-    once_a_scene = np.concatenate([np.unique(own.hashes) for own in found])
-    hashes, scene_counts = np.unique(once_a_scene, return_counts=True)
-    in_several = hashes[scene_counts > 1]
-    candidates = {}
-    for number, own in enumerate(found):
-        if (kept := np.isin(own.hashes, in_several)).any():
-            candidates[number] = SpectrumHashes(own.hashes[kept], own.places[kept])
-    for source, target in permutations(candidates, 2):
+    hashes = np.unique(np.concatenate([own.hashes for own in found]), return_inverse=True)[1]
+    owners = np.repeat(np.arange(len(found)), [len(own.hashes) for own in found])
+    holds = coo_matrix(
+        (np.ones(len(owners), bool), (owners, hashes)), (len(found), len(owners) + 1)
+    ).tocsr()
+    is_shared = np.bincount(holds.indices, minlength=holds.shape[1])[hashes] > 1
+    ends = np.cumsum([len(own.hashes) for own in found])[:-1]
+    candidates = [
+        SpectrumHashes(own.hashes[kept], own.places[kept])
+        for own, kept in zip(found, np.split(is_shared, ends), strict=True)
+    ]
+    for source, target in sorted(np.transpose((holds @ holds.T).nonzero()).tolist()):
+        if source == target:
+            continue
         source_places, target_places = _matches(candidates[source], candidates[target])
         if len(source_places) >= FEWEST_MATCHES:
             yield Link(source, target, source_places, target_places, radius, radius, True)

@@ -21,8 +21,9 @@ from elnas.scene.base import reading_errors
 from elnas.scene.sampling.samples import Windows, unplaced
 
 FORMAT = "elnas-checkpoint"
-VERSION = 2
+VERSION = 3
 KEPT_BYTES = 12 << 20  # of training windows
+KEPT_GROUND = 512  # spectra
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Model:
     inverse_temperature: float
     novelty: Novelty
     windows: Windows  # some that it was trained on: for parity, INT8 ranges and rehearsal
+    ground: np.ndarray | None = None  # spectra from all over those scenes, which never train
 
     @property
     def genotype(self) -> Genotype:
@@ -43,6 +45,13 @@ class Model:
 def keep_windows(windows: Windows, seed: int) -> Windows:
     """Return as many of the training windows as a model file may hold."""
     return windows.at_most(max(KEPT_BYTES // windows.values[0].nbytes, 1), seed)
+
+
+def keep_ground(*parts: np.ndarray | None) -> np.ndarray | None:
+    """Return as many of these spectra as a model file holds, or None if there are none."""
+    given = [part for part in parts if part is not None]
+    kept = [part[:: -(-len(part) * len(given) // KEPT_GROUND)] for part in given]
+    return np.concatenate(kept) if kept else None
 
 
 def save_model(path: Path, model: Model, card: ModelCard) -> None:
@@ -61,6 +70,8 @@ def save_model(path: Path, model: Model, card: ModelCard) -> None:
         "inverse_temperature": model.inverse_temperature,
         "weights": {name: value.cpu() for name, value in model.network.state_dict().items()},
     }
+    if model.ground is not None:
+        content["ground"] = torch.tensor(model.ground)
     for key, group in arrays.items():
         content[key] = {name: torch.tensor(array) for name, array in group.items()}
     with atomic(path) as draft, draft.open("wb") as file:
@@ -87,6 +98,7 @@ def load_model(path: Path) -> tuple[Model, ModelCard]:
             inverse_temperature=float(content["inverse_temperature"]),
             novelty=Novelty(FrontEnd(**novelty), centres),
             windows=Windows(**windows, places=unplaced(len(windows["targets"]))),
+            ground=content["ground"].numpy() if "ground" in content else None,
         )
     return model, card
 

@@ -50,12 +50,13 @@ class Genotype(Record):
 
     noun: ClassVar[str] = "genotype"
     format: Literal["elnas-genotype"] = "elnas-genotype"
-    version: Literal[2] = 2
+    version: Literal[3] = 3
 
     mode: Mode = "dense"
     radius: int = Field(ge=0, le=MAX_RADIUS)  # of the training windows; the network may read less
     max_bands: int | None = Field(None, ge=1, le=MAX_CHOSEN_BANDS)  # training chooses which
     band_ranges: int | None = Field(None, ge=1, le=MAX_CHOSEN_BANDS)  # the most runs they lie in
+    band_step: int = Field(1, ge=1, le=MAX_CHOSEN_BANDS)  # divides each run's offset and height
     front: Front = Front()
     width: int = Field(64, ge=1, le=1024)  # between the cells
     node_width: int = Field(16, ge=1, le=256)  # inside them
@@ -71,10 +72,12 @@ class Genotype(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_version_1(cls, fields: Any) -> Any:
-        """The fields that version 2 adds default to what version 1 did."""
+    def _from_earlier_versions(cls, fields: Any) -> Any:
+        """The fields that a version adds default to what the earlier ones did."""
         if isinstance(fields, dict) and fields.get("version") == 1:
-            return {**fields, "version": 2, "seen": None}
+            return {**fields, "version": 3, "seen": None}
+        if isinstance(fields, dict) and fields.get("version") == 2:
+            return {**fields, "version": 3}
         return fields
 
     @model_validator(mode="after")

@@ -34,6 +34,7 @@ from elnas.pipeline.families import (
 )
 from elnas.pipeline.job import Job
 from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.old_data import OldData, compare_on_old_data
 from elnas.pipeline.outputs import claim_outputs
 from elnas.pipeline.parallel import SharedWork
 from elnas.progress import log
@@ -53,12 +54,13 @@ class ScoreChange(Frozen):
 
 
 class Adaptation(Frozen):
-    """The adapted model's card, and its scores on the new labels."""
+    """The adapted model's card, its scores on the new labels, and its change on the old data."""
 
     card: ModelCard
     trained_on: ScoreChange
     held_out: ScoreChange | None
     explanation: str  # of what the held-out pixels are, or why there are none
+    old_data: OldData
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,13 @@ def adapt(
         else:
             held_out, explanation = _score_folds(job, parts, results, before, classes)
         shutil.rmtree(work, ignore_errors=True)
-    return Adaptation(card=card, trained_on=trained_on, held_out=held_out, explanation=explanation)
+    return Adaptation(
+        card=card,
+        trained_on=trained_on,
+        held_out=held_out,
+        explanation=explanation,
+        old_data=compare_on_old_data(start, before, after, classes),
+    )
 
 
 def _merge_classes(dataset: Dataset, card: ModelCard) -> list[ClassInfo]:

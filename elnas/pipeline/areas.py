@@ -16,7 +16,7 @@ from elnas.pipeline.outputs import claim_outputs
 from elnas.records import Frozen
 from elnas.scene.labels.blank_files import Mark, check_suffix, write_points
 from elnas.scene.opening import SceneSource, input_files
-from elnas.scene.options import LabelOptions
+from elnas.scene.options import LabelOptions, NameOrId
 
 DEFAULT_POINTS = 300
 MOST_POINTS = 100_000
@@ -39,8 +39,8 @@ class PointOptions(SeedOptions):
         le=MOST_POINTS,
         description="The fewest points of a class; by default 50, or less in a small sample.",
     )
-    background: int | None = Field(
-        None, ge=0, description="With 0, that id of another tool's map is a class, and not nodata."
+    background: NameOrId = Field(
+        None, description="With 0, that id of another tool's map is a class, and not nodata."
     )
 
 

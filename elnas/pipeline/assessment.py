@@ -14,9 +14,8 @@ from elnas.pipeline.baseline import predict_baseline
 from elnas.pipeline.cross_validation import Predictions
 from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.job import Job
-from elnas.pipeline.parallel import quiet
 from elnas.pipeline.plan import Plan
-from elnas.progress import log
+from elnas.progress import log, quiet
 from elnas.report.text import HEADLINES
 from elnas.runtime.card import ModelCard
 from elnas.runtime.summary import Summary

@@ -13,7 +13,7 @@ from elnas.evaluate.splits.folds import make_folds
 from elnas.pipeline.dataset import Dataset
 from elnas.pipeline.families import GRAPH, FittedModel
 from elnas.pipeline.kept_fits import fit_or_recall
-from elnas.pipeline.parallel import quiet
+from elnas.progress import quiet
 from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.card import ModelCard
 from elnas.runtime.mapper import Mapper

@@ -1,6 +1,7 @@
 """Where a fit's data comes from: scenes with their labels, and how many of those to take."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -12,10 +13,10 @@ from elnas.records import Frozen
 from elnas.scene.base import Scene
 from elnas.scene.labels.reading import label_files
 from elnas.scene.labels.spectra import is_spectra
-from elnas.scene.opening import SceneSource, input_files
+from elnas.scene.opening import SceneSource, input_files, locate
 from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.scene.schema import MAX_CHOSEN_BANDS
-from elnas.scene.tables import is_list, read_scene_list
+from elnas.scene.tables import Entry, is_list, read_scene_list
 
 
 def _as_source(value: object) -> SceneSource:
@@ -27,7 +28,12 @@ def _as_source(value: object) -> SceneSource:
 
 
 SourceField = Annotated[SceneSource, PlainValidator(_as_source)]
-BAND_LIMITS = {"max_bands", "band_ranges"}  # the fields of `SampleOptions` that a genotype keeps
+BAND_LIMITS = {"max_bands", "band_ranges", "band_step"}  # of `SampleOptions`; a genotype keeps them
+
+
+@lru_cache(maxsize=2)  # a run asks for its scenes many times
+def _rows_of_list(path: Path, labels: Path | None, version: object) -> list[Entry]:
+    return read_scene_list(path, labels)
 
 
 class SceneEntry(NamedTuple):
@@ -74,10 +80,14 @@ class Sources(Frozen):
         if self.split is not None or not (self.labels is None or isinstance(self.labels, Path)):
             raise ElnasError(f"{self.scene} is a list: labels and splits go into its columns.")
         entries = []
-        for row in read_scene_list(self.scene, self.labels):
+        status = locate(self.scene)[0].stat()
+        version = Path.cwd(), status.st_ino, status.st_size, status.st_ctime_ns
+        for row in _rows_of_list(self.scene, self.labels, version):
             own = read
             if row.white:
-                own = read.model_copy(update={"dark": row.dark, "white": row.white})
+                own = read.model_copy(
+                    update={"dark": row.dark, "white": row.white, "white_dark": None}
+                )
             entries.append(SceneEntry(row.scene, row.labels, own, row.role, row.split))
         return entries
 
@@ -122,9 +132,17 @@ class SampleOptions(Frozen):
         le=MAX_CHOSEN_BANDS,
         description="Keep the chosen bands in at most this many runs, as regions of interest need.",
     )
+    band_step: int = Field(
+        1,
+        ge=1,
+        le=MAX_CHOSEN_BANDS,
+        description="Make each run's offset and height a multiple of this; a Specim FX17 needs 2.",
+    )
 
     @model_validator(mode="after")
     def _ranges_need_a_count(self) -> "SampleOptions":
         if self.band_ranges and not self.max_bands:
             raise ValueError("--band-ranges needs --max-bands, which says how many they may hold.")
+        if self.band_step > (self.max_bands or 1):
+            raise ValueError("--band-step needs --max-bands of at least that many.")
         return self

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from elnas.errors import ElnasError
 from elnas.evaluate.shared_ground import SharedGround
-from elnas.evaluate.splits import TRAIN, VAL, Split
+from elnas.evaluate.splits import TEST, TRAIN, VAL, Split
 from elnas.evaluate.splits.protocols import check_classes
 from elnas.pipeline.data import SampleOptions
 from elnas.progress import log
@@ -16,11 +17,14 @@ from elnas.scene.base import Scene
 from elnas.scene.labels.reading import Labels
 from elnas.scene.opening import SceneSource, open_scene, source_name
 from elnas.scene.options import ReadOptions
-from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
+from elnas.scene.sampling.patches import CELL, LabelledPixels, read_training_windows, read_windows
 from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.schema import Bands, ClassInfo
+from elnas.scene.values.ground import fit_ground, joined_ground
 
 WINDOW_BYTES = 400 << 20  # for the training windows, and half of it for validation
+GROUND_PIXELS = 4096
+GROUND_CELLS = 256  # that those are read from
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,9 @@ class Dataset:
             return samples
         from elnas.search.bands import choose_bands  # it needs torch
 
-        chosen = choose_bands(samples, options.max_bands, options.band_ranges, seed)
+        chosen = choose_bands(
+            samples, options.max_bands, options.band_ranges, seed, options.band_step
+        )
         return self._read(seed, options.max_per_class, bands, known, chosen).beside(samples)
 
     def _read(
@@ -124,10 +130,13 @@ class Dataset:
         with self.members[0].open() as scene:
             in_all = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
         picks = self._pick(TRAIN, per_class, in_all, rng)
+        earlier = bands
         if bands is None:
             train, bands = read_training_windows(picks, self.radius, self.sensor, chosen_bands)
         else:
             train = read_windows(picks, self.radius, bands)
+        spectra = self._read_ground(bands)
+        bands = _with_ground(bands, spectra, train, is_adapted=earlier is not None)
         ids = np.union1d(train.targets, [item.id for item in known]).astype(int)
         check_classes(ids, "The training pixels with data")
         if untrained := [item.id for item in self.classes if item.id not in ids]:
@@ -145,7 +154,28 @@ class Dataset:
             self.background if self.background in ids else None,
             tuple(int(np.count_nonzero(training_ids == key)) for key in ids),
             tuple(_training_labels(member, ids) for member in self.members),
+            ground=spectra,
         )
+
+    def _read_ground(self, bands: Bands) -> np.ndarray | None:
+        """Return spectra from all over the training scenes, unless test pixels may lie there."""
+        members = [item for item in self.members if item.trains]
+        has_links = self.shared is not None and self.shared.links
+        if any(len(item.pixels(TEST)) for item in (self.members if has_links else members)):
+            return None
+        rng = np.random.default_rng(0)
+        areas = np.array([item.labels.ids.size for item in members])
+        picks = []
+        for item, cells in zip(
+            members, rng.multinomial(GROUND_CELLS, areas / areas.sum()), strict=True
+        ):
+            corners = rng.integers(item.shape, size=(cells, 1, 2)) // CELL * CELL
+            extents = np.minimum(np.subtract(item.shape, corners), CELL)
+            places = corners + rng.integers(extents, size=(cells, GROUND_PIXELS // GROUND_CELLS, 2))
+            places = np.unique(places.reshape(-1, 2), axis=0)
+            picks.append(LabelledPixels(item.scene, item.read, item.shape, places, places[:, 0]))
+        spectra = read_windows(picks, 0, bands).centres
+        return spectra if len(spectra) else None
 
     def _pick(
         self, role: int, per_class: int, in_all: int, rng: np.random.Generator
@@ -159,7 +189,7 @@ class Dataset:
         start = 0
         for member in self.members:
             flat = np.flatnonzero(member.split.roles == role)
-            own = chosen[(chosen >= start) & (chosen < start + len(flat))]
+            own = chosen[slice(*np.searchsorted(chosen, [start, start + len(flat)]))]
             places = np.column_stack(np.divmod(flat[own - start], member.shape[1]))
             picks.append(LabelledPixels(member.scene, member.read, member.shape, places, ids[own]))
             start += len(flat)
@@ -169,6 +199,20 @@ class Dataset:
 def one_role(labels: Labels, role: int) -> Split:
     """Return the split in which every labelled pixel has this role."""
     return Split((labels.ids >= 0) * np.uint8(role), {"held_out": "whole scenes"})
+
+
+def _with_ground(
+    bands: Bands, spectra: np.ndarray | None, train: Windows, is_adapted: bool
+) -> Bands:
+    """Return the bands with the ground of these spectra, or without any that of the windows."""
+    if spectra is None:
+        windows = train[:: -(-train.valid.size // (10 * GROUND_PIXELS))]
+        spectra = np.random.default_rng(0).permutation(windows.values[windows.valid])
+    with threadpool_limits(1):
+        ground = fit_ground(spectra[:GROUND_PIXELS])
+    return bands.model_copy(
+        update={"ground": joined_ground(bands.ground, ground) if is_adapted else ground}
+    )
 
 
 def _with_class_indices(windows: Windows, ids: np.ndarray) -> Windows:

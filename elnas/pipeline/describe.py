@@ -14,6 +14,7 @@ from elnas.network.genotype import Genotype
 from elnas.pipeline import machine
 from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
 from elnas.runtime.card import ModelCard
+from elnas.scene.band_names import only_count
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
@@ -101,6 +102,8 @@ def _describe_model(card: ModelCard) -> dict[str, Any]:
         "calibrated": bands.calibrated,
         "fill_as_nodata": list(bands.fill_kinds),
     }
+    if bands.names and not only_count(bands.names) and not bands.wavelengths:
+        found["band_names"] = [bands.names[band] for band in bands.used]
     if bands.selection:
         found["camera_ranges"] = _camera_ranges(bands)
     return found
@@ -148,10 +151,14 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
             if key.startswith("elnas_") and key != "elnas_names"
         },
     }
+    if np.any(meta.offset):
+        found["offset"] = np.unique(meta.offset).tolist()
+    if meta.band_names and not only_count(meta.band_names) and meta.wavelengths is None:
+        found["band_names"] = list(meta.band_names)
     if meta.fwhm is not None:
         found["fwhm_nm"] = np.sort(meta.fwhm)[[0, -1]].tolist()
     if meta.references:
-        found["references"] = list(map(str, meta.references))
+        found["references"] = list(map(str, meta.references.values()))
     if meta.notes:
         found["notes"] = list(meta.notes)
     if meta.bands > 1:

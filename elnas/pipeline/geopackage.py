@@ -45,7 +45,7 @@ def polygon_writer(
 
     def add(records: list[ObjectRecord]) -> None:
         waiting.extend(records)
-        if len(waiting) >= FEATURES_AT_ONCE:
+        if len(waiting) >= FEATURES_AT_ONCE and not is_zones:  # only all zones show their types
             flush()
 
     yield add

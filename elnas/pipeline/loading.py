@@ -37,7 +37,6 @@ def load_dataset(
         known: An earlier model's class names by id. Labels of the same name get that id.
     """
     entries = sources.entries()
-    background = sources.meaning.background
     _refuse_idle_options(sources.meaning, entries)
     if libraries := [entry.scene for entry in entries if is_spectra(entry.scene)]:
         if radius:
@@ -48,6 +47,7 @@ def load_dataset(
         radius = 0
     grids = [(entry.labels, scene_grid(entry.scene, entry.labels, entry.read)) for entry in entries]
     maps = read_label_maps(grids, sources.label_options(), known)
+    background = maps[0].background
     classes = describe_classes(maps, background)
     ids = [item.id for item in classes]
     check_classes(sorted({*ids, *(known or ())}), f"The labels of {source_name(sources.scene)}")

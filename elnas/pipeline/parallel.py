@@ -5,7 +5,6 @@ works. Starting one costs seconds of imports, so this process works too, and a j
 quickly starts none.
 """
 
-import logging
 import os
 import signal
 import sys
@@ -13,9 +12,9 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pickle import PicklingError
 from typing import Generic, TypeVar
 
@@ -136,21 +135,6 @@ class SharedWork(Generic[Task, Result]):
             log.debug(f"No helper process starts: {error}")
             return None
         return helper
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Drop what this thread logs during the block."""
-    thread = threading.get_ident()
-
-    def is_from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    log.addFilter(is_from_elsewhere)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_from_elsewhere)
 
 
 def _become_helper(parent: int) -> None:

@@ -75,9 +75,10 @@ def plan_run(job: Job) -> Plan:
 
 def write_roles(job: Job, plan: Plan, paths: Sequence[Path]) -> None:
     """Write each scene's folds or split. Labels that give no folds leave no file."""
+    has_split = not job.cross_validates
     for scene, path in enumerate(paths):
         member = plan.dataset.members[scene]
-        if not job.cross_validates:
+        if has_split:
             write_split(path, member.split, member.labels)
         elif plan.folds:
             legend, numbers = plan.fold_map(scene)

@@ -16,8 +16,8 @@ from elnas.evaluate.suspects import HeldOut, Suspect, find_suspects
 from elnas.pipeline.cross_validation import Predictions, pool_scene
 from elnas.pipeline.data import SampleOptions
 from elnas.pipeline.kept_fits import KeptFit
-from elnas.pipeline.parallel import quiet
 from elnas.pipeline.plan import Plan
+from elnas.progress import quiet
 from elnas.report.band_importance import band_importance
 from elnas.report.map_data import MappedScene, scene_data
 from elnas.report.map_layout import arrange, reductions

@@ -107,7 +107,7 @@ def split_labels(
     options = options or SplitOptions()
     with claim_outputs(output_files(Path(output)), truth.files(twin_of), overwrite):
         labels = truth.load(twin_of)
-        log_classes(describe_classes([labels], truth.meaning.background), [labels])
+        log_classes(describe_classes([labels], labels.background), [labels])
         if twin_of:
             split = random_twin(labels.ids, read_split(twin_of, labels), options.seed)
         else:
@@ -123,8 +123,10 @@ def split_from_masks(
     joined = output.with_suffix(".labels.tif")
     others = {TEST: test} if val is None else {TEST: test, VAL: val}
     with claim_outputs([*output_files(output), joined], train.files(test, val), overwrite):
-        split, labels = split_by_masks(train.load(), others, train.meaning)
-        legend = Legend(describe_classes([labels], train.meaning.background))
+        first = train.load()
+        meaning = train.meaning.model_copy(update={"background": first.background})
+        split, labels = split_by_masks(first, others, meaning)
+        legend = Legend(describe_classes([labels], first.background))
         with FileSet() as files:
             write_split(output, split, labels, files)
             with create_raster(joined, Raster(labels.grid, legend), files) as append:
@@ -168,15 +170,14 @@ def evaluate(
         confidence: The map's confidence, from 0 to 1.
         joining: What makes an object, where the labels have a background class.
     """
-    background = truth.meaning.background
-    if joining and joining.model_fields_set and background is None:
+    if joining and joining.model_fields_set and truth.meaning.background is None:
         raise ElnasError("--min-pixels and --connectivity score objects, which need --background.")
     labels = truth.load(map_path, is_map=True)
     if split_path is None:
         split = one_role(labels, TEST)
     else:
         split = _split_with_test_pixels(split_path, labels)
-    return _score(map_path, labels, split, reading, confidence, background, joining)
+    return _score(map_path, labels, split, reading, confidence, labels.background, joining)
 
 
 def compare(
@@ -214,7 +215,6 @@ def compare(
     if len(set(paths)) < len(paths):
         raise ElnasError("A map is listed twice.")
     inputs = truth.files(split_path, versus_split, *paths, *confidences, *versus)
-    background = truth.meaning.background
     with claim_outputs([Path(report)] if report else [], inputs, overwrite), ExitStack() as stack:
         labels = truth.load(paths[0], is_map=True)
         split = _split_with_test_pixels(split_path, labels)
@@ -232,6 +232,7 @@ def compare(
                 evidence_from_tags(class_map.tags, split, reading.radius if reading else None),
                 stack.enter_context(open_confidence(source, labels)),
             )
+        background = labels.background
         classes = describe_classes([labels], background)
         result = compare_maps(candidates, labels.ids, split, classes, all_pixels, background)
         if versus_split:
@@ -287,7 +288,7 @@ def _report(
     from elnas.report.pages import comparison_page
     from elnas.report.pictures import ScenePictures
 
-    classes = describe_classes([labels], truth.meaning.background)
+    classes = describe_classes([labels], labels.background)
     pictures = ScenePictures(truth.scene, truth.read, labels, split, classes)
     thinned = {name: class_map.thinned(pictures.step) for name, class_map in maps.items()}
     return comparison_page(result, pictures, thinned)

@@ -95,7 +95,7 @@ def repeats_text(metrics: Metrics) -> str:
 
 
 def adaptation_text(adaptation: Metrics) -> str:
-    """Return the scores on the new labels before and after `train --from`."""
+    """Return the scores on the new labels before and after `train --from`, and the old data's."""
     rows = []
     for key, pixels in (("held_out", "held out"), ("trained_on", "trained on")):
         for moment in ("before", "after") if adaptation[key] else ():
@@ -108,8 +108,17 @@ def adaptation_text(adaptation: Metrics) -> str:
     ]
     if adaptation["held_out"]:
         notes.append(_leakage_note(adaptation["held_out"]["after"]["leakage"]))
+    old = adaptation["old_data"]
+    shares = [
+        (f"{row['id']} {row['name']}", percent(row["before"]), percent(row["after"]))
+        for row in old["shares"]
+    ]
     return _paragraphs(
-        table_text(("On the new labels", "Pixels", "Macro-F1", "OA"), rows), "\n".join(notes)
+        table_text(("On the new labels", "Pixels", "Macro-F1", "OA"), rows),
+        "\n".join(notes),
+        table_text(("On the old data", "Share before", "Share after"), shares),
+        f"Of {old['pixels']:,} pixels from the old data, {old['changed']:.0%} get another class. "
+        "If that is too many, keep the earlier model for it, or train on both with elnas run.",
     )
 
 
@@ -205,9 +214,10 @@ def _verdict(score: Metrics) -> str:
     verdict = _leakage_note(score["leakage"])
     if not (clean := score["leak_free"]):
         return verdict
+    low, high = map(percent, clean["intervals"]["macro_f1"])
     return (
         f"{verdict}\nOn the {clean['pixels']:,} test pixels free of overlap: Macro-F1 "
-        f"{percent(clean['macro_f1'])}, OA {percent(clean['oa'])}."
+        f"{percent(clean['macro_f1'])} (95%: {low} to {high}), OA {percent(clean['oa'])}."
     )
 
 

@@ -76,7 +76,7 @@ class ModelCard(Record):
 
     noun: ClassVar[str] = "model card"
     format: Literal["elnas-model"] = "elnas-model"
-    version: Literal[2] = 2
+    version: Literal[3] = 3
 
     family: Literal["nas", "mkl"]
     mode: Mode
@@ -93,8 +93,8 @@ class ModelCard(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_version_1(cls, fields: Any) -> Any:
-        """Version 2 only adds fields, whose defaults say that they are not known."""
-        if isinstance(fields, dict) and fields.get("version") == 1:
-            return {**fields, "version": 2}
+    def _from_earlier_versions(cls, fields: Any) -> Any:
+        """Versions 2 and 3 only add fields, whose defaults say that they are not known."""
+        if isinstance(fields, dict) and fields.get("version") in (1, 2):
+            return {**fields, "version": 3}
         return fields

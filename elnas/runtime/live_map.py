@@ -59,7 +59,7 @@ class LiveMap:
     def strips(
         self, lines: Iterable[np.ndarray | None], write_objects: WriteObjects
     ) -> Generator[Strip, None, None]:
-        """Yield the map. The objects that have passed with a strip are handed on before it leaves."""
+        """Yield the map. The objects that have passed with a strip are passed on first."""
         tracker = self._tracker
 
         def write(records: list[ObjectRecord]) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 from pydantic import ConfigDict, Field, field_validator
 
 from elnas.records import Frozen
+from elnas.runtime.card import NOVELTY_THRESHOLD
 
 Device = Literal["auto", "cpu", "cuda"]
 Fault = Literal["slip", "frozen", "blank", "silent", "lamp"]
@@ -41,6 +42,9 @@ class MapOptions(Frozen):
         None, ge=1, description="A tile's side in pixels; by default sized from the model card."
     )
     unknown: bool = Field(False, description="Write novel pixels as 'unknown'.")
+    max_novelty: float = Field(
+        NOVELTY_THRESHOLD, gt=0, description="A pixel is novel above this; more marks fewer."
+    )
     min_confidence: float = Field(
         0.0, ge=0, le=1, description="Write pixels below this confidence as 'unknown'."
     )

@@ -10,7 +10,6 @@ import numpy as np
 from elnas.runtime.card import ModelCard, SeenScene
 from elnas.scene.base import Scene
 from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY
-from elnas.scene.regions import Excerpt
 
 VERIFIED_KEY = "elnas_verified"  # hashes of the splits whose test pixels are new to the model
 DOUBT_KEY = "elnas_doubt"  # why there is no such split, percent-encoded
@@ -28,18 +27,25 @@ UNKNOWN_SCENE = (
 
 def fingerprint(scene: Scene, places: Sequence[tuple[int, int]]) -> str:
     """Return a hash of a scene's shape and of these pixels, the same in every file format."""
-    digest = hashlib.sha256(str(scene.shape).encode())
-    for row, col in places:
-        digest.update(comparable(scene.read(slice(row, row + 1), slice(col, col + 1))).tobytes())
-    return digest.hexdigest()[:16]
+    pixels = [scene.read(slice(row, row + 1), slice(col, col + 1)) for row, col in places]
+    return _hash(scene, [comparable(pixel) for pixel in pixels])
 
 
 def entries_about(scene: Scene, entries: Sequence[SeenScene]) -> list[SeenScene]:
     """Return the entries of a record that are about this scene."""
     alike = [entry for entry in entries if entry.shape == scene.grid.shape]
-    if len(alike) > 1 and math.prod(scene.shape) <= SMALL_SCENE:
-        scene = Excerpt(scene.meta, scene.read(), 0, 0)
-    return [entry for entry in alike if fingerprint(scene, entry.places) == entry.fingerprint]
+    distinct = {entry.places for entry in alike}
+    if len(distinct) > 1 and math.prod(scene.shape) <= SMALL_SCENE:
+        values = comparable(scene.read())
+        found = {places: _hash(scene, [values[place] for place in places]) for places in distinct}
+    else:
+        found = {places: fingerprint(scene, places) for places in distinct}
+    return [entry for entry in alike if found[entry.places] == entry.fingerprint]
+
+
+def _hash(scene: Scene, pixels: Sequence[np.ndarray]) -> str:
+    content = b"".join([str(scene.shape).encode(), *(pixel.tobytes() for pixel in pixels)])
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def comparable(values: np.ndarray) -> np.ndarray:

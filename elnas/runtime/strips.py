@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from elnas.runtime.backends.base import Outputs
-from elnas.runtime.card import NOVELTY_THRESHOLD
 from elnas.runtime.options import Fault, MapOptions
 from elnas.scene.labels.legend import Legend
 
@@ -74,7 +73,7 @@ class StripPainter:
         values = self._legend.values
         unknown = len(values) - 2
         nodata = len(values) - 1
-        novel = ~(found["novelty"] <= NOVELTY_THRESHOLD)
+        novel = ~(found["novelty"] <= self._options.max_novelty)
         valid = index.shape[1]
         if self._options.unknown:
             index[novel] = unknown

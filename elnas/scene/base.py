@@ -66,7 +66,9 @@ class Metadata:
     colors: Mapping[int, tuple[int, int, int]] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
     fwhm: np.ndarray | None = None  # nm, each band's full width at half maximum
-    references: tuple[Path, Path] | None = None  # the dark and the white capture that came along
+    band_names: tuple[str, ...] | None = None
+    exposure: float | None = None  # the camera's integration time
+    references: Mapping[str, Path] = field(default_factory=dict)  # that came along, by option
     notes: tuple[str, ...] = ()  # what the file declares and is not used, for the user to hear
 
     def __post_init__(self) -> None:

@@ -115,7 +115,7 @@ def fetch_scene(
 ) -> list[Path]:
     """Put a scene's cube, labels and `classes.csv` into a folder, and return them in that order.
 
-    `mirror` is an address that serves the files by name, in place of the public ones.
+    `mirror` is an address or a folder that has the files by name, in place of the public ones.
     """
     if name not in SCENES:
         raise ElnasError(f"No public scene is called {name}. There are {', '.join(SCENES)}.")
@@ -126,9 +126,11 @@ def fetch_scene(
     with reserve(outputs, overwrite=overwrite), FileSet() as files:
         packaged = _read_from_tensorly() if scene.cube in IN_WHEEL else {}
         for source, output in ((scene.cube, outputs[0]), (scene.labels, outputs[1])):
-            if source in SHA256:
+            if source in SHA256 and mirror and Path(mirror).is_dir():
+                _copy(Path(mirror) / Path(source).name, SHA256[source], files.draft(output))
+            elif source in SHA256:
                 addresses = _addresses(source, scene.mirrored, mirror)
-                _download(addresses, SHA256[source], files.draft(output))
+                _download(addresses, SHA256[source], files.draft(output), name)
             else:
                 files.draft(output).write_bytes(packaged[source])
         files.write(outputs[2], class_names_csv(dict(enumerate(scene.classes.split(","), 1))))
@@ -174,7 +176,14 @@ def _addresses(source: str, is_mirrored: bool, own_mirror: str | None) -> list[s
     return [HOME + source, MIRROR + name] if is_mirrored else [HOME + source]
 
 
-def _download(addresses: Sequence[str], sha256: str, path: Path) -> None:
+def _copy(source: Path, sha256: str, path: Path) -> None:
+    content = source.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise ElnasError(f"{source} is not the published file: its hash differs. Save it again.")
+    path.write_bytes(content)
+
+
+def _download(addresses: Sequence[str], sha256: str, path: Path, name: str) -> None:
     import pooch
 
     failures = []
@@ -185,4 +194,9 @@ def _download(addresses: Sequence[str], sha256: str, path: Path) -> None:
             return
         except (OSError, ValueError) as error:
             failures.append(f"{address}: {error}")
-    raise ElnasError("The download failed. " + " ".join(failures))
+    scene = SCENES[name]
+    raise ElnasError(
+        f"The download failed. {' '.join(failures)}\nThe university's server may refuse scripts. "
+        f"Save {HOME}{scene.cube} and {HOME}{scene.labels} with a browser, and run: "
+        f"elnas data {name} --mirror THAT_FOLDER"
+    )

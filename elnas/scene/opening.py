@@ -12,7 +12,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.base import Scene, reading_errors
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.envi import NAMES_KEY, find_header
+from elnas.scene.formats.envi import NAMES_KEY, find_data, find_header
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
 from elnas.scene.formats.products import enmap_metadata, specim_headers, with_enmap_bands
 from elnas.scene.formats.readers import open_file
@@ -20,6 +20,7 @@ from elnas.scene.formats.vrt import source_files
 from elnas.scene.options import ReadOptions
 
 COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg")}
+SIDECARS = ("-wal", ".aux.xml", ".msk")  # the first holds the edits of an open GeoPackage
 
 SceneSource = Path | str | np.ndarray | Scene  # an open scene is borrowed, and stays open
 
@@ -114,14 +115,18 @@ def input_files(source: SceneSource) -> list[Path]:
         path = Path(str(source).rpartition(":")[0] or source)
     if path.is_dir():
         with suppress(ElnasError):  # opening it says why
-            return [file for header in specim_headers(path) for file in input_files(header)]
+            return [
+                file for header in specim_headers(path).values() for file in input_files(header)
+            ]
     if not path.is_file():
         return []
     if path.suffix.lower() == ".vrt":
         with suppress(ElnasError):
             return [path, *(file for source in source_files(path) for file in input_files(source))]
     if path.suffix.lower() == ".hdr":
-        return [path, *(other for other in path.parent.iterdir() if find_header(other) == path)]
+        with suppress(ElnasError):
+            return [path, find_data(path)]
     beside = [path.with_suffix(suffix) for suffix in COMPANIONS.get(path.suffix.lower(), ())]
     beside += filter(None, [find_header(path), enmap_metadata(path)])
-    return [path, *(file for file in beside if file.is_file())]
+    beside += [Path(f"{path}{suffix}") for suffix in SIDECARS]
+    return [path, *(file for file in beside if file.is_file() and file.stat().st_size)]

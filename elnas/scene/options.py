@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
 from elnas.errors import ElnasError
 from elnas.records import Frozen
@@ -17,6 +17,15 @@ WAVELENGTH_RANGE = re.compile(
     re.IGNORECASE,
 )
 NEAREST_BAND_NM = 15  # one wavelength stands for the nearest band, if that is within this
+
+
+def _as_name_or_id(value: str | int | None) -> str | int | None:
+    if re.fullmatch(r"-\d+|\s*", str(value)):
+        raise ValueError("expected a name, or an id of 0 or more")
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+NameOrId = Annotated[str | int | None, AfterValidator(_as_name_or_id)]
 
 
 class ReadOptions(Frozen):
@@ -36,15 +45,24 @@ class ReadOptions(Frozen):
     scale: float | None = Field(
         None, gt=0, description="Multiply stored values by this, in place of a declared factor."
     )
+    offset: float | None = Field(
+        None, description="Add this after the factor, in place of a declared offset: -1000."
+    )
     nodata: float | None = Field(None, description="The stored value that marks missing data.")
     saturation: float | None = Field(
         None, description="A pixel with a stored value at or above this is nodata."
     )
     dark: Path | None = Field(None, description="A capture with the shutter closed.")
     white: Path | None = Field(None, description="A capture of the white panel.")
+    white_dark: Path | None = Field(
+        None, description="A dark capture at the white one's exposure, where that differs."
+    )
     panel: float = Field(1.0, gt=0, le=1.5, description="The white panel's reflectance.")
-    exposure_ratio: float = Field(
-        1.0, gt=0, description="The scene's exposure time over the white capture's."
+    exposure_ratio: float | None = Field(
+        None,
+        gt=0,
+        description="The scene's exposure time over the white capture's; by default from their "
+        "headers' tint, or else 1.",
     )
     drop_bands: str = Field(
         "", description="Bands to leave out, counted from 1 or by wavelength: 1-4,1340-1450nm."
@@ -64,17 +82,21 @@ class ReadOptions(Frozen):
     def _both_references(self) -> "ReadOptions":
         if (self.dark is None) != (self.white is None):
             raise ValueError("Calibration needs both --dark and --white.")
-        if self.white and self.scale:
-            raise ValueError("Calibration sets the scale: leave --scale out.")
+        if self.white and (self.scale or self.offset):
+            raise ValueError("Calibration sets the units: leave --scale and --offset out.")
+        if self.white_dark and not self.white:
+            raise ValueError("--white-dark needs --dark and --white.")
         return self
 
     def for_scene(self, meta: Metadata) -> "ReadOptions":
         """Return the options with the references that came with the scene, unless they name any."""
         if self.white is None and meta.references:
-            if self.scale:
-                raise ElnasError(f"{meta.files[0]} comes with references: leave --scale out.")
-            return self.model_copy(update={"dark": meta.references[0], "white": meta.references[1]})
-        if self.white is None and (self.panel != 1 or self.exposure_ratio != 1):
+            if self.scale or self.offset:
+                raise ElnasError(
+                    f"{meta.files[0]} comes with references: leave --scale and --offset out."
+                )
+            return self.model_copy(update=meta.references)
+        if self.white is None and (self.panel != 1 or self.exposure_ratio not in (None, 1)):
             raise ElnasError("--panel and --exposure-ratio need --dark and --white.")
         return self
 
@@ -99,8 +121,8 @@ class ReadOptions(Frozen):
 
     @property
     def references(self) -> list[Path]:
-        """The dark and the white capture, if they are given."""
-        return [path for path in (self.dark, self.white) if path]
+        """The dark and the white captures that are given."""
+        return [path for path in (self.dark, self.white, self.white_dark) if path]
 
 
 class LabelOptions(Frozen):
@@ -109,8 +131,8 @@ class LabelOptions(Frozen):
     model_config = ConfigDict(title="Reading labels")
 
     ignore: str = Field("", description="Ids to treat as unlabelled: 255 or 7,10-12.")
-    background: int | None = Field(
-        None, ge=0, description="The id of belt or soil, which is then a class; 0 is allowed."
+    background: NameOrId = Field(
+        None, description="The name or id of belt or soil, which is then a class; 0 is allowed."
     )
     class_field: str | None = Field(None, description="The field or column that holds the class.")
     layer: str | None = Field(None, description="The layer of a GeoPackage that has several.")
@@ -133,6 +155,12 @@ class LabelOptions(Frozen):
     def _parses(cls, text: str) -> str:
         parse_ranges(text, 2**31)
         return text
+
+    @property
+    def background_id(self) -> int | None:
+        """The background's id, once `with_background_id` has looked a name up."""
+        assert not isinstance(self.background, str)
+        return self.background
 
     @property
     def files(self) -> list[Path]:

@@ -13,6 +13,7 @@ MAX_COLS = 100_000
 MAX_CLASSES = 1000
 MAX_RADIUS = 16
 SHAPE_GROUPS = 32  # a spectrum's shape is the means of this many groups of neighbouring bands
+GROUND_GROUPS = 8  # and the ground is described in this many
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 
@@ -37,6 +38,21 @@ class Level(Frozen):
     brightness: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # percentiles 2, 50 and 98
 
 
+class Component(Frozen):
+    """One of the clusters of the training scenes' spectra, over groups of neighbouring bands."""
+
+    weight: PositiveFloat
+    mean: tuple[float, ...]
+    whitener: tuple[float, ...]  # the upper triangle of its precision's Cholesky factor, by rows
+
+
+class Ground(Frozen):
+    """What the training scenes are like, labelled or not."""
+
+    components: tuple[Component, ...] = Field(min_length=1)
+    typical_distance: PositiveFloat  # 95% of the spectra lie within this of their cluster; squared
+
+
 class Selection(Frozen):
     """Says that the used bands were chosen, so that a camera need not read any others."""
 
@@ -50,6 +66,7 @@ class Bands(Frozen):
     used: tuple[int, ...] = Field(min_length=1)  # from 0
     wavelengths: tuple[float, ...] | None = None  # nm, one for each used band
     fwhm: tuple[float, ...] | None = None  # nm, likewise
+    names: tuple[str, ...] | None = None  # of all of the training file's bands
     means: tuple[float, ...]
     deviations: tuple[float, ...]
     low: float  # the 1st and the 99th percentile of all values
@@ -58,6 +75,7 @@ class Bands(Frozen):
     fill: tuple[FillKind, ...] | None = None  # see `fill_kinds`
     clipped: tuple[int, ...] = ()  # positions in `used` of the bands that often reach zero
     levels: tuple[Level, ...] = ()
+    ground: Ground | None = None
     selection: Selection | None = None
 
     @property
@@ -86,6 +104,12 @@ class Bands(Frozen):
             raise ValueError("a clipped band is not a used one")
         if any(len(level.shape) != min(len(self.used), SHAPE_GROUPS) for level in self.levels):
             raise ValueError("a class's shape does not fit the bands")
+        groups = min(len(self.used), GROUND_GROUPS)
+        for item in self.ground.components if self.ground else ():
+            if (len(item.mean), len(item.whitener)) != (groups, groups * (groups + 1) // 2):
+                raise ValueError("the ground does not fit the bands")
+        if self.names and len(self.names) != self.count:
+            raise ValueError("the names do not fit the bands")
         return self
 
 

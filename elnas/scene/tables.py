@@ -49,6 +49,7 @@ def read_scene_list(path: Path, labels: Path | None = None) -> list[Entry]:
     `labels` is one file that serves every scene, in place of a column of labels.
     """
     entries: list[Entry] = []
+    listed: set[Path] = set()
     needed = ["scene"] if labels else ["scene", "labels"]
     for line, row in _read_table(path, SCENE_COLUMNS, needed, is_strict=True):
         if labels and "labels" in row:
@@ -65,8 +66,9 @@ def read_scene_list(path: Path, labels: Path | None = None) -> list[Entry]:
         files = {key: path.parent / cell.replace("\\", "/") for key, cell in row.items()}
         if labels:
             files["labels"] = labels
-        if any(entry.scene.resolve() == files["scene"].resolve() for entry in entries):
+        if (scene := files["scene"].resolve()) in listed:
             raise ElnasError(f"{path}, line {line}: {row['scene']} is listed twice.")
+        listed.add(scene)
         entries.append(Entry(role=ROLES[role.lower()] if role else None, **files))
     return entries
 

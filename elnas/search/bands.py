@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from elnas.errors import ElnasError
 from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import Bands
 from elnas.scene.values.responses import GAP_STEPS
@@ -14,7 +15,9 @@ MOST_ROUNDS = 6  # of exchanges
 LEAST_GAIN = 1e-4  # the share of the confusion that an exchange must remove
 
 
-def choose_bands(samples: Samples, count: int, ranges: int | None, seed: int) -> list[int]:
+def choose_bands(
+    samples: Samples, count: int, ranges: int | None, seed: int, step: int = 1
+) -> list[int]:
     """Return the file's indices of the bands that best separate the training windows' classes.
 
     Args:
@@ -22,13 +25,37 @@ def choose_bands(samples: Samples, count: int, ranges: int | None, seed: int) ->
         count: The most bands.
         ranges: The most runs of neighbouring bands that they may lie in, or None for any number.
         seed: Repeats a result.
+        step: Each run's first band, counted from 0, and its length are multiples of this.
     """
-    search = BandSearch(
-        Separability(TrainingSet(samples, normalise=True), seed),
-        follows_previous(samples.bands),
-        ranges or count,
-    )
-    return [samples.bands.used[position] for position in search.run(count)]
+    used = np.array(samples.bands.used)
+    follows = follows_previous(samples.bands)
+    starts = [
+        start
+        for start in np.flatnonzero(used % step == 0)
+        if follows[start + 1 : start + step].sum() == step - 1
+    ]
+    if not starts:
+        raise ElnasError(f"No {step} usable bands lie side by side. Lower --band-step.")
+    blocks = np.add.outer(starts, np.arange(step))
+    block_follows = follows[starts] & (np.diff(starts, prepend=-1) == step)
+    judge = Separability(TrainingSet(samples, normalise=True), seed)
+    search = BandSearch(_BlockJudge(judge, blocks), block_follows, ranges or count)
+    return used[blocks[search.run(count // step)].ravel()].tolist()
+
+
+class _BlockJudge:
+    """Judges sets of `[blocks, step]` neighbouring bands. A new one counts by its best band."""
+
+    def __init__(self, judge: Separability, blocks: np.ndarray) -> None:
+        self._judge = judge
+        self._blocks = blocks
+
+    def confusion(self, chosen: list[int]) -> float:
+        return self._judge.confusion(self._blocks[chosen].ravel().tolist())
+
+    def confusion_with_each(self, chosen: list[int]) -> np.ndarray:
+        each = self._judge.confusion_with_each(self._blocks[chosen].ravel().tolist())
+        return each[self._blocks].min(1)
 
 
 def follows_previous(bands: Bands) -> np.ndarray:
@@ -43,7 +70,7 @@ def follows_previous(bands: Bands) -> np.ndarray:
 class BandSearch:
     """A local search over sets of positions, which never have more than `ranges` runs."""
 
-    def __init__(self, judge: Separability, follows: np.ndarray, ranges: int) -> None:
+    def __init__(self, judge: Separability | _BlockJudge, follows: np.ndarray, ranges: int) -> None:
         self._judge = judge
         self._follows = follows
         self._ranges = ranges

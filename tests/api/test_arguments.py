@@ -133,3 +133,10 @@ def test_lists_numbers_and_none_stand_for_the_command_lines_text():
 )
 def test_options_become_keywords_except_in_names_and_commands(message, expected):
     assert with_keywords(message) == (expected or message)
+
+
+def test_advice_with_a_range_is_valid_python():
+    assert (
+        with_keywords("Train with --drop-bands 104-108,220.")
+        == 'Train with drop_bands="104-108,220".'
+    )

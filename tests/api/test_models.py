@@ -150,8 +150,8 @@ def test_an_engine_is_built_loaded_and_freed(machine, monkeypatch):
     with elnas.load("m.trt") as engine:
         assert np.array_equal(engine.predict(CUBE), machine.predict(CUBE))
         check_probabilities(engine, hesitant_cube())
-        assert cuda.live
-    assert cuda.live == 0
+        assert cuda.leaks
+    assert not cuda.leaks
     Path("m.onnx").unlink()
     with elnas.load("m.trt") as alone, pytest.raises(ElnasError, match=r"m\.onnx beside m\.trt"):
         alone.predict(CUBE, probabilities=True)

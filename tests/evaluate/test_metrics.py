@@ -112,3 +112,14 @@ def test_rank_shifts():
     shift = protocol_shift({"a": 0.7, "b": 0.6, "c": 0.5}, [0.8, 0.7, 0.9])
     assert [(row.rank, row.other_rank) for row in shift.maps] == [(1, 2), (2, 3), (3, 1)]
     assert (shift.largest_shift, shift.mean_drop, shift.spearman) == pytest.approx((2, 0.2, -0.5))
+
+
+def test_intervals_cover_a_nearly_perfect_score_too():
+    rng = np.random.default_rng(0)
+    labels, _ = squares(8, 2, [10])
+    covered = []
+    for _ in range(40):
+        wrong = rng.random(labels.shape) < 0.01
+        low, high = score(labels, np.where(wrong, labels % 8 + 1, labels)).intervals["oa"]
+        covered.append(low <= 0.99 <= high)
+    assert np.mean(covered) >= 0.8

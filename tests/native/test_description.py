@@ -11,7 +11,8 @@ import pytest
 
 from elnas.errors import ElnasError
 from elnas.runtime.agreement import synthetic_pixels
-from elnas.runtime.backends.native import tasks
+from elnas.runtime.backends import native
+from elnas.runtime.backends.lowering import Operation
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.checksum import SEAL_KEY, seal
 from elnas.runtime.fused_model import LAYERS_KEY
@@ -120,6 +121,6 @@ def test_weights_are_stored_once():
 
 
 def test_python_and_c_number_the_operations_alike():
-    header = (Path(tasks.__file__).parent / "c" / "engine.h").read_text()
+    header = (Path(native.__file__).parent / "c" / "engine.h").read_text()
     (names,) = re.findall(r"typedef enum \{([^}]*)\} Operation;", header)
-    assert re.findall(r"\w+", names) == [operation.name for operation in tasks.Operation]
+    assert re.findall(r"\w+", names) == [operation.name for operation in Operation]

@@ -116,3 +116,15 @@ def test_overwriting_a_model_removes_its_exports(flight):
     cli("export new.pt --fp16")
     cli(command, "--seed 1 --overwrite")
     assert not list(Path().glob("new*.onnx"))
+
+
+def test_what_it_does_to_the_old_data_is_shown(flight):
+    cube, truth = toy_scene(seed=1)
+    np.save("flight.npy", cube)
+    np.save("few.npy", np.where(truth == 7, 3, truth))  # the new labels call the weed soil
+    command = "train flight.npy few.npy --from old.pt -o new.pt --effort 0.5 --folds 0 --overwrite"
+    old = cli(command, "--json")["old_data"]
+    soil = next(row for row in old["shares"] if row["name"] == "soil")
+    assert soil["before"] == pytest.approx(1 / 3, abs=0.08)
+    assert soil["after"] - soil["before"] == pytest.approx(old["changed"])
+    assert f"{old['changed']:.0%} get another class" in cli(command)

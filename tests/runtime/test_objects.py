@@ -13,8 +13,10 @@ from hypothesis.extra.numpy import arrays
 from rasterio import features, warp
 from scipy import ndimage
 
+from elnas.pipeline import geopackage
 from elnas.runtime.objects.finder import ObjectFinder
 from elnas.runtime.objects.options import JoinOptions
+from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.ogr import read_layer
 from elnas.scene.schema import ClassInfo
@@ -263,3 +265,15 @@ def test_zones_in_another_crs_vote_by_themselves_and_keep_their_fields(pieces):
     assert columns["zone_Name"] == ["field 0", "field 1", "field 2"]
     assert columns["pixels"] == [item["pixels"] for item in records]
     assert "is an input" in refused(f"{INFER} --zones map.zones.gpkg")
+
+
+def test_the_last_zone_counts_for_the_types_of_a_layer(monkeypatch):
+    monkeypatch.setattr(geopackage, "FEATURES_AT_ONCE", 2)
+    square = [[[0, 0], [1, 0], [1, 1], [0, 0]]]
+    own = dict.fromkeys(["object", "class", "name", "pixels", "row", "col", "box", "confidence"])
+    with geopackage.polygon_writer(Path("z.gpkg"), Grid(1, 1), LEGEND, is_zones=True) as add:
+        for value, kind in ((1, "Polygon"), (2, "Polygon"), (1.5, "MultiPolygon")):
+            geometry = {"type": kind, "coordinates": square if kind == "Polygon" else [square]}
+            add([{**own, "shares": {}, "yield": value, "geometry": geometry}])
+    meta, _, _, fields = pyogrio.raw.read("z.gpkg", columns=["yield"])
+    assert (meta["geometry_type"], fields[0].tolist()) == ("MultiPolygon", [1, 2, 1.5])

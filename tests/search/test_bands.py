@@ -16,7 +16,7 @@ from elnas.search.bands import BandSearch, follows_previous
 from elnas.search.separability import Separability
 from elnas.training.inputs import TrainingSet
 from tests.helpers import cli, refused, write_envi
-from tests.toys import toy_samples
+from tests.toys import toy_samples, toy_scene
 
 BANDS = 40
 TELLING = (5, 17, 18, 31)  # each is brighter in one of four classes
@@ -177,3 +177,15 @@ def test_a_genotype_keeps_the_limits_and_training_chooses_the_bands():
     adapting = f"train {data} --from model.pt -o new.pt --folds 0"
     assert "keeps its bands" in refused(f"{adapting} --max-bands 3")
     assert "needs --max-bands" in refused(f"search {data} -o h.json --band-ranges 2")
+
+
+@pytest.mark.trains
+@pytest.mark.parametrize(("step", "ranges"), [(2, 2), (2, None), (4, 1)])
+def test_offsets_and_heights_are_multiples_of_the_step(step, ranges):
+    cube, labels = toy_scene(bands=31)
+    options = {"max_bands": 7, "band_ranges": ranges, "band_step": step, "drop_bands": "4"}
+    elnas.fit(cube, labels, model="mkl", radius=0, max_per_class=20, **options).save("m.onnx")
+    regions = cli("info m.onnx --json")["camera_ranges"]
+    assert len(regions) <= (ranges or 3)
+    assert sum(region["height"] for region in regions) == 7 // step * step
+    assert not any(region[key] % step for region in regions for key in ("offset", "height"))

@@ -20,6 +20,7 @@ from elnas.scene.labels.names import BACKGROUND, real_names
 from elnas.scene.labels.rasters import UNLABELLED, IdRaster
 from elnas.scene.labels.strips import class_index, count_ids, strips
 from elnas.scene.opening import SceneSource, open_raster
+from elnas.scene.options import NameOrId
 from elnas.scene.schema import MAX_CLASSES
 
 
@@ -46,7 +47,7 @@ class Strata:
         zero_is_class: Whether 0 is a class. Otherwise it is nodata.
     """
 
-    def __init__(self, raster: Scene, background: int | None = None, id_offset: int = 0) -> None:
+    def __init__(self, raster: Scene, background: NameOrId = None, id_offset: int = 0) -> None:
         meta = raster.meta
         is_ours = NAMES_KEY in meta.tags
         self.path = raster.path
@@ -123,7 +124,7 @@ class Strata:
 
 @contextmanager
 def open_strata(
-    source: SceneSource, background: int | None = None, id_offset: int = 0
+    source: SceneSource, background: NameOrId = None, id_offset: int = 0
 ) -> Iterator[Strata]:
     """Open and measure a map, which is read a strip at a time; see `Strata`."""
     with open_raster(source, OpenHints("map")) as raster:

@@ -68,11 +68,8 @@ class LabelledPoints:
 
     def bands(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each scene in `count` parallel bands with equally many labelled pixels."""
-        bands = np.zeros(len(self.places), int)
-        for scene in np.unique(self.scenes):
-            members = self.scenes == scene
-            bands[members] = _slabs(self.places[members], count, rng)
-        return self._per_scene(bands)
+        scenes = np.split(self.places, np.flatnonzero(np.diff(self.scenes)) + 1)
+        return self._per_scene(np.concatenate([_slabs(places, count, rng) for places in scenes]))
 
     def objects(
         self, folds: int, largest_share: float, rng: np.random.Generator
@@ -99,15 +96,15 @@ class LabelledPoints:
 
     def _find_clusters(self) -> np.ndarray:
         """Pixels of one class whose windows overlap, directly or through others."""
-        clusters = np.zeros(len(self.places), np.int64)
-        indices = self.paint((self.classes + 1).astype(np.int16))
-        for scene, index in enumerate(indices):
+        parts = []
+        for index in self.paint((self.classes + 1).astype(np.int16)):
             numbers = np.zeros(index.shape, np.int32)
             for position, box in enumerate(ndimage.find_objects(index), 1):
                 if box:
                     own = index[box] == position
                     numbers[box][own] = number_islands(own, self._radius)[own]
-            clusters[self.scenes == scene] = numbers[index > 0]
+            parts.append(numbers[index > 0])
+        clusters = np.concatenate(parts).astype(np.int64)
         return self._per_scene(clusters * (self.classes.max() + 1) + self.classes)
 
     def _gather(self, maps: Sequence[np.ndarray]) -> np.ndarray:

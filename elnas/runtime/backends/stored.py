@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from elnas.scene.values.fill import FEWEST_FLAT_BANDS
 from elnas.scene.values.recipe import Recipe
 
 
@@ -32,7 +31,6 @@ def validity_rules(recipe: Recipe, dtype: np.dtype) -> np.ndarray:
     floor, ceiling = recipe.limits or (0, 0)
     nodata = np.nan if recipe.nodata is None else recipe.nodata
     fill = [kind in recipe.fill_kinds for kind in ("zero", "flat", "negative")]
-    flat_exists = len(recipe.bands) >= FEWEST_FLAT_BANDS
     with np.errstate(over="ignore"):
-        rules = [recipe.checks_range(dtype), floor, ceiling, nodata, *fill, flat_exists]
+        rules = [recipe.checks_range(dtype), floor, ceiling, nodata, *fill, recipe.least_flat]
         return np.array(rules, np.float32)

@@ -37,7 +37,7 @@ def is_random_at_an_end(line: np.ndarray, layout: Layout) -> bool:
     ends = np.array([values[: END_VALUES + step], values[-END_VALUES - step :]])
     if line.dtype.kind == "f":  # there it is the exponents that jump
         exponents = np.frexp(np.nan_to_num(ends))[1]
-        numbers, span = exponents, 2 * np.finfo(line.dtype).maxexp
+        numbers, span = exponents, 2.0 * np.finfo(line.dtype).maxexp
     else:
         numbers, span = as_numbers(ends), 256.0**line.itemsize
     jumps = [np.median(np.abs(numbers[:, by:] - numbers[:, :-by]), axis=1) for by in (1, step)]

@@ -6,7 +6,7 @@ some wait for up to three more lines, which show whether they are a fault or jus
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,7 +118,7 @@ class Watch:
         """Return the signs of each contiguous `[cols, bands]` line."""
         taken = [line.ravel("K").take(self._places[line.flags.f_contiguous]) for line in lines]
         samples = as_numbers(np.array(taken))
-        columns = (
+        columns: tuple[Any, ...] = (
             self._usual.distances(samples).max(1) > UNUSUAL,
             is_flat(samples).all(1),
             self._lamp.are_dim(samples),

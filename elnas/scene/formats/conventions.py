@@ -8,20 +8,27 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import SHORTEST_NM, common_name_rank, named_fields, wavelengths_in_names
 from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene, Axes, OpenHints, pick_variable, sizes
 from elnas.scene.formats.containers import array_scene
 from elnas.scene.formats.coordinates import axis_role, eos_dimensions, find_place
 from elnas.scene.formats.products import product_cubes
 from elnas.scene.formats.stacks import StackedScene
-from elnas.scene.formats.variables import Variable, VariableFile, as_numbers
+from elnas.scene.formats.variables import (
+    STORED_OFFSETS,
+    Variable,
+    VariableFile,
+    as_numbers,
+    as_text,
+)
 
 WAVELENGTH = re.compile(
     r"(?!good_)(\w+_)?(wavelengths?|wl|wvl|lambda)(_?3d|_nm|_um|_cent(er|re)s?)?"
 )
 FWHM = re.compile(r"(\w+_)?(fwhm|bandpass)(_nm)?")
-BAND_VARIABLE = re.compile(r"(.*?)_?(\d+(?:\.\d+)?)(?:_?nm)?")  # Lt_420, Band3
-SHORTEST_NM = 200  # smaller numbers without a unit count the bands
+BAND_VARIABLE = re.compile(r"(.*?)_?(\d+(?:\.\d+)?)(?:_?nm|(?<=8)([aA]))?")  # Lt_420, Band3, B8A
+POSITIONS = ("lat", "latitude", "lon", "longitude")
 
 
 def open_variables(file: VariableFile, hints: OpenHints) -> Scene:
@@ -32,7 +39,14 @@ def open_variables(file: VariableFile, hints: OpenHints) -> Scene:
             kind = replace(hints, kind="any")
             parts = [_open_variable(file, variable, kind) for variable in variables]
             has_blanks = np.any(parts[0].meta.wavelengths == 0)
-            return StackedScene(parts) if len(parts) > 1 or has_blanks else parts[0]
+            if len(parts) == 1 and not has_blanks:
+                return parts[0]
+            names = [variable.name.rpartition("/")[2] for variable in variables]
+            scene = StackedScene(parts, names=names)
+            if not hints.variable and parts[0].meta.bands == 1:
+                notes = (*scene.meta.notes, *_left_out(file, variables))
+                scene.meta = replace(scene.meta, notes=notes)
+            return scene
     shapes = {
         name: item.shape[::-1] if file.is_reversed else item.shape
         for name, item in file.variables.items()
@@ -41,8 +55,21 @@ def open_variables(file: VariableFile, hints: OpenHints) -> Scene:
     return _open_variable(file, file.variables[pick_variable(file.path, shapes, hints)], hints)
 
 
+def _left_out(file: VariableFile, bands: list[Variable]) -> list[str]:
+    """Return a note on the variables that lie beside these bands, and are not taken for one."""
+    taken = {item.name for item in bands}
+    others = [
+        item.name
+        for item in file.variables.values()
+        if (item.group, item.shape) == (bands[0].group, bands[0].shape)
+        and item.name not in taken
+        and item.base_name not in POSITIONS
+    ]
+    return [f"these variables are not read as bands: {', '.join(others)}"] if others else []
+
+
 def _band_variables(file: VariableFile, asked: str | None) -> list[Variable]:
-    """Return the variables that are one band each, such as `Lt_420` and `Lt_444`, in order.
+    """Return the variables that are one band each, such as `Lt_420`, `B8A` or `red`, in order.
 
     Without a name, they count only in a file that holds no cube.
     """
@@ -53,8 +80,10 @@ def _band_variables(file: VariableFile, asked: str | None) -> list[Variable]:
             return []
         if not item.is_numeric or long_axes != 2 or file.is_reversed:
             continue
-        if match := BAND_VARIABLE.fullmatch(item.name):
-            series[match[1].strip("/")][float(match[2])] = item
+        if (rank := common_name_rank(item.base_name)) is not None:
+            series[item.group or "bands"][rank] = item
+        elif match := BAND_VARIABLE.fullmatch(item.name):
+            series[match[1].strip("/")][float(match[2]) + (0.5 if match[3] else 0)] = item
         elif len(wavelength := item.numbers("wavelength")) == 1:
             series[item.group or "bands"][wavelength[0]] = item
     names = [name for name, members in series.items() if len(members) > 1]
@@ -97,11 +126,26 @@ def _open_variable(file: VariableFile, variable: Variable, hints: OpenHints) -> 
         scene = ArrayScene(variable.array, axes, meta, file.close)
     if hints.options.shape or file.is_reversed:
         return scene
+    if (band_axis := scene.axes[2]) is not None:
+        named = named_fields(_band_names(file, variable, band_axis), scene.meta.bands)
+        if named and scene.meta.wavelengths is None:
+            named |= wavelengths_in_names(named["band_names"])
+        scene.meta = replace(scene.meta, **named)
     place = find_place(file, variable, scene.axes)
     grid = replace(scene.grid, crs=place.crs, transform=place.transform)
     scene.meta = replace(scene.meta, grid=grid, notes=place.notes)
     scene.mirrored = place.mirrored
     return scene
+
+
+def _band_names(file: VariableFile, variable: Variable, axis: int) -> list[str]:
+    """Return the text along the band axis, or else the list in which rioxarray keeps it."""
+    scale = file.find(variable.dimensions[axis], variable) if variable.dimensions[axis] else None
+    if scale and scale.array.dtype.kind in "OSU":
+        return [  # classic netCDF has a row of letters for each
+            as_text(b"".join(item) if np.ndim(item) else item) for item in scale.array[()]
+        ]
+    return [as_text(item) for item in np.ravel(variable.attributes.get("long_name", ()))]
 
 
 def _declared_axes(
@@ -140,6 +184,8 @@ def _value_fields(variable: Variable) -> dict[str, Any]:
     for field, key in (("scale", "scale_factor"), ("offset", "add_offset")):
         if (values := variable.numbers(key)).any():
             fields[field] = float(values[0]) if len(values) == 1 else values
+    if "offset" not in fields and len(stored := variable.numbers(*STORED_OFFSETS)):
+        fields["offset"] = float(stored[0]) * fields.get("scale", 1)
     ids = variable.numbers("flag_values").astype(int).tolist()
     if names := dict(zip(ids, variable.text("flag_meanings").split(), strict=False)):
         fields["names"] = names
@@ -182,6 +228,7 @@ def _band_list(
         if item.is_numeric
         and name.fullmatch(item.base_name)
         and np.prod(item.shape) == max(item.shape) in counts
+        and item.values().any()  # a dimension that was never filled
     ]
     on_its_axis = [item for item in lists if set(item.dimensions) & set(variable.dimensions) - {""}]
     beside = [item for item in lists if item.group == variable.group]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import named_fields, wavelengths_in_names
 from elnas.scene.base import UNRECTIFIED, Grid, Metadata, reading_errors, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene
 from elnas.scene.formats.envi_storage import FramedArray, read_compressed
@@ -134,6 +135,12 @@ class Header:
         if len(wavelengths := self.numbers("wavelength")):
             unit = self.fields.get("wavelength units", "")
             found |= spectral_fields(wavelengths, self.numbers("fwhm"), unit)
+        if not self.is_library:
+            found |= named_fields(self.items("band names"), self.integer("bands", 0))
+        if "band_names" in found and "wavelengths" not in found:
+            found |= wavelengths_in_names(found["band_names"])
+        if re.fullmatch(r"\d+\.?\d*", exposure := self.fields.get("tint", "")):  # Specim's
+            found["exposure"] = float(exposure)
         if len(good := self.numbers("bbl")):
             if len(good) != (bands := self.integer("bands")):
                 raise ElnasError(f"{self.path} has {bands} bands but {len(good)} values in 'bbl'.")
@@ -200,7 +207,10 @@ def data_files(header: Path) -> list[Path]:
     """Return the files beside a header whose names make them its data."""
     if (bare := header.with_suffix("")).is_file():
         return [bare]
-    return [
+    # The usual spellings come first, since listing a folder of thousands of chips is slow.
+    usual = [header.with_suffix(case(end)) for end in DATA_SUFFIXES for case in (str, str.upper)]
+    present = {path.stat().st_ino: path for path in reversed(usual) if path.is_file()}
+    return sorted(present.values()) or [
         path
         for path in sorted(header.parent.iterdir())
         if path.stem == header.stem and path.suffix.lower() in DATA_SUFFIXES and path.is_file()

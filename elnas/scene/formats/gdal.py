@@ -16,9 +16,10 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import named_fields, wavelengths_in_names
 from elnas.scene.base import UNRECTIFIED, Grid, Metadata, Scene, check_whole, spectral_fields
 from elnas.scene.formats.envi import data_files, find_header, read_header
-from elnas.scene.formats.variables import as_numbers
+from elnas.scene.formats.variables import STORED_OFFSETS, as_numbers
 
 CACHE_BYTES = 48 << 20  # GDAL's own default is 5% of the machine's memory
 LAN_HEADER_BYTES = 128
@@ -145,19 +146,30 @@ def _metadata(path: Path, source: Any, bands: list[int]) -> Metadata:
     bare = Metadata(grid, len(bands), np.dtype(source.dtypes[0]), (path,))
     band_tags = [{key.lower(): value for key, value in source.tags(band).items()} for band in bands]
     paletted = source.colorinterp[0] == ColorInterp.palette
+    file_tags = {key.lower(): value for key, value in source.tags().items()}
+    scales = np.array([source.scales[band - 1] for band in bands])
+    offsets = np.array([source.offsets[band - 1] for band in bands])
+    if not offsets.any():
+        offsets = scales * [_stored_offset(file_tags | tags) for tags in band_tags]
     meta = replace(
         bare,
+        **named_fields([source.descriptions[band - 1] or "" for band in bands], len(bands)),
         **_wavelengths(source, bands, band_tags),
         notes=(UNRECTIFIED,) if not placed and (source.gcps[0] or source.rpcs) else (),
         bad_bands=frozenset(i for i, tags in enumerate(band_tags) if not float(tags.get("bbl", 1))),
         nodata=source.nodata,
-        scale=np.array([source.scales[band - 1] for band in bands]),
-        offset=np.array([source.offsets[band - 1] for band in bands]),
+        scale=scales,
+        offset=offsets,
         colors={k: color[:3] for k, color in source.colormap(1).items()} if paletted else {},
         names=_category_names(path) if len(bands) == 1 else {},
-        tags={key.lower(): value for key, value in source.tags().items()},
+        tags=file_tags,
     )
     return _with_envi_header(meta) if source.driver == "GTiff" else meta
+
+
+def _stored_offset(tags: dict[str, str]) -> float:
+    values = as_numbers([tags[key] for key in STORED_OFFSETS if key in tags])
+    return float(values[0]) if len(values) else 0.0
 
 
 def _with_envi_header(meta: Metadata) -> Metadata:
@@ -198,7 +210,7 @@ def _wavelengths(source: Any, bands: list[int], band_tags: list[dict[str, str]])
     centres = as_numbers(texts)
     if len(centres) == len(bands) and (centres.min() > 200 or (centres % 1).any()):
         return spectral_fields(centres, (), unit)  # bare numbers that do not merely count
-    return {}
+    return wavelengths_in_names(texts)
 
 
 def _category_names(path: Path) -> dict[int, str]:

@@ -12,7 +12,7 @@ from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
 from elnas.scene.formats.variables import Variable, VariableFile
 
-SPECIM_REFERENCES = ("DARKREF", "WHITEREF")
+SPECIM_REFERENCES = {"dark": "DARKREF", "white": "WHITEREF", "white_dark": "WHITEDARKREF"}
 
 
 def _declare_prisma(file: VariableFile, cube: Variable) -> Variable:
@@ -121,7 +121,10 @@ def with_enmap_bands(meta: Metadata) -> Metadata:
 
     fields: dict = {"files": (*meta.files, path)}
     if meta.wavelengths is None:
-        fields |= {"wavelengths": column("wavelengthCenterOfBand"), "fwhm": column("FWHMOfBand")}
+        fields["wavelengths"] = column("wavelengthCenterOfBand")
+    for tag in ("FWHMOfBand", "wavelengthWidthOfBand"):  # EnMAP's, and DESIS's
+        if meta.fwhm is None and (widths := column(tag)) is not None:
+            fields["fwhm"] = widths
     gains = column("GainOfBand")
     if gains is not None and np.all(meta.scale == 1) and meta.dtype.kind != "f":
         offsets = column("OffsetOfBand")
@@ -131,8 +134,8 @@ def with_enmap_bands(meta: Metadata) -> Metadata:
     return replace(meta, **fields)
 
 
-def specim_headers(folder: Path) -> list[Path]:
-    """Return the headers of a Specim capture folder: the scene, the dark and the white one."""
+def specim_headers(folder: Path) -> dict[str, Path]:
+    """Return the headers in a Specim capture folder: "scene", and each reference by its option."""
     inner = [path for path in folder.iterdir() if path.name.lower() == "capture" and path.is_dir()]
     headers = sorted(
         path for path in (*inner, folder)[0].iterdir() if path.suffix.lower() == ".hdr"
@@ -143,13 +146,15 @@ def specim_headers(folder: Path) -> list[Path]:
             f"{folder} is a folder with {len(scenes)} ENVI scenes, not a Specim capture with one. "
             "Give a scene's file."
         )
-    found = scenes
-    for kind in SPECIM_REFERENCES:
+    found = {"scene": scenes[0]}
+    for option, kind in SPECIM_REFERENCES.items():
         references = [path for path in headers if path.name.upper().startswith(kind)]
+        if option == "white_dark" and not references:
+            continue
         if len(references) != 1:
             raise ElnasError(
                 f"{folder} has {len(references)} {kind} captures; expected one. Give {scenes[0]} "
                 "itself, with --dark and --white if it is to be calibrated."
             )
-        found += references
+        found[option] = references[0]
     return found

@@ -72,9 +72,9 @@ def open_file(path: Path, hints: OpenHints) -> Scene:
 
 def _open_capture(folder: Path, hints: OpenHints) -> Scene:
     """Open the scene of a Specim capture folder, with its references."""
-    header, dark, white = specim_headers(folder)
-    scene = open_file(header, hints)
-    scene.meta = replace(scene.meta, references=(dark, white))
+    headers = specim_headers(folder)
+    scene = open_file(headers.pop("scene"), hints)
+    scene.meta = replace(scene.meta, references=headers)
     return scene
 
 

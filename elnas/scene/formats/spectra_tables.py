@@ -9,20 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import SHORTEST_NM, common_name_rank, named_fields
 from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene, OpenHints
 from elnas.scene.sheets import Sheet, is_sheet, read_sheet
 
 UNIT = r"[ _(\[]*(?P<unit>nm|nanomet\w+|[uµμ]m|micro[mn]\w*)?[)\]]?"
 PREFIXES = r"[a-z]{0,3}|band|channel|feature|lambda|wave\w*?|rho\w*?|ref\w*?|rad\w*?"
-BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3
-    rf"(?P<prefix>{PREFIXES})[ _]?(?P<number>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?){UNIT}", re.IGNORECASE
+BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3, B8A
+    rf"(?P<prefix>{PREFIXES})[ _]?(?P<number>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?:(?<=8)a)?{UNIT}",
+    re.IGNORECASE,
 )
 WAVELENGTH_TITLE = re.compile(rf"(wavelengths?|wl|wvl|lambda){UNIT}", re.IGNORECASE)
 SUMMARIES = ("total", "sum", "mean", "average")
 OTHER_TABLES = ("scene", "class", "x", "lon", "longitude", "easting", "col")
 FEWEST_BANDS = 3
-SHORTEST_NM = 200  # whole numbers that start below this count the bands
 NAMES = "spectra names"
 
 
@@ -68,9 +69,6 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
     bands = _band_titles(sheet.titles)
     if not bands:
         return None
-    numbers = np.array([float(match["number"].replace(",", ".")) for match in bands.values()])
-    if len(set(numbers)) < len(numbers) / 2:
-        raise ElnasError(f"{path} has no header row with a wavelength for each band. Add one.")
     last = max(bands)
     if len(sheet.rows) > 1 and sheet.rows[-2][last] and not sheet.rows[-1][last]:
         raise ElnasError(
@@ -79,15 +77,37 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
         )
     if sheet.rows[-1][0].lower() in SUMMARIES:
         raise ElnasError(f"{path}, line {sheet.lines[-1]} sums up the others. Delete it.")
-    unit = next(iter(bands.values()))["unit"] or ""
-    only_counts = not unit and numbers.min() < SHORTEST_NM and not (numbers % 1).any()
     columns = {
         title: sheet.column(index)
         for index, title in enumerate(sheet.titles)
         if title and index not in bands
     }
     values = _spectra(sheet, list(bands))
-    return SpectraTable(values, {} if only_counts else spectral_fields(numbers, (), unit), columns)
+    fields = named_fields([sheet.titles[index] for index in bands], len(bands))
+    if matches := [match for match in bands.values() if match]:
+        numbers = np.array([float(match["number"].replace(",", ".")) for match in matches])
+        if len(set(numbers)) < len(numbers) / 2 or (
+            not matches[0]["prefix"] and _is_a_spectrum(numbers, values, columns)
+        ):
+            raise ElnasError(f"{path} has no header row with a wavelength for each band. Add one.")
+        unit = matches[0]["unit"] or ""
+        if unit or numbers.min() >= SHORTEST_NM or (numbers % 1).any():  # else they only count
+            fields |= spectral_fields(numbers, (), unit)
+    return SpectraTable(values, fields, columns)
+
+
+def _is_a_spectrum(numbers: np.ndarray, values: np.ndarray, columns: dict[str, list[str]]) -> bool:
+    """Return whether the row that was taken for the header is one more of the table's spectra."""
+    steps = np.diff(np.sort(numbers))
+    if len(steps) > 3 and np.mean(np.isclose(steps, np.median(steps), rtol=0.1, atol=0)) > 0.7:
+        return False  # evenly spaced, as a sensor's bands are
+    if any(title in cells for title, cells in columns.items()):
+        return True
+    rows = np.nan_to_num(values[:500])
+    if len(rows) < 2:
+        return False
+    to_others = [np.partition(np.linalg.norm(rows - row, axis=1), 1)[1] for row in rows]
+    return bool(np.linalg.norm(rows - numbers, axis=1).min() <= 1.5 * max(to_others))
 
 
 def _from_columns(sheet: Sheet, title: re.Match[str]) -> SpectraTable:
@@ -115,11 +135,16 @@ def _is_header(titles: list[str]) -> bool:
     return bool(is_by_columns or _band_titles(titles))
 
 
-def _band_titles(titles: list[str]) -> dict[int, re.Match[str]]:
-    """Return the titles that name bands, by column: the largest set that shares one prefix."""
-    by_prefix: dict[str, dict[int, re.Match[str]]] = {}
+def _band_titles(titles: list[str]) -> dict[int, re.Match[str] | None]:
+    """Return the titles that name bands, by column: the largest set that shares one prefix.
+
+    Common names, such as `red` and `nir`, are a set of their own, and have no match.
+    """
+    by_prefix: dict[str | None, dict[int, re.Match[str] | None]] = {}
     for index, title in enumerate(titles):
-        if match := BAND_TITLE.fullmatch(unicodedata.normalize("NFKC", title)):
+        if common_name_rank(title) is not None:
+            by_prefix.setdefault(None, {})[index] = None
+        elif match := BAND_TITLE.fullmatch(unicodedata.normalize("NFKC", title)):
             by_prefix.setdefault(match["prefix"].lower(), {})[index] = match
     bands = max(by_prefix.values(), key=len, default={})
     return bands if len(bands) >= FEWEST_BANDS else {}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import named_fields
 from elnas.scene.base import Metadata, Scene
 
 
@@ -18,9 +19,15 @@ class StackedScene(Scene):
     Args:
         parts: The scenes, which are closed along with this one.
         close: Releases what the parts share.
+        names: Of the parts, if each is one band.
     """
 
-    def __init__(self, parts: Sequence[Scene], close: Callable[[], object] = lambda: None) -> None:
+    def __init__(
+        self,
+        parts: Sequence[Scene],
+        close: Callable[[], object] = lambda: None,
+        names: Sequence[str] = (),
+    ) -> None:
         self._parts = parts
         self._close = close
         metas = [part.meta for part in parts]
@@ -32,7 +39,9 @@ class StackedScene(Scene):
         if wavelengths is not None:
             order = np.argsort(wavelengths, kind="stable")
             self._order = order[wavelengths[order] > 0]
-        fields: dict[str, Any] = {}
+        fields: dict[str, Any] = {"band_names": None}
+        if len(names) == len(self._order):
+            fields |= named_fields([names[index] for index in self._order.tolist()], len(names))
         for name in ("wavelengths", "fwhm", "scale", "offset"):
             values = _joined(metas, name)
             fields[name] = None if values is None else values[self._order]

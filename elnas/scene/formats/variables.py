@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+STORED_OFFSETS = ("boa_add_offset", "radio_add_offset")  # Sentinel-2's, added before any factor
+
 
 @dataclass(frozen=True, eq=False)
 class Variable:

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import named_fields
 from elnas.scene.base import Metadata, Scene
 
 KNOWN_NAMES = frozenset(
@@ -78,6 +79,9 @@ def open_vrt(path: Path, open_source: Callable[[Path], Scene]) -> Scene:
                 fields[name] = np.array([getattr(meta, name)[band] for meta, band in origins])
         bad = [index for index, (meta, band) in enumerate(origins) if band in meta.bad_bands]
         fields["bad_bands"] = scene.meta.bad_bands | frozenset(bad)
+    if len(origins) == scene.meta.bands and not scene.meta.band_names:
+        names = [meta.band_names[band] if meta.band_names else "" for meta, band in origins]
+        fields |= named_fields(names, scene.meta.bands)
     scene.meta = replace(scene.meta, **fields)
     return scene
 

@@ -18,6 +18,7 @@ CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "labe
 COLOR_FIELDS = ("color", "colour", "fill", "marker-color")
 MARK_FIELD = "elnas"  # in the files that elnas writes for the user to fill in
 NO_CLASS_FIELDS = ("id", "fid", "objectid", MARK_FIELD, *COLOR_FIELDS)
+MEASUREMENT = re.compile(r"[-+]?(\d*[.,]\d+([eE][-+]?\d+)?\s*%?|\d+\s*%)")
 
 Columns = Mapping[str, Sequence[Any]]  # each field's value for every item
 ClassKey = int | str  # a class's id or its name
@@ -52,6 +53,7 @@ def find_classes(
             f"{path} has no class under '{field}'. Fill that field in and save, or name another "
             "with --class-field."
         )
+    _refuse_measurements(path, field, values, is_asked=bool(options.class_field))
     if unmatched := values.count(None):
         log.warning(f"{path} gives no class to {unmatched} of {len(values)}; they are left out.")
     if any(isinstance(value, str) for value in values):
@@ -63,6 +65,23 @@ def find_classes(
                 if value is not None and (color := parse_color(str(text))):
                     colors[value] = color
     return Classes(values, field, colors)
+
+
+def _refuse_measurements(
+    path: Path, field: str, values: Sequence[ClassKey | None], is_asked: bool
+) -> None:
+    """Refuse numbers with decimals. In a field that was only guessed, also many distinct ones."""
+    given = [value for value in values if value is not None]
+    decimals = [value for value in given if isinstance(value, str) and MEASUREMENT.fullmatch(value)]
+    numbers = [*decimals, *(value for value in given if isinstance(value, int))]
+    is_guessed = not is_asked and field.lower() not in CLASS_FIELDS
+    are_distinct = is_guessed and len(set(numbers)) > max(len(given) / 2, 10)
+    if len(numbers) > len(given) / 2 and (decimals or are_distinct):
+        raise ElnasError(
+            f"{path}: '{field}' holds measurements such as {numbers[0]}, and elnas needs classes. "
+            "Add a column that names the class of each, such as dry and wet, or give another "
+            "with --class-field."
+        )
 
 
 def _joined(path: Path, columns: Columns, table: Path, asked: str | None) -> Columns:

@@ -1,19 +1,19 @@
 """The labels of several scenes, with one id for each class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.progress import log
+from elnas.progress import log, quiet
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.additions import paint_over
 from elnas.scene.labels.color_masks import find_label_map
 from elnas.scene.labels.colors import choose_colors
-from elnas.scene.labels.names import BACKGROUND, match_ids, number_names, real_names
+from elnas.scene.labels.names import BACKGROUND, folded, match_ids, number_names, real_names
 from elnas.scene.labels.rasters import UNLABELLED
 from elnas.scene.labels.sources import LabelFile, read_label_files, read_whole
 from elnas.scene.labels.spectra import library_table
@@ -39,6 +39,7 @@ class Labels:
         default_factory=dict
     )  # each id's when the file is read alone
     by_alphabet: bool = False  # whether some ids only count a drawing's names
+    background: int | None = None
 
 
 def read_labels(
@@ -66,6 +67,9 @@ def read_label_maps(
         known: A model's or a map's class names by id.
         known_by: What messages call the owner of `known`.
     """
+    options = with_background_id(
+        options, lambda plain: [item.names for item in read_label_maps(sources, plain, known)]
+    )
     table, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
     files = read_label_files(sources, options, colors)
     ignored = parse_ranges(options.ignore, 2**31)
@@ -115,7 +119,30 @@ def read_label_maps(
     maps = [with_ids[number] for number in range(len(sources))]
     for path in options.more_labels or ():
         maps = _with_more(maps, path, table | reference, options, ignored)
-    return maps
+    return [replace(labels, background=options.background_id) for labels in maps]
+
+
+def with_background_id(
+    options: LabelOptions, read: Callable[[LabelOptions], Iterable[Mapping[int, str]]]
+) -> LabelOptions:
+    """Return the options with an id in place of the background's name.
+
+    `read` gives the class names of the labels, which it reads without a background.
+    """
+    name = options.background
+    if not isinstance(name, str):
+        return options
+    tables: list[Mapping[int, str]] = []
+    if options.class_names:
+        tables.append(read_class_names(options.class_names)[0])
+    if not any(folded(name) in map(folded, table.values()) for table in tables):
+        with quiet():
+            tables += read(options.model_copy(update={"background": None}))
+    ids = {folded(text): key for table in reversed(tables) for key, text in table.items()}
+    if folded(name) not in ids and folded(name) != BACKGROUND:
+        listing = ", ".join(map(repr, sorted(ids))) or "none; give its id"
+        raise ElnasError(f"--background is '{name}', and the classes' names are {listing}.")
+    return options.model_copy(update={"background": ids.get(folded(name), 0)})
 
 
 def read_ids(
@@ -169,7 +196,7 @@ def _with_more(
     ignored: Sequence[int],
 ) -> list[Labels]:
     """Return the labels with a drawing painted over them. Their arrays are changed in place."""
-    classes = describe_classes(maps, options.background)
+    classes = describe_classes(maps, options.background_id)
     known = {**names, **{item.id: item.name for item in classes}}
     scenes = [(labels.ids, labels.grid) for labels in maps]
     new = paint_over(path, scenes, known, ignored, options.class_field)

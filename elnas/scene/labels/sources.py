@@ -16,6 +16,7 @@ from elnas.scene.labels.color_masks import decode_colors, find_label_map, read_l
 from elnas.scene.labels.names import number_names
 from elnas.scene.labels.rasterising import rasterise
 from elnas.scene.labels.rasters import UNLABELLED, IdRaster, PackedColors
+from elnas.scene.labels.soft_edges import refuse_soft_edges
 from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
 from elnas.scene.labels.strips import strips, translate_in_place
 from elnas.scene.labels.vectors import is_drawing, read_drawing
@@ -109,9 +110,13 @@ def _read_raster(
                 if colors[other] == color and key == other
             }
             is_bytes = meta.dtype == np.uint8
+            if not (named or meta.names or options.class_names):
+                refuse_soft_edges(raster.path, ids)
             return LabelFile(ids, grid, {**named, **meta.names}, meta.colors, is_bytes=is_bytes)
         codes, own_colors = decode_colors(raster, ids, colors or legend)
     translate_in_place(ids, codes)
+    if not own_colors:
+        refuse_soft_edges(meta.files[0], ids)
     if colors or legend or not own_colors:
         return LabelFile(ids, grid, names, own_colors, is_bytes=True)
     names = {key: f"#{bytes(color).hex()}" for key, color in own_colors.items()}

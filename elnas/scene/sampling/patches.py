@@ -235,6 +235,7 @@ def _describe(
         used=used.tolist(),
         wavelengths=None if meta.wavelengths is None else meta.wavelengths[used].tolist(),
         fwhm=None if meta.fwhm is None else meta.fwhm[used].tolist(),
+        names=meta.band_names,
         means=pixels.mean(0, dtype=np.float64).tolist(),
         deviations=pixels.std(0, dtype=np.float64).tolist(),
         low=low,

@@ -38,8 +38,9 @@ class PixelTable:
         index = index.reshape(windows.valid.shape)
 
         labels = np.full(len(first), UNLABELLED)
-        for number, label_map in enumerate(label_maps):
-            own = np.flatnonzero(scenes[first] == number)
+        starts = np.searchsorted(scenes[first], np.arange(len(label_maps) + 1))  # the keys ascend
+        for label_map, start, stop in zip(label_maps, starts, starts[1:], strict=False):
+            own = np.arange(start, stop)
             places = np.column_stack([rows[first[own]], cols[first[own]]])
             inside = ((places >= 0) & (places < label_map.shape)).all(1)
             labels[own[inside]] = label_map[tuple(places[inside].T)]

@@ -58,6 +58,7 @@ class Samples:
     label_counts: tuple[int, ...] | None = None  # of each class's training pixels, before thinning
     training_labels: tuple[np.ndarray, ...] = ()  # for each scene, class indices or -1
     all_bands: "Samples | None" = None  # where bands were chosen, the same windows with the rest
+    ground: np.ndarray | None = None  # [pixels, bands] from all over scenes without test pixels
 
     def beside(self, all_bands: "Samples") -> "Samples":
         """Return these samples of chosen bands together with those of all bands.

@@ -17,7 +17,7 @@ from elnas.scene.values.calibration import read_calibration
 from elnas.scene.values.conversion import convert
 from elnas.scene.values.empty_bands import find_empty_bands
 from elnas.scene.values.fill import find_fill
-from elnas.scene.values.matching import check_calibration, match_bands
+from elnas.scene.values.matching import check_calibration, match_bands, unchecked_note
 from elnas.scene.values.recipe import Recipe, make_recipe, missing, zero_level
 from elnas.scene.values.resampling import Resampling, needs_resampling
 from elnas.scene.values.units import Classify, Patch, check_units
@@ -79,11 +79,12 @@ class Binding:
         if self._resampling:  # gaps are refused all at once, when the empty bands are known too
             self.recipe = self._resampling.extend(self.recipe, fill=True)
         self._notes = list(meta.notes)
-        if bands.wavelengths is not None and meta.wavelengths is None:
-            self._notes.append(
-                "it has no wavelengths to check against the model's, so its bands are taken to be "
-                "the same"
-            )
+        if note := unchecked_note(bands, meta):
+            self._notes.append(note)
+        if self._calibration:  # for advice
+            ratio = self._calibration.exposure_ratio
+            self._options = options.model_copy(update={"exposure_ratio": ratio})
+        self._needs_more = False  # whether a wider sample may show what the last one did not
         self.checked = False
         self.doubt: ElnasError | None = None
 
@@ -127,7 +128,7 @@ class Binding:
         if not self._checks_units:
             self.checked = True
             return
-        self.checked, self.doubt = check_units(
+        self.checked, self.doubt, self._needs_more = check_units(
             self._model, patches, self.meta, self._options, self._classify
         )
 
@@ -140,7 +141,7 @@ class Binding:
         if self.recipe.filled != recipe.filled:
             self.recipe = recipe
             self.checked = False
-        return self.checked
+        return self.checked and not self._needs_more
 
     def _probes(self, scene: Scene) -> Iterator[Probe]:
         for rows, cols in probe_windows(scene):
@@ -156,7 +157,7 @@ class Binding:
         has_data = ~absent.all(1)
         live = stored[None, :, ~self._marked] if self._marked.any() else stored[None]
         zero = zero_level(self.meta, self._options)[self._used[~self._marked]]
-        fill = find_fill(live, self._bands.fill_kinds, zero)
+        fill = find_fill(live, self._bands.fill_kinds, zero, self.recipe.least_flat)
         if fill is not None:
             has_data &= ~fill[0]
         if absent.any():

@@ -17,11 +17,12 @@ STRIP_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Calibration:
-    """Reflectance is `stored * gain + offset`; all three arrays are `[cols, bands]`."""
+    """Reflectance is `stored * gain + offset`; the arrays are `[cols, bands]`."""
 
     gain: np.ndarray
     offset: np.ndarray
     dead: np.ndarray
+    exposure_ratio: float = 1.0
 
     @property
     def dead_bands(self) -> frozenset[int]:
@@ -33,8 +34,14 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
     """Return the calibration from the options' references, or None if they name none."""
     if options.dark is None or options.white is None:
         return None
-    dark, white = (_line_mean(path, meta, options) for path in (options.dark, options.white))
-    response = np.nan_to_num(white - dark, nan=0, posinf=0, neginf=0)
+    dark, _ = _read_reference(options.dark, meta, options)
+    white, white_exposure = _read_reference(options.white, meta, options)
+    white_dark = (
+        _read_reference(options.white_dark, meta, options)[0] if options.white_dark else dark
+    )
+    declared_ratio = meta.exposure / white_exposure if meta.exposure and white_exposure else 1.0
+    exposure_ratio = options.exposure_ratio or declared_ratio
+    response = np.nan_to_num(white - white_dark, nan=0, posinf=0, neginf=0)
     dead = _dead_elements(response)
     if dead.mean() > 0.5:
         raise ElnasError(
@@ -50,9 +57,9 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
                 "with a shorter exposure and give --exposure-ratio, or use --drop-bands."
             )
         dead |= clipped
-    gain = ~dead * options.panel / options.exposure_ratio / np.where(dead, 1, response)
+    gain = ~dead * options.panel / exposure_ratio / np.where(dead, 1, response)
     offset = -np.nan_to_num(dark, nan=0, posinf=0, neginf=0) * gain
-    return Calibration(gain.astype(np.float32), offset.astype(np.float32), dead)
+    return Calibration(gain.astype(np.float32), offset.astype(np.float32), dead, exposure_ratio)
 
 
 def _dead_elements(response: np.ndarray) -> np.ndarray:
@@ -65,8 +72,10 @@ def _dead_elements(response: np.ndarray) -> np.ndarray:
     return dead
 
 
-def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:
-    """Return a capture's mean line, `[cols, bands]`."""
+def _read_reference(
+    path: Path, meta: Metadata, options: ReadOptions
+) -> tuple[np.ndarray, float | None]:
+    """Return a capture's mean line, `[cols, bands]`, and the exposure that it declares."""
     with open_scene(path, ReadOptions(layout=options.layout), bands=meta.bands) as capture:
         rows, cols, bands = capture.shape
         if (cols, bands) != (meta.grid.cols, meta.bands):
@@ -76,4 +85,5 @@ def _line_mean(path: Path, meta: Metadata, options: ReadOptions) -> np.ndarray:
             )
         step = max(1, STRIP_BYTES // (8 * cols * bands))
         strips = (capture.read(slice(top, top + step)) for top in range(0, rows, step))
-        return np.divide(sum(strip.sum(0, dtype=np.float64) for strip in strips), rows)
+        total = sum(strip.sum(0, dtype=np.float64) for strip in strips)
+        return np.divide(total, rows), capture.meta.exposure

@@ -41,7 +41,8 @@ def _convert_each_pixel(
     pixel, band, before, after, weights = recipe.repairs(np.arange(cols.start, cols.stop))
     values[:, pixel, band] = stand_ins = values[:, pixel, before]
     invalid = _missing_or_saturated(recipe, values, stored.dtype)
-    if (fill := find_fill(values, recipe.fill_kinds, recipe.zero_level)) is not None:
+    fill = find_fill(values, recipe.fill_kinds, recipe.zero_level, recipe.least_flat)
+    if fill is not None:
         invalid |= fill
     values[:, pixel, band] = (
         weights[:, 0] * stand_ins + weights[:, 1] * values[:, pixel, after] + weights[:, 2]

@@ -8,16 +8,29 @@ from collections.abc import Collection
 
 import numpy as np
 
-from elnas.scene.schema import FILL_KINDS, FillKind, is_centred
+from elnas.scene.schema import FILL_KINDS, Bands, FillKind, is_centred
 
 FEWEST_FLAT_BANDS = 8  # in fewer, a grey surface may well give one value in all
+FAR_ABOVE = 4  # times the training range, where one value throughout is fill in a few bands too
 MOST_FILL_SPECTRA = 5  # negative pixels that differ more than this are measurements
 OF_ITS_CLASS = 0.5  # the least share of a class's labels that makes fill that class
 IN_ONE_CLASS = 0.9  # the least share of the labelled fill that this class must hold
 
 
+def least_flat_value(model: Bands, used: int) -> float:
+    """Return the model's value above which one value in so many bands is flat fill."""
+    if used >= FEWEST_FLAT_BANDS:
+        return -np.inf
+    if used == 1 or model.high <= 0:
+        return np.inf
+    return model.high * (1 if model.count >= FEWEST_FLAT_BANDS else FAR_ABOVE)
+
+
 def find_fill(
-    stored: np.ndarray, kinds: Collection[FillKind], zero_level: np.ndarray | float = 0.0
+    stored: np.ndarray,
+    kinds: Collection[FillKind],
+    zero_level: np.ndarray | float = 0.0,
+    least_flat: float | None = None,
 ) -> np.ndarray | None:
     """Return which pixels are fill, or None if none is.
 
@@ -25,6 +38,8 @@ def find_fill(
         stored: `[rows, cols, bands]` values as the file stores them.
         kinds: The kinds of fill to look for.
         zero_level: The stored value that stands for zero, in all bands or in each.
+        least_flat: The stored value from which a constant spectrum is flat. By default any is,
+            given enough bands.
     """
     if not kinds:
         return None
@@ -35,18 +50,20 @@ def find_fill(
     )
     if not suspects.any():
         return None
-    found = sort_fill(stored[suspects], zero_level)
+    found = sort_fill(stored[suspects], zero_level, least_flat)
     suspects[suspects] = np.logical_or.reduce([found[kind] for kind in kinds])
     return suspects if suspects.any() else None
 
 
 def sort_fill(
-    spectra: np.ndarray, zero_level: np.ndarray | float = 0.0
+    spectra: np.ndarray, zero_level: np.ndarray | float = 0.0, least_flat: float | None = None
 ) -> dict[FillKind, np.ndarray]:
     """Return, for each kind of fill, which of the stored `[pixels, bands]` spectra are of it."""
     is_constant = (spectra == spectra[:, :1]).all(1)
     zero = is_constant & (spectra[:, 0] == 0)
-    flat = is_constant & ~zero & (spectra.shape[1] >= FEWEST_FLAT_BANDS)
+    if least_flat is None:
+        least_flat = -np.inf if spectra.shape[1] >= FEWEST_FLAT_BANDS else np.inf
+    flat = is_constant & ~zero & (spectra[:, 0] >= np.float32(least_flat))
     negative = (spectra <= zero_level).all(1) & ~zero & ~flat
     return {"zero": zero, "flat": flat, "negative": negative}
 

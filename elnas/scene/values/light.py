@@ -102,13 +102,13 @@ def _split(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spectra = spectra.astype(np.float64)
     bands = spectra.shape[1]
     squares = np.einsum("ij,ij->i", spectra, spectra)
-    return _unit(spectra @ _group_means(bands)), np.sqrt(squares / bands)
+    return _unit(spectra @ group_means(bands, SHAPE_GROUPS)), np.sqrt(squares / bands)
 
 
 @cache
-def _group_means(bands: int) -> np.ndarray:
+def group_means(bands: int, most: int) -> np.ndarray:
     """Return the matrix that averages each group of neighbouring bands."""
-    groups = np.array_split(np.arange(bands), min(SHAPE_GROUPS, bands))
+    groups = np.array_split(np.arange(bands), min(most, bands))
     return np.stack([np.isin(np.arange(bands), group) / len(group) for group in groups], axis=1)
 
 

@@ -1,8 +1,11 @@
 """Whether a scene is one that a model can read, and which of its bands to take."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.band_names import band_keys, only_count
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
@@ -15,7 +18,7 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
     source = meta.files[0]
     check_calibration(bands, meta, options)
     if bands.wavelengths is None or meta.wavelengths is None:
-        return _match_by_count(bands, meta)
+        return _match_by_name(bands, meta) or _match_by_count(bands, meta)
     wanted = np.array(bands.wavelengths)
     present = meta.wavelengths
     spacings = [usual_spacing(wanted), usual_spacing(present)]
@@ -40,6 +43,42 @@ def usual_spacing(wavelengths: np.ndarray | None) -> float | None:
     if wavelengths is None or len(distinct := np.unique(wavelengths)) < 2:
         return None
     return float(np.median(np.diff(distinct)))
+
+
+def unchecked_note(bands: Bands, meta: Metadata) -> str | None:
+    """Return a note if the model says what its bands are, and the scene's cannot be compared."""
+    if (bands.wavelengths and meta.wavelengths is not None) or _match_by_name(bands, meta):
+        return None
+    if bands.wavelengths:
+        lack = "it has no wavelengths to check against the model's"
+    elif bands.names and not only_count(bands.names):
+        lack = f"no band is called as the model's are ({_listed(bands.names)})"
+    else:
+        return None
+    return f"{lack}, so its bands are taken to be the same"
+
+
+def _match_by_name(bands: Bands, meta: Metadata) -> list[int] | None:
+    """Return the bands of the model's names, or None where the two sides are not named alike."""
+    if not (bands.names and meta.band_names):
+        return None
+    wanted = band_keys(bands.names)
+    present = {key: index for index, key in enumerate(band_keys(meta.band_names))}
+    if only_count(bands.names) or only_count(meta.band_names):
+        if present.keys() != set(wanted):
+            return None
+    elif present.keys().isdisjoint(wanted):
+        return None
+    if lacking := [bands.names[band] for band in bands.used if wanted[band] not in present]:
+        raise ElnasError(
+            f"{meta.files[0]} has the bands {_listed(meta.band_names)}, and the model also needs "
+            f"{_listed(lacking)}. Add those, or rename them if they are there."
+        )
+    return [present[wanted[band]] for band in bands.used]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:16]) + (" and more" if len(names) > 16 else "")
 
 
 def _match_by_count(bands: Bands, meta: Metadata) -> list[int]:

@@ -21,6 +21,7 @@ from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands, FillKind
 from elnas.scene.values.calibration import Calibration
+from elnas.scene.values.fill import least_flat_value
 from elnas.scene.values.interpolation import Neighbours, band_weights, live_neighbours
 
 LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
@@ -59,6 +60,7 @@ class Recipe:
     means: np.ndarray  # what an invalid pixel is set to
     zero_level: np.ndarray
     fill_kinds: tuple[FillKind, ...] = ()
+    least_flat: float = -np.inf  # one stored value throughout is flat fill from this on
     limits: tuple[float, float] | None = None  # a measurement lies strictly between them
     limits_integers: bool = False  # else the limits and nodata apply only to floats
     nodata: np.float32 | None = None
@@ -174,6 +176,7 @@ def make_recipe(
         means=np.asarray(model.means, np.float32),
         zero_level=zero_level(meta, options)[bands],
         fill_kinds=model.fill_kinds,
+        least_flat=_least_stored(least_flat_value(model, len(bands)), gain, offset, bands),
         limits=(-LARGEST, LARGEST if options.saturation is None else options.saturation),
         limits_integers=nodata is not None or options.saturation is not None,
         nodata=nodata,
@@ -185,11 +188,29 @@ def make_recipe(
     )
 
 
+def _least_stored(
+    value: float, gain: np.ndarray | float, offset: np.ndarray | float, bands: np.ndarray
+) -> float:
+    """Return the least stored value that is above a model's value in a typical used element."""
+    if np.isinf(value):
+        return value
+    gain, offset = (
+        np.median(np.take(term, bands, -1) if np.ndim(term) else term) for term in (gain, offset)
+    )
+    return float(1.001 * (value - offset) / gain) if gain > 0 else np.inf
+
+
 def declared_scale(
     meta: Metadata, options: ReadOptions
 ) -> tuple[np.ndarray | float, np.ndarray | float]:
-    """Return the gain and the offset that the options or else the file give for stored values."""
-    return (options.scale, 0.0) if options.scale else (meta.scale, meta.offset)
+    """Return the gain and the offset that the options or else the file give for stored values.
+
+    Under another gain, a declared offset still makes the same stored value zero.
+    """
+    gain, offset = meta.scale, meta.offset
+    if options.scale:
+        gain, offset = options.scale, offset * options.scale / np.where(gain == 0, 1, gain)
+    return gain, offset if options.offset is None else options.offset
 
 
 def zero_level(meta: Metadata, options: ReadOptions) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Refuses a scene whose values are in other units than the model's, or in light that it misreads.
 
 How much light a model tolerates differs: one that divides brightness out may take a factor of 20,
-and one that keeps it may fail at 1.05. So where a scene seems brighter or darker than its classes
-were in training, the model maps a sample twice, as it is and rescaled, and the maps must agree.
+and one that keeps it may fail at 1.05. So where the training ground or the classes call for a
+correction, the model maps a sample twice, as it is and corrected, and the maps must agree.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,9 @@ from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values.light import Light, measure_light
+from elnas.scene.values.ground import Comparison, Correction, compare_with_ground
+from elnas.scene.values.light import FEWEST_FAMILIAR, Light, measure_light
+from elnas.scene.values.recipe import declared_scale
 
 # From `[rows, cols, bands]` values to each pixel's class and novelty.
 Classify = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -42,6 +44,7 @@ class Outcome(NamedTuple):
 
     is_settled: bool  # the units are right
     doubt: ElnasError | None = None  # the refusal, if all of the scene is as dark as this
+    needs_more: bool = False  # a wider sample may still show a correction
 
 
 def check_units(
@@ -51,12 +54,27 @@ def check_units(
     options: ReadOptions,
     classify: Classify | None,
 ) -> Outcome:
-    """Refuse patches that are too bright or too dark for the model, with a factor that mends it."""
-    step = min(sum(patch.valid.sum() for patch in patches) // ENOUGH_PIXELS + 1, SPARSEST_STEP)
+    """Refuse patches that the model would misread, with the factor and offset that mend them."""
+    area = sum(int(patch.valid.sum()) for patch in patches)
+    step = min(area // ENOUGH_PIXELS + 1, SPARSEST_STEP)
     lit = [_lit_pixels(patch, step) for patch in patches]
     spectra = np.concatenate([patch.values[mask] for patch, mask in zip(patches, lit, strict=True)])
     if not len(spectra):
         return Outcome(False)
+    ground = Comparison(is_usual=False, may_gain=False)
+    if bands.ground:
+        ground = compare_with_ground(bands.ground, spectra, area)
+    if ground.is_usual:
+        return Outcome(True, needs_more=ground.may_gain)
+    correction = ground.correction
+    is_affirmed = options.scale == 1
+    if (
+        not is_affirmed
+        and classify
+        and correction
+        and _is_needed(correction, patches, lit, classify)
+    ):
+        raise _refusal(bands, spectra, correction, meta, options)
     light = measure_light(bands, spectra)
     familiar = spectra[light.familiar]
     if not light.is_telling:  # cloud, an unknown material or a closed shutter, unless it is far off
@@ -66,10 +84,9 @@ def check_units(
     else:
         light = _refined(light, familiar, classify)
         is_readable = light.excess <= OTHER_UNITS and _keeps_classes(patches, lit, light, classify)
-    is_affirmed = options.scale == 1 and light.excess <= OTHER_UNITS
-    if is_readable or is_affirmed:
-        return Outcome(light.is_telling)
-    refusal = _refusal(bands, spectra, light, meta, options)
+    if is_readable or (is_affirmed and light.excess <= OTHER_UNITS):
+        return Outcome(light.is_telling, needs_more=ground.may_gain)
+    refusal = _refusal(bands, spectra, correction or Correction(_undoing(light)), meta, options)
     if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
         return Outcome(False, refusal)
     raise refusal
@@ -122,15 +139,49 @@ def _keeps_classes(
     """Return whether the familiar pixels get the classes that they would in the training light."""
     if light.excess == 1:
         return True
-    changed = []
-    for (values, valid), mask in zip(patches, lit, strict=True):
-        if mask.any():
-            rescaled = np.where(valid[:, :, None], values / np.float32(light.factor), values)
-            changed.append((classify(values)[0] != classify(rescaled)[0])[mask])
-    return bool(np.concatenate(changed)[light.familiar].mean() <= MOST_CHANGED)
+    present, corrected = _both_maps(Correction(1 / light.factor), patches, lit, classify)
+    return bool((present.classes != corrected.classes)[light.familiar].mean() <= MOST_CHANGED)
 
 
-def _correction(light: Light) -> float:
+def _is_needed(
+    correction: Correction, patches: Sequence[Patch], lit: Sequence[np.ndarray], classify: Classify
+) -> bool:
+    """Return whether the correction suits the classes too, and changes too many of them."""
+    if max(correction.factor, 1 / correction.factor) > OTHER_UNITS:
+        return False  # the values may overflow FP16, and are refused anyway
+    present, corrected = _both_maps(correction, patches, lit, classify)
+    known = corrected.novelty <= 1
+    if known.mean() < max(FEWEST_FAMILIAR, 0.9 * np.mean(present.novelty <= 1)):
+        return False
+    classes = corrected.classes[known]
+    sizes = np.bincount(classes)
+    changed = np.bincount(classes, present.classes[known] != classes)
+    is_common = sizes >= min(FEWEST_FAMILIAR * len(classes), sizes.max())
+    by_class = np.mean(changed[is_common] / sizes[is_common])  # or a wide belt hides the pieces
+    return bool(max(by_class, changed.sum() / len(classes)) > MOST_CHANGED)
+
+
+class _Mapped(NamedTuple):
+    classes: np.ndarray
+    novelty: np.ndarray
+
+
+def _both_maps(
+    correction: Correction, patches: Sequence[Patch], lit: Sequence[np.ndarray], classify: Classify
+) -> list[_Mapped]:
+    """Return the model's outputs for the lit pixels, as they are and corrected."""
+    maps = []
+    for factor, offset in np.array([Correction(), correction], np.float32):
+        parts = []
+        for (values, valid), mask in zip(patches, lit, strict=True):
+            if mask.any():
+                layers = classify(np.where(valid[:, :, None], values * factor + offset, values))
+                parts.append([layer[mask] for layer in layers])
+        maps.append(_Mapped(*map(np.concatenate, zip(*parts, strict=True))))
+    return maps
+
+
+def _undoing(light: Light) -> float:
     """Return the factor that undoes the light's: a power of ten where that is as good."""
     power = 10.0 ** -round(np.log10(light.factor))
     if abs(np.log(power * light.factor)) <= light.uncertainty:
@@ -139,22 +190,34 @@ def _correction(light: Light) -> float:
 
 
 def _refusal(
-    bands: Bands, spectra: np.ndarray, light: Light, meta: Metadata, options: ReadOptions
+    bands: Bands, spectra: np.ndarray, correction: Correction, meta: Metadata, options: ReadOptions
 ) -> ElnasError:
     low, high = np.percentile(spectra, [1, 99])
-    factor = _correction(light)
-    if options.white:
-        advice = (
-            "If the references are right, give the scene's exposure with --exposure-ratio "
-            f"{options.exposure_ratio / factor:.4g}."
-        )
-    else:
-        present = options.scale or float(np.median(meta.scale))
-        advice = (
-            "If the units or the light differ, give the factor from stored values to the model's "
-            f"with --scale (about {factor:g} times the present one): --scale {present * factor:g}"
-        )
     return ElnasError(
         f"{meta.files[0]} has values from {low:.4g} to {high:.4g}, and the model is trained on "
-        f"{bands.low:.4g} to {bands.high:.4g}. {advice}"
+        f"{bands.low:.4g} to {bands.high:.4g}. {_advice(correction, meta, options)}"
+    )
+
+
+def _advice(correction: Correction, meta: Metadata, options: ReadOptions) -> str:
+    factor, offset = correction
+    if options.white and offset:
+        return f"They are off by {-offset:.3g}, so the dark level has changed. Record --dark anew."
+    if options.white:
+        return (
+            "If the references are right, give the scene's exposure with --exposure-ratio "
+            f"{(options.exposure_ratio or 1) / factor:.4g}."
+        )
+    present_gain, present_offset = map(np.median, declared_scale(meta, options))
+    scale = f"--scale {present_gain * factor:.4g}"
+    if not (offset or options.offset):
+        return (
+            "If the units or the light differ, give the factor from stored values to the model's "
+            f"with --scale (about {factor:.3g} times the present one): {scale}"
+        )
+    total = present_offset * factor + offset
+    total *= abs(total) > 0.05 * abs(offset)  # where a declared offset must be undone
+    return (
+        "If an offset was added, as Sentinel-2 has done since 2022, or the dark level differs, "
+        f"undo that with: {f'{scale} ' if factor != 1 else ''}--offset {total + 0:.4g}"
     )

@@ -10,7 +10,7 @@ struct Rules {
     float zero_is_fill;
     float flat_is_fill;
     float negative_is_fill;
-    float flat_exists; // in a few bands, one value throughout is an ordinary spectrum
+    float least_flat; // below this, one value throughout is an ordinary spectrum
 };
 
 struct alignas(16) Band {
@@ -86,7 +86,7 @@ DEVICE unsigned find_invalid(const Evidence &seen, const Rules &rules) {
         float lowest = across_quad(seen.lowest[p], [](float a, float b) { return fminf(a, b); });
         float highest = across_quad(seen.highest[p], [](float a, float b) { return fmaxf(a, b); });
         bool is_zero = lowest == 0 && highest == 0;
-        bool is_flat = lowest == highest && rules.flat_exists;
+        bool is_flat = lowest == highest && lowest >= rules.least_flat;
         bool is_negative = !(is_above_zero >> p & 1);
         bool is_fill = is_zero   ? rules.zero_is_fill
                        : is_flat ? rules.flat_is_fill

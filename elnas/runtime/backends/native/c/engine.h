@@ -30,7 +30,7 @@ typedef struct {
     float zero_is_fill;
     float flat_is_fill;
     float negative_is_fill;
-    float flat_exists; /* in a few bands, one value throughout is an ordinary spectrum */
+    float least_flat; /* below this, one value throughout is an ordinary spectrum */
 } Rules;
 
 /* What a block of a line needs besides its gains. */

@@ -21,7 +21,7 @@ static Ints find_fill(const float *pixels, int bands, const float *zero, const R
         if (band % 8 == 7 && !any(is_constant | is_negative)) break;
     }
     Ints is_zero = is_constant & (middle == 0);
-    Ints is_flat = is_constant & ~is_zero & flag(rules->flat_exists);
+    Ints is_flat = is_constant & ~is_zero & (middle >= rules->least_flat);
     is_negative &= ~is_zero & ~is_flat;
     return (is_zero & flag(rules->zero_is_fill)) | (is_flat & flag(rules->flat_is_fill)) |
            (is_negative & flag(rules->negative_is_fill));
