@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from elnas.errors import ElnasError
 from elnas.evaluate.shared_ground import SharedGround
@@ -208,8 +207,7 @@ def _with_ground(
     if spectra is None:
         windows = train[:: -(-train.valid.size // (10 * GROUND_PIXELS))]
         spectra = np.random.default_rng(0).permutation(windows.values[windows.valid])
-    with threadpool_limits(1):
-        ground = fit_ground(spectra[:GROUND_PIXELS])
+    ground = fit_ground(spectra[:GROUND_PIXELS])
     return bands.model_copy(
         update={"ground": joined_ground(bands.ground, ground) if is_adapted else ground}
     )

@@ -126,7 +126,7 @@ def test_the_record_travels_in_every_format_that_has_tags(split):
 def test_version_1_files_open_and_do_not_say_what_they_saw():
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
     card = read_card(Path("model.onnx"))
-    assert (card.version, card.provenance.seen) == (2, None)
+    assert (card.version, card.provenance.seen) == (3, None)
     as_stored = json.dumps({**card.model_dump(mode="json", exclude_unset=True), "version": 1})
     assert ModelCard.parse(as_stored, "card") == card
     assert verdict_on_model("model.onnx", options="--split split.tif") == "leaks"

@@ -27,11 +27,18 @@ def quick(toy, monkeypatch):
     monkeypatch.setattr(profiling, "SYNTHETIC_BYTES", 1 << 18)
     monkeypatch.setattr(profiling, "TILES", (16,))
     monkeypatch.setattr(trial, "PROFILE_SECONDS", 0.01)
+    monkeypatch.setitem(trial.SCENE_SIZES, "dense", (24, 40))
 
 
 @pytest.fixture
 def fake(monkeypatch):
     return install_fakes("10.3", monkeypatch)
+
+
+@pytest.fixture
+def no_cuda_step(monkeypatch):
+    """Its emulation is slow, and one test of it is enough."""
+    monkeypatch.setattr(trial, "_cuda", lambda files: {})
 
 
 def steps_of(model="model.onnx"):
@@ -70,6 +77,7 @@ def test_without_tensorrt_the_cpu_is_tried():
         assert words in printed
 
 
+@pytest.mark.usefixtures("no_cuda_step")
 def test_an_engine_that_disagrees_is_still_profiled(fake):
     cli("export model.onnx")
     fake.tensorrt.is_faulty = True
@@ -82,6 +90,7 @@ def test_an_engine_that_disagrees_is_still_profiled(fake):
     ("fault", "words"),
     [(lambda: os.kill(os.getpid(), signal.SIGKILL), "Killed"), (lambda: 1 / 0, "ZeroDivision")],
 )
+@pytest.mark.usefixtures("no_cuda_step")
 def test_a_build_that_crashes_leaves_the_other_steps_to_the_cpu(fake, monkeypatch, fault, words):
     builder = sys.modules["tensorrt"].Builder
     monkeypatch.setattr(builder, "build_serialized_network", lambda *_: fault())

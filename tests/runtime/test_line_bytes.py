@@ -10,13 +10,12 @@ from elnas.runtime.faults.layout import Layout
 @pytest.mark.parametrize("dtype", ["u1", "<u2", ">i2", "<f4", "<f8"])
 @pytest.mark.parametrize("is_bil", [False, True])
 def test_each_reading_begins_one_byte_later(dtype, is_bil):
-    lines = np.random.default_rng(0).uniform(0, 200, (3, 5, 4)).astype(dtype)
-    sent = (lines.swapaxes(1, 2) if is_bil else lines).tobytes()
-    readings = Layout(5, 4, is_bil).readings(list(lines))
-    assert len(readings) == lines.itemsize
-    for skipped, values in enumerate(readings):
-        assert values.dtype == lines.dtype
-        assert values.tobytes() == sent[skipped:] + sent[:skipped]
+    line = np.random.default_rng(0).uniform(0, 200, (5, 4)).astype(dtype)
+    sent = (line.T if is_bil else line).tobytes()
+    for start in range(len(sent)):
+        values = Layout(5, 4, is_bil).values(line, start)
+        assert values.dtype == line.dtype
+        assert values.tobytes() == sent[start:] + sent[:start]
 
 
 def test_a_line_that_differs_in_any_one_value_is_no_copy():

@@ -129,7 +129,7 @@ class Binding:
             self.checked = True
             return
         self.checked, self.doubt, self._needs_more = check_units(
-            self._model, patches, self.meta, self._options, self._classify
+            self._model, patches, self.meta, self._options, self._classify, self.checked
         )
 
     def _is_plainly_fine(self, probes: list[Probe]) -> bool:

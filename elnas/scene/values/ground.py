@@ -2,7 +2,7 @@
 
 The training ground is a mixture over a few broad bands. A correction counts only if it makes the
 sample far likelier than it is as it stands. A tile of one material can be moved onto many places,
-so the less a sample is spread over the mixture, the more it must gain.
+so a sample must gain more if it is small, narrow, or untypical even when corrected.
 """
 
 from functools import lru_cache
@@ -50,7 +50,8 @@ class Comparison(NamedTuple):
 
 def fit_ground(spectra: np.ndarray) -> Ground | None:
     """Return the mixture of `[pixels, bands]` spectra, or None if they are too few."""
-    from sklearn.mixture import GaussianMixture
+    from sklearn.mixture import GaussianMixture  # only training needs these
+    from threadpoolctl import threadpool_limits
 
     values = _broad(spectra[spectra.any(1)])
     count = min(len(np.unique(values, axis=0)) // (PIXELS_PER_VALUE * values.shape[1]), COMPONENTS)
@@ -58,7 +59,8 @@ def fit_ground(spectra: np.ndarray) -> Ground | None:
         return None
     size = np.sqrt(np.mean(values**2))
     mixture = GaussianMixture(count, reg_covar=1e-5, tol=0.02, max_iter=500, random_state=0)
-    mixture.fit(values / size)
+    with threadpool_limits(1):
+        mixture.fit(values / size)
     whiteners = mixture.precisions_cholesky_ / size
     upper = np.triu_indices(values.shape[1])
     components = tuple(
@@ -95,7 +97,7 @@ def compare_with_ground(ground: Ground, spectra: np.ndarray, area: int) -> Compa
     best = max(map(sample.improved, sample.starts()), key=lambda fit: fit.likelihood)
     gain = best.likelihood - present.likelihood - best.narrowness
     is_conclusive = (
-        gain * min(area / FULL_AREA, 1) > LEAST_GAIN
+        gain * best.typical**2 * min(area / FULL_AREA, 1) > LEAST_GAIN
         and best.typical >= FEWEST_IN_RANGE
         and best.narrowness < sample.groups / 3
     )
@@ -117,7 +119,8 @@ def _plainest(sample: "_Sample", best: Fit) -> Correction:
         Correction(power, float(f"{offset_alone:.3g}")),
     )
     bar = best.likelihood - LEAST_GAIN / 2
-    return next((item for item in candidates if sample.fit(item).likelihood > bar), best.correction)
+    both = Correction(float(f"{factor:.4g}"), float(f"{offset:.4g}"))
+    return next((item for item in candidates if sample.fit(item).likelihood > bar), both)
 
 
 class _Mixture(NamedTuple):

@@ -53,8 +53,12 @@ def check_units(
     meta: Metadata,
     options: ReadOptions,
     classify: Classify | None,
+    suits_classes: bool = False,
 ) -> Outcome:
-    """Refuse patches that the model would misread, with the factor and offset that mend them."""
+    """Refuse patches that the model would misread, with the factor and offset that mend them.
+
+    With `suits_classes`, an earlier sample has passed, and only the ground judges these.
+    """
     area = sum(int(patch.valid.sum()) for patch in patches)
     step = min(area // ENOUGH_PIXELS + 1, SPARSEST_STEP)
     lit = [_lit_pixels(patch, step) for patch in patches]
@@ -63,18 +67,16 @@ def check_units(
         return Outcome(False)
     ground = Comparison(is_usual=False, may_gain=False)
     if bands.ground:
-        ground = compare_with_ground(bands.ground, spectra, area)
+        whole = max(meta.grid.rows, len(patches[0].valid)) * meta.grid.cols  # patches may overlap
+        ground = compare_with_ground(bands.ground, spectra, min(area, whole))
     if ground.is_usual:
         return Outcome(True, needs_more=ground.may_gain)
-    correction = ground.correction
     is_affirmed = options.scale == 1
-    if (
-        not is_affirmed
-        and classify
-        and correction
-        and _is_needed(correction, patches, lit, classify)
-    ):
+    correction = None if is_affirmed else ground.correction
+    if classify and correction and _is_needed(correction, patches, lit, classify):
         raise _refusal(bands, spectra, correction, meta, options)
+    if suits_classes:
+        return Outcome(True)
     light = measure_light(bands, spectra)
     familiar = spectra[light.familiar]
     if not light.is_telling:  # cloud, an unknown material or a closed shutter, unless it is far off
@@ -86,7 +88,8 @@ def check_units(
         is_readable = light.excess <= OTHER_UNITS and _keeps_classes(patches, lit, light, classify)
     if is_readable or (is_affirmed and light.excess <= OTHER_UNITS):
         return Outcome(light.is_telling, needs_more=ground.may_gain)
-    refusal = _refusal(bands, spectra, correction or Correction(_undoing(light)), meta, options)
+    correction = ground.correction or Correction(_undoing(light))
+    refusal = _refusal(bands, spectra, correction, meta, options)
     if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
         return Outcome(False, refusal)
     raise refusal
@@ -151,14 +154,21 @@ def _is_needed(
         return False  # the values may overflow FP16, and are refused anyway
     present, corrected = _both_maps(correction, patches, lit, classify)
     known = corrected.novelty <= 1
-    if known.mean() < max(FEWEST_FAMILIAR, 0.9 * np.mean(present.novelty <= 1)):
+    known_as_it_is = np.mean(present.novelty <= 1)
+    if known.mean() < max(FEWEST_FAMILIAR, 0.9 * known_as_it_is):
         return False
+    if known_as_it_is > 0.5 and _is_uniform(present.classes) and _is_uniform(corrected.classes):
+        return False  # one known material, which only looks like another in other light
     classes = corrected.classes[known]
     sizes = np.bincount(classes)
     changed = np.bincount(classes, present.classes[known] != classes)
     is_common = sizes >= min(FEWEST_FAMILIAR * len(classes), sizes.max())
     by_class = np.mean(changed[is_common] / sizes[is_common])  # or a wide belt hides the pieces
     return bool(max(by_class, changed.sum() / len(classes)) > MOST_CHANGED)
+
+
+def _is_uniform(classes: np.ndarray) -> bool:
+    return bool(np.bincount(classes).max() > (1 - FEWEST_FAMILIAR) * len(classes))
 
 
 class _Mapped(NamedTuple):
@@ -209,15 +219,15 @@ def _advice(correction: Correction, meta: Metadata, options: ReadOptions) -> str
             f"{(options.exposure_ratio or 1) / factor:.4g}."
         )
     present_gain, present_offset = map(np.median, declared_scale(meta, options))
-    scale = f"--scale {present_gain * factor:.4g}"
+    scale = f"--scale {present_gain * factor:g}"
     if not (offset or options.offset):
         return (
             "If the units or the light differ, give the factor from stored values to the model's "
-            f"with --scale (about {factor:.3g} times the present one): {scale}"
+            f"with --scale (about {factor:g} times the present one): {scale}"
         )
     total = present_offset * factor + offset
     total *= abs(total) > 0.05 * abs(offset)  # where a declared offset must be undone
     return (
         "If an offset was added, as Sentinel-2 has done since 2022, or the dark level differs, "
-        f"undo that with: {f'{scale} ' if factor != 1 else ''}--offset {total + 0:.4g}"
+        f"undo that with: {f'{scale} ' if factor != 1 else ''}--offset {total + 0:g}"
     )
