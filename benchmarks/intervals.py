@@ -58,7 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--maps", type=int, default=400, help="for each case")
     maps = parser.parse_args().maps
-    labels = read_ids(common.sources("indian_pines_random").labels)[0]
+    labels = read_ids(str(common.sources("indian_pines_random").labels))[0]
     rows = []
     for errors, evenness in ERRORS.items():
         for accuracy in ACCURACIES:

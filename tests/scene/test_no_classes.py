@@ -97,6 +97,14 @@ def test_uneven_wavelengths_in_the_range_of_the_values_are_a_header():
     assert elnas.open(path).wavelengths.tolist() == nm
 
 
+def test_a_thousands_mark_in_a_wavelength_is_read_or_refused():
+    values = [[0.1, 0.2, 0.3]] * np.ones((2, 1))
+    path = write_rows(["a", "b"], values, ["label", 665, 842, "1 610"])
+    assert elnas.open(path).wavelengths.tolist() == [665, 842, 1610]
+    with pytest.raises(ElnasError, match="'1,610' without a thousands mark"):
+        elnas.open(write_rows(["a", "b"], values, ["label", 665, 842, "1,610"]))
+
+
 @pytest.mark.parametrize("pattern", ["{:.1f}", "{:.1f} %", "{:.0f}", "decimal comma"])
 def test_a_column_of_measurements_is_refused(pattern):
     moisture = [pattern.format(value) for value in np.linspace(10.3, 60.1, 20)]

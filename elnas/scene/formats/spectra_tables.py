@@ -21,6 +21,7 @@ BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3, B8A
     re.IGNORECASE,
 )
 WAVELENGTH_TITLE = re.compile(rf"(wavelengths?|wl|wvl|lambda){UNIT}", re.IGNORECASE)
+THOUSANDS_SPACE = re.compile(r"(?<=^\d) (?=\d{3})")
 SUMMARIES = ("total", "sum", "mean", "average")
 OTHER_TABLES = ("scene", "class", "x", "lon", "longitude", "easting", "col")
 FEWEST_BANDS = 3
@@ -90,6 +91,9 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
             not matches[0]["prefix"] and _is_a_spectrum(numbers, values, columns)
         ):
             raise ElnasError(f"{path} has no header row with a wavelength for each band. Add one.")
+        marked = [m[0] for m in matches if re.fullmatch(r"\d[.,]\d{3}", m["number"])]
+        if marked and numbers.max() > SHORTEST_NM:
+            raise ElnasError(f"{path}: write the title '{marked[0]}' without a thousands mark.")
         unit = matches[0]["unit"] or ""
         if unit or numbers.min() >= SHORTEST_NM or (numbers % 1).any():  # else they only count
             fields |= spectral_fields(numbers, (), unit)
@@ -144,7 +148,9 @@ def _band_titles(titles: list[str]) -> dict[int, re.Match[str] | None]:
     for index, title in enumerate(titles):
         if common_name_rank(title) is not None:
             by_prefix.setdefault(None, {})[index] = None
-        elif match := BAND_TITLE.fullmatch(unicodedata.normalize("NFKC", title)):
+        elif match := BAND_TITLE.fullmatch(
+            THOUSANDS_SPACE.sub("", unicodedata.normalize("NFKC", title))
+        ):
             by_prefix.setdefault(match["prefix"].lower(), {})[index] = match
     bands = max(by_prefix.values(), key=len, default={})
     return bands if len(bands) >= FEWEST_BANDS else {}
