@@ -218,6 +218,8 @@ class Model:
         """
         if isinstance(lines, OpenScene):
             raise ElnasError("`lines` is a scene. Map it with predict(), or stream scene.read().")
+        if hasattr(lines, "dims"):  # iterating would go along whichever axis comes first
+            raise ElnasError("`lines` is an xarray. Map it with predict(), which reads its axes.")
         if isinstance(lines, str | bytes) or not np.iterable(lines):
             raise ElnasError(
                 f"`lines` is an iterable of (cols, bands) arrays, and got {type(lines).__name__}."

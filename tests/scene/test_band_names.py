@@ -13,6 +13,7 @@ from scipy.io import netcdf_file
 import elnas
 from elnas.errors import ElnasError
 from elnas.scene.band_names import band_keys
+from elnas.scene.formats.spectra_tables import is_spectra_table
 from tests.helpers import UTM, cli, coded_cube, write_envi, write_tiff
 from tests.scene import products
 from tests.toys import toy_scene
@@ -166,5 +167,12 @@ def test_an_xarray_trains_with_labels_of_either_kind():
     array = named_array(CUBE, SENTINEL)
     for labels in (LABELS, xarray.DataArray(LABELS[None], dims=("band", "y", "x"))):
         assert np.array_equal(elnas.fit(array, labels, **QUICK).predict(array), LABELS)
+    with pytest.raises(ElnasError, match="is an xarray"):
+        elnas.fit(array, LABELS, **QUICK).stream(array)
     elnas.run(array, LABELS, output="out", workers=2, **QUICK)
     assert np.array_equal(elnas.open("out/map.tif")[:, :, 0], LABELS)
+
+
+def test_the_colour_of_a_survey_point_is_no_spectrum():
+    Path("points.csv").write_text("x,y,class,red,green,blue\n1,2,crop,9,200,9\n3,4,soil,99,80,9\n")
+    assert not is_spectra_table("points.csv")

@@ -23,7 +23,8 @@ BAND_TITLE = re.compile(  # 450.5, 450,5 nm, X450.5 as R writes it, band_3, B8A
 WAVELENGTH_TITLE = re.compile(rf"(wavelengths?|wl|wvl|lambda){UNIT}", re.IGNORECASE)
 THOUSANDS_SPACE = re.compile(r"(?<=^\d) (?=\d{3})")
 SUMMARIES = ("total", "sum", "mean", "average")
-OTHER_TABLES = ("scene", "class", "x", "lon", "longitude", "easting", "col")
+PLACES = ("x", "lon", "longitude", "easting", "col")
+OTHER_TABLES = ("scene", "class", *PLACES)
 FEWEST_BANDS = 3
 NAMES = "spectra names"
 
@@ -142,11 +143,13 @@ def _is_header(titles: list[str]) -> bool:
 def _band_titles(titles: list[str]) -> dict[int, re.Match[str] | None]:
     """Return the titles that name bands, by column: the largest set that shares one prefix.
 
-    Common names, such as `red` and `nir`, are a set of their own, and have no match.
+    Common names, such as `red` and `nir`, are a set of their own, and have no match. Beside
+    coordinates they are a point's colour.
     """
+    has_places = any(title.lower() in PLACES for title in titles)
     by_prefix: dict[str | None, dict[int, re.Match[str] | None]] = {}
     for index, title in enumerate(titles):
-        if common_name_rank(title) is not None:
+        if common_name_rank(title) is not None and not has_places:
             by_prefix.setdefault(None, {})[index] = None
         elif match := BAND_TITLE.fullmatch(
             THOUSANDS_SPACE.sub("", unicodedata.normalize("NFKC", title))

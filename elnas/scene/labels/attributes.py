@@ -18,7 +18,7 @@ CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "labe
 COLOR_FIELDS = ("color", "colour", "fill", "marker-color")
 MARK_FIELD = "elnas"  # in the files that elnas writes for the user to fill in
 NO_CLASS_FIELDS = ("id", "fid", "objectid", MARK_FIELD, *COLOR_FIELDS)
-MEASUREMENT = re.compile(r"[-+]?(\d*[.,]\d+([eE][-+]?\d+)?\s*%?|\d+\s*%)")
+MEASUREMENT = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*%?")
 
 Columns = Mapping[str, Sequence[Any]]  # each field's value for every item
 ClassKey = int | str  # a class's id or its name
