@@ -42,6 +42,8 @@ class Lamp:
         self._recipe = recipe
         self._places = sampled.cols[:, None], sampled.bands
         self._gain, self._offset = recipe.scale(sampled.cols[:, None], sampled.positions)
+        self._mean_gain = self._gain.astype(np.float64) / len(sampled.bands)
+        self._mean_offset = self._offset.mean(1, np.float64)
         usual = max(float(_brightness(recipe.model_means)), 1e-30)
         in_sample = recipe.means[sampled.positions].mean() / usual
         self._dim = DIM * in_sample * min(level.brightness[0] for level in levels_of(bands))
@@ -54,7 +56,8 @@ class Lamp:
 
     def are_dim(self, samples: np.ndarray) -> np.ndarray:
         """Return which `[lines, cols, bands]` samples are darker throughout than every class."""
-        return (samples * self._gain + self._offset).mean(-1).max(-1) < self._dim
+        levels = np.einsum("lcb,cb->lc", samples, self._mean_gain) + self._mean_offset
+        return levels.max(1) < self._dim
 
     def note_lit(self, lines: Sequence[np.ndarray], is_lesson: bool) -> None:
         """Remember lines that are not dim, and at a lesson also their noise."""

@@ -14,7 +14,7 @@ from elnas.runtime.faults.camera import has_noise, is_copy, is_random_at_an_end
 from elnas.runtime.faults.lamp import Lamp
 from elnas.runtime.faults.layout import Layout, as_numbers
 from elnas.runtime.faults.slips import CONFIRMING_LINES, Slips
-from elnas.runtime.faults.spectra import UNUSUAL, UsualSpectra, is_flat
+from elnas.runtime.faults.spectra import UNUSUAL, UsualSpectra
 from elnas.runtime.options import Fault
 from elnas.runtime.takeover import BoundModel
 from elnas.scene.values.conversion import convert
@@ -118,9 +118,10 @@ class Watch:
         """Return the signs of each contiguous `[cols, bands]` line."""
         taken = [line.ravel("K").take(self._places[line.flags.f_contiguous]) for line in lines]
         samples = as_numbers(np.array(taken))
+        distances = self._usual.distances(samples)
         columns: tuple[Any, ...] = (
-            self._usual.distances(samples).max(1) > UNUSUAL,
-            is_flat(samples).all(1),
+            distances.max(1) > UNUSUAL,
+            (distances == UNUSUAL).all(1),  # as only flat spectra have
             self._lamp.are_dim(samples),
             samples.sum((1, 2)),
         )

@@ -18,6 +18,7 @@ PIXELS_PER_VALUE = 10  # for each component and broad band
 TAIL = 5.0  # the degrees of freedom of Student's t, so that foreign pixels pull little
 TYPICAL = 0.95  # of the training pixels count as typical
 SAMPLE = 128  # pixels of a new scene
+FIRST_STEPS = 2  # which show where a fit leads
 STEPS = 12
 LEAST_GAIN = 0.6  # in log likelihood for each pixel
 FULL_AREA = 1024  # pixels; fewer must gain more, since neighbours are alike
@@ -90,11 +91,11 @@ def compare_with_ground(ground: Ground, spectra: np.ndarray, area: int) -> Compa
     sample = _Sample(ground, _broad(spectra[:: -(-len(spectra) // SAMPLE)]))
     present = sample.fit(Correction())
     is_typical = present.typical >= MOSTLY
-    if is_typical:
-        nearby = sample.improved(Correction(), steps=3)
-        if nearby.likelihood - present.likelihood < LEAST_GAIN / 2:
-            return Comparison(True, False)
-    best = max(map(sample.improved, sample.starts()), key=lambda fit: fit.likelihood)
+    if sample.groups == GROUND_GROUPS:  # in fewer bands, a fit gains too slowly to be cut short
+        first = sample.best_of([Correction()] if is_typical else sample.starts(), FIRST_STEPS)
+        if first.likelihood - present.likelihood < LEAST_GAIN / 2:
+            return Comparison(is_typical, False)
+    best = sample.best_of(sample.starts(), STEPS)
     gain = best.likelihood - present.likelihood - best.narrowness
     is_conclusive = (
         gain * best.typical**2 * min(area / FULL_AREA, 1) > LEAST_GAIN
@@ -153,6 +154,9 @@ class _Sample:
         self._pixels = values @ mixture.whiteners  # [components, pixels, groups]
         self._ones = mixture.whiteners.sum(1, keepdims=True)
         self._means = mixture.means[:, None] @ mixture.whiteners
+        pixels, ones, means = np.broadcast_arrays(self._pixels, self._ones, self._means)
+        pairs = ((pixels, pixels), (pixels, ones), (pixels, means), (ones, ones), (ones, means))
+        self._products = np.array([np.einsum("kng,kng->kn", *pair).ravel() for pair in pairs])
 
     def starts(self) -> list[Correction]:
         """Return no correction, and those that match the level, the spread or both."""
@@ -193,6 +197,11 @@ class _Sample:
             narrowness=used @ np.log(used / self._mixture.weights),
         )
 
+    def best_of(self, starts: list[Correction], steps: int) -> Fit:
+        return max(
+            (self.improved(start, steps) for start in starts), key=lambda fit: fit.likelihood
+        )
+
     def improved(
         self,
         start: Correction,
@@ -202,13 +211,10 @@ class _Sample:
     ) -> Fit:
         """Return the fit after some steps of expectation maximisation."""
         factor, offset = start
-        pixels, ones, means = self._pixels, self._ones, self._means
-        pairs = ((pixels, pixels), (pixels, ones), (pixels, means), (ones, ones), (ones, means))
-        products = [np.einsum("kng,kng->kn", *pair) for pair in pairs]
         for _ in range(steps):
             _, shares, distances = self.at(Correction(factor, offset))
             weights = shares * (TAIL + self.groups) / (TAIL + distances) / len(self._values)
-            xx, xo, xm, oo, om = ((weights * product).sum() for product in products)
+            xx, xo, xm, oo, om = self._products @ weights.ravel()
             if fits_offset:  # the best offset for any factor is put in
                 xx, xm = xx - xo * xo / oo, xm - xo * om / oo
             if fits_factor and xx > 0:
