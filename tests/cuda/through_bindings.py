@@ -81,6 +81,8 @@ def main(model, scene):
     addresses = {name: ctypes.cast(f, c_void_p).value for name, f in functions.items()}
     find = ctypes.CFUNCTYPE(c_void_p, c_char_p)(addresses.get)
     shim = ctypes.CDLL(built(SHIM, "-shared -Wl,-soname,libcuda.so.1", ".so"), ctypes.RTLD_GLOBAL)
+    # Some releases of the bindings ask this function for its own address.
+    addresses[b"cuGetProcAddress"] = ctypes.cast(shim.cuGetProcAddress_v2, c_void_p).value
     c_void_p.in_dll(shim, "find").value = ctypes.cast(find, c_void_p).value
 
     import cuda.bindings.driver as bindings
