@@ -85,7 +85,7 @@ wait "$from_git"
 $base/pip install --quiet --force-reinstall --no-deps "$wheel"
 $base/elnas-infer scene.mat --engine out/model.onnx --backend native
 $base/elnas evaluate scene.map.tif labels.mat > /dev/null
-$base/python -m tests.cuda.through_bindings out/model.onnx scene.mat
+XDG_CACHE_HOME=$work/cache $base/python -m tests.cuda.through_bindings out/model.onnx scene.mat
 $base/elnas sample scene.map.tif -n 30 -o points.gpkg > /dev/null
 $base/elnas sample scene.mat --for training --engine out/model.onnx -o patches.gpkg > /dev/null
 $base/elnas doctor --engine out/model.onnx > /dev/null

@@ -100,7 +100,8 @@ class Slips:
             return False if is_last else None
         later = later[:CONFIRMING_LINES]
         for reading in (self._aligned(later, found) for found in candidates):
-            if all(self._explains(line, reading) for line in later):
+            # One line may show nothing: where a piece ends in it, any reading mixes two spectra.
+            if sum(self._explains(line, reading) for line in later) >= CONFIRMING_LINES - 1:
                 self.reading = reading
                 self._slipped.clear()
                 self._usual.forget_last_lesson()
