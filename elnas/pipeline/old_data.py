@@ -6,9 +6,8 @@ import numpy as np
 
 from elnas.network.checkpoint import Model
 from elnas.records import Frozen
-from elnas.runtime.backends.choice import open_onnx
+from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.card import NOVELTY_THRESHOLD
-from elnas.runtime.options import EngineOptions
 from elnas.scene.schema import ClassInfo
 
 MOST_PIXELS = 512
@@ -58,7 +57,7 @@ def compare_on_old_data(
 
 def _class_ids(onnx: bytes, spectra: np.ndarray) -> np.ndarray:
     """Return the class of a window that each spectrum fills."""
-    with open_onnx(onnx, "the model", EngineOptions(device="cpu", threads=1)) as backend:
+    with open_reference(onnx, "the model") as backend:
         side = 2 * backend.card.radius + 1
         parts = np.array_split(spectra[:, None, None], -(-len(spectra) // WINDOWS_AT_ONCE))
         found = [backend.predict(np.tile(part, (1, side, side, 1))).classes for part in parts]

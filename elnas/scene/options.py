@@ -158,7 +158,7 @@ class LabelOptions(Frozen):
 
     @property
     def background_id(self) -> int | None:
-        """The background's id, once `with_background_id` has looked a name up."""
+        """The background's id, once the labels have given a name its id."""
         assert not isinstance(self.background, str)
         return self.background
 

@@ -14,7 +14,7 @@ from elnas.runtime.faults.layout import as_numbers
 from elnas.runtime.faults.spectra import UsualSpectra
 from elnas.runtime.mapper import Mapper
 from elnas.scene.schema import is_centred
-from elnas.scene.values.conversion import convert
+from elnas.scene.values.conversion import convert_lines
 from elnas.scene.values.light import LEAST_ANGLE, class_angles, levels_of, measure_light
 from elnas.scene.values.recipe import Recipe
 
@@ -116,9 +116,7 @@ class Lamp:
         return bool((classes[0] != classes[1])[confidence[0] > SURE].any())
 
     def _converted(self, lines: Sequence[np.ndarray]) -> np.ndarray:
-        values = np.empty((len(lines), len(lines[0]), len(self._recipe.model_means)), np.float32)
-        convert(self._recipe, np.array(lines), slice(0, len(lines[0])), values)
-        return values
+        return convert_lines(self._recipe, lines)[0]
 
 
 def _brightness(spectra: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from elnas.runtime.faults.layout import Layout, as_numbers
 from elnas.runtime.faults.spectra import UNUSUAL, UsualSpectra, is_flat
 from elnas.scene.schema import Bands
-from elnas.scene.values.conversion import convert
+from elnas.scene.values.conversion import convert_lines
 from elnas.scene.values.light import class_angles
 from elnas.scene.values.recipe import Recipe
 
@@ -195,8 +195,7 @@ class Slips:
 
         One class's peak may lie some bands from another's, and look like that one slipped.
         """
-        values = np.empty((2, len(line), len(self._recipe.model_means)), np.float32)
-        convert(self._recipe, np.array([line, reading.of(line)]), slice(0, len(line)), values)
+        values, _ = convert_lines(self._recipe, [line, reading.of(line)])
         framed, other = values[:, pixels]
         to_class = np.median(class_angles(self._bands, framed))
         return bool(to_class < np.median(_angles(framed, other)) / 3)

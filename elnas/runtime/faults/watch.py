@@ -17,7 +17,7 @@ from elnas.runtime.faults.slips import CONFIRMING_LINES, Slips
 from elnas.runtime.faults.spectra import UNUSUAL, UsualSpectra
 from elnas.runtime.options import Fault
 from elnas.runtime.takeover import BoundModel
-from elnas.scene.values.conversion import convert
+from elnas.scene.values.conversion import convert_lines
 
 RECENT_LINES = 8
 LEARN_EVERY = 256  # lines, and more often at the start
@@ -163,8 +163,7 @@ class Watch:
         """Return whether a line has one value throughout, and a file's map has nodata for it."""
         if "blank" in self._ignored or np.ptp(as_numbers(line)):
             return False
-        values = np.empty((1, len(line), len(self._recipe.model_means)), np.float32)
-        return bool(convert(self._recipe, line[None], slice(0, len(line)), values).all())
+        return bool(convert_lines(self._recipe, [line])[1].all())
 
     def _is_frozen(self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool) -> bool | None:
         """Return whether a camera with noise repeats its last line exactly, several times."""

@@ -16,7 +16,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from elnas.errors import ElnasError
-from elnas.scene.band_names import named_fields, wavelengths_in_names
+from elnas.scene.band_names import SHORTEST_NM, named_fields, wavelengths_in_names
 from elnas.scene.base import UNRECTIFIED, Grid, Metadata, Scene, check_whole, spectral_fields
 from elnas.scene.formats.envi import data_files, find_header, read_header
 from elnas.scene.formats.variables import STORED_OFFSETS, as_numbers
@@ -154,7 +154,7 @@ def _metadata(path: Path, source: Any, bands: list[int]) -> Metadata:
     meta = replace(
         bare,
         **named_fields([source.descriptions[band - 1] or "" for band in bands], len(bands)),
-        **_wavelengths(source, bands, band_tags),
+        **_wavelengths(source, bands, file_tags, band_tags),
         notes=(UNRECTIFIED,) if not placed and (source.gcps[0] or source.rpcs) else (),
         bad_bands=frozenset(i for i, tags in enumerate(band_tags) if not float(tags.get("bbl", 1))),
         nodata=source.nodata,
@@ -185,9 +185,10 @@ def _with_envi_header(meta: Metadata) -> Metadata:
     return replace(meta, grid=grid, files=(path, sidecar), **header.described())
 
 
-def _wavelengths(source: Any, bands: list[int], band_tags: list[dict[str, str]]) -> dict[str, Any]:
+def _wavelengths(
+    source: Any, bands: list[int], file_tags: dict[str, str], band_tags: list[dict[str, str]]
+) -> dict[str, Any]:
     """Return the wavelengths and widths: from the bands' tags, the file's, or the descriptions."""
-    file_tags = {key.lower(): value for key, value in source.tags().items()}
     unit = (file_tags | band_tags[0]).get("wavelength_units", "")
 
     def listed(*keys: str) -> np.ndarray:
@@ -208,7 +209,7 @@ def _wavelengths(source: Any, bands: list[int], band_tags: list[dict[str, str]])
     if len(described) == len(bands):
         return spectral_fields([float(match[1]) for match in described], (), described[0][2])
     centres = as_numbers(texts)
-    if len(centres) == len(bands) and (centres.min() > 200 or (centres % 1).any()):
+    if len(centres) == len(bands) and (centres.min() > SHORTEST_NM or (centres % 1).any()):
         return spectral_fields(centres, (), unit)  # bare numbers that do not merely count
     return wavelengths_in_names(texts)
 

@@ -1,6 +1,6 @@
 """The labels of several scenes, with one id for each class."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -67,9 +67,7 @@ def read_label_maps(
         known: A model's or a map's class names by id.
         known_by: What messages call the owner of `known`.
     """
-    options = with_background_id(
-        options, lambda plain: [item.names for item in read_label_maps(sources, plain, known)]
-    )
+    options = _with_background_id(sources, options, known)
     table, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
     files = read_label_files(sources, options, colors)
     ignored = parse_ranges(options.ignore, 2**31)
@@ -122,13 +120,12 @@ def read_label_maps(
     return [replace(labels, background=options.background_id) for labels in maps]
 
 
-def with_background_id(
-    options: LabelOptions, read: Callable[[LabelOptions], Iterable[Mapping[int, str]]]
+def _with_background_id(
+    sources: Sequence[tuple[SceneSource, Grid | None]],
+    options: LabelOptions,
+    known: Mapping[int, str] | None,
 ) -> LabelOptions:
-    """Return the options with an id in place of the background's name.
-
-    `read` gives the class names of the labels, which it reads without a background.
-    """
+    """Return the options with an id in place of the background's name."""
     name = options.background
     if not isinstance(name, str):
         return options
@@ -136,8 +133,9 @@ def with_background_id(
     if options.class_names:
         tables.append(read_class_names(options.class_names)[0])
     if not any(folded(name) in map(folded, table.values()) for table in tables):
+        plain = options.model_copy(update={"background": None})
         with quiet():
-            tables += read(options.model_copy(update={"background": None}))
+            tables += [labels.names for labels in read_label_maps(sources, plain, known)]
     ids = {folded(text): key for table in reversed(tables) for key, text in table.items()}
     if folded(name) not in ids and folded(name) != BACKGROUND:
         listing = ", ".join(map(repr, sorted(ids))) or "none; give its id"

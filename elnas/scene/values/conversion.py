@@ -1,5 +1,7 @@
 """Follows a recipe in NumPy. Training reads its windows here, and it is the engines' reference."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from elnas.scene.base import Scene
@@ -31,6 +33,13 @@ def convert(recipe: Recipe, stored: np.ndarray, cols: slice, out: np.ndarray) ->
         out[...] = values
         out[invalid] = recipe.model_means
     return invalid
+
+
+def convert_lines(recipe: Recipe, lines: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return whole `[cols, bands]` lines in the model's units, and which pixels are invalid."""
+    cols = len(lines[0])
+    values = np.empty((len(lines), cols, len(recipe.model_means)), np.float32)
+    return values, convert(recipe, np.array(lines), slice(0, cols), values)
 
 
 def _convert_each_pixel(
