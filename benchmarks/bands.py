@@ -15,9 +15,9 @@ from benchmarks import common, stages
 from benchmarks.accuracy import finished_run, metrics_of
 from benchmarks.common import RUNS, SPLITS, mean_and_deviation, print_table, remembered
 from elnas.pipeline.data import SampleOptions
-from elnas.pipeline.families import fit_model
+from elnas.pipeline.fitting.families import fit_model
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
-from elnas.pipeline.loading import load_dataset
 from elnas.report import charts
 from elnas.scene.options import ReadOptions, format_ranges
 

@@ -10,12 +10,12 @@ from onnx import TensorProto, helper, numpy_helper
 from benchmarks.timing import Contender, repeated, side_by_side
 from elnas.pipeline.live import infer_stream
 from elnas.runtime.backends.base import WIDEST_SWEEP, Backend, spans
-from elnas.runtime.backends.tiling import TiledBackend
-from elnas.runtime.card import INPUT
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping.sweeps import Sweeps
+from elnas.runtime.mapping.tiling import TiledBackend
+from elnas.runtime.model.card import INPUT
 from elnas.runtime.options import Sensor
 from elnas.runtime.streaming import classify_lines
-from elnas.runtime.sweeps import Sweeps
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding

@@ -22,8 +22,8 @@ from elnas.network.checkpoint import Model
 from elnas.network.genotype import EDGES, Cell, Edge, Genotype
 from elnas.network.operations import OPS
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.sampling.pixels import MISSING, PixelTable
 from elnas.search.budget import Cost
 from elnas.search.options import SearchOptions

@@ -18,22 +18,22 @@ import numpy as np
 from benchmarks.common import print_table
 from benchmarks.timing import Contender, end_to_end, race, repeated
 from elnas.errors import ElnasError
-from elnas.pipeline.machine import describe_system
-from elnas.runtime.agreement import synthetic_pixels
+from elnas.pipeline.doctor.system import describe_system
+from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.cpu import default_threads, open_on_cpu
 from elnas.runtime.backends.cuda.backend import CudaBackend
-from elnas.runtime.backends.cuda.opening import Toolchain
 from elnas.runtime.backends.cuda.stages import Stages
 from elnas.runtime.backends.cuda.staging import describe_lines
-from elnas.runtime.backends.tiling import TiledBackend
+from elnas.runtime.backends.cuda.toolchain import Toolchain
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.backend import TrtBackend
-from elnas.runtime.backends.trt.engines import build_unchecked
-from elnas.runtime.latency import replay, synthetic_binding, synthetic_lines
+from elnas.runtime.backends.trt.engine_files import build_unchecked
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.mapping.tiling import TiledBackend
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import Sensor
+from elnas.runtime.profiling.latency import replay, synthetic_binding, synthetic_lines
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.conversion import reflect

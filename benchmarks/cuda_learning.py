@@ -7,9 +7,9 @@ import torch
 from benchmarks import common, stages
 from benchmarks.common import print_table
 from elnas.pipeline.data import SampleOptions
-from elnas.pipeline.families import NetworkFamily
-from elnas.pipeline.loading import load_dataset
-from elnas.runtime.card import Provenance
+from elnas.pipeline.fitting.families import NetworkFamily
+from elnas.pipeline.fitting.label_loading import load_dataset
+from elnas.runtime.model.card import Provenance
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 

@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks import common, stages
 from benchmarks.common import RUNS, SPLITS, mean_and_deviation, mean_and_interval, print_table
 from elnas.evaluate.splits import SplitOptions
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.datasets import INDIAN_PINES
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions

@@ -11,8 +11,8 @@ from benchmarks.accuracy import finished_run
 from benchmarks.common import RUNS, print_table, remembered
 from elnas.evaluate.splits import TEST, Split, SplitOptions
 from elnas.network.genotype import Genotype
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.search.options import SearchOptions

@@ -12,10 +12,10 @@ from rasterio.windows import Window
 from benchmarks import common
 from elnas.files import atomic
 from elnas.scene.base import Grid
-from elnas.scene.formats.envi import AXES
-from elnas.scene.formats.gdal import gdal
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import create_raster
+from elnas.scene.formats.envi.reader import AXES
+from elnas.scene.formats.gdal.reader import gdal
+from elnas.scene.formats.writers.create import create_raster
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.colors import default_color
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions

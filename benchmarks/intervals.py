@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks import common
 from benchmarks.common import RUNS, print_table, remembered
 from elnas.evaluate.geometry import number_objects
-from elnas.evaluate.intervals import ObjectGroups, object_intervals
-from elnas.evaluate.metrics import matrix_scores
+from elnas.evaluate.scores.intervals import ObjectGroups, object_intervals
+from elnas.evaluate.scores.metrics import matrix_scores
 from elnas.scene.labels.reading import read_ids
 
 ACCURACIES = (0.995, 0.98, 0.9, 0.7)

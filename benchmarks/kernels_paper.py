@@ -25,13 +25,13 @@ from elnas.kernels.metric import LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.families import KernelFamily
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.families import KernelFamily
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.report import charts
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import Provenance
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.model.card import Provenance
 from elnas.scene.labels.reading import read_labels
 from elnas.scene.opening import open_scene
 from elnas.scene.options import LabelOptions

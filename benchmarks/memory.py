@@ -65,7 +65,7 @@ def measure_infer(kind: str, rows: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         scene = files.write_scene(Path(folder), kind, rows)
         arguments = [str(scene), "--engine", str(model), "-o", "map.tif"]
-        return measure("elnas.cli.infer", arguments, folder)
+        return measure("elnas.cli.infer_command", arguments, folder)
 
 
 def measure_scoring(side: int) -> dict[str, list[float]]:

@@ -19,15 +19,15 @@ from sklearn.metrics import f1_score
 from benchmarks import common, stages
 from benchmarks.common import RUNS, mean_and_deviation, print_table, remembered
 from benchmarks.rivals import MODELS, UNTUNED
-from elnas.evaluate.compare import Comparison, protocol_shift
+from elnas.evaluate.scores.comparison import Comparison, protocol_shift
 from elnas.evaluate.splits import SplitOptions, write_split
 from elnas.evaluate.splits.protocols import random_twin
 from elnas.pipeline.data import SampleOptions
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.scoring import LabelSource, compare
-from elnas.runtime.seen import VERIFIED_KEY
-from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, Raster, write_raster
+from elnas.runtime.model.provenance import VERIFIED_KEY
+from elnas.scene.formats.writers.create import RADIUS_KEY, SPLIT_KEY, Raster, write_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.sampling.samples import Samples
 

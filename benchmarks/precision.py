@@ -13,8 +13,8 @@ from elnas.export.parity import export_network
 from elnas.export.rounding import run_rounded
 from elnas.network.checkpoint import load_model
 from elnas.network.genotype import Genotype
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 
 SPLITS = 2

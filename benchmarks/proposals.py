@@ -21,7 +21,7 @@ from benchmarks.task_files import task_folder, task_names
 from benchmarks.tasks import macro_f1
 from elnas.pipeline.data import Sources
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
 from elnas.scene.options import LabelOptions
 

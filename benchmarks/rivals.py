@@ -18,9 +18,9 @@ from elnas.features.front import fit_front_end
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import SampleOptions
-from elnas.pipeline.families import KernelFamily, NetworkFamily
+from elnas.pipeline.fitting.families import KernelFamily, NetworkFamily
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import Provenance
+from elnas.runtime.model.card import Provenance
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions

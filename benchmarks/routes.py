@@ -16,7 +16,7 @@ from benchmarks.timing import Contender, end_to_end, pinned_to, race, repeated
 from elnas.pipeline.infer import OutputOptions
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.options import MaskOptions
 
 PLAIN = "Plain BIL file"

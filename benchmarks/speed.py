@@ -38,12 +38,12 @@ from elnas.report import charts
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.backends.native.library import NOT_BUILT, available_kernels
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import ModelCard
-from elnas.runtime.checksum import seal
-from elnas.runtime.latency import replay
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.checksum import seal
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import Sensor
+from elnas.runtime.profiling.latency import replay
 
 LIMIT = "SGEMM limit"
 ENGINE = "Engine alone"

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks import common
 from benchmarks.common import print_table
-from elnas.evaluate.audit import audit_split
+from elnas.evaluate.leakage.audit import audit_split
 from elnas.evaluate.splits import SplitOptions
 from elnas.evaluate.splits.protocols import make_splits
 from elnas.scene.labels.reading import read_labels

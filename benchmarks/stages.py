@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import remembered
-from elnas.evaluate.score import score_arrays
+from elnas.evaluate.scores.score import score_arrays
 from elnas.evaluate.splits import TEST
 from elnas.export.cards import cost_model, network_card
 from elnas.export.parity import export_network
 from elnas.network.checkpoint import Model
 from elnas.network.genotype import Genotype
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.families import open_resume_file, provenance
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.families import open_resume_file, provenance
 from elnas.pipeline.infer import map_scene
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import ModelCard, Provenance
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.model.card import ModelCard, Provenance
 from elnas.runtime.options import MapOptions
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.opening import open_scene

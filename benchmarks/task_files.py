@@ -18,7 +18,7 @@ from benchmarks import common, draws
 from benchmarks.common import RUNS, public_files
 from elnas.evaluate.splits import TEST, TRAIN
 from elnas.files import write_atomic
-from elnas.pipeline.loading import scene_grid
+from elnas.pipeline.fitting.label_loading import scene_grid
 from elnas.scene.labels.reading import read_label_maps
 from elnas.scene.opening import open_scene
 from elnas.scene.options import LabelOptions, ReadOptions

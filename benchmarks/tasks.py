@@ -28,7 +28,7 @@ from benchmarks.accuracy import metrics_of
 from benchmarks.common import RUNS, print_table, remembered
 from benchmarks.task_files import task_folder, task_names
 from elnas.pipeline.data import Sources
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.report import charts
 from elnas.report.pictures import ScenePictures, panels
 from elnas.scene.opening import open_scene

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from elnas.runtime import layers
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model import layers
+from elnas.runtime.model.onnx_file import OnnxFile
 
 ACTIVATIONS = {None: lambda x: x, "Relu": torch.relu, "Sigmoid": torch.sigmoid, "Abs": torch.abs}
 

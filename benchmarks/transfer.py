@@ -13,9 +13,9 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.export.parity import export_network
 from elnas.network.genotype import Genotype
 from elnas.pipeline.data import Sources
-from elnas.pipeline.dataset import Dataset
-from elnas.pipeline.families import single_threaded
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.families import single_threaded
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.search.options import SearchOptions
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import TrainOptions

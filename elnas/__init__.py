@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from elnas.api.sampling import Areas, areas, propose, sample
     from elnas.api.scenes import OpenScene
     from elnas.api.scenes import open as open
-    from elnas.api.scoring import score
+    from elnas.api.scores import score
     from elnas.api.training import fit, run
     from elnas.runtime.streaming import GAP
 
@@ -67,7 +67,7 @@ _get_name, __dir__ = lazy_names(
         "propose": "elnas.api.sampling",
         "run": "elnas.api.training",
         "sample": "elnas.api.sampling",
-        "score": "elnas.api.scoring",
+        "score": "elnas.api.scores",
     },
     estimators=["Classifier"],
 )

@@ -14,8 +14,8 @@ from elnas.cli.main import app
 from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, MapOptions
-from elnas.scene.formats.envi import DATA_TYPES
-from elnas.scene.formats.gdal import gdal
+from elnas.scene.formats.envi.reader import DATA_TYPES
+from elnas.scene.formats.gdal.reader import gdal
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions

@@ -6,7 +6,7 @@ import pytest
 from elnas.export.cards import network_card
 from elnas.network.genotype import Edge, Front, Genotype
 from elnas.network.operations import OPS
-from elnas.runtime.card import Provenance
+from elnas.runtime.model.card import Provenance
 from elnas.training import resuming
 from elnas.training.batches import Batches
 from elnas.training.options import TrainOptions

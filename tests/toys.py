@@ -7,9 +7,9 @@ from elnas.export.front_layers import add_front
 from elnas.export.onnx_graph import write_onnx
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
-from elnas.runtime.card import ModelCard
-from elnas.runtime.checksum import seal
-from elnas.runtime.layers import Depthwise
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.checksum import seal
+from elnas.runtime.model.layers import Depthwise
 from elnas.scene.sampling.samples import Samples, Windows
 from elnas.scene.schema import Bands, ClassInfo
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from elnas.api.arguments import Keywords, PathLike, as_path
+from elnas.api.keywords import Keywords, PathLike, as_path
 from elnas.api.messages import public
 from elnas.api.model import Model, onnx_runner
 from elnas.api.runner import Runner

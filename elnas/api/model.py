@@ -10,8 +10,8 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elnas.api.arguments import Keywords, PathLike, Source, as_path, as_switch
 from elnas.api.display import facts_html, facts_text, wavelength_range
+from elnas.api.keywords import Keywords, PathLike, Source, as_path, as_switch
 from elnas.api.messages import public
 from elnas.api.predictions import Prediction, as_column, as_mask
 from elnas.api.runner import Runner
@@ -19,10 +19,10 @@ from elnas.api.saving import Forms
 from elnas.api.scenes import OpenScene, scene_with_options
 from elnas.api.streams import Line, Receiver, Stream, stream_request
 from elnas.errors import ElnasError
-from elnas.pipeline.objects import check_object_options, object_source
+from elnas.pipeline.output.object_files import check_object_options, object_source
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.choice import open_onnx
-from elnas.runtime.card import ModelCard, Precision
+from elnas.runtime.model.card import ModelCard, Precision
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.scene.labels.legend import Legend

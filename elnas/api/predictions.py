@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from elnas.api.arguments import as_switch
 from elnas.api.display import facts_text
+from elnas.api.keywords import as_switch
 from elnas.api.runner import Mask
 from elnas.api.scenes import as_raster
 from elnas.errors import ElnasError
-from elnas.runtime.card import ModelCard
+from elnas.runtime.model.card import ModelCard
 
 
 @dataclass(frozen=True, eq=False)

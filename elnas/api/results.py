@@ -8,7 +8,7 @@ from elnas.api.display import text_html
 from elnas.api.loading import load
 from elnas.api.model import Model
 from elnas.errors import ElnasError
-from elnas.evaluate import score as scores
+from elnas.evaluate.scores import score as scores
 from elnas.report.text import repeats_text, run_text, score_text
 
 

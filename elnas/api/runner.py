@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elnas.pipeline.objects import ObjectSource
+from elnas.pipeline.output.object_files import ObjectSource
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.objects.records import ObjectRecord
+from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.objects.descriptions import ObjectRecord
 from elnas.runtime.options import MapOptions
-from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid
 from elnas.scene.masks import read_mask
 from elnas.scene.opening import SceneSource, count_values, open_scene

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from elnas.api.arguments import (
+from elnas.api.display import text_html
+from elnas.api.keywords import (
     ClassNames,
     Keywords,
     PathLike,
@@ -12,13 +13,12 @@ from elnas.api.arguments import (
     as_switch,
     class_names_file,
 )
-from elnas.api.display import text_html
 from elnas.api.messages import public
 from elnas.api.model import Model
 from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.areas.estimate import AreaEstimate
-from elnas.evaluate.maps import MapReading
+from elnas.evaluate.scores.maps import MapReading
 from elnas.pipeline.areas import PointOptions, Sample, estimate_areas, sample_map
 from elnas.pipeline.proposals import Ground, PatchOptions, Proposals, propose_patches
 from elnas.report.area_text import areas_text

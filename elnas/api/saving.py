@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, get_args
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.pipeline.export import export_model
-from elnas.pipeline.outputs import claim_outputs
-from elnas.runtime.card import ModelCard, Precision
+from elnas.pipeline.output.claims import claim_outputs
+from elnas.runtime.model.card import ModelCard, Precision
 from elnas.scene.opening import SceneSource
 from elnas.scene.options import ReadOptions
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from elnas.api.arguments import Keywords, Source, as_source
 from elnas.api.display import facts_html, facts_text, wavelength_range
+from elnas.api.keywords import Keywords, Source, as_source
 from elnas.api.messages import public
 from elnas.errors import ElnasError
 from elnas.scene.base import Scene

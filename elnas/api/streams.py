@@ -9,19 +9,19 @@ from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from elnas.api.arguments import Keywords, as_array, as_path, as_switch
+from elnas.api.keywords import Keywords, as_array, as_path, as_switch
 from elnas.api.messages import keyword_errors, public
 from elnas.errors import ElnasError
-from elnas.pipeline.objects import check_object_options
+from elnas.pipeline.output.object_files import check_object_options
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.latency import choose_batch
-from elnas.runtime.live_map import LiveMap
+from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import Fault, MapOptions, Sensor, WatchOptions
-from elnas.runtime.status import silent_seconds
+from elnas.runtime.profiling.latency import choose_batch
 from elnas.runtime.streaming import GAP, LineStream
-from elnas.runtime.strips import Strip
-from elnas.runtime.takeover import open_bound
+from elnas.runtime.streaming.live_map import LiveMap
+from elnas.runtime.streaming.reload import open_bound
+from elnas.runtime.streaming.status import silent_seconds
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.lines import LineReader
 from elnas.scene.options import ReadOptions

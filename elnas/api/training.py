@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from elnas.api.arguments import (
+from elnas.api.keywords import (
     ClassNames,
     Keywords,
     PathLike,
@@ -25,8 +25,8 @@ from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import Sources
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
-from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.workers import WorkerOptions
 from elnas.records import Frozen
 from elnas.scene.base import Scene
@@ -79,7 +79,7 @@ def fit(
         options |= {"radius": radius, "model": model, "class_names": names}
         job = _job("fit", scene, labels, split, options)
         dataset = load_dataset(job.sources, job.splitting.radius)
-    from elnas.pipeline.families import fit_model
+    from elnas.pipeline.fitting.families import fit_model
 
     fitted = fit_model(job, dataset)
     return model_in_memory(Forms("The model", fitted.card, fitted.onnx, fitted.checkpoint))

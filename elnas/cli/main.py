@@ -1,20 +1,20 @@
 """The `elnas` program."""
 
-from elnas.cli.audit import audit
+from elnas.cli.audit_command import audit
 from elnas.cli.common import make_app
-from elnas.cli.compare import compare
-from elnas.cli.data import data
-from elnas.cli.doctor import doctor
-from elnas.cli.evaluate import evaluate
-from elnas.cli.export import export
-from elnas.cli.infer import infer
-from elnas.cli.info import info
-from elnas.cli.profile import profile
-from elnas.cli.run import run
-from elnas.cli.sample import sample
-from elnas.cli.search import search
-from elnas.cli.split import split
-from elnas.cli.train import train
+from elnas.cli.compare_command import compare
+from elnas.cli.data_command import data
+from elnas.cli.doctor_command import doctor
+from elnas.cli.evaluate_command import evaluate
+from elnas.cli.export_command import export
+from elnas.cli.infer_command import infer
+from elnas.cli.info_command import info
+from elnas.cli.profile_command import profile
+from elnas.cli.run_command import run
+from elnas.cli.sample_command import sample
+from elnas.cli.search_command import search
+from elnas.cli.split_command import split
+from elnas.cli.train_command import train
 
 app = make_app(
     run,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from elnas.evaluate.geometry import with_halo
-from elnas.scene.labels.strips import strips
+from elnas.scene.labels.raster.stripwise import strips
 
 
 def edge_mask(ids: np.ndarray, nodata: int = -1) -> np.ndarray:

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from elnas.errors import ElnasError
 from elnas.records import explain
-from elnas.runtime.fused_model import FusedModel
-from elnas.runtime.layers import Layer, Mix, Scope, Term
+from elnas.runtime.model.fused_model import FusedModel
+from elnas.runtime.model.layers import Layer, Mix, Scope, Term
 
 
 class ModelBuilder:

@@ -11,7 +11,7 @@ from elnas.kernels.machine import KernelMachine
 from elnas.network.checkpoint import Model
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
-from elnas.runtime.card import ModelCard, Provenance
+from elnas.runtime.model.card import ModelCard, Provenance
 from elnas.runtime.profiling import Profile
 from elnas.scene.sampling.samples import Samples
 from elnas.search.budget import Cost

@@ -8,7 +8,7 @@ import numpy as np
 from elnas.export.builder import ModelBuilder
 from elnas.features.front import DARKEST, FrontEnd
 from elnas.features.novelty import Novelty
-from elnas.runtime.layers import Brightness, Divide, Project, Reduce
+from elnas.runtime.model.layers import Brightness, Divide, Project, Reduce
 
 
 class FrontLayers(NamedTuple):

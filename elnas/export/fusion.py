@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from elnas.network.layers import MEMORY_COST, Layer, Mix, is_identity
+from elnas.network.lowered import MEMORY_COST, Layer, Mix, is_identity
 
 
 def in_order(output: Layer) -> list[Layer]:

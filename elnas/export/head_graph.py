@@ -4,7 +4,7 @@ import numpy as np
 
 from elnas.export.writer import GraphWriter
 from elnas.features.window import GUIDE_COMPONENTS, Window
-from elnas.runtime.layers import EdgeWindow
+from elnas.runtime.model.layers import EdgeWindow
 
 
 def write_votes(graph: GraphWriter, half_logits: str) -> str:

@@ -9,9 +9,9 @@ from elnas.export.onnx_graph import write_onnx
 from elnas.export.writer import Work
 from elnas.kernels.machine import KernelMachine, pair_signs
 from elnas.kernels.svm import MultipleKernelSVC
-from elnas.runtime.card import ModelCard
-from elnas.runtime.fused_model import FusedModel
-from elnas.runtime.layers import Depthwise, Gaussians, Product, Reduce
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.fused_model import FusedModel
+from elnas.runtime.model.layers import Depthwise, Gaussians, Product, Reduce
 
 
 def kernel_layers(machine: KernelMachine) -> FusedModel:

@@ -18,10 +18,10 @@ from elnas.features.window import GUIDE_COMPONENTS, Window, round_weights
 from elnas.network.blocks import to_array
 from elnas.network.checkpoint import Model
 from elnas.network.head import FAINTEST_VOTE
-from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix
-from elnas.runtime import layers
-from elnas.runtime.card import ModelCard
-from elnas.runtime.fused_model import FusedModel
+from elnas.network.lowered import Depthwise, Gate, Layer, Mean, Mix
+from elnas.runtime.model import layers
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.fused_model import FusedModel
 
 NEVER = -1e4  # the logit of a class that only fills the vector width
 

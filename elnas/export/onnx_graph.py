@@ -7,9 +7,9 @@ import onnx
 
 from elnas.export.head_graph import write_edge_window, write_votes
 from elnas.export.writer import GraphWriter
-from elnas.runtime import layers
-from elnas.runtime.card import INPUT, ModelCard
-from elnas.runtime.fused_model import FusedModel
+from elnas.runtime.model import layers
+from elnas.runtime.model.card import INPUT, ModelCard
+from elnas.runtime.model.fused_model import FusedModel
 
 PLANES = (2, 3)  # the axes of rows and columns
 

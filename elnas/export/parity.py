@@ -17,13 +17,13 @@ from elnas.export.torch_backend import TorchBackend
 from elnas.kernels.machine import KernelMachine
 from elnas.network.checkpoint import Model
 from elnas.progress import log
-from elnas.runtime.agreement import Agreement, as_inputs, check_agreement
+from elnas.runtime.backends.agreement import Agreement, as_inputs, check_agreement
 from elnas.runtime.backends.base import Prediction
 from elnas.runtime.backends.native.backend import NativeBackend, obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.card import ModelCard, Precision
-from elnas.runtime.checksum import seal
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.card import ModelCard, Precision
+from elnas.runtime.model.checksum import seal
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.sampling.samples import Windows
 
 

@@ -10,8 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 from elnas.errors import ElnasError
 from elnas.export.writer import BODY
 from elnas.runtime.backends.onnx_runtime import start_session
-from elnas.runtime.card import CARD_KEY, INPUT, PROBABILITIES_KEY, ModelCard, Precision
-from elnas.runtime.fused_model import LAYERS_KEY
+from elnas.runtime.model.card import CARD_KEY, INPUT, PROBABILITIES_KEY, ModelCard, Precision
+from elnas.runtime.model.fused_model import LAYERS_KEY
 
 CLIPPED = 1e-4  # the share of activations that INT8 may saturate
 

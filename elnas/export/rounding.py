@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from elnas.runtime.backends.base import Prediction
-from elnas.runtime.card import INPUT
+from elnas.runtime.model.card import INPUT
 
 BATCH = 64
 

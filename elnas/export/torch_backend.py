@@ -16,9 +16,9 @@ from elnas.errors import ElnasError
 from elnas.features.front import DARKEST, FrontEnd
 from elnas.network.blocks import crop
 from elnas.network.checkpoint import Model, load_model
-from elnas.runtime.agreement import check_agreement
-from elnas.runtime.backends.tiling import Lane, TiledBackend
-from elnas.runtime.card import OUTPUTS, PROBABILITIES, ModelCard, Shape
+from elnas.runtime.backends.agreement import check_agreement
+from elnas.runtime.mapping.tiling import Lane, TiledBackend
+from elnas.runtime.model.card import OUTPUTS, PROBABILITIES, ModelCard, Shape
 from elnas.runtime.options import EngineOptions
 from elnas.training.fitting import pick_device
 

@@ -13,8 +13,15 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from elnas import __version__
-from elnas.runtime.card import CARD_KEY, INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
-from elnas.runtime.fused_model import LAYERS_KEY, FusedModel
+from elnas.runtime.model.card import (
+    CARD_KEY,
+    INPUT,
+    OUTPUTS,
+    PROBABILITIES,
+    PROBABILITIES_KEY,
+    ModelCard,
+)
+from elnas.runtime.model.fused_model import LAYERS_KEY, FusedModel
 
 OPSET = 17
 BODY = "body"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from elnas.network.layers import Activation, Depthwise, Layer, Mix
+from elnas.network.lowered import Activation, Depthwise, Layer, Mix
 from elnas.network.operations import OPERATIONS
 
 

@@ -16,7 +16,7 @@ from elnas.features.novelty import Novelty
 from elnas.files import atomic
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
-from elnas.runtime.card import ModelCard
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.base import reading_errors
 from elnas.scene.sampling.samples import Windows, unplaced
 

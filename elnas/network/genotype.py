@@ -10,7 +10,7 @@ from elnas.features.front import Kind
 from elnas.features.window import Window
 from elnas.network.operations import OPERATIONS
 from elnas.records import Frozen, Record
-from elnas.runtime.card import Mode, Seen
+from elnas.runtime.model.card import Mode, Seen
 from elnas.scene.schema import MAX_CHOSEN_BANDS, MAX_RADIUS
 
 NODES = 5  # intermediate ones; nodes 0 and 1 are a cell's inputs

@@ -11,7 +11,7 @@ from elnas.features.window import GUIDE_COMPONENTS
 from elnas.network.blocks import EdgeModule, Linear, Pointwise, crop
 from elnas.network.genotype import NODES, Genotype
 from elnas.network.head import from_votes, pool_votes, to_votes
-from elnas.network.layers import Layer, Mean, Mix, total
+from elnas.network.lowered import Layer, Mean, Mix, total
 
 
 class Cell(nn.Module):

@@ -7,7 +7,7 @@ genotype can be read and checked without it.
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from elnas.network.layers import Gate, Layer, Mean, total
+from elnas.network.lowered import Gate, Layer, Mean, total
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -10,11 +10,11 @@ from elnas.evaluate.areas.design import FEWEST_POINTS, allocate, draw
 from elnas.evaluate.areas.estimate import AreaEstimate, estimate
 from elnas.evaluate.areas.reference import read_reference
 from elnas.evaluate.areas.strata import open_strata
-from elnas.evaluate.maps import MapReading
+from elnas.evaluate.scores.maps import MapReading
 from elnas.pipeline.job import refuse_unused
-from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs
 from elnas.records import Frozen
-from elnas.scene.labels.blank_files import Mark, check_suffix, write_points
+from elnas.scene.labels.vector.blank_files import Mark, check_suffix, write_points
 from elnas.scene.opening import SceneSource, input_files
 from elnas.scene.options import LabelOptions, NameOrId
 

@@ -12,7 +12,7 @@ from elnas.errors import ElnasError
 from elnas.records import Frozen
 from elnas.scene.base import Scene
 from elnas.scene.labels.reading import label_files
-from elnas.scene.labels.spectra import is_spectra
+from elnas.scene.labels.spectrum_labels import is_spectra
 from elnas.scene.opening import SceneSource, input_files, locate
 from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.scene.schema import MAX_CHOSEN_BANDS

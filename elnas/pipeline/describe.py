@@ -11,14 +11,14 @@ from elnas import __version__
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import PREFIX
 from elnas.network.genotype import Genotype
-from elnas.pipeline import machine
+from elnas.pipeline.doctor import system
 from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
-from elnas.runtime.card import ModelCard
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.band_names import only_count
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.reading import read_ids
-from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
-from elnas.scene.labels.vectors import is_drawing, read_drawing
+from elnas.scene.labels.spectrum_labels import classes_of_spectra, is_spectra
+from elnas.scene.labels.vector.drawings import is_drawing, read_drawing
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
 from elnas.scene.schema import Bands
@@ -179,11 +179,11 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
 
 def diagnose() -> dict[str, Any]:
     """Return versions and devices, and what to install for whatever is missing."""
-    versions = machine.package_versions()
-    probes = machine.probe_all()
+    versions = system.package_versions()
+    probes = system.probe_all()
     found = {name: probe.found for name, probe in probes.items()}
     advice = [probe.advice for probe in probes.values() if probe.advice]
-    if not all(versions[name] for name in machine.TRAINING):
+    if not all(versions[name] for name in system.TRAINING):
         advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
     runs = {
         ".onnx": found["cuda_engine"] or found["native_engine"] or found["onnxruntime"],
@@ -192,7 +192,7 @@ def diagnose() -> dict[str, Any]:
     }
     return {
         "elnas": __version__,
-        **machine.describe_system(),
+        **system.describe_system(),
         **found,
         "packages": versions,
         "runs": [suffix for suffix, able in runs.items() if able],

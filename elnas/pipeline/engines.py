@@ -9,8 +9,8 @@ from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.choice import open_onnx
-from elnas.runtime.card import ModelCard
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
 
@@ -30,7 +30,7 @@ def _read_onnx_card(path: Path) -> ModelCard:
 
 
 def _open_tensorrt(path: Path, options: EngineOptions, values: float) -> Backend:
-    from elnas.runtime.backends.trt.engines import open_engine
+    from elnas.runtime.backends.trt.engine_files import open_engine
 
     if options.device == "cpu":
         raise ElnasError(f"{path} runs only on a GPU. For the CPU, give the ONNX file.")
@@ -38,7 +38,7 @@ def _open_tensorrt(path: Path, options: EngineOptions, values: float) -> Backend
 
 
 def _read_engine_card(path: Path) -> ModelCard:
-    from elnas.runtime.backends.trt.engines import read_engine_card
+    from elnas.runtime.backends.trt.engine_files import read_engine_card
 
     return read_engine_card(path)
 

@@ -9,14 +9,19 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.pipeline.engines import model_suffix, read_card
-from elnas.pipeline.outputs import claim_outputs
-from elnas.pipeline.vectors import vector_files, write_vectors
+from elnas.pipeline.output.claims import claim_outputs
+from elnas.pipeline.output.reference_vectors import vector_files, write_vectors
 from elnas.progress import log
-from elnas.runtime.agreement import Agreement, synthetic_pixels
+from elnas.runtime.backends.agreement import Agreement, synthetic_pixels
 from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.trt import library as tensorrt
-from elnas.runtime.backends.trt.engines import build_engine, card_path, is_built_from, write_engine
-from elnas.runtime.card import ModelCard, Precision
+from elnas.runtime.backends.trt.engine_files import (
+    build_engine,
+    card_path,
+    is_built_from,
+    write_engine,
+)
+from elnas.runtime.model.card import ModelCard, Precision
 from elnas.scene.opening import SceneSource, input_files, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding

@@ -11,8 +11,7 @@ from pydantic import ConfigDict, Field
 from elnas.errors import ElnasError
 from elnas.files import FileSet, removing_derived
 from elnas.pipeline.engines import open_backend, with_probabilities
-from elnas.pipeline.objects import ObjectFiles, ObjectJob, object_writer
-from elnas.pipeline.outputs import (
+from elnas.pipeline.output.claims import (
     COMPANION_KEY,
     SCORE_LAYERS,
     claim_outputs,
@@ -20,18 +19,19 @@ from elnas.pipeline.outputs import (
     is_summary,
     summary_path,
 )
+from elnas.pipeline.output.object_files import ObjectFiles, ObjectJob, object_writer
 from elnas.pipeline.workers import WorkerOptions, open_pool
 from elnas.progress import log, track
 from elnas.records import Frozen
-from elnas.runtime.card import PROBABILITIES, ModelCard
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping.summary import Summary, Tally
+from elnas.runtime.model.card import PROBABILITIES, ModelCard
+from elnas.runtime.model.provenance import provenance_notes
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions
-from elnas.runtime.seen import provenance_notes
-from elnas.runtime.summary import Summary, Tally
 from elnas.scene.base import Grid, Scene
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import create_raster, output_files
+from elnas.scene.formats.writers.create import create_raster, output_files
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.opening import (
     SceneSource,

@@ -6,21 +6,21 @@ from elnas.errors import ElnasError
 from elnas.export.cards import network_card
 from elnas.network.checkpoint import save_model
 from elnas.network.genotype import Genotype
-from elnas.pipeline.adapting import adapt
-from elnas.pipeline.checks import check_training_request, checked_samples
 from elnas.pipeline.data import BAND_LIMITS, SampleOptions, Sources
-from elnas.pipeline.families import (
+from elnas.pipeline.fitting.adapting import adapt
+from elnas.pipeline.fitting.checks import check_training_request, checked_samples
+from elnas.pipeline.fitting.families import (
     NetworkFamily,
     open_resume_file,
     provenance,
     single_threaded,
     write_genotype,
 )
-from elnas.pipeline.loading import load_dataset
-from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.fitting.label_loading import load_dataset
+from elnas.pipeline.output.claims import claim_outputs
 from elnas.progress import log
 from elnas.report.text import adaptation_text
-from elnas.runtime.card import ModelCard
+from elnas.runtime.model.card import ModelCard
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import SearchHistory
 from elnas.training.options import TrainOptions

@@ -12,23 +12,23 @@ from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions, layer_raster, map_notes
-from elnas.pipeline.outputs import claim_outputs, summary_path
-from elnas.pipeline.record_files import RecordWriter, claimed_files
+from elnas.pipeline.output.claims import claim_outputs, summary_path
+from elnas.pipeline.output.record_files import RecordWriter, claimed_files
 from elnas.pipeline.signals import Hangups, stopped_by_signals
 from elnas.progress import log
-from elnas.runtime.latency import choose_batch
-from elnas.runtime.live_map import LiveMap
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.mapping.summary import Summary, Tally
+from elnas.runtime.model.provenance import DOUBT_KEY
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, Sensor, WatchOptions
-from elnas.runtime.seen import DOUBT_KEY
-from elnas.runtime.status import silent_seconds
+from elnas.runtime.profiling.latency import choose_batch
 from elnas.runtime.streaming import LineStream
-from elnas.runtime.strips import Strip
-from elnas.runtime.summary import Summary, Tally
-from elnas.runtime.takeover import BoundModel, open_bound
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.write_envi import ENVI_SUFFIXES, record_envi
+from elnas.runtime.streaming.live_map import LiveMap
+from elnas.runtime.streaming.reload import BoundModel, open_bound
+from elnas.runtime.streaming.status import silent_seconds
+from elnas.scene.formats.writers.raster import Raster
+from elnas.scene.formats.writers.write_envi import ENVI_SUFFIXES, record_envi
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions

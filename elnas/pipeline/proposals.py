@@ -13,16 +13,16 @@ from elnas.errors import ElnasError
 from elnas.evaluate.proposals.candidates import Squares, find_candidates
 from elnas.evaluate.proposals.selection import choose_patches
 from elnas.pipeline.areas import SeedOptions, check_count
-from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs
 from elnas.progress import log, track
 from elnas.records import Frozen
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.card import PROBABILITIES
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.model.card import PROBABILITIES
 from elnas.scene.base import Scene
-from elnas.scene.labels.blank_files import Mark, check_suffix, write_squares
 from elnas.scene.labels.labelled import labelled_pixels
 from elnas.scene.labels.reading import label_files
+from elnas.scene.labels.vector.blank_files import Mark, check_suffix, write_squares
 from elnas.scene.masks import read_mask
 from elnas.scene.opening import SceneSource, input_files, open_scene
 from elnas.scene.options import LabelOptions, ReadOptions

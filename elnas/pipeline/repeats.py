@@ -10,10 +10,10 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.pipeline.job import Job, refuse_unused
-from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs
 from elnas.pipeline.parallel import SharedWork, process_count
 from elnas.pipeline.run import refuse_idle_workers, run
-from elnas.pipeline.run_folder import (
+from elnas.pipeline.run.folder import (
     METRICS,
     REPEATS_FORMAT,
     earlier_files,

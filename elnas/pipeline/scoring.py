@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.audit import Audit, audit_split
-from elnas.evaluate.compare import Candidate, Comparison, compare_maps, protocol_shift
-from elnas.evaluate.leakage import evidence_from_tags
-from elnas.evaluate.maps import (
+from elnas.evaluate.leakage.audit import Audit, audit_split
+from elnas.evaluate.leakage.nearest_neighbour import Probe, probe_split
+from elnas.evaluate.leakage.verdict import evidence_from_tags
+from elnas.evaluate.scores.comparison import Candidate, Comparison, compare_maps, protocol_shift
+from elnas.evaluate.scores.maps import (
     ClassMap,
     MapReading,
     check_same_classes,
@@ -19,8 +20,7 @@ from elnas.evaluate.maps import (
     open_class_map,
     open_confidence,
 )
-from elnas.evaluate.nearest_neighbour import Probe, probe_split
-from elnas.evaluate.score import Score, score_arrays
+from elnas.evaluate.scores.score import Score, score_arrays
 from elnas.evaluate.splits import (
     DEFAULT_RADIUS,
     TEST,
@@ -30,22 +30,22 @@ from elnas.evaluate.splits import (
     read_split,
     write_split,
 )
-from elnas.evaluate.splits.masks import split_by_masks
+from elnas.evaluate.splits.fixed_masks import split_by_masks
 from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import FileSet, write_atomic
-from elnas.pipeline.dataset import one_role
+from elnas.pipeline.fitting.dataset import one_role
+from elnas.pipeline.fitting.label_loading import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
-from elnas.pipeline.loading import log_classes, scene_grid
-from elnas.pipeline.outputs import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import create_raster, output_files
+from elnas.scene.formats.writers.create import create_raster, output_files
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.names import BACKGROUND, real_names
+from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.reading import Labels, describe_classes, label_files, read_label_maps
-from elnas.scene.labels.strips import strips
-from elnas.scene.labels.vectors import is_drawing
+from elnas.scene.labels.vector.drawings import is_drawing
 from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
 

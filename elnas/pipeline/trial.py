@@ -9,26 +9,26 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.files import FileSet
+from elnas.pipeline.doctor.isolation import NotApplicable, run_isolated
 from elnas.pipeline.engines import model_suffix, read_card
 from elnas.pipeline.export import export_model
-from elnas.pipeline.isolation import NotApplicable, run_isolated
 from elnas.runtime.backends import onnx_runtime_library
 from elnas.runtime.backends.base import Backend, Prediction
 from elnas.runtime.backends.checking import check_backend, check_conversion, compare
 from elnas.runtime.backends.cpu import default_threads, open_on_cpu
-from elnas.runtime.backends.cuda.opening import Toolchain
+from elnas.runtime.backends.cuda.toolchain import Toolchain
 from elnas.runtime.backends.lowering import lowering_obstacle
 from elnas.runtime.backends.native.backend import obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.backends.trt import library as tensorrt
 from elnas.runtime.backends.trt.build import ANY_RTX
-from elnas.runtime.backends.trt.engines import build_unchecked, open_unchecked, write_engine
-from elnas.runtime.latency import synthetic_binding, synthetic_lines
+from elnas.runtime.backends.trt.engine_files import build_unchecked, open_unchecked, write_engine
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.profiling import profile_backend
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import create_raster
+from elnas.runtime.profiling.latency import synthetic_binding, synthetic_lines
+from elnas.scene.formats.writers.create import create_raster
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions

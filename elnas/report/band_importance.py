@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.runtime.card import ModelCard
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.sampling.samples import Windows, thin
 from elnas.scene.schema import Bands
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from elnas.errors import ElnasError
-from elnas.evaluate.metrics import Bin
+from elnas.evaluate.scores.metrics import Bin
 from elnas.files import write_atomic
 from elnas.runtime.profiling import Profile
 

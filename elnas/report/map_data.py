@@ -18,7 +18,7 @@ from PIL import Image
 from elnas.report.false_colour import Cutout, false_colour, false_colour_bands, read_cutouts, whole
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.strips import class_index
+from elnas.scene.labels.raster.stripwise import class_index
 from elnas.scene.opening import SceneSource, open_raster, open_scene, source_name
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import ClassInfo

@@ -9,18 +9,18 @@ import numpy as np
 from markupsafe import Markup
 
 from elnas import __version__
-from elnas.evaluate.audit import Audit, audit_split
-from elnas.evaluate.compare import Comparison
-from elnas.evaluate.score import NEAR_CHANCE_ADVICE, Score
+from elnas.evaluate.leakage.audit import Audit, audit_split
+from elnas.evaluate.scores.comparison import Comparison
+from elnas.evaluate.scores.score import NEAR_CHANCE_ADVICE, Score
 from elnas.evaluate.splits import LEGEND, TRAIN
 from elnas.report import charts, search_charts, templates, text
 from elnas.report.band_importance import BandGroup, leading_bands
+from elnas.report.class_spectra import band_positions
 from elnas.report.map_data import data_address
 from elnas.report.pictures import VERDICTS, ScenePictures, panels
-from elnas.report.spectra import band_positions
-from elnas.report.tables import SuspectRow, class_rows, most_confused
-from elnas.runtime.card import ModelCard
-from elnas.runtime.summary import Summary
+from elnas.report.table_rows import SuspectRow, class_rows, most_confused
+from elnas.runtime.mapping.summary import Summary
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.schema import ClassInfo
 
 if TYPE_CHECKING:

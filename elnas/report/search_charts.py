@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from elnas.network.genotype import NODES, Cell, Genotype
 from elnas.network.operations import OPERATIONS
-from elnas.report.cells import INPUTS, PLAIN, WIRING, node_name
+from elnas.report.cell_text import INPUTS, PLAIN, WIRING, node_name
 from elnas.report.charts import BLUE, GREY, ORANGE, new_axes
 
 if TYPE_CHECKING:

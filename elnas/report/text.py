@@ -74,7 +74,7 @@ def run_text(metrics: Metrics) -> str:
 
 def repeats_text(metrics: Metrics) -> str:
     """Return the mean and deviation of each score, and the worst verdict of the repeats."""
-    from elnas.evaluate.leakage import Leakage, worst
+    from elnas.evaluate.leakage.verdict import Leakage, worst
 
     by_class = [
         (f"{row['id']} {row['name']}", _spread(row["f1"]), _spread(row["recall"]))
@@ -205,7 +205,7 @@ def _headlines(score: Metrics) -> str:
 
 
 def _chance_note(score: Metrics) -> str:
-    from elnas.evaluate.score import NEAR_CHANCE_ADVICE
+    from elnas.evaluate.scores.score import NEAR_CHANCE_ADVICE
 
     return NEAR_CHANCE_ADVICE if score["near_chance"] else ""
 

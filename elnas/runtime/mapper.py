@@ -12,9 +12,9 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Outputs, spans
+from elnas.runtime.mapping.strips import Strip, StripPainter
+from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.runtime.options import MapOptions
-from elnas.runtime.strips import Strip, StripPainter
-from elnas.runtime.sweeps import Sweeps
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 from pydantic import ConfigDict, Field, field_validator
 
 from elnas.records import Frozen
-from elnas.runtime.card import NOVELTY_THRESHOLD
+from elnas.runtime.model.card import NOVELTY_THRESHOLD
 
 Device = Literal["auto", "cpu", "cuda"]
 Fault = Literal["slip", "frozen", "blank", "silent", "lamp"]

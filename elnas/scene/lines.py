@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.formats.envi import read_header
+from elnas.scene.formats.envi.reader import read_header
 
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
 CHUNK_BYTES = 64 << 10  # of short lines that are read at once, if they are there

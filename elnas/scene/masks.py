@@ -5,11 +5,11 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.scene.base import Grid, Scene
-from elnas.scene.labels.rasterising import rasterise
-from elnas.scene.labels.rasters import IdRaster, NotAlignedError
+from elnas.scene.labels.raster.id_raster import IdRaster, NotAlignedError
+from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.sources import open_labels, read_whole, report_placement
-from elnas.scene.labels.strips import strips
-from elnas.scene.labels.vectors import is_drawing, read_outlines
+from elnas.scene.labels.vector.drawings import is_drawing, read_outlines
+from elnas.scene.labels.vector.rasterising import rasterise
 from elnas.scene.opening import SceneSource
 
 
@@ -54,7 +54,7 @@ def _warped(raster: Scene, grid: Grid) -> np.ndarray:
     """Return whether the raster marks each pixel's centre."""
     from rasterio.warp import reproject
 
-    from elnas.scene.formats.gdal import gdal
+    from elnas.scene.formats.gdal.reader import gdal
 
     warped = np.zeros(grid.shape, np.uint8)  # 0 outside the raster, else 1 or 2
     with gdal():

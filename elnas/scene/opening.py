@@ -12,11 +12,11 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.base import Scene, reading_errors
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.envi import NAMES_KEY, find_data, find_header
+from elnas.scene.formats.envi.reader import NAMES_KEY, find_data, find_header
+from elnas.scene.formats.gdal.vrt import source_files
+from elnas.scene.formats.hdf.products import enmap_metadata, specim_headers, with_enmap_bands
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
-from elnas.scene.formats.products import enmap_metadata, specim_headers, with_enmap_bands
-from elnas.scene.formats.readers import open_file
-from elnas.scene.formats.vrt import source_files
+from elnas.scene.formats.registry import open_file
 from elnas.scene.options import ReadOptions
 
 COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg")}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from elnas.errors import ElnasError
 from elnas.network.genotype import Genotype
-from elnas.network.layers import MEMORY_COST
+from elnas.network.lowered import MEMORY_COST
 from elnas.network.operations import OPERATIONS
 from elnas.search.options import SearchOptions
 

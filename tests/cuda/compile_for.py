@@ -9,7 +9,7 @@ from pathlib import Path
 
 from elnas.runtime.backends.cuda.compiler import Compiler
 from elnas.runtime.backends.cuda.program import converter_source, write_program
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 
 
 def local_bytes(source, architecture):

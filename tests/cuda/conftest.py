@@ -1,7 +1,7 @@
 import pytest
 
 from elnas.errors import ElnasError
-from elnas.runtime.backends.cuda.opening import Toolchain
+from elnas.runtime.backends.cuda.toolchain import Toolchain
 from tests.cuda.fake_driver import FakeDriver
 from tests.native.conftest import built  # noqa: F401 (the native engine is the reference)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 
 MODEL = Path(__file__).parents[2] / "benchmarks" / "indian_pines.onnx"
 

@@ -40,7 +40,7 @@ def streamed(command, data, monkeypatch):
     """Return the bytes that the command gives for this file on its stdin."""
     with Path(data).open("rb") as lines, Path("lines.out").open("wb") as sink:
         pipes = {"stdin": SimpleNamespace(buffer=lines), "stdout": SimpleNamespace(buffer=sink)}
-        monkeypatch.setattr("elnas.cli.infer.sys", SimpleNamespace(**pipes))
+        monkeypatch.setattr("elnas.cli.infer_command.sys", SimpleNamespace(**pipes))
         cli(command)
     return Path("lines.out").read_bytes()
 

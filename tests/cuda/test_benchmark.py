@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import cuda
 from benchmarks.torch_layers import FusedLayers
-from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.backends.native.backend import NativeBackend
 from tests.cuda.models import indian_pines_file
 from tests.native.models import random_network, small_machine

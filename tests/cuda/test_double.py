@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from elnas.runtime.backends.cuda.driver import Buffer, Cuda
-from elnas.runtime.backends.cuda.opening import Toolchain
+from elnas.runtime.backends.cuda.toolchain import Toolchain
 from elnas.runtime.backends.native.backend import NativeBackend
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 from tests.cuda.fake_driver import Misuse, Status
 from tests.toys import toy_model, toy_scene
 

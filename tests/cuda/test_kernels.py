@@ -13,12 +13,12 @@ from elnas.export.front_layers import add_front
 from elnas.export.onnx_graph import write_onnx
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
-from elnas.runtime import layers
 from elnas.runtime.backends.cuda import stages, transfers
 from elnas.runtime.backends.native.backend import NativeBackend
-from elnas.runtime.checksum import seal
-from elnas.runtime.onnx_file import OnnxFile
-from elnas.runtime.sweeps import Sweeps
+from elnas.runtime.mapping.sweeps import Sweeps
+from elnas.runtime.model import layers
+from elnas.runtime.model.checksum import seal
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import BandMixing
 from tests.native.models import random_network, small_machine
 from tests.native.scenes import LAYOUTS, TYPES, laid_out, random_scene, seeds, swept, widths

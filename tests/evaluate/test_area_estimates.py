@@ -14,7 +14,7 @@ from elnas.evaluate.areas.estimators import StratifiedSample, Z
 from elnas.evaluate.areas.pixel_areas import PixelAreas
 from elnas.evaluate.areas.strata import Stratum, open_strata
 from elnas.scene.base import Grid
-from elnas.scene.labels import strips
+from elnas.scene.labels.raster import stripwise as strips
 from tests.helpers import UTM, cli, write_tiff
 
 PAPER_PIXELS = [200_000, 150_000, 3_200_000, 6_450_000]

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import write_raster
+from elnas.scene.formats.writers.create import write_raster
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import describe_classes, read_label_maps
 from elnas.scene.options import LabelOptions

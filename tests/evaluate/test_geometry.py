@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from elnas.evaluate.edges import edge_mask
 from elnas.evaluate.geometry import any_within, distance_to, number_objects
-from elnas.scene.labels import strips
+from elnas.scene.labels.raster import stripwise as strips
 from tests.evaluate.test_splits import random_fields
 from tests.helpers import cli
 

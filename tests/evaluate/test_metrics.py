@@ -9,9 +9,9 @@ from sklearn import metrics as sk
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from elnas.evaluate.compare import holm, mcnemar, protocol_shift
-from elnas.evaluate.metrics import Reliability, calibration_error
-from elnas.evaluate.score import score_arrays
+from elnas.evaluate.scores.comparison import holm, mcnemar, protocol_shift
+from elnas.evaluate.scores.metrics import Reliability, calibration_error
+from elnas.evaluate.scores.score import score_arrays
 from elnas.scene.schema import ClassInfo
 
 

@@ -7,7 +7,7 @@ from rasterio.crs import CRS
 from rasterio.warp import transform
 from scipy.spatial.distance import cdist
 
-from elnas.evaluate.shared_ground import SceneLabels, find_shared_ground
+from elnas.evaluate.leakage.shared_ground import SceneLabels, find_shared_ground
 from elnas.evaluate.splits import TEST, TRAIN, SplitOptions
 from elnas.evaluate.splits.folds import make_folds
 from elnas.evaluate.splits.protocols import make_splits

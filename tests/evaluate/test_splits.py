@@ -8,10 +8,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from elnas.evaluate.audit import audit_split
+from elnas.evaluate.leakage.audit import audit_split
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, SplitOptions
 from elnas.evaluate.splits.protocols import make_splits, random_twin
-from elnas.scene.formats.gdal import gdal
+from elnas.scene.formats.gdal.reader import gdal
 from elnas.scene.labels.reading import read_labels
 from tests.helpers import cli, ids_of, refused
 

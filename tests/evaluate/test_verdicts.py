@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from rasterio import Affine
 
-from elnas.evaluate import seen
+from elnas.evaluate.leakage import seen
 from elnas.evaluate.splits import TRAIN, Split
-from elnas.pipeline.dataset import LabelledScene
 from elnas.pipeline.engines import read_card
-from elnas.runtime.card import ModelCard
+from elnas.pipeline.fitting.dataset import LabelledScene
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.base import Grid
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import RADIUS_KEY, SPLIT_KEY, write_raster
+from elnas.scene.formats.writers.create import RADIUS_KEY, SPLIT_KEY, write_raster
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import describe_classes, read_labels
 from elnas.scene.options import ReadOptions

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from elnas.export.network_graph import network_graph
 from elnas.export.torch_backend import TorchBackend
 from elnas.network.genotype import Front, Genotype
-from elnas.runtime.agreement import as_inputs
+from elnas.runtime.backends.agreement import as_inputs
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from tests.networks import quick_model, random_genotype
 from tests.toys import toy_scene

@@ -12,7 +12,7 @@ from elnas.export import parity as checked
 from elnas.export.rounding import run_rounded
 from elnas.export.torch_backend import TorchBackend
 from elnas.network.checkpoint import save_model
-from elnas.runtime.agreement import as_inputs, check_agreement
+from elnas.runtime.backends.agreement import as_inputs, check_agreement
 from tests.export.parser_rules import faults
 from tests.export.test_fusion import tile_for
 from tests.helpers import cli, ids_of, refused

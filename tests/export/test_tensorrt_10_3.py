@@ -12,10 +12,10 @@ from elnas.export.network_graph import network_graph
 from elnas.export.precision import has_body, to_fp16, to_int8
 from elnas.network.genotype import Edge, Genotype
 from elnas.network.operations import OPERATIONS
-from elnas.runtime.agreement import synthetic_pixels
-from elnas.runtime.card import PROBABILITIES_KEY
-from elnas.runtime.layers import AnyLayer
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.backends.agreement import synthetic_pixels
+from elnas.runtime.model.card import PROBABILITIES_KEY
+from elnas.runtime.model.layers import AnyLayer
+from elnas.runtime.model.onnx_file import OnnxFile
 from tests.export.parser_rules import RULES, faults
 from tests.native.models import random_network, small_machine
 from tests.networks import quick_model

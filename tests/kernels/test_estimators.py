@@ -17,9 +17,9 @@ from elnas.export.parity import change_precision, export_kernel_machine
 from elnas.kernels import ITML, LMNN, MultipleKernelSVC, machine, weights
 from elnas.kernels.metric import itml_loss, lmnn_loss
 from elnas.kernels.options import KernelOptions
-from elnas.pipeline.families import KernelFamily
-from elnas.runtime.backends.trt.engines import build_engine
-from elnas.runtime.card import Provenance
+from elnas.pipeline.fitting.families import KernelFamily
+from elnas.runtime.backends.trt.engine_files import build_engine
+from elnas.runtime.model.card import Provenance
 from tests.toys import toy_samples
 
 X, Y = make_classification(90, 6, n_informative=4, n_classes=3, random_state=0)

@@ -19,9 +19,9 @@ from elnas.network.checkpoint import Model
 from elnas.network.genotype import Edge, Front, Genotype
 from elnas.network.network import Network
 from elnas.network.operations import OPERATIONS
-from elnas.runtime.card import Provenance
-from elnas.runtime.checksum import seal
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.card import Provenance
+from elnas.runtime.model.checksum import seal
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.training.inputs import TrainingSet
 from tests.toys import toy_samples
 

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from elnas.runtime.backends.base import spans
-from elnas.runtime.sweeps import Sweeps
+from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt

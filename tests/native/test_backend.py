@@ -17,12 +17,12 @@ from elnas.errors import ElnasError
 from elnas.export.parity import export_network
 from elnas.export.precision import to_fp16, to_int8
 from elnas.pipeline.engines import open_backend
-from elnas.runtime import sweeps
 from elnas.runtime.backends.native import backend as native
-from elnas.runtime.backends.native import plan
+from elnas.runtime.backends.native import schedule as plan
 from elnas.runtime.backends.native.sweep import NativeSweep
-from elnas.runtime.checksum import seal
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping import sweeps
+from elnas.runtime.model.checksum import seal
 from elnas.runtime.options import EngineOptions
 from elnas.runtime.streaming import classify_lines, stream_strips
 from elnas.scene.opening import open_scene

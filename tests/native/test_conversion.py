@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elnas.runtime.backends.native.reading import Reader, TileReader
-from elnas.runtime.sweeps import read_lines
+from elnas.runtime.backends.native.source import Reader, TileReader
+from elnas.runtime.mapping.sweeps import read_lines
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt

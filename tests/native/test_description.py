@@ -10,13 +10,13 @@ import onnx
 import pytest
 
 from elnas.errors import ElnasError
-from elnas.runtime.agreement import synthetic_pixels
 from elnas.runtime.backends import native
+from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.backends.lowering import Operation
 from elnas.runtime.backends.native.backend import NativeBackend
-from elnas.runtime.checksum import SEAL_KEY, seal
-from elnas.runtime.fused_model import LAYERS_KEY
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.checksum import SEAL_KEY, seal
+from elnas.runtime.model.fused_model import LAYERS_KEY
+from elnas.runtime.model.onnx_file import OnnxFile
 from tests.native.models import random_network, small_machine
 
 ODD_VALUES = [-1, 0, 1, 2, 3, 17, 2**31, 10**30, 1e39, float("nan"), "", "votes", None, [], {}, [1]]

@@ -10,7 +10,7 @@ from scipy import ndimage, special
 
 from elnas.export.fusion import in_order
 from elnas.network.blocks import EdgeModule, initialise
-from elnas.network.layers import Depthwise, Gate, Layer, Mean, Mix
+from elnas.network.lowered import Depthwise, Gate, Layer, Mean, Mix
 from elnas.network.operations import OPERATIONS
 
 WIDTH = 6

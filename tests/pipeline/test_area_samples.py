@@ -13,10 +13,10 @@ from rasterio.crs import CRS
 
 import elnas
 from elnas.scene.base import Grid
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import write_raster
-from elnas.scene.labels import strips
+from elnas.scene.formats.writers.create import write_raster
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.raster import stripwise as strips
 from elnas.scene.schema import ClassInfo
 from tests.filling import UNPLACED, fields_of, fill, pixels_of
 from tests.helpers import UTM, cli, refused, write_tiff

@@ -14,7 +14,8 @@ from sklearn.svm import SVC
 
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import TEST
-from elnas.pipeline import cross_validation, families, parallel
+from elnas.pipeline import parallel
+from elnas.pipeline.fitting import cross_validation, families
 from tests.helpers import cli, ids_of, refused
 from tests.toys import toy_scene
 

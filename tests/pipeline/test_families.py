@@ -8,9 +8,9 @@ import pytest
 from elnas.errors import ElnasError
 from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import SampleOptions, Sources
-from elnas.pipeline.families import fit_model
+from elnas.pipeline.fitting.families import fit_model
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
-from elnas.pipeline.loading import load_dataset
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 from tests.helpers import mapped, refused

@@ -14,8 +14,8 @@ import elnas
 from elnas.evaluate.proposals.candidates import find_candidates
 from elnas.evaluate.proposals.selection import choose_patches
 from elnas.pipeline.data import Sources
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
-from elnas.pipeline.loading import load_dataset
 from elnas.scene.labels.reading import read_labels
 from elnas.scene.options import LabelOptions
 from tests.filling import fields_of, fill, pixels_of

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from elnas.evaluate.splits import SplitOptions
-from elnas.pipeline import families
 from elnas.pipeline.data import SampleOptions, Sources
+from elnas.pipeline.fitting import families
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
-from elnas.pipeline.loading import load_dataset
 from elnas.pipeline.run import run
 from elnas.scene.options import LabelOptions
 from elnas.search.options import SearchOptions

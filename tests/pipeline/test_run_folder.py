@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from elnas.errors import ElnasError
-from elnas.pipeline import families, learning
+from elnas.pipeline import learning
 from elnas.pipeline import run as run_module
+from elnas.pipeline.fitting import families
 from tests.helpers import cli, refused, write_tiff
 from tests.toys import toy_scene
 

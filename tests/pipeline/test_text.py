@@ -1,6 +1,6 @@
 """Tables keep users' names as text, and every figure whole."""
 
-from elnas.cli.tables import print_fields, print_table
+from elnas.cli.printing import print_fields, print_table
 
 
 def test_names_are_neither_markup_nor_terminal_codes(capsys):

@@ -15,16 +15,16 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.special import softmax
 
-from elnas.evaluate import suspects
-from elnas.evaluate.score import score_arrays
-from elnas.evaluate.suspects import HeldOut, find_suspects
+from elnas.evaluate.scores import suspects
+from elnas.evaluate.scores.score import score_arrays
+from elnas.evaluate.scores.suspects import HeldOut, find_suspects
 from elnas.report import map_layout
 from elnas.report.band_importance import band_importance, leading_bands
+from elnas.report.class_spectra import class_spectra
 from elnas.report.false_colour import read_cutouts
 from elnas.report.map_data import MappedScene, scene_data
 from elnas.report.map_layout import arrange, reductions
-from elnas.report.spectra import class_spectra
-from elnas.runtime.card import ModelCard
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.base import Grid
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions

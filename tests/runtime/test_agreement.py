@@ -7,7 +7,7 @@ import pytest
 
 from elnas.errors import ElnasError
 from elnas.pipeline.engines import read_card
-from elnas.runtime.agreement import check_agreement
+from elnas.runtime.backends.agreement import check_agreement
 from elnas.runtime.backends.base import Prediction
 
 CLASSES = np.arange(3000, dtype=np.int32) % 3

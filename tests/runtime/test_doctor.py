@@ -10,7 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from elnas.cli.main import app
-from elnas.pipeline import machine, trial
+from elnas.pipeline import trial
+from elnas.pipeline.doctor import system as machine
 from elnas.runtime import profiling
 from tests.helpers import cli, refused
 from tests.runtime.test_tensorrt import install_fakes

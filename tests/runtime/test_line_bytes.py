@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from elnas.runtime.faults.camera import is_copy
-from elnas.runtime.faults.layout import Layout
+from elnas.runtime.streaming.faults.camera import is_copy
+from elnas.runtime.streaming.faults.layout import Layout
 
 
 @pytest.mark.parametrize("dtype", ["u1", "<u2", ">i2", "<f4", "<f8"])

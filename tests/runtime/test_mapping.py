@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from elnas.errors import ElnasError
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.sweeps import Sweeps
+from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.scene import regions
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions

@@ -8,7 +8,7 @@ import pytest
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends.onnx_runtime import CUDA, OrtBackend
-from elnas.runtime.card import CARD_KEY
+from elnas.runtime.model.card import CARD_KEY
 from tests.helpers import mapped, refused
 
 

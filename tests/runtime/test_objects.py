@@ -13,12 +13,12 @@ from hypothesis.extra.numpy import arrays
 from rasterio import features, warp
 from scipy import ndimage
 
-from elnas.pipeline import geopackage
+from elnas.pipeline.output import geopackage
 from elnas.runtime.objects.finder import ObjectFinder
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.ogr import read_layer
+from elnas.scene.labels.vector.ogr import read_layer
 from elnas.scene.schema import ClassInfo
 from tests.belts import belt, piece_kinds, records_of
 from tests.helpers import UTM, cli, ids_of, refused, write_tiff
@@ -210,7 +210,7 @@ def test_each_of_several_scenes_has_its_own_file(pieces):
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @pytest.mark.parametrize("connectivity", [4, 8])
 def test_polygons_cover_exactly_their_objects(pieces, connectivity, monkeypatch):
-    monkeypatch.setattr("elnas.pipeline.geopackage.FEATURES_AT_ONCE", 5)
+    monkeypatch.setattr("elnas.pipeline.output.geopackage.FEATURES_AT_ONCE", 5)
     monkeypatch.setattr("elnas.runtime.objects.outlines.SHARED_ROWS", 4)
     write_tiff("belt.tif", belt(np.random.default_rng(0).integers(0, 4, (40, 30)) % 3), **UTM)
     cli(INFER, f"--objects o.gpkg --tile 9 --connectivity {connectivity} --reject PVC>50%")

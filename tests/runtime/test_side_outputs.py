@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from elnas.pipeline import record_files
-from elnas.pipeline.record_files import RecordWriter
+from elnas.pipeline.output import record_files
+from elnas.pipeline.output.record_files import RecordWriter
 from tests.belts import belt, piece_kinds, records_of
 from tests.helpers import write_envi
 from tests.runtime.test_live import CUBE, TRUTH, Running, write_model

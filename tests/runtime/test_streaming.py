@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
 from elnas.pipeline.engines import open_backend
-from elnas.runtime import latency as pacing
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, Sensor
+from elnas.runtime.profiling import latency as pacing
 from elnas.runtime.streaming import GAP, LineStream, classify_lines
-from elnas.runtime.takeover import BoundModel
+from elnas.runtime.streaming.reload import BoundModel
 from elnas.scene.lines import LineReader
 from elnas.scene.opening import open_scene
 from tests.helpers import ELNAS, ids_of, mapped, write_envi

@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 
 from elnas.errors import ElnasError
 from elnas.pipeline.engines import open_backend
-from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.trt import build, library
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.runtime.streaming import classify_lines
-from elnas.runtime.sweeps import Sweeps
 from elnas.scene.opening import open_scene
 from elnas.scene.values.conversion import fill_window
 from tests.cuda.fake_driver import FakeDriver, fail_each_call

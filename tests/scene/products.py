@@ -11,7 +11,7 @@ import rasterio
 from rasterio.crs import CRS
 from scipy.io import netcdf_file
 
-from elnas.scene.formats.gdal import gdal
+from elnas.scene.formats.gdal.reader import gdal
 from tests.helpers import UTM, write_envi, write_tiff
 
 WEST, NORTH = UTM["transform"] * (0, 0)

@@ -13,7 +13,7 @@ from rasterio.warp import transform
 
 from elnas.errors import ElnasError
 from elnas.pipeline.data import Sources
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.base import Grid
 from elnas.scene.labels.reading import describe_classes, read_label_maps, read_labels
 from elnas.scene.options import LabelOptions

@@ -8,7 +8,7 @@ import pytest
 import elnas
 from elnas.errors import ElnasError
 from elnas.scene.labels.reading import read_labels
-from elnas.scene.labels.spectra import classes_of_spectra
+from elnas.scene.labels.spectrum_labels import classes_of_spectra
 from elnas.scene.options import LabelOptions
 from tests.helpers import cli, refused, write_tiff
 from tests.toys import toy_scene

@@ -6,7 +6,7 @@ import rasterio
 from rasterio.crs import CRS
 
 from elnas.scene.base import Grid
-from elnas.scene.formats.writing import Raster, create_raster
+from elnas.scene.formats.writers.create import Raster, create_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.schema import ClassInfo

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import elnas
 from elnas.network.genotype import Genotype
 from elnas.pipeline.data import SampleOptions, Sources
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.search.bands import BandSearch, follows_previous
 from elnas.search.separability import Separability
 from elnas.training.inputs import TrainingSet

@@ -14,7 +14,7 @@ from elnas.evaluate.splits import SplitOptions
 from elnas.network.genotype import Genotype
 from elnas.network.head import window_shares
 from elnas.pipeline.data import Sources
-from elnas.pipeline.loading import load_dataset
+from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.datasets import fetch_scene
 from elnas.scene.sampling.held_out import inner_folds
 from elnas.scene.sampling.pixels import MISSING, PixelTable, class_weights

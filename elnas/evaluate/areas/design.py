@@ -7,7 +7,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.evaluate.areas.strata import Strata, Stratum
 from elnas.progress import track
-from elnas.scene.labels.strips import class_index, strips
+from elnas.scene.labels.raster.stripwise import class_index, strips
 from elnas.scene.sampling.samples import rank_in_group
 
 FEWEST_POINTS = 2  # of a stratum, for it to have a variance

@@ -83,7 +83,7 @@ def _in_space(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     """Return the places as `[n, 3]` metres from the Earth's centre."""
     from rasterio.warp import transform
 
-    from elnas.scene.formats.gdal import gdal
+    from elnas.scene.formats.gdal.reader import gdal
 
     assert grid.transform is not None
     x, y = grid.transform * (cols.ravel() + 0.5, rows.ravel() + 0.5)

@@ -9,14 +9,14 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.evaluate.areas.strata import Strata
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.features import Geometry
 from elnas.scene.labels.names import match_ids, real_names, resolve_classes
-from elnas.scene.labels.rasterising import locate_points
-from elnas.scene.labels.rasters import UNLABELLED, IdRaster
+from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster
+from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.reading import VOID
 from elnas.scene.labels.sources import report_placement
-from elnas.scene.labels.strips import strips
-from elnas.scene.labels.vectors import Drawing, is_drawing, read_drawing
+from elnas.scene.labels.vector.drawings import Drawing, is_drawing, read_drawing
+from elnas.scene.labels.vector.features import Geometry
+from elnas.scene.labels.vector.rasterising import locate_points
 from elnas.scene.opening import SceneSource, open_raster, source_name
 from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES

@@ -10,15 +10,15 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.evaluate.areas.pixel_areas import PixelAreas
-from elnas.evaluate.maps import class_names
+from elnas.evaluate.scores.maps import class_names
 from elnas.progress import log, track
 from elnas.scene.base import Scene
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.envi import NAMES_KEY
+from elnas.scene.formats.envi.reader import NAMES_KEY
 from elnas.scene.labels.legend import UNKNOWN_KEY
 from elnas.scene.labels.names import BACKGROUND, real_names
-from elnas.scene.labels.rasters import UNLABELLED, IdRaster
-from elnas.scene.labels.strips import class_index, count_ids, strips
+from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster
+from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips
 from elnas.scene.opening import SceneSource, open_raster
 from elnas.scene.options import NameOrId
 from elnas.scene.schema import MAX_CLASSES

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elnas.runtime.card import NOVELTY_THRESHOLD
+from elnas.runtime.model.card import NOVELTY_THRESHOLD
 
 DOUBTFUL_SQUARES = 1500  # that are kept to choose from
 NOVEL_SQUARES = 200

@@ -14,13 +14,13 @@ from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.records import Frozen
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.raster import Raster
-from elnas.scene.formats.writing import write_raster
+from elnas.scene.formats.writers.create import write_raster
+from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.names import real_names
-from elnas.scene.labels.rasters import IdRaster
+from elnas.scene.labels.raster.id_raster import IdRaster
+from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips, translate
 from elnas.scene.labels.reading import Labels
-from elnas.scene.labels.strips import class_index, count_ids, strips, translate
 from elnas.scene.opening import SceneSource, open_raster
 from elnas.scene.schema import MAX_RADIUS, ClassInfo
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from elnas.evaluate.geometry import distance_to, near
-from elnas.evaluate.shared_ground import SharedGround
-from elnas.scene.labels.strips import class_index, count_ids
+from elnas.evaluate.leakage.shared_ground import SharedGround
+from elnas.scene.labels.raster.stripwise import class_index, count_ids
 
 PROTECTED_SHARE = 0.1  # of a class trains in every fold,
 MOST_PROTECTED = 20  # or this many pixels if that is fewer

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elnas.scene.labels.strips import class_index, count_ids, strips
+from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips
 
 
 class CoarseMaps:

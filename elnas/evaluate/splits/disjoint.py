@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from elnas.evaluate.geometry import number_islands
-from elnas.evaluate.shared_ground import SharedGround
+from elnas.evaluate.leakage.shared_ground import SharedGround
 from elnas.evaluate.splits import TEST, TRAIN, VAL
 from elnas.evaluate.splits.assignment import (
     BLOCKS,
@@ -21,7 +21,7 @@ from elnas.evaluate.splits.assignment import (
     quality,
 )
 from elnas.evaluate.splits.per_class import SMALLEST_SHARE, ClassPlacer, separate
-from elnas.scene.labels.strips import class_index
+from elnas.scene.labels.raster.stripwise import class_index
 
 NEARLY = 0.85  # of the best quality is enough for a larger unit to be held out
 MOST_TRIES = 16

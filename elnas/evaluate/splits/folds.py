@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.shared_ground import SharedGround
+from elnas.evaluate.leakage.shared_ground import SharedGround
 from elnas.evaluate.splits import TEST, TRAIN, Split
 from elnas.evaluate.splits.assignment import (
     BLOCKS,
@@ -22,7 +22,7 @@ from elnas.evaluate.splits.assignment import (
 )
 from elnas.evaluate.splits.buffers import Buffers
 from elnas.evaluate.splits.coarse import CoarseMaps
-from elnas.evaluate.splits.units import CROWDED, LabelledPoints
+from elnas.evaluate.splits.holdout_units import CROWDED, LabelledPoints
 
 MOST_FOLDS = 255
 MOST_CELLS = 1_000_000  # larger maps are dealt on a coarser grid

@@ -8,7 +8,7 @@ from scipy import ndimage
 from elnas.evaluate.geometry import near, near_value
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, VAL
 from elnas.evaluate.splits.assignment import deal_to_roles, quality
-from elnas.scene.labels.strips import strips
+from elnas.scene.labels.raster.stripwise import strips
 
 SMALLEST_SHARE = 0.3  # of the wanted pixels, below which a role counts as starved
 MOST_CUTS = 40  # objects of a class that are cut; smaller ones are dealt whole

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.shared_ground import SharedGround
+from elnas.evaluate.leakage.shared_ground import SharedGround
 from elnas.evaluate.splits import (
     DEFAULT_RADIUS,
     ROLES,
@@ -21,7 +21,7 @@ from elnas.evaluate.splits.coarse import CoarseMaps
 from elnas.evaluate.splits.disjoint import DisjointSplitter, keep_apart
 from elnas.evaluate.splits.per_class import MOST_FORCED
 from elnas.progress import log
-from elnas.scene.labels.strips import count_ids, strips
+from elnas.scene.labels.raster.stripwise import count_ids, strips
 
 SINGLE_PIXELS = "single pixels drawn at random"
 MOST_CELLS = 6_000_000  # larger maps are split on a coarser grid

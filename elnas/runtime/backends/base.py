@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from elnas.runtime.card import ModelCard, Precision
+from elnas.runtime.model.card import ModelCard, Precision
 from elnas.scene.values.recipe import Recipe
 
 B = TypeVar("B", bound="Backend")

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.runtime.agreement import Agreement, as_inputs, check_agreement, synthetic_pixels
+from elnas.runtime.backends.agreement import Agreement, as_inputs, check_agreement, synthetic_pixels
 from elnas.runtime.backends.base import Backend, Prediction
-from elnas.runtime.backends.tiling import without_rim
 from elnas.runtime.backends.trt.build import shape_profile
-from elnas.runtime.card import NOVELTY_THRESHOLD, ModelCard, Shape
-from elnas.runtime.sweeps import Sweeps
+from elnas.runtime.mapping.sweeps import Sweeps
+from elnas.runtime.mapping.tiling import without_rim
+from elnas.runtime.model.card import NOVELTY_THRESHOLD, ModelCard, Shape
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt

@@ -11,7 +11,7 @@ from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.cpu import default_threads, open_on_cpu
 from elnas.runtime.backends.lowering import lowering_obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
 CORE_MULTIPLY_ADDS = 2e10  # a second; between an Orin's core and a server's
@@ -46,7 +46,7 @@ def open_onnx(
 
 def _open_on_gpu(file: OnnxFile, options: EngineOptions, threads: int) -> Backend:
     """Return the CUDA engine. Unless it is named, ONNX Runtime's provider may stand in for it."""
-    from elnas.runtime.backends.cuda.opening import Toolchain
+    from elnas.runtime.backends.cuda.toolchain import Toolchain
 
     if options.backend == "native":
         raise ElnasError("The native engine runs only on a CPU. Leave --backend out.")
@@ -76,7 +76,7 @@ def _try_gpu(file: OnnxFile, threads: int, cpu_seconds: float) -> Backend | None
         cuda = Cuda()
     except ElnasError:
         return None
-    from elnas.runtime.backends.cuda.opening import Toolchain
+    from elnas.runtime.backends.cuda.toolchain import Toolchain
 
     try:
         toolchain = Toolchain.find(cuda)

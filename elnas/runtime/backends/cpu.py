@@ -7,7 +7,7 @@ from elnas.runtime.backends import onnx_runtime_library
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.native.backend import NativeBackend, obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.onnx_file import OnnxFile
 
 MAX_DEFAULT_THREADS = 8  # each one holds working memory of its own
 

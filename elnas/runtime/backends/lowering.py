@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elnas.runtime import layers
-from elnas.runtime.card import ModelCard
-from elnas.runtime.fused_model import LAYERS_KEY, FusedModel
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model import layers
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.fused_model import LAYERS_KEY, FusedModel
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import Recipe
 
 Operation = IntEnum(  # as in native/c/engine.h

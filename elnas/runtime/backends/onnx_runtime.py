@@ -14,9 +14,9 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends import onnx_runtime_library as library
-from elnas.runtime.backends.tiling import HostLane, TiledBackend
-from elnas.runtime.card import INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.mapping.tiling import HostLane, TiledBackend
+from elnas.runtime.model.card import INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
+from elnas.runtime.model.onnx_file import OnnxFile
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"

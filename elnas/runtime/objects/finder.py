@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elnas.runtime.counts import positions, widened
+from elnas.runtime.mapping.counts import positions, widened
 from elnas.runtime.objects.options import JoinOptions
 from elnas.runtime.objects.runs import components, run_starts, touching
 from elnas.scene.labels.legend import Legend

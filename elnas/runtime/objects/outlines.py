@@ -34,7 +34,7 @@ def _traced(objects: Objects, transform: Any) -> list[tuple[int, Any]]:
     """Return each polygon's rings after the index of its object."""
     from rasterio import Affine, features
 
-    from elnas.scene.formats.gdal import gdal
+    from elnas.scene.formats.gdal.reader import gdal
 
     top, left = objects.boxes[:, :2].min(0)
     bottom, right = objects.boxes[:, 2:].max(0)

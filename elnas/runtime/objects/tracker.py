@@ -3,17 +3,17 @@
 from typing import Any
 
 from elnas.progress import log
-from elnas.runtime.card import ModelCard
-from elnas.runtime.objects.finder import ObjectFinder, Objects
-from elnas.runtime.objects.options import ObjectOptions
-from elnas.runtime.objects.outlines import outlines
-from elnas.runtime.objects.records import (
+from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.objects.descriptions import (
     Describer,
     ObjectRecord,
     background_note,
     find_background,
 )
-from elnas.runtime.strips import Strip
+from elnas.runtime.objects.finder import ObjectFinder, Objects
+from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.objects.outlines import outlines
 from elnas.scene.labels.legend import Legend
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from elnas.progress import log
-from elnas.runtime.counts import positions
+from elnas.runtime.mapping.counts import positions
+from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.objects.descriptions import Describer, ObjectRecord
 from elnas.runtime.objects.finder import Objects
 from elnas.runtime.objects.options import ObjectOptions
-from elnas.runtime.objects.records import Describer, ObjectRecord
-from elnas.runtime.strips import Strip
 from elnas.scene.base import Grid, reading_errors
-from elnas.scene.formats.gdal import gdal
+from elnas.scene.formats.gdal.reader import gdal
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.rasterising import nothing_covered, place, placement_doubt
-from elnas.scene.labels.vectors import Drawing, read_features
+from elnas.scene.labels.vector.drawings import Drawing, read_features
+from elnas.scene.labels.vector.rasterising import nothing_covered, place, placement_doubt
 
 TAKEN_FIELDS = ("fid", "geom", "geometry", "top", "left", "bottom", "right")  # in a GeoPackage
 

@@ -9,14 +9,14 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from elnas.records import Frozen, Record
-from elnas.runtime.agreement import synthetic_pixels
+from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.backends.base import Backend
-from elnas.runtime.latency import Replay, replay, synthetic_binding, synthetic_lines
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import Sensor
 from elnas.runtime.profiling import power
+from elnas.runtime.profiling.latency import Replay, replay, synthetic_binding, synthetic_lines
 from elnas.scene.base import Scene
-from elnas.scene.formats.writing import Raster, create_raster
+from elnas.scene.formats.writers.create import Raster, create_raster
 from elnas.scene.opening import open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding

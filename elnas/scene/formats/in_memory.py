@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from elnas.scene.base import Scene
+from elnas.scene.formats.array_files import array_scene
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.containers import array_scene
 
 ARRAY_NAME = "array"  # stands for a file name in messages and summaries
 

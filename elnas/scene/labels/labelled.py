@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from elnas.scene.base import Grid
-from elnas.scene.labels.rasterising import rasterise
 from elnas.scene.labels.reading import read_labels
-from elnas.scene.labels.vectors import Drawing, is_drawing, read_outlines
+from elnas.scene.labels.vector.drawings import Drawing, is_drawing, read_outlines
+from elnas.scene.labels.vector.rasterising import rasterise
 from elnas.scene.opening import SceneSource
 from elnas.scene.options import LabelOptions
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from elnas.scene.formats.envi import NAMES_KEY
+from elnas.scene.formats.envi.reader import NAMES_KEY
 from elnas.scene.schema import ClassInfo
 
 UNKNOWN_KEY = "elnas_unknown"

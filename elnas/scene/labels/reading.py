@@ -10,14 +10,14 @@ from elnas.errors import ElnasError
 from elnas.progress import log, quiet
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.additions import paint_over
-from elnas.scene.labels.color_masks import find_label_map
 from elnas.scene.labels.colors import choose_colors
 from elnas.scene.labels.names import BACKGROUND, folded, match_ids, number_names, real_names
-from elnas.scene.labels.rasters import UNLABELLED
+from elnas.scene.labels.raster.color_masks import find_label_map
+from elnas.scene.labels.raster.id_raster import UNLABELLED
+from elnas.scene.labels.raster.stripwise import count_ids, strips, translate_in_place
 from elnas.scene.labels.sources import LabelFile, read_label_files, read_whole
-from elnas.scene.labels.spectra import library_table
-from elnas.scene.labels.strips import count_ids, strips, translate_in_place
+from elnas.scene.labels.spectrum_labels import library_table
+from elnas.scene.labels.vector.additions import paint_over
 from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
 from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES, ClassInfo

@@ -11,15 +11,15 @@ from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.scene.base import Grid, Metadata, Scene, check_whole
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.attributes import ClassKey
-from elnas.scene.labels.color_masks import decode_colors, find_label_map, read_label_map
 from elnas.scene.labels.names import number_names
-from elnas.scene.labels.rasterising import rasterise
-from elnas.scene.labels.rasters import UNLABELLED, IdRaster, PackedColors
-from elnas.scene.labels.soft_edges import refuse_soft_edges
-from elnas.scene.labels.spectra import classes_of_spectra, is_spectra
-from elnas.scene.labels.strips import strips, translate_in_place
-from elnas.scene.labels.vectors import is_drawing, read_drawing
+from elnas.scene.labels.raster.color_masks import decode_colors, find_label_map, read_label_map
+from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster, PackedColors
+from elnas.scene.labels.raster.soft_edges import refuse_soft_edges
+from elnas.scene.labels.raster.stripwise import strips, translate_in_place
+from elnas.scene.labels.spectrum_labels import classes_of_spectra, is_spectra
+from elnas.scene.labels.vector.attributes import ClassKey
+from elnas.scene.labels.vector.drawings import is_drawing, read_drawing
+from elnas.scene.labels.vector.rasterising import rasterise
 from elnas.scene.opening import SceneSource, open_raster
 from elnas.scene.options import LabelOptions
 from elnas.scene.tables import Color

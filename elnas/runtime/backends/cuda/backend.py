@@ -14,8 +14,8 @@ from elnas.runtime.backends.cuda.stages import LoadedModel, Stages
 from elnas.runtime.backends.cuda.staging import describe_lines
 from elnas.runtime.backends.cuda.transfers import Transfers
 from elnas.runtime.backends.stored import as_readable
-from elnas.runtime.card import Precision
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.card import Precision
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import Recipe
 
 MOST_WORKERS = 4  # host threads, which only copy

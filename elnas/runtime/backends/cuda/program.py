@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.runtime.backends.cuda.weights import (
+from elnas.runtime.backends.cuda.weight_pool import (
     TILE,
     WeightPool,
     by_tile,
@@ -20,9 +20,9 @@ from elnas.runtime.backends.cuda.weights import (
     projection_fragments,
 )
 from elnas.runtime.backends.lowering import Lowered, Operation, Task, lower
-from elnas.runtime.card import ModelCard
-from elnas.runtime.fused_model import FusedModel
-from elnas.runtime.layers import Term
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.fused_model import FusedModel
+from elnas.runtime.model.layers import Term
 from elnas.scene.values.recipe import Recipe
 
 READING_HEADERS = ("warp", "stored", "recipe")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elnas.runtime.backends.cuda import arguments
+from elnas.runtime.backends.cuda.device_tables import RecipeTables
 from elnas.runtime.backends.cuda.driver import WARP, Cuda
 from elnas.runtime.backends.cuda.program import Program
-from elnas.runtime.backends.cuda.tables import RecipeTables
 from elnas.scene.values.recipe import Recipe
 
 MARGIN = 16  # as in kernels/rings.cuh. A rim is padded to as much, which keeps loads aligned.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elnas.runtime.backends.cuda.arguments import Lines
+from elnas.runtime.backends.cuda.device_tables import RecipeTables
 from elnas.runtime.backends.cuda.driver import Buffer, Cuda, round_up
-from elnas.runtime.backends.cuda.tables import RecipeTables
 from elnas.scene.values.conversion import index_runs
 
 ALIGNED_COLUMNS = 16  # a sector of uint16

@@ -8,10 +8,10 @@ import numpy as np
 from elnas.runtime.backends.base import WIDEST_SWEEP, Backend
 from elnas.runtime.backends.lowering import lower, lowering_obstacle
 from elnas.runtime.backends.native.library import NOT_BUILT, Kernels, available_kernels
-from elnas.runtime.backends.native.plan import make_plan
+from elnas.runtime.backends.native.schedule import make_plan
 from elnas.runtime.backends.native.sweep import NativeSweep
-from elnas.runtime.card import Precision
-from elnas.runtime.onnx_file import OnnxFile
+from elnas.runtime.model.card import Precision
+from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import Recipe
 
 NARROWEST_SWEEP = 128  # columns; a narrower one is mostly rim

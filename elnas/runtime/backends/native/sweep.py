@@ -4,8 +4,8 @@ import numpy as np
 
 from elnas.runtime.backends.base import Outputs, Sweep
 from elnas.runtime.backends.native.library import Kernels, aligned_zeros
-from elnas.runtime.backends.native.plan import Plan
-from elnas.runtime.backends.native.reading import Reader
+from elnas.runtime.backends.native.schedule import Plan
+from elnas.runtime.backends.native.source import Reader
 from elnas.scene.schema import MAX_RADIUS
 from elnas.scene.values.recipe import Recipe
 

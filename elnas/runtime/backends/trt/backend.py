@@ -12,12 +12,12 @@ from elnas.runtime.backends.base import Sweep
 from elnas.runtime.backends.cache import check_once
 from elnas.runtime.backends.checking import check_conversion
 from elnas.runtime.backends.cuda.driver import Cuda
-from elnas.runtime.backends.tiling import TiledBackend
 from elnas.runtime.backends.trt.build import shape_profile
 from elnas.runtime.backends.trt.feeding import Converter, DeviceFeed, load_converter
 from elnas.runtime.backends.trt.lane import TrtLane
 from elnas.runtime.backends.trt.library import Library
-from elnas.runtime.card import ModelCard
+from elnas.runtime.mapping.tiling import TiledBackend
+from elnas.runtime.model.card import ModelCard
 from elnas.scene.values.recipe import Recipe
 
 LANES = 2

@@ -8,7 +8,7 @@ from elnas.errors import ElnasError
 from elnas.runtime.backends.base import GPU_TILE_BYTES
 from elnas.runtime.backends.cache import cache_file, remember, sha256
 from elnas.runtime.backends.trt.library import Library
-from elnas.runtime.card import INPUT, EngineInfo, ModelCard, Shape
+from elnas.runtime.model.card import INPUT, EngineInfo, ModelCard, Shape
 
 WORKSPACE_BYTES = 1 << 30
 ANY_RTX = "any RTX card"

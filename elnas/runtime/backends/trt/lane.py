@@ -10,9 +10,9 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends.cuda.driver import Buffer, Cuda
-from elnas.runtime.backends.tiling import Lane
 from elnas.runtime.backends.trt.library import Library
-from elnas.runtime.card import INPUT, OUTPUTS, Shape
+from elnas.runtime.mapping.tiling import Lane
+from elnas.runtime.model.card import INPUT, OUTPUTS, Shape
 
 OUTPUT_TYPES = dict(zip(OUTPUTS, (np.int32, np.float32, np.float32), strict=True))
 VALUE_BYTES = 4  # of every tensor

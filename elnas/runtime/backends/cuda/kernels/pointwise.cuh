@@ -1,4 +1,4 @@
-// The other layers that look at one pixel alone; runtime/layers.py says what they compute.
+// The other layers that look at one pixel alone; runtime/model/layers.py says what they compute.
 
 // A NaN in `value` comes out again, so that overflow is never hidden.
 DEVICE float larger(float bound, float value) { return bound > value ? bound : value; }

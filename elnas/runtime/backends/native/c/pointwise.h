@@ -1,5 +1,5 @@
 /* The other layers that look at one pixel alone. Each reads and writes blocks of `channels`
- * channels; runtime/layers.py says what they compute. */
+ * channels; runtime/model/layers.py says what they compute. */
 
 #define EACH_VALUE(i, channels) for (int i = 0; i < (channels) * BLOCK; i += LANES)
 #define EACH_CHANNEL(i, channels) for (int i = 0; i < (channels) * BLOCK; i += BLOCK)

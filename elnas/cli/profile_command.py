@@ -1,0 +1,88 @@
+"""The `profile` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elnas.cli.common import AsJson, Engine, Overwrite, Plot, print_json
+from elnas.cli.printing import print_fields, print_table
+from elnas.errors import ElnasError
+from elnas.pipeline.engines import open_backend
+from elnas.pipeline.job import refuse_unused
+from elnas.pipeline.output.claims import claim_outputs
+from elnas.runtime.options import EngineOptions, Sensor
+from elnas.runtime.profiling import Profile, profile_backend
+from elnas.scene.opening import input_files
+from elnas.scene.options import ReadOptions
+from elnas.scene.schema import MAX_COLS
+
+SHOWN_LAYERS = 10
+LONGEST_LAYER_NAME = 60
+
+
+def profile(
+    *,
+    engine: Engine,
+    scene: Annotated[Path | None, typer.Option(help="Time this file, not a synthetic one.")] = None,
+    width: Annotated[
+        int | None, typer.Option(min=1, max=MAX_COLS, help="The sensor's pixels a line.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, max=3600, help="For each measurement.")] = 1.0,
+    plot: Plot = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    sensor: Sensor,
+    running: EngineOptions,
+    read: ReadOptions,
+) -> None:
+    """Measure a model on this device, and say whether it keeps up with a sensor."""
+    if sensor.line_rate and not (width or scene):
+        raise ElnasError("--line-rate needs the sensor's --width, or a --scene.")
+    if scene is None:
+        refuse_unused(read.model_fields_set, "without --scene")
+    outputs = []
+    if plot:
+        from elnas.report import charts
+
+        outputs = charts.check_plot_name(plot)
+    sources = [source for source in (engine, scene, *read.references) if source]
+    inputs = [file for source in sources for file in input_files(source)]
+    with claim_outputs(outputs, inputs, overwrite):
+        with open_backend(engine, running) as backend:
+            measured = profile_backend(backend, seconds, scene, read, width, sensor)
+        if plot:
+            charts.save(charts.profile(measured), plot)
+    if as_json:
+        print_json(measured)
+    else:
+        _print_profile(measured)
+
+
+def _print_profile(measured: Profile) -> None:
+    tiles = [
+        (
+            timing.tile,
+            timing.runs,
+            f"{timing.p50_ms:.2f}",
+            f"{timing.p95_ms:.2f}",
+            f"{timing.p99_ms:.2f}",
+            f"{timing.pixels_per_second:,.0f}",
+        )
+        for timing in measured.tiles
+    ]
+    print_table(("Tile", "Runs", "p50 ms", "p95 ms", "p99 ms", "Pixels a second, one lane"), tiles)
+
+    stages = [(stage, f"{seconds:.3f}") for stage, seconds in measured.stage_seconds.items()]
+    print_table(("Stage", "Seconds a megapixel"), stages)
+
+    slowest = sorted(measured.layer_ms.items(), key=lambda item: -item[1])[:SHOWN_LAYERS]
+    layers = [(name[:LONGEST_LAYER_NAME], f"{ms:.3f}") for name, ms in slowest]
+    print_table(("Slowest layers", "ms a tile"), layers)
+
+    print_fields(
+        measured.model_dump(exclude={"format", "version", "tiles", "stage_seconds", "layer_ms"})
+    )
+    if replay := measured.sensor:
+        verb = "keeps up" if replay.keeps_up else "does not keep up"
+        print(f"\nThe device {verb}: it can take {replay.margin:.2f} times the sensor's rate.")

@@ -1,0 +1,1 @@
+"""Checks for leakage between training and test pixels."""

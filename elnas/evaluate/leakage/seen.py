@@ -1,0 +1,181 @@
+"""Records what a fit has seen, and why the test pixels of a scene may not be new to it."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from elnas.evaluate.leakage.footprints import boxes_meet, footprint
+from elnas.evaluate.leakage.shared_ground import (
+    HasLabels,
+    SharedGround,
+    find_shared_ground,
+    open_labelled,
+)
+from elnas.evaluate.leakage.spectrum_hashes import hash_spectra
+from elnas.evaluate.splits import TEST, TRAIN, VAL, Split
+from elnas.runtime.model.card import Seen, SeenScene
+from elnas.runtime.model.provenance import entries_about, fingerprint
+from elnas.scene.opening import source_name
+
+MOST_SCENES = 500  # in a record
+SAMPLED_SPECTRA = 1024  # over all scenes of a fit, and at least 8 of each
+SAMPLED_CELLS = 64  # the squares that they are drawn from, likewise
+HASH_BYTES = 6  # that are stored of each
+FINGERPRINT_PIXELS = 8
+
+
+class HasSplit(HasLabels, Protocol):
+    """A labelled scene with the split that a fit uses."""
+
+    @property
+    def split(self) -> Split: ...
+
+
+def record_seen(
+    scenes: Sequence[HasSplit],
+    radius: int,
+    inherited: Mapping[str, Seen | None] | None = None,
+    shared: SharedGround | None = None,
+) -> Seen:
+    """Return the record of a fit on the training and validation pixels of these scenes.
+
+    Args:
+        scenes: Every scene of the fit, those with only test pixels too.
+        radius: The radius of the training windows.
+        inherited: The records of what the fit starts from, under a name that can begin a
+            sentence, such as "The genotype g.json". None stands for a file that has no record.
+        shared: The scenes' shared ground at this radius, if it has been found already.
+    """
+    inherited = inherited or {}
+    records = {name: seen for name, seen in inherited.items() if seen}
+    if wider := [seen.radius for seen in records.values() if seen.radius > radius]:
+        radius = max(wider)
+        shared = None
+    shared = shared or find_shared_ground(scenes, radius)
+    gap = next(filter(None, (_gap(name, seen) for name, seen in inherited.items())), None)
+    entries = [_describe(item, radius, len(scenes)) for item in scenes]
+    current = {_identity(entry) for entry in entries}
+    for number, item in enumerate(scenes):
+        if (item.split.roles == TEST).any():
+            doubt = (
+                _doubt_from_other_scenes(number, scenes, shared)
+                or _doubt_from_records(item, entries[number], records, current, radius)
+                or gap
+            )
+            entries[number] = entries[number].model_copy(update={"doubt": doubt})
+    earlier = {
+        _identity(entry): entry.model_copy(update={"earlier": True, "doubt": None})
+        for seen in records.values()
+        for entry in seen.scenes
+        if entry.used and _identity(entry) not in current
+    }
+    entries.sort(key=lambda entry: entry.doubt is None)  # a doubt is the last thing to be omitted
+    entries += earlier.values()
+    omitted = max(len(entries) - MOST_SCENES, 0)
+    return Seen(radius=radius, scenes=tuple(entries[:MOST_SCENES]), omitted=omitted, gap=gap)
+
+
+def _gap(name: str, seen: Seen | None) -> str | None:
+    if seen is None or seen.omitted:
+        return (
+            f"{name} does not record all the pixels that it has seen, and may have seen these. "
+            "For a verified score, search and train afresh on this split."
+        )
+    return seen.gap
+
+
+def _identity(entry: SeenScene) -> tuple[str, str]:
+    return entry.fingerprint, entry.split_hash
+
+
+def _fitted(split: Split) -> np.ndarray:
+    return (split.roles == TRAIN) | (split.roles == VAL)
+
+
+def _describe(item: HasSplit, radius: int, scene_count: int) -> SeenScene:
+    fitted = _fitted(item.split)
+    places = _spread_places(fitted if fitted.any() else item.labels.ids >= 0)
+    with open_labelled(item) as scene:
+        cells = max(SAMPLED_CELLS // scene_count, 8)
+        hashes = _shortened(hash_spectra(scene, fitted, radius, most_cells=cells).hashes)
+        sample = np.unique(hashes)[: max(SAMPLED_SPECTRA // scene_count, 8)]
+        return SeenScene(
+            name=source_name(item.scene),
+            shape=item.labels.grid.shape,
+            places=places,
+            fingerprint=fingerprint(scene, places),
+            split_hash=item.split.hash,
+            used=bool(fitted.any()),
+            footprint=footprint(item.labels.grid, fitted, radius),
+            spectra=base64.b64encode(sample.tobytes()).decode(),
+        )
+
+
+def _spread_places(mask: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """Return a few pixels of the mask, spread over its rows and columns."""
+    rows = np.flatnonzero(mask.any(1))
+    places = []
+    for step in range(FINGERPRINT_PIXELS if len(rows) else 0):
+        row = rows[len(rows) * step // FINGERPRINT_PIXELS]
+        cols = np.flatnonzero(mask[row])
+        across = 3 * step % FINGERPRINT_PIXELS
+        places.append((int(row), int(cols[len(cols) * across // FINGERPRINT_PIXELS])))
+    return tuple(places)
+
+
+def _shortened(hashes: np.ndarray) -> np.ndarray:
+    return hashes.astype("<u8").view("S8").astype(f"S{HASH_BYTES}")
+
+
+def _doubt_from_other_scenes(
+    number: int, scenes: Sequence[HasSplit], shared: SharedGround
+) -> str | None:
+    """Say which other scene trains on, or beside, the test pixels of this one."""
+    tested = scenes[number].split.roles == TEST
+    for link in shared.links_from.get(number, ()):
+        fitted = _fitted(scenes[link.target].split)
+        if (link.reached(tested, fitted.shape) & fitted).any():
+            tester = source_name(scenes[number].scene)
+            trainer = source_name(scenes[link.target].scene)
+            how = "they hold identical spectra" if link.by_spectra else "their windows overlap"
+            return (
+                f"{tester} tests on ground that {trainer} trains on: {how}. Leave the list's "
+                "roles and splits out, and elnas keeps the two apart."
+            )
+    return None
+
+
+def _doubt_from_records(
+    item: HasSplit,
+    own: SeenScene,
+    records: Mapping[str, Seen],
+    current: set[tuple[str, str]],
+    radius: int,
+) -> str | None:
+    """Say which genotype or earlier model may have seen the test pixels of this scene."""
+    tested = item.split.roles == TEST
+    for name, seen in records.items():
+        for entry in seen.scenes:
+            if entry.doubt and _identity(entry) == _identity(own):
+                return entry.doubt
+        others = [entry for entry in seen.scenes if entry.used and _identity(entry) not in current]
+        if not others:
+            continue
+        place = footprint(item.labels.grid, tested, radius)
+        with open_labelled(item) as scene:
+            hashes = _shortened(hash_spectra(scene, tested, radius).hashes)
+            same_scene = entries_about(scene, others)
+        for entry in others:
+            sample = np.frombuffer(base64.b64decode(entry.spectra), f"S{HASH_BYTES}")
+            if (
+                entry in same_scene
+                or boxes_meet(entry.footprint, place)
+                or np.isin(sample, hashes).any()
+            ):
+                return (
+                    f"{name} was made on the same ground ({entry.name}) without this split, so it "
+                    "may have seen these pixels. For a verified score, make it with this split."
+                )
+    return None

@@ -1,0 +1,1 @@
+"""Accuracy metrics, their intervals, and comparisons between maps."""

@@ -1,0 +1,1 @@
+"""Diagnostics: what this machine has, and steps that run in a subprocess."""

@@ -1,0 +1,1 @@
+"""From labelled scenes to fitted models: datasets, model families, folds and fine-tuning."""

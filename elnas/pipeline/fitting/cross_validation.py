@@ -1,0 +1,135 @@
+"""Cross-validation: each fold is mapped by a complete fit of its own on the other labels."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.evaluate.scores.score import Score, score_arrays
+from elnas.evaluate.splits import TEST
+from elnas.evaluate.splits.folds import make_folds
+from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.families import GRAPH, FittedModel
+from elnas.pipeline.fitting.kept_fits import fit_or_recall
+from elnas.progress import quiet
+from elnas.runtime.backends.cpu import open_reference
+from elnas.runtime.mapper import Mapper
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.options import MapOptions
+from elnas.scene.schema import ClassInfo
+
+Fit = Callable[[Dataset, Path], FittedModel]  # it leaves its ONNX file in the folder
+
+
+class FoldTask(NamedTuple):
+    """All that a process needs to fit one fold's model and to map the fold."""
+
+    number: int  # from 1
+    dataset: Dataset  # the fold's pixels are its test pixels
+    fit: Fit
+    folder: Path
+    key: str  # stands for the inputs and settings
+
+
+class Predictions(NamedTuple):
+    """A model's card, and what it makes of each scene's test pixels, in row order."""
+
+    card: ModelCard
+    ids: list[np.ndarray]  # -1 where a pixel has no data
+    confidence: list[np.ndarray]
+
+
+class FoldFailure(NamedTuple):
+    """Why a fold could not be fitted or mapped."""
+
+    reason: str
+
+
+def split_into_folds(dataset: Dataset, count: int, seed: int, unit: str = "auto") -> list[Dataset]:
+    """Return a dataset for each fold: fewer than `count`, or none, where the labels are few."""
+    if not count:
+        return []
+    maps = [member.labels.ids for member in dataset.members]
+    folds = make_folds(maps, dataset.radius, count, seed, unit, dataset.shared)
+    return [dataset.with_splits(splits) for splits in folds]
+
+
+def fold_tasks(folds: Sequence[Dataset], fit: Fit, work: Path, key: str) -> list[FoldTask]:
+    """Return a task for each fold, with a hidden folder of its own in `work`."""
+    return [
+        FoldTask(number, fold, fit, work.absolute() / f".fold-{number}", f"{key} {fold.split_hash}")
+        for number, fold in enumerate(folds, 1)
+    ]
+
+
+def run_fold(task: FoldTask) -> Predictions | FoldFailure:
+    """Fit a fold's model, or recall it, and map the fold's test pixels through its export."""
+    try:
+        with quiet():
+            fit_or_recall(task.folder, task.key, lambda folder: task.fit(task.dataset, folder))
+            return predict_test_pixels((task.folder / GRAPH).read_bytes(), task.dataset)
+    except ElnasError as error:
+        return FoldFailure(f"Fold {task.number} failed: {error}")
+
+
+def predict_test_pixels(onnx: bytes, dataset: Dataset) -> Predictions:
+    """Map the dataset's test pixels as `infer` would, and skip the tiles that have none.
+
+    The scenes' units were checked before training. A band that only a fold's own scenes lack is
+    interpolated, since the delivered model leaves it out.
+    """
+    filling = MapOptions(fill_bands=True)
+    with open_reference(onnx, "The model") as backend, Mapper(backend, filling) as mapper:
+        found = Predictions(backend.card, [], [])
+        for member in dataset.members:
+            tested = member.split.roles == TEST
+            ids = [np.empty(0, np.int32)]
+            confidence = [np.empty(0, np.float32)]
+            if tested.any():
+                with member.open() as scene:
+                    binding = mapper.bind(scene.meta, member.read)
+                    binding.check_scene(scene, is_training_scene=True)
+                    for strip in mapper.strips(scene, binding, ("confidence",), where=tested):
+                        wanted = tested[strip.top : strip.top + len(strip.ids)]
+                        values = strip.ids[wanted].astype(np.int32)
+                        ids.append(np.where(values == mapper.legend.nodata, -1, values))
+                        confidence.append(strip.scores["confidence"][wanted])
+            found.ids.append(np.concatenate(ids))
+            found.confidence.append(np.concatenate(confidence))
+    return found
+
+
+def pool_scene(
+    folds: Sequence[Dataset], predictions: Sequence[Predictions], scene: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a scene's class ids and confidence, every pixel from the fold that tests it."""
+    shape = folds[0].members[scene].shape
+    ids = np.full(shape, -1, np.int32)
+    confidence = np.full(shape, np.nan, np.float32)
+    for fold, found in zip(folds, predictions, strict=True):
+        tested = fold.members[scene].split.roles == TEST
+        ids[tested] = found.ids[scene]
+        confidence[tested] = found.confidence[scene]
+    return ids, confidence
+
+
+def score_folds(
+    folds: Sequence[Dataset],
+    predictions: Sequence[Predictions],
+    classes: Sequence[ClassInfo] | None = None,
+) -> Score:
+    """Return one score over the test pixels of all folds, for `classes` or else the labels'."""
+    pooled = [pool_scene(folds, predictions, scene) for scene in range(len(folds[0].members))]
+    ids, confidence = zip(*pooled, strict=True)
+    records = [found.card.provenance.seen for found in predictions]
+    return score_arrays(
+        [member.labels.ids for member in folds[0].members],
+        ids,
+        classes or folds[0].classes,
+        folds=[[member.split for member in fold.members] for fold in folds],
+        seen=[seen for seen in records if seen],
+        confidence=confidence,
+        background=folds[0].background,
+    )

@@ -1,0 +1,64 @@
+"""What an adaptation does to the data that the earlier model was trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from elnas.network.checkpoint import Model
+from elnas.records import Frozen
+from elnas.runtime.backends.cpu import open_reference
+from elnas.runtime.model.card import NOVELTY_THRESHOLD
+from elnas.scene.schema import ClassInfo
+
+MOST_PIXELS = 512
+WINDOWS_AT_ONCE = 64
+
+
+class ShareChange(Frozen):
+    """A class's share of the old scenes, by the earlier and by the adapted model."""
+
+    id: int
+    name: str
+    before: float
+    after: float
+
+
+class OldData(Frozen):
+    """Both models' classes for a sample of the old scenes' pixels, each judged by itself."""
+
+    pixels: int
+    changed: float  # the share that gets another class
+    shares: tuple[ShareChange, ...]
+
+
+def compare_on_old_data(
+    start: Model, before: bytes, after: bytes, classes: Sequence[ClassInfo]
+) -> OldData:
+    """Compare two ONNX models on the ground that the earlier one kept, or else on its windows.
+
+    Ground that was novel to it, such as an unlabelled table, is left out.
+    """
+    spectra = start.windows.values[start.windows.valid] if start.ground is None else start.ground
+    is_known = start.novelty(spectra) <= NOVELTY_THRESHOLD
+    spectra = spectra[is_known] if is_known.any() else spectra
+    spectra = np.random.default_rng(0).permutation(spectra)[:MOST_PIXELS]
+    old, new = (_class_ids(onnx, spectra) for onnx in (before, after))
+    shares = tuple(
+        ShareChange(
+            id=item.id,
+            name=item.name,
+            before=np.mean(old == item.id),
+            after=np.mean(new == item.id),
+        )
+        for item in classes
+    )
+    return OldData(pixels=len(spectra), changed=np.mean(old != new), shares=shares)
+
+
+def _class_ids(onnx: bytes, spectra: np.ndarray) -> np.ndarray:
+    """Return the class of a window that each spectrum fills."""
+    with open_reference(onnx, "the model") as backend:
+        side = 2 * backend.card.radius + 1
+        parts = np.array_split(spectra[:, None, None], -(-len(spectra) // WINDOWS_AT_ONCE))
+        found = [backend.predict(np.tile(part, (1, side, side, 1))).classes for part in parts]
+        return np.array([item.id for item in backend.card.classes])[np.concatenate(found).ravel()]

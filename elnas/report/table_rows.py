@@ -1,0 +1,81 @@
+"""The rows of the reports' tables, where they take more than a score holds."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from elnas.evaluate.scores.score import ClassScore, Score
+from elnas.evaluate.scores.suspects import Suspect
+from elnas.report.map_data import coordinate_decimals
+from elnas.runtime.mapping.summary import Summary
+from elnas.scene.base import Grid
+from elnas.scene.schema import ClassInfo
+
+FEW_CLASSES = 6
+COMPARED_CLASSES = 4
+
+
+class ClassRow(NamedTuple):
+    """A class, how much of the maps it covers, and how well it is found."""
+
+    info: ClassInfo
+    map_share: float
+    score: ClassScore | None  # None without test pixels
+    taken_for: ClassInfo | None  # the class that most of its wrong pixels get
+    taken_share: float  # of its test pixels
+
+
+class SuspectRow(NamedTuple):
+    """A suspect object, and where to find it."""
+
+    suspect: Suspect
+    shown_scene: int | None  # its scene's position among those on the report's map
+    coordinates: tuple[str, str] | None  # x and y in the scene's CRS
+
+
+def class_rows(
+    classes: Sequence[ClassInfo], summaries: Sequence[Summary], score: Score | None
+) -> list[ClassRow]:
+    """Return a row for each class, with its share of all the maps that `summaries` describe."""
+    mapped: Counter[int] = Counter()
+    for summary in summaries:
+        mapped.update({cover.id: cover.pixels for cover in summary.classes})
+    total = max(mapped.total(), 1)
+    rows = []
+    for index, item in enumerate(classes):
+        row = ClassRow(item, mapped[item.id] / total, None, None, 0.0)
+        if score and score.per_class[index].pixels:
+            own = score.per_class[index]
+            mistakes = np.array(score.confusion[index][:-1])
+            mistakes[index] = 0
+            row = row._replace(
+                score=own,
+                taken_for=classes[int(mistakes.argmax())] if mistakes.any() else None,
+                taken_share=mistakes.max() / own.pixels,
+            )
+        rows.append(row)
+    return rows
+
+
+def most_confused(rows: Sequence[ClassRow]) -> list[int]:
+    """Return the ids of a few classes to compare: all, or else those most taken for each other."""
+    ids = []
+    for row in sorted(rows, key=lambda row: (-row.taken_share, -row.map_share)):
+        ids.append(row.info.id)
+        if row.taken_for:
+            ids.append(row.taken_for.id)
+    return list(dict.fromkeys(ids))[: len(rows) if len(rows) <= FEW_CLASSES else COMPARED_CLASSES]
+
+
+def suspect_row(suspect: Suspect, grid: Grid, shown: Sequence[int]) -> SuspectRow:
+    """Return a suspect's row, given its scene's grid and the scenes on the report's map."""
+    coordinates = None
+    if grid.transform is not None:
+        row, col = suspect.place
+        x, y = grid.transform * (col + 0.5, row + 0.5)
+        decimals = coordinate_decimals(grid)
+        coordinates = f"{x:.{decimals}f}", f"{y:.{decimals}f}"
+    position = shown.index(suspect.scene) if suspect.scene in shown else None
+    return SuspectRow(suspect, position, coordinates)

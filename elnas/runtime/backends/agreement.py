@@ -1,0 +1,133 @@
+"""Whether two forms of a model give the same map, and made-up pixels to ask that on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from elnas.errors import ElnasError
+from elnas.records import Frozen
+from elnas.runtime.backends.base import Prediction
+from elnas.runtime.model.card import ModelCard, Precision, Shape
+from elnas.scene.schema import Bands
+
+FEWEST_PIXELS = 50  # of a class, for its agreement to be judged
+MOST_PATCHES = 1500  # for each set of pixels, in patch mode
+NOVELTY_GAP = 0.01  # relative; novelty is FP32 at every precision
+MOST_PRESUMED_TIES = 0.05  # of all pixels, where ties are told by confidence alone
+MOST_PRESUMED_TIES_IN_CLASS = 0.2
+
+
+class Tolerance(NamedTuple):
+    """How far a model of one precision may be from its reference."""
+
+    overall: float  # the least share of pixels with the same class, ties aside
+    per_class: float
+    confidence_gap: float  # the largest mean difference
+    tie: float  # two classes whose probabilities differ by less are tied
+
+
+TOLERANCES: dict[Precision, Tolerance] = {
+    "fp32": Tolerance(0.999, 0.98, 0.001, 0.01),
+    "fp16": Tolerance(0.99, 0.95, 0.01, 0.02),
+    "int8": Tolerance(0.96, 0.80, 0.05, 0.05),
+}
+
+
+class Agreement(Frozen):
+    """The shares of pixels that get the same class, and the mean difference in confidence."""
+
+    pixels: int
+    overall: float
+    per_class: dict[int, float]  # by the id of the reference's class
+    confidence_gap: float
+
+
+def check_agreement(
+    reference: Prediction,
+    candidate: Prediction,
+    card: ModelCard,
+    what: str,
+    margins: np.ndarray | None = None,
+) -> Agreement:
+    """Return how well two forms of a model agree, or raise if that is outside the tolerance.
+
+    A pixel whose best classes are tied may get either. Without `margins`, a tie is presumed where
+    both forms give the same confidence of at most one half. Since a mix-up of hesitant classes
+    looks the same, only a small share of the pixels is excused in that way.
+
+    Args:
+        reference: The outputs of the form that is trusted.
+        candidate: The outputs of the other, on the same pixels.
+        card: The candidate's card, whose precision sets the tolerance.
+        what: The candidate's name in the error.
+        margins: For each pixel, the reference's largest probability less its second largest.
+    """
+    if not (np.isfinite(candidate.confidence).all() and np.isfinite(candidate.novelty).all()):
+        raise ElnasError(f"{what} gives scores that are not finite.")
+    tolerance = TOLERANCES[card.precision]
+    same = reference.classes == candidate.classes
+    gaps = np.abs(reference.confidence - candidate.confidence)
+    if margins is None:
+        tied = (reference.confidence <= 0.5 + tolerance.tie) & (gaps <= tolerance.tie)
+    else:
+        tied = (margins.reshape(same.shape) <= tolerance.tie) & (gaps <= tolerance.tie)
+
+    def agreeing(members: np.ndarray, most_presumed: float) -> float:
+        excused = (tied & ~same)[members].mean()
+        return float(same[members].mean() + min(excused, most_presumed if margins is None else 1))
+
+    faults = []
+    overall = agreeing(np.ones_like(same), MOST_PRESUMED_TIES)
+    if overall < tolerance.overall and (1 - overall) * same.size > 1.5:  # one pixel may differ
+        faults.append(f"{overall:.2%} of all pixels agree, not {tolerance.overall:.1%}")
+    classes = {item.id: reference.classes == index for index, item in enumerate(card.classes)}
+    for key, members in classes.items():
+        if members.sum() >= FEWEST_PIXELS:
+            share = agreeing(members, MOST_PRESUMED_TIES_IN_CLASS)
+            if share < tolerance.per_class:
+                faults.append(f"{share:.1%} of class {key} agrees, not {tolerance.per_class:.0%}")
+    gap = float(gaps.mean())
+    if not gap <= tolerance.confidence_gap:
+        faults.append(f"confidence differs by {gap:.3g}, not at most {tolerance.confidence_gap}")
+    drift = np.abs(reference.novelty - candidate.novelty) / (1 + np.abs(reference.novelty))
+    if not drift.max() <= NOVELTY_GAP:
+        faults.append(f"novelty differs by {drift.max():.1%}")
+    if faults:
+        raise ElnasError(f"{what} is outside the {card.precision} tolerance: {'; '.join(faults)}.")
+    per_class = {
+        key: float(same[members].mean()) for key, members in classes.items() if members.any()
+    }
+    return Agreement(
+        pixels=same.size, overall=float(same.mean()), per_class=per_class, confidence_gap=gap
+    )
+
+
+def synthetic_pixels(bands: Bands, shape: Shape, seed: int = 0) -> np.ndarray:
+    """Return smooth random spectra about the band means, in noisy patches of 8×8 pixels.
+
+    Their distance from the mean spans two orders of magnitude, so that both hesitant and sure
+    answers occur.
+    """
+    rng = np.random.default_rng(seed)
+    count, rows, cols, depth = shape
+    waves = np.cos(np.arange(8)[:, None] * np.linspace(0, np.pi, depth)) * bands.deviations
+    coarse = (count, -(-rows // 8), -(-cols // 8))
+    patches = rng.normal(size=(*coarse, 8)) * 10 ** rng.uniform(-2.5, -0.5, (*coarse, 1))
+    weights = patches.repeat(8, 1).repeat(8, 2)[:, :rows, :cols]
+    weights = weights * rng.normal(1, 0.3, weights.shape)
+    return weights.astype(np.float32) @ waves.astype(np.float32) + np.array(bands.means, np.float32)
+
+
+def as_inputs(card: ModelCard, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return tiles `[N, H+2r, W+2r, bands]` as the graph takes them: whole, or some patches."""
+    if card.mode == "dense":
+        return list(tiles)
+    size = 2 * card.radius + 1
+    inputs = []
+    for batch in tiles:
+        patches = np.moveaxis(sliding_window_view(batch, (size, size), (1, 2)), 3, 5)
+        drawn = np.random.default_rng(0).permutation(np.prod(patches.shape[:3]))[:MOST_PATCHES]
+        inputs.append(patches[np.unravel_index(drawn, patches.shape[:3])])
+    return inputs

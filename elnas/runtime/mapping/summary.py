@@ -1,0 +1,161 @@
+"""A map in a few hundred bytes: pixels and area for each class, and how much of it is novel."""
+
+import math
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from elnas.progress import log
+from elnas.records import Frozen, Record
+from elnas.runtime.mapping.counts import widened
+from elnas.runtime.mapping.strips import Strip
+from elnas.scene.base import Grid
+from elnas.scene.labels.legend import Legend
+
+STRETCH = 32  # lines that are judged together
+MOSTLY = 0.5
+MAX_STRETCHES = 100
+
+
+class ClassCover(Frozen):
+    """How much of a map one class covers."""
+
+    id: int
+    name: str
+    pixels: int
+    area_m2: float | None = None
+
+
+class Summary(Record):
+    """The content of `MAP.json`."""
+
+    noun: ClassVar[str] = "map summary"
+    format: Literal["elnas-summary"] = "elnas-summary"
+    version: Literal[1] = 1
+
+    scene: str
+    rows: int
+    cols: int
+    classes: tuple[ClassCover, ...]
+    unknown: int
+    nodata: int
+    novel_share: float
+    mostly_novel: bool
+    novel_lines: tuple[tuple[int, int], ...]  # first and last line of stretches, from 0
+
+    def as_text(self) -> str:
+        """Return the content of `MAP.json`."""
+        return self.model_dump_json(exclude_none=True) + "\n"
+
+
+class Tally:
+    """Adds up strips in order. A live one reports a novel stretch as it begins."""
+
+    def __init__(self, name: str, grid: Grid, legend: Legend, live: bool = False) -> None:
+        self._name = name
+        self._grid = grid
+        self._legend = legend
+        self._live = live
+        self._counts = np.zeros(len(legend.values), np.int64)
+        self._areas = np.zeros(len(legend.values))
+        self._lines = self._novel = 0
+        self._unjudged: list[tuple[int, int]] = []  # each line's valid and novel pixels
+        self._area = 0.0  # of a pixel
+        self._area_row = -math.inf  # where that was measured
+        self._stretches: list[tuple[int, int]] = []
+
+    def add(self, strip: Strip) -> None:
+        """Count the next lines of the map."""
+        self._counts += strip.counts
+        middle = strip.top + len(strip.ids) / 2
+        if middle - self._area_row >= STRETCH:  # measuring takes longer than mapping a line
+            self._area = pixel_area(self._grid, middle)
+            self._area_row = middle
+        if self._area:
+            self._areas += strip.counts * self._area
+        self._lines += len(strip.ids)
+        novel = strip.novel.tolist()
+        self._novel += sum(novel)
+        self._unjudged += zip(strip.valid.tolist(), novel, strict=True)
+        while len(self._unjudged) >= STRETCH:
+            self._judge_stretch()
+
+    def set_legend(self, legend: Legend) -> None:
+        """Go on under a `merged` legend."""
+        if legend is self._legend:
+            return
+        self._legend = legend
+        self._counts = widened(self._counts, legend)
+        self._areas = widened(self._areas, legend)
+
+    def finish(self) -> Summary:
+        """Return the summary, and warn of a map that is mostly novel or wholly nodata."""
+        if self._unjudged:
+            self._judge_stretch()
+        valid = int(self._counts[:-1].sum())
+        share = self._novel / max(valid, 1)
+        if share > MOSTLY:
+            log.warning(
+                f"{self._name}: {share:.0%} of the pixels are unlike every training class. Do not "
+                "trust this map; check calibration and light, or add labels from this scene."
+            )
+        if self._lines and not valid:
+            log.warning(f"{self._name}: every pixel is nodata.")
+        covers = zip(self._legend.classes, self._counts, self._areas, strict=False)
+        return Summary(
+            scene=self._name,
+            rows=self._lines,
+            cols=self._grid.cols,
+            classes=tuple(
+                ClassCover(
+                    id=item.id,
+                    name=item.name,
+                    pixels=pixels,
+                    area_m2=float(f"{area:.7g}") if self._areas.any() else None,
+                )
+                for item, pixels, area in covers
+            ),
+            unknown=self._counts[-2],
+            nodata=self._counts[-1],
+            novel_share=round(share, 4),
+            mostly_novel=share > MOSTLY,
+            novel_lines=tuple(self._stretches),
+        )
+
+    def _judge_stretch(self) -> None:
+        """Take the next stretch of lines, and note it if most of its pixels are novel."""
+        first = self._lines - len(self._unjudged)
+        lines = self._unjudged[:STRETCH]
+        self._unjudged = self._unjudged[STRETCH:]
+        valid, novel = np.sum(lines, axis=0)
+        if novel <= MOSTLY * valid:
+            return
+        last = first + len(lines) - 1
+        continues = bool(self._stretches) and self._stretches[-1][1] == first - 1
+        if self._live and not continues:
+            log.warning(f"{self._name}: from line {first} on, most pixels are novel.")
+        if continues or len(self._stretches) == MAX_STRETCHES:
+            first = self._stretches.pop()[0]
+        self._stretches.append((first, last))
+
+
+def pixel_area(grid: Grid, row: float) -> float:
+    """Return the ground under one pixel in the middle of this row, in m²; 0 without a CRS.
+
+    It is measured in an equal-area projection: Web Mercator, for one, inflates areas.
+    """
+    if grid.crs is None or grid.transform is None:
+        return 0.0
+    from rasterio._err import CPLE_BaseError
+    from rasterio.warp import transform
+
+    from elnas.scene.formats.gdal.reader import gdal
+
+    corners = [grid.transform * (grid.cols / 2 + x, row + y) for x, y in ((0, 0), (1, 0), (0, 1))]
+    try:
+        with gdal():
+            x, y = transform(grid.crs, "EPSG:6933", *zip(*corners, strict=True))
+    except CPLE_BaseError:  # a place that is not on Earth
+        return 0.0
+    area = abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
+    return float(area) if np.isfinite(area) else 0.0

@@ -1,0 +1,1 @@
+"""An exported model: its card, its fused layers and its ONNX file."""

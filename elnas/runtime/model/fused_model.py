@@ -1,0 +1,140 @@
+"""The one description of an exported model: a list of layers, and how it is kept in ONNX metadata.
+
+The text names each array by the graph's tensor that holds it, so weights are stored once.
+"""
+
+import base64
+import json
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field, ValidationError, model_validator
+
+from elnas.errors import ElnasError
+from elnas.records import Frozen, explain
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.model.layers import AnyLayer, PatchMean, Positive, Project
+
+LAYERS_KEY = "elnas.layers.1"  # in the ONNX metadata; a list of another form gets another key
+
+# Above what the largest genotype and kernel machine need. They bound the engine's memory.
+MOST_LAYERS = 1000
+MOST_CHANNELS = 1 << 16  # of all layers together
+MOST_WEIGHTS = 1 << 26
+
+
+class FusedModel(Frozen):
+    """Layers, each after its sources. An instance is consistent: every size fits.
+
+    The class probabilities are the softmax of the `scores` layer times `inverse_temperature`.
+    That layer has a channel for each class, and perhaps some spare ones after them.
+    """
+
+    layers: tuple[AnyLayer, ...] = Field(min_length=1, max_length=MOST_LAYERS)
+    scores: int = Field(ge=0)
+    novelty: int = Field(ge=0)
+    inverse_temperature: Positive
+
+    @cached_property
+    def channels(self) -> list[int]:
+        """Each layer's number of channels."""
+        found: list[int] = []
+        for index, layer in enumerate(self.layers):
+            if not all(0 <= source < index for source in layer.sources):
+                raise ValueError(f"layer {index} reads one that does not come before it")
+            if layer.source_count not in (None, len(layer.sources)):
+                raise ValueError(f"layer {index} has the wrong number of sources")
+            found.append(layer.channels([found[source] for source in layer.sources]))
+        return found
+
+    @cached_property
+    def reaches(self) -> list[int]:
+        """How far each layer looks through all that come before it."""
+        found: list[int] = []
+        for layer in self.layers:
+            found.append(layer.reach + max((found[i] for i in layer.sources), default=0))
+        return found
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "FusedModel":
+        if sum(self.channels) > MOST_CHANNELS:
+            raise ValueError(f"there are more than {MOST_CHANNELS:,} channels")
+        if max(self.scores, self.novelty) >= len(self.layers):
+            raise ValueError("an output is no layer")
+        if self.channels[self.novelty] != 1:
+            raise ValueError("the novelty has several channels")
+        return self
+
+    def misfit(self, card: ModelCard) -> str | None:
+        """Return how the layers contradict a model card, or None if they do not."""
+        bands = {len(layer.mean) for layer in self.layers if isinstance(layer, Project)}
+        if bands != {len(card.bands.used)}:
+            return "they read another number of bands"
+        if self.channels[self.scores] < len(card.classes):
+            return "they score too few classes"
+        if card.mode == "patch":
+            return None
+        if any(isinstance(layer, PatchMean) for layer in self.layers):
+            return "they average over a patch"
+        return "they look beyond its radius" if max(self.reaches) > card.radius else None
+
+    def as_text(self, tensors: Mapping[str, np.ndarray]) -> str:
+        """Return JSON that names the arrays that are among `tensors`, and holds the others."""
+        floats = [(name, tensor) for name, tensor in tensors.items() if tensor.dtype == np.float32]
+        names = {tensor.tobytes(): name for name, tensor in reversed(floats)}
+
+        def refer(array: np.ndarray) -> dict[str, Any]:
+            content = array.astype("<f4").tobytes()
+            if content in names:
+                return {"shape": array.shape, "tensor": names[content]}
+            if not array.any():
+                return {"shape": array.shape}
+            return {"shape": array.shape, "base64": base64.b64encode(content).decode()}
+
+        return self.model_dump_json(context=refer)
+
+    @classmethod
+    def parse(
+        cls, text: str, tensors: Mapping[str, np.ndarray], card: ModelCard, source: object
+    ) -> "FusedModel":
+        """Return the checked layers of `as_text`; `source` names the file in an error."""
+        try:
+            model = cls.model_validate(json.loads(text), context=_ArrayFinder(tensors))
+        except (ValueError, RecursionError) as error:
+            fault = explain(error) if isinstance(error, ValidationError) else error
+            raise ElnasError(f"{source}: the list of layers is damaged ({fault}).") from error
+        if misfit := model.misfit(card):
+            raise ElnasError(f"{source}: the layers do not match the model card: {misfit}.")
+        return model
+
+
+class _Reference(Frozen):
+    """An array in the text. With neither a tensor nor values it is all zero."""
+
+    shape: tuple[int, ...] = Field(min_length=1, max_length=3)
+    tensor: str | None = None
+    base64: str | None = None
+
+
+class _ArrayFinder:
+    """Returns the array for each reference, until they add up to too many weights."""
+
+    def __init__(self, tensors: Mapping[str, np.ndarray]) -> None:
+        self._tensors = tensors
+        self._left = MOST_WEIGHTS
+
+    def __call__(self, fields: Any) -> np.ndarray:
+        reference = _Reference.model_validate(fields)
+        self._left -= math.prod(reference.shape)
+        if min(reference.shape) < 1 or self._left < 0:
+            raise ValueError("an array is empty or too large")
+        if reference.base64 is not None:
+            return np.frombuffer(base64.b64decode(reference.base64), "<f4").reshape(reference.shape)
+        if reference.tensor is None:
+            return np.zeros(reference.shape, np.float32)
+        if reference.tensor not in self._tensors:
+            raise ValueError("the graph lacks a tensor")
+        return self._tensors[reference.tensor].reshape(reference.shape)

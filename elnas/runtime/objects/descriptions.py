@@ -1,0 +1,141 @@
+"""What is written of an object: its class by vote, its place, and whether a rule rejects it."""
+
+from typing import Any
+
+import numpy as np
+
+from elnas.errors import ElnasError
+from elnas.runtime.mapping.counts import column_names, positions
+from elnas.runtime.model.card import ModelCard
+from elnas.runtime.objects.finder import Objects
+from elnas.runtime.objects.options import ObjectOptions, parse_rule
+from elnas.scene.labels.legend import Legend
+from elnas.scene.labels.names import folded
+
+VERSION = 1
+BACKGROUND_NAMES = ("background", "belt", "conveyor", "conveyor belt", "chute", "tray")
+SHOWN_CLASSES = 20
+
+ObjectRecord = dict[str, Any]
+
+
+def find_background(card: ModelCard, options: ObjectOptions) -> list[int]:
+    """Return the ids between objects: those asked for, the model's own, or one that is so named."""
+    legend = Legend(card.classes)
+    if options.background is not None:
+        if ids := _ids_called(options.background, legend):  # a name may hold a comma, or be "none"
+            return ids
+        if folded(options.background) == "none":
+            return []
+        parts = options.background.split(",")
+        return [key for part in parts for key in _class_ids(part, legend, "--background")]
+    if card.background is not None:
+        return [card.background]
+    named = [
+        item for item in card.classes if folded(item.name.replace("_", " ")) in BACKGROUND_NAMES
+    ]
+    if len(named) > 1:
+        names = " and ".join(repr(item.name) for item in named)
+        ids_text = ",".join(str(item.id) for item in named)
+        raise ElnasError(
+            f"The classes {names} could each be what lies between objects. Name one with "
+            f"--background, or all of them: {ids_text}."
+        )
+    return [item.id for item in named]
+
+
+def background_note(legend: Legend, background: list[int]) -> str:
+    """Return a sentence that says what the objects are."""
+    if background:
+        names = " and ".join(repr(legend.entries[key].name) for key in background)
+        return f"Objects are what {names} and nodata separate."
+    return (
+        "There is no background class, so each patch of one class is an object. If a class lies "
+        "between the objects, name it with --background."
+    )
+
+
+class Describer:
+    """Turns objects into records, under a legend and the user's rules."""
+
+    def __init__(self, legend: Legend, options: ObjectOptions) -> None:
+        self._ids = legend.values.tolist()
+        self._names = column_names(legend)
+        self._rules = []
+        for text in options.reject or ():
+            rule = parse_rule(text)
+            if folded(rule.name) == "unknown" and not _ids_called(rule.name, legend):
+                raise ElnasError(
+                    f"No pixel is unknown without --unknown or --min-confidence, so '{text}' "
+                    "would have no effect. Pass one of them."
+                )
+            columns = positions(legend, np.array(_class_ids(rule.name, legend, "--reject")))
+            self._rules.append((rule, columns))
+
+    def __call__(self, objects: Objects, first_number: int) -> list[ObjectRecord]:
+        """Return a record for each object. One without pixels, as a zone may be, has no class."""
+        if not len(objects):
+            return []
+        pixels = objects.counts.sum(1)
+        divisors = np.maximum(pixels, 1)[:, None]
+        shares: list[dict[str, float]] = [{} for _ in range(len(objects))]
+        owners, kinds = objects.counts.nonzero()
+        parts = (objects.counts[owners, kinds] / pixels[owners]).round(6)
+        for owner, kind, part in zip(owners.tolist(), kinds.tolist(), parts.tolist(), strict=True):
+            shares[owner][self._names[kind]] = part
+        columns = zip(
+            range(first_number, first_number + len(objects)),
+            objects.counts.argmax(1).tolist(),
+            pixels.tolist(),
+            (objects.sums / divisors).round(4).tolist(),
+            objects.boxes.tolist(),
+            shares,
+            strict=True,
+        )
+        records: list[ObjectRecord] = [
+            {
+                "object": number,
+                "class": self._ids[winner],
+                "name": self._names[winner],
+                "pixels": size,
+                "row": row,
+                "col": col,
+                "box": box,
+                "shares": own_shares,
+                "confidence": confidence,
+                "version": VERSION,
+            }
+            for number, winner, size, (row, col, confidence), box, own_shares in columns
+        ]
+        for index in np.flatnonzero(pixels == 0):
+            records[index] |= dict.fromkeys(["class", "name", "row", "col", "box", "confidence"])
+        if self._rules:
+            verdicts = self._rejected(objects.counts, divisors[:, 0]) & (pixels > 0)
+            for record, verdict in zip(records, verdicts.tolist(), strict=True):
+                record["reject"] = verdict
+        return records
+
+    def _rejected(self, counts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        rejected = np.zeros(len(counts), bool)
+        for rule, columns in self._rules:
+            excess = (counts[:, columns].sum(1) / pixels - rule.share).round(12)
+            rejected |= excess > 0 if rule.is_most else excess < 0
+        return rejected
+
+
+def _ids_called(text: str, legend: Legend) -> list[int]:
+    """Return the classes of this name, or else the one of this id."""
+    entries = legend.entries
+    named = [key for key, item in entries.items() if folded(item.name) == folded(text)]
+    return named or [key for key in entries if str(key) == text.strip()]
+
+
+def _class_ids(text: str, legend: Legend, option: str) -> list[int]:
+    if ids := _ids_called(text, legend):
+        return ids
+    classes = [f"{item.id} {item.name!r}" for item in legend.classes]
+    more = ", ..." if len(classes) > SHOWN_CLASSES else ""
+    raise ElnasError(
+        f"{option} names {text.strip()!r}, and the model has no such class. Give a name or an id "
+        f"of these: {', '.join(classes[:SHOWN_CLASSES])}{more}."
+    )

@@ -1,0 +1,97 @@
+"""A stream with all that runs beside its map: objects, status and reloads."""
+
+from collections.abc import Callable, Generator, Iterable
+
+import numpy as np
+
+from elnas.runtime.mapping.counts import merged, positions
+from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.objects.descriptions import ObjectRecord
+from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.objects.tracker import ObjectTracker
+from elnas.runtime.options import WatchOptions
+from elnas.runtime.streaming import GAP, LineStream
+from elnas.runtime.streaming.reload import BoundModel, check_same_bytes
+from elnas.runtime.streaming.status import Monitor
+
+WriteObjects = Callable[[list[ObjectRecord]], object]
+
+
+class LiveMap:
+    """Follows a stream's events, for the command and for Python alike.
+
+    Args:
+        stream: The stream. For objects, it must keep the confidence.
+        watching: How it is watched.
+        silence: The seconds without a line that make a camera silent.
+        joining: What the objects are, if they are wanted.
+
+    Attributes:
+        legend: The classes of all models so far, by which each strip's counts go.
+        monitor: Reports on the stream.
+    """
+
+    def __init__(
+        self,
+        stream: LineStream,
+        watching: WatchOptions,
+        silence: float,
+        joining: ObjectOptions | None,
+    ) -> None:
+        mapper = stream.model.mapper
+        self.stream = stream
+        self.legend = mapper.legend
+        self.monitor = Monitor(stream, watching, silence)
+        self._tracker = ObjectTracker(mapper.card, mapper.legend, joining) if joining else None
+        self._columns: np.ndarray | None = None  # of the present model's values, after a reload
+
+    def offer(self, model: BoundModel) -> None:
+        """Let a model take over at the next lines, or free and refuse it. Any thread may call."""
+        try:
+            check_same_bytes(self.legend, model.mapper.legend)
+            if self._tracker:
+                self._tracker.check_model(model.mapper.card, model.mapper.legend)
+        except BaseException:
+            model.close()
+            raise
+        self.stream.offers.put(model)
+
+    def strips(
+        self, lines: Iterable[np.ndarray | None], write_objects: WriteObjects
+    ) -> Generator[Strip, None, None]:
+        """Yield the map. The objects that have passed with a strip are passed on first."""
+        tracker = self._tracker
+
+        def write(records: list[ObjectRecord]) -> None:
+            write_objects(records)
+            self.monitor.objects = tracker.count if tracker else None
+
+        try:
+            for event in self.stream.events(lines):
+                if isinstance(event, Strip):
+                    if tracker:
+                        write(tracker.add(event))
+                    self._recount(event)
+                    yield event
+                    self.monitor.add(event)
+                elif event is not GAP:
+                    self._take_over(event)
+                elif tracker and tracker.options.cut_at_gaps:
+                    write(tracker.end())
+        finally:
+            self.stream.close()
+            if tracker and (records := tracker.end()):
+                write(records)
+
+    def _take_over(self, model: BoundModel) -> None:
+        self.legend = merged(self.legend, model.mapper.legend)
+        self._columns = positions(self.legend, model.mapper.legend.values)
+        self.monitor.note_reload(self.legend)
+        if self._tracker:
+            self._tracker.set_model(model.mapper.card, self.legend)
+
+    def _recount(self, strip: Strip) -> None:
+        if self._columns is not None:
+            counts = np.zeros(len(self.legend.values), np.int64)
+            counts[self._columns] = strip.counts
+            strip.counts = counts

@@ -1,0 +1,199 @@
+"""What a running stream reports: its faults in words, and status records."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from elnas.progress import log
+from elnas.runtime.mapping.counts import SPECIAL, column_names, widened
+from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.options import Fault, WatchOptions
+from elnas.runtime.streaming import LineStream
+from elnas.scene.labels.legend import Legend
+
+VERSION = 1
+SILENT_SECONDS = 0.9  # without a line, so that with the next look it is noticed within a second
+SILENT_LINES = 5  # that a slow camera may miss instead
+LOOK_SECONDS = 0.05
+LONG_SLIP = 64  # lines, after which the user hears what to do
+MESSAGES = {
+    "slip": "the bytes have slipped, and the lines are out of step",
+    "frozen": "the camera is frozen, and repeats one line",
+    "blank": "the camera seems dead, and sends blank lines",
+    "lamp": "the lines are too dark to map: the lamp has failed, or the shutter is closed",
+}
+
+StatusRecord = dict[str, Any]
+
+
+def silent_seconds(line_rate: float | None) -> float:
+    """Return how long a camera of this pace sends nothing before it counts as silent."""
+    return max(SILENT_SECONDS, SILENT_LINES / line_rate) if line_rate else SILENT_SECONDS
+
+
+class Monitor:
+    """Counts what leaves a stream. A thread of its own reports, also while the stream is stuck.
+
+    Args:
+        stream: The stream.
+        options: The time between records, and whether silence is a fault.
+        silence: The seconds without a line that make a camera silent.
+
+    Attributes:
+        objects: How many records of objects have left, if there are any.
+        count_lost: Gives how many records each side output has lost.
+    """
+
+    _counts: np.ndarray  # these three are of the present interval
+    _novel: int
+    _delay: float
+
+    def __init__(self, stream: LineStream, options: WatchOptions, silence: float) -> None:
+        self.objects: int | None = None
+        self.count_lost: Callable[[], dict[str, int]] = lambda: {"objects": 0, "status": 0}
+        self._stream = stream
+        self._interval = options.status_seconds
+        self._silence = np.inf if "silent" in options.ignored else silence
+        self._legend = stream.model.mapper.legend
+        self._lock = threading.RLock()
+        self._records: SimpleQueue[StatusRecord | None] | None = None
+        self._fault: Fault | None = None
+        self._is_silent = False
+        self._faulty_lines: Counter[str] = Counter()
+        self._lines = self._fault_start = self._reloads = 0
+        self._start_interval()
+
+    def add(self, strip: Strip) -> None:
+        """Count lines that have left, and report a fault as it begins and ends."""
+        lines = len(strip.ids)
+        with self._lock:
+            self._lines += lines
+            self._counts += strip.counts
+            self._novel += int(strip.novel.sum())
+            self._delay = max(self._delay, time.monotonic() - strip.arrival)
+            if strip.fault:
+                self._faulty_lines[strip.fault] += lines
+            if strip.fault != self._fault:
+                self._change_fault(strip)
+        if self._stream.needs_restart and strip.top < self._fault_start + LONG_SLIP <= self._lines:
+            log.warning(
+                "The start of the lines cannot be found beyond doubt, so they stay nodata. Restart "
+                "the camera: after a pause of a second, its first byte begins a line."
+            )
+
+    def note_reload(self, legend: Legend) -> None:
+        """Go on under a `merged` legend."""
+        with self._lock:
+            self._legend = legend
+            self._counts = widened(self._counts, legend)
+            self._reloads += 1
+
+    @contextmanager
+    def reporting(self, write: Callable[[StatusRecord], object] | None) -> Iterator[None]:
+        """During the block, look out for silence, and pass each record to `write`."""
+        records = self._records = SimpleQueue()
+        thread = threading.Thread(target=self._report, args=(records, write), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._queue_record()
+            records.put(None)
+            thread.join(timeout=5)  # a reader that is stuck must not keep the stream from ending
+
+    def _change_fault(self, strip: Strip) -> None:
+        if strip.fault:
+            log.warning(f"From line {strip.top} on, {MESSAGES[strip.fault]}. They leave as nodata.")
+        else:
+            lines = strip.top - self._fault_start
+            log.warning(f"From line {strip.top} on, the lines are sound again, after {lines:,}.")
+        self._fault = strip.fault
+        self._fault_start = strip.top
+        self._queue_record()
+
+    def _report(
+        self,
+        records: "SimpleQueue[StatusRecord | None]",
+        write: Callable[[StatusRecord], object] | None,
+    ) -> None:
+        due = time.monotonic() + self._interval
+        while True:
+            self._look_for_silence()
+            if (now := time.monotonic()) >= due:
+                due = max(due + self._interval, now)
+                self._queue_record()
+            try:
+                record = records.get(timeout=min(LOOK_SECONDS, due - now))
+            except Empty:
+                continue
+            if record is None:
+                return
+            try:
+                if write:
+                    write(record)
+            except OSError as error:
+                log.warning(f"The status cannot be written, and the stream goes on: {error}")
+                write = None
+
+    def _look_for_silence(self) -> None:
+        since = self._stream.waiting_since
+        is_silent = since is not None and time.monotonic() - since > self._silence
+        if is_silent == self._is_silent or not self._stream.lines_in:
+            return
+        self._is_silent = is_silent
+        if is_silent:
+            log.warning(f"The camera is silent after {self._stream.lines_in:,} lines.")
+        else:
+            log.warning("The camera sends lines again.")
+        self._queue_record()
+
+    def _start_interval(self) -> None:
+        self._start = time.monotonic()
+        self._first_line = self._lines
+        self._counts = np.zeros(len(self._legend.values), np.int64)
+        self._novel = 0
+        self._delay = 0.0
+
+    def _queue_record(self) -> None:
+        """Close the present interval with a record."""
+        if self._records is None:
+            return
+        with self._lock:
+            self._records.put(self._record())
+            self._start_interval()
+
+    def _record(self) -> StatusRecord:
+        seconds = max(time.monotonic() - self._start, 1e-9)
+        lines = self._lines - self._first_line
+        lines_in = max(self._stream.lines_in, self._lines)
+        pixels = max(int(self._counts.sum()), 1)
+        *shares, unknown, nodata = (self._counts / pixels).round(6).tolist()
+        return {
+            "format": "elnas-status",
+            "version": VERSION,
+            "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+            "seconds": round(seconds, 4),
+            "fault": "silent" if self._is_silent else self._fault,
+            "lines_in": lines_in,
+            "lines_out": self._lines,
+            "rate": round(lines / seconds, 1),
+            "delay_ms": round(1e3 * self._delay, 2) if lines else None,
+            "backlog": lines_in - self._lines,
+            "nodata_share": nodata,
+            "unknown_share": unknown,
+            "novel_share": round(self._novel / max(int(self._counts[:-1].sum()), 1), 6),
+            "shares": dict(zip(column_names(self._legend)[:-SPECIAL], shares, strict=True)),
+            "faulty_lines": dict(self._faulty_lines),
+            "dim_lines": self._stream.dim_lines,
+            "objects": self.objects,
+            "lost_records": self.count_lost(),
+            "reloads": self._reloads,
+            "refused_reloads": self._stream.offers.refusals,
+        }

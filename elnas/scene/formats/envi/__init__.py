@@ -1,0 +1,1 @@
+"""ENVI and ESRI raw files with their headers."""

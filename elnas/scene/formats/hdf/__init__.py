@@ -1,0 +1,1 @@
+"""HDF5, netCDF and xarray: named variables and their conventions."""

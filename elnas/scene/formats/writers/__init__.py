@@ -1,0 +1,1 @@
+"""Writers for maps and float layers."""

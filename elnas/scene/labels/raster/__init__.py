@@ -1,0 +1,1 @@
+"""Labels as id rasters and colour masks."""

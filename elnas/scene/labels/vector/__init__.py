@@ -1,0 +1,1 @@
+"""Labels as polygons, lines and points."""
