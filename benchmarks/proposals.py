@@ -22,7 +22,7 @@ from benchmarks.tasks import macro_f1
 from elnas.pipeline.data import Sources
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.fitting.label_loading import load_dataset
-from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
+from elnas.pipeline.proposals import PatchOptions, ProposalInputs, propose_patches
 from elnas.scene.options import LabelOptions
 
 ROUNDS = 2
@@ -58,7 +58,7 @@ class Task:
     def propose(self, name: str, model: Path, earlier: list[Path]) -> list[tuple[int, int]]:
         """Return the first row and column of each patch that the defaults propose."""
         meaning = LabelOptions(more_labels=earlier)
-        ground = Ground(self._entry.scene, labels=self._entry.labels, meaning=meaning)
+        ground = ProposalInputs(self._entry.scene, labels=self._entry.labels, meaning=meaning)
         output = self._folder / f"{name}.gpkg"
         with open_backend(model) as backend:
             proposals = propose_patches(backend, ground, output, overwrite=True)

@@ -1,7 +1,8 @@
 """The one error family for what a user can mend."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 EXTRAS = {  # for each optional module, the extra that installs it
     "torch": "train",
@@ -16,11 +17,57 @@ EXTRAS = {  # for each optional module, the extra that installs it
 }
 
 
+@dataclass(frozen=True)
+class Option:
+    """An option that a message refers to, by its field name. A switch has the value True."""
+
+    name: str
+    value: object = None
+
+    def as_flag(self) -> str:
+        """Spell the option for the command line: `--some-option 3`."""
+        flag = f"--{self.name.replace('_', '-')}"
+        return flag if self.value is None or self.value is True else f"{flag} {self.value}"
+
+    def as_keyword(self) -> str:
+        """Spell the option for Python: `some_option=3`."""
+        if self.value is None:
+            return f"`{self.name}`"
+        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
+        return f"{self.name}={value}"
+
+
 class ElnasError(Exception):
-    """A fault that the user can mend.
+    """An error that the user can fix.
 
     Its message names the file or argument, what was found, what was expected and the next step.
+    The message is given in parts: text, options, and other errors that it quotes.
+
+        raise ElnasError(f"{path} has no CRS. Give it with ", Option("label_crs"), ".")
+
+    Options print as flags, unless an interface sets `spell`.
     """
+
+    def __init__(self, *parts: "str | Option | Exception") -> None:
+        super().__init__(*parts)
+        self.spell: Callable[[Option], str] = Option.as_flag
+
+    def __str__(self) -> str:
+        return "".join(
+            self.spell(part) if isinstance(part, Option) else str(part) for part in self._parts()
+        )
+
+    @property
+    def options(self) -> list[Option]:
+        """The options that the message refers to."""
+        return [part for part in self._parts() if isinstance(part, Option)]
+
+    def _parts(self) -> Iterator[object]:
+        for part in self.args:
+            if isinstance(part, ElnasError):
+                yield from part._parts()
+            else:
+                yield part
 
 
 @contextmanager

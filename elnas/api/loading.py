@@ -8,7 +8,7 @@ from elnas.api.keywords import Keywords, PathLike, as_path
 from elnas.api.messages import public
 from elnas.api.model import Model, onnx_runner
 from elnas.api.runner import Runner
-from elnas.api.saving import Forms
+from elnas.api.saving import ModelArtifacts
 from elnas.pipeline.engines import model_suffix, open_backend, read_card
 from elnas.runtime.options import EngineOptions
 
@@ -41,18 +41,20 @@ def load(path: PathLike, **options: Any) -> Model:
     return model
 
 
-def model_in_memory(forms: Forms, running: EngineOptions | None = None) -> Model:
+def model_in_memory(forms: ModelArtifacts, running: EngineOptions | None = None) -> Model:
     """Return a model that runs its ONNX form from memory."""
     return Model(forms, onnx_runner(forms, "Running it", running))
 
 
-def _read_forms(path: Path) -> Forms:
+def _read_forms(path: Path) -> ModelArtifacts:
     suffix = model_suffix(path)
     if suffix == ".pt":
         from elnas.export.parity import export_network
         from elnas.network.checkpoint import load_model
 
         network, card = load_model(path)
-        return Forms(str(path), card, export_network(network, card).content, network)
+        return ModelArtifacts(str(path), card, export_network(network, card).content, network)
     graph = path if suffix == ".onnx" else path.with_suffix(".onnx")
-    return Forms(str(path), read_card(path), graph.read_bytes() if graph.is_file() else None)
+    return ModelArtifacts(
+        str(path), read_card(path), graph.read_bytes() if graph.is_file() else None
+    )

@@ -15,7 +15,7 @@ from elnas.api.keywords import Keywords, PathLike, Source, as_path, as_switch
 from elnas.api.messages import public
 from elnas.api.predictions import Prediction, as_column, as_mask
 from elnas.api.runner import Runner
-from elnas.api.saving import Forms
+from elnas.api.saving import ModelArtifacts
 from elnas.api.scenes import OpenScene, scene_with_options
 from elnas.api.streams import Line, Receiver, Stream, stream_request
 from elnas.errors import ElnasError
@@ -38,7 +38,7 @@ class Model:
     It can be pickled and shared between threads. As a context manager it frees its GPU memory.
     """
 
-    def __init__(self, forms: Forms, runner: Runner) -> None:
+    def __init__(self, forms: ModelArtifacts, runner: Runner) -> None:
         self._forms = forms
         self._runner = runner
         self._onnx_runner: Runner | None = None  # for an engine's probabilities
@@ -326,6 +326,8 @@ class Model:
         }
 
 
-def onnx_runner(forms: Forms, purpose: str, running: EngineOptions | None = None) -> Runner:
+def onnx_runner(
+    forms: ModelArtifacts, purpose: str, running: EngineOptions | None = None
+) -> Runner:
     """Return a runner of a model's ONNX form, or say that `purpose` needs it."""
     return Runner(partial(open_onnx, forms.graph(purpose), forms.name, running))

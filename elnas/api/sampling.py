@@ -20,7 +20,7 @@ from elnas.errors import ElnasError
 from elnas.evaluate.areas.estimate import AreaEstimate
 from elnas.evaluate.scores.maps import MapReading
 from elnas.pipeline.areas import PointOptions, Sample, estimate_areas, sample_map
-from elnas.pipeline.proposals import Ground, PatchOptions, Proposals, propose_patches
+from elnas.pipeline.proposals import PatchOptions, ProposalInputs, Proposals, propose_patches
 from elnas.report.area_text import areas_text
 from elnas.scene.opening import count_values
 from elnas.scene.options import LabelOptions, ReadOptions
@@ -130,7 +130,7 @@ def propose(
     ):
         options |= {"more_labels": more_labels, "class_names": names}
         keywords = Keywords("propose", options, [PatchOptions, ReadOptions, LabelOptions])
-        ground = Ground(
+        ground = ProposalInputs(
             scene=source,
             read=keywords.build(ReadOptions),
             labels=None if labels is None else as_raster(labels, "labels"),

@@ -20,7 +20,7 @@ PRECISIONS = get_args(Precision)
 
 
 @dataclass(frozen=True)
-class Forms:
+class ModelArtifacts:
     """What is at hand of one model. No file that it came from is needed again."""
 
     name: str  # in messages

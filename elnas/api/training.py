@@ -20,7 +20,7 @@ from elnas.api.loading import model_in_memory
 from elnas.api.messages import public
 from elnas.api.model import Model
 from elnas.api.results import RunResult
-from elnas.api.saving import Forms
+from elnas.api.saving import ModelArtifacts
 from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
@@ -82,7 +82,7 @@ def fit(
     from elnas.pipeline.fitting.families import fit_model
 
     fitted = fit_model(job, dataset)
-    return model_in_memory(Forms("The model", fitted.card, fitted.onnx, fitted.checkpoint))
+    return model_in_memory(ModelArtifacts("The model", fitted.card, fitted.onnx, fitted.checkpoint))
 
 
 @public

@@ -121,7 +121,7 @@ def infer(
         print_json({"maps": [result._asdict() for result in results]})
     if failures := [f"\n  {result.scene}: {result.error}" for result in results if result.error]:
         listing = f"{len(failures)} of {len(results)} scenes failed:{''.join(failures)}"
-        raise ElnasError(listing if len(results) > 1 else results[0].error)
+        raise ElnasError(str(listing if len(results) > 1 else results[0].error))
 
 
 def main() -> None:

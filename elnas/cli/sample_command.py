@@ -10,7 +10,7 @@ from elnas.errors import ElnasError
 from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
 from elnas.pipeline.engines import open_backend, with_probabilities
 from elnas.pipeline.job import refuse_unused
-from elnas.pipeline.proposals import Ground, PatchOptions, propose_patches
+from elnas.pipeline.proposals import PatchOptions, ProposalInputs, propose_patches
 from elnas.progress import log
 from elnas.report.sample_text import proposals_text, sample_text
 from elnas.runtime.options import EngineOptions
@@ -74,7 +74,7 @@ def sample(
         first = labels[0] if labels else None
         more_labels = [*(labels or ())[1:], *(meaning.more_labels or ())]
         meaning = meaning.model_copy(update={"more_labels": more_labels})
-        ground = Ground(source, read, first, meaning, masking.mask, masking.invert_mask)
+        ground = ProposalInputs(source, read, first, meaning, masking.mask, masking.invert_mask)
         with open_backend(with_probabilities(engine), running, count_values(source)) as backend:
             proposals = propose_patches(backend, ground, output, count, patches, overwrite)
         drawn = proposals.model_dump()

@@ -24,7 +24,7 @@ from elnas.pipeline.workers import WorkerOptions, open_pool
 from elnas.progress import log, track
 from elnas.records import Frozen
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.mapping.summary import Summary, Tally
+from elnas.runtime.mapping.summary import MapCounter, Summary
 from elnas.runtime.model.card import PROBABILITIES, ModelCard
 from elnas.runtime.model.provenance import provenance_notes
 from elnas.runtime.objects.options import ObjectOptions
@@ -193,7 +193,7 @@ def map_scene(
 
             wanted = read_mask(masking.mask, scene.grid, masking.invert_mask)
         notes = map_notes(mapper.card, scene, path)
-        tally = Tally(name, scene.grid, mapper.legend)
+        tally = MapCounter(name, scene.grid, mapper.legend)
         with ExitStack() as stack:
             writers = []
             for file, layer in layers.items():

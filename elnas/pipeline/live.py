@@ -18,7 +18,7 @@ from elnas.pipeline.signals import Hangups, stopped_by_signals
 from elnas.progress import log
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.strips import Strip
-from elnas.runtime.mapping.summary import Summary, Tally
+from elnas.runtime.mapping.summary import MapCounter, Summary
 from elnas.runtime.model.provenance import DOUBT_KEY
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, Sensor, WatchOptions
@@ -116,7 +116,7 @@ def infer_stream(
         write_objects = object_file.write if object_file else lambda records: None
         _announce(mapper, reader.meta.grid.cols, batch, confidence)
 
-        tally = Tally("stream", reader.meta.grid, live.legend, live=True)
+        tally = MapCounter("stream", reader.meta.grid, live.legend, live=True)
         lines = reader.read(source.fileno(), gap_seconds, silence)
         try:
             with closing(live.strips(lines, write_objects)) as strips:

@@ -48,7 +48,7 @@ class PatchOptions(SeedOptions):
     patch_size: int = Field(3, ge=1, le=64, description="A patch's side, in pixels.")
 
 
-class Ground(NamedTuple):
+class ProposalInputs(NamedTuple):
     """A scene, with what says where patches may lie in it."""
 
     scene: SceneSource
@@ -85,7 +85,7 @@ class Proposals(Frozen):
 
 def propose_patches(
     backend: Backend,
-    ground: Ground,
+    ground: ProposalInputs,
     output: Path | str,
     count: int | None = None,
     options: PatchOptions | None = None,
@@ -132,7 +132,7 @@ def propose_patches(
 def _choose(
     mapper: Mapper,
     scene: Scene,
-    ground: Ground,
+    ground: ProposalInputs,
     count: int,
     options: PatchOptions,
 ) -> Squares:

@@ -9,7 +9,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.evaluate.leakage.audit import Audit, audit_split
-from elnas.evaluate.leakage.nearest_neighbour import Probe, probe_split
+from elnas.evaluate.leakage.nearest_neighbour import NearestNeighbourScore, probe_split
 from elnas.evaluate.leakage.verdict import evidence_from_tags
 from elnas.evaluate.scores.comparison import Candidate, Comparison, compare_maps, protocol_shift
 from elnas.evaluate.scores.maps import (
@@ -137,7 +137,7 @@ def split_from_masks(
 
 def audit(
     split_path: SceneSource, truth: LabelSource, radius: int | None = None
-) -> tuple[Audit, Probe | None]:
+) -> tuple[Audit, NearestNeighbourScore | None]:
     """Return a split's audit and, if `truth` has the scene, its spectral probe.
 
     The default radius is the one that the split was made for, else 4.

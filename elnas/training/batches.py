@@ -13,7 +13,7 @@ from elnas.network.head import pool_drawn, window_shares
 from elnas.network.network import Network
 from elnas.scene.sampling.pixels import class_weights, draw_in_rows
 from elnas.training.inputs import TrainingSet
-from elnas.training.options import Recipe
+from elnas.training.options import OptimiserConfig
 
 B = TypeVar("B", bound="Batches")
 
@@ -37,7 +37,7 @@ class Batches:
     """Teaches a network the labels of the training windows' centres."""
 
     def __init__(
-        self, data: TrainingSet, front: FrontEnd, recipe: Recipe, device: torch.device
+        self, data: TrainingSet, front: FrontEnd, recipe: OptimiserConfig, device: torch.device
     ) -> None:
         self.recipe = recipe
         self.device = device

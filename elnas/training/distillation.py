@@ -14,7 +14,7 @@ from elnas.scene.sampling.pixels import MISSING, draw
 from elnas.training.batches import Batches
 from elnas.training.collages import make_collages
 from elnas.training.inputs import TrainingSet
-from elnas.training.options import Recipe
+from elnas.training.options import OptimiserConfig
 from elnas.training.teaching import Teaching
 
 PIXELS_A_WINDOW = 10  # pixels that a batch has, for each of its labelled windows
@@ -39,7 +39,7 @@ class DistillationBatches(Batches):
         self,
         data: TrainingSet,
         front: FrontEnd,
-        recipe: Recipe,
+        recipe: OptimiserConfig,
         device: torch.device,
         teaching: Teaching,
         window: Window | None = None,

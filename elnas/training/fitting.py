@@ -14,7 +14,7 @@ from elnas.errors import ElnasError
 from elnas.network.network import Network
 from elnas.progress import track
 from elnas.training.batches import Batches
-from elnas.training.options import Recipe
+from elnas.training.options import OptimiserConfig
 from elnas.training.resuming import ResumeFile
 
 WARM_UP = 0.3  # of AdamW's steps
@@ -40,13 +40,13 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def make_optimiser(weights: Iterable[Tensor], recipe: Recipe) -> torch.optim.Optimizer:
+def make_optimiser(weights: Iterable[Tensor], recipe: OptimiserConfig) -> torch.optim.Optimizer:
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(weights, recipe.rate, 0.9, weight_decay=recipe.weight_decay)
     return torch.optim.AdamW(weights, recipe.rate, weight_decay=recipe.weight_decay, fused=True)
 
 
-def descend(optimiser: torch.optim.Optimizer, recipe: Recipe, progress: float) -> None:
+def descend(optimiser: torch.optim.Optimizer, recipe: OptimiserConfig, progress: float) -> None:
     """Take one step, at the rate for this share of the schedule: a cosine, after a warm-up."""
     warm_up = WARM_UP if recipe.optimiser == "adamw" else 0.0
     if progress < warm_up:

@@ -24,7 +24,7 @@ class TrainOptions(Frozen):
     seed: int = Field(0, ge=0, lt=2**32, description="Repeats a result.")
 
 
-class Recipe(NamedTuple):
+class OptimiserConfig(NamedTuple):
     """How weights are fitted."""
 
     optimiser: Literal["adamw", "sgd"]
@@ -55,7 +55,7 @@ def schedule_share(pixels: int) -> float:
     return min(max((pixels / FULL_SCHEDULE_PIXELS) ** 0.5, 0.2), 1.0)
 
 
-LABELS_ALONE = Recipe(
+LABELS_ALONE = OptimiserConfig(
     optimiser="adamw",
     rate=1e-2,
     weight_decay=0.2,
@@ -77,7 +77,7 @@ STUDENT = LABELS_ALONE._replace(
     far_light=True,
     pooled_pixels=8,
 )
-PAPER = Recipe(
+PAPER = OptimiserConfig(
     optimiser="sgd",
     rate=5e-3,
     weight_decay=3e-4,

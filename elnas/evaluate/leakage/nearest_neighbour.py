@@ -21,7 +21,7 @@ BATCH = 500  # pixels whose distances to all training pixels are held at once
 PixelSet = Callable[[slice], np.ndarray]  # gives its mask over these rows
 
 
-class Probe(Frozen):
+class NearestNeighbourScore(Frozen):
     """Macro-F1, or None where a set is empty."""
 
     test: float | None
@@ -34,7 +34,7 @@ class Probe(Frozen):
 
 def probe_split(
     scene: SceneSource, read: ReadOptions, ids: np.ndarray, split: Split, radius: int
-) -> Probe:
+) -> NearestNeighbourScore:
     """Return the classifier's score on several sets of pixels, after the split's training."""
     twin = random_twin(ids, split, 0).roles
     sets: dict[str, PixelSet] = {
@@ -46,7 +46,7 @@ def probe_split(
     }
     own = _macro_f1(scene, read, ids, split.roles, sets)
     at_random = _macro_f1(scene, read, ids, twin, {"random_twin": lambda rows: twin[rows] == TEST})
-    return Probe(**own, **at_random)
+    return NearestNeighbourScore(**own, **at_random)
 
 
 def _macro_f1(

@@ -10,7 +10,7 @@ from scipy.special import bdtr
 
 from elnas.errors import ElnasError
 from elnas.evaluate.leakage.verdict import Evidence
-from elnas.evaluate.scores.counting import Rows, Tally, scored_pixels
+from elnas.evaluate.scores.counting import ConfusionCounts, Rows, scored_pixels
 from elnas.evaluate.scores.intervals import ObjectGroups
 from elnas.evaluate.scores.score import Score, can_stand_for, summarise
 from elnas.evaluate.splits import TEST, Split
@@ -112,7 +112,7 @@ def compare_maps(
     radius = max(radii.values())
     ids = np.array([item.id for item in classes])
     objects = ObjectGroups(len(ids))
-    tallies = {name: Tally(len(ids)) for name in maps}
+    tallies = {name: ConfusionCounts(len(ids)) for name in maps}
     errors = _Errors(list(maps))
     apart_at = None if all_pixels else radius
     for pixels in scored_pixels(labels, [split], ids, objects, apart_at):

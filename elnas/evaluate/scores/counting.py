@@ -68,7 +68,7 @@ def scored_pixels(
             yield ScoredPixels(rows, mask, index[mask], objects.assign(index, mask))
 
 
-class Tally:
+class ConfusionCounts:
     """One map's test pixels, by true class, group of objects and predicted class.
 
     Attributes:

@@ -7,7 +7,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.evaluate.leakage.verdict import Evidence, Leakage, evidence_from_records, judge
 from elnas.evaluate.scores.by_object import ObjectScore, score_objects
-from elnas.evaluate.scores.counting import Rows, Tally, headline, scored_pixels
+from elnas.evaluate.scores.counting import ConfusionCounts, Rows, headline, scored_pixels
 from elnas.evaluate.scores.intervals import ObjectGroups
 from elnas.evaluate.scores.metrics import Bin, Headline, calibration_error
 from elnas.evaluate.splits import Split
@@ -101,7 +101,7 @@ def score_arrays(
     evidence = evidence or evidence_from_records(folds, seen, radius)
     ids = np.array([item.id for item in classes])
     objects = ObjectGroups(len(ids))
-    tally = Tally(len(ids))
+    tally = ConfusionCounts(len(ids))
     for scene, truth in enumerate(labels):
         splits = [fold[scene] for fold in folds]
         for pixels in scored_pixels(truth, splits, ids, objects):
@@ -123,7 +123,7 @@ def score_arrays(
 
 
 def summarise(
-    tally: Tally,
+    tally: ConfusionCounts,
     objects: ObjectGroups,
     classes: Sequence[ClassInfo],
     evidence: Evidence,

@@ -26,7 +26,7 @@ DEVICES = Path("/dev")
 GPU_FILES = ("nvmap", "nvhost-gpu", "nvgpu/*/ctrl", "dri/renderD*")
 
 
-class Probe(NamedTuple):
+class SystemCheck(NamedTuple):
     """What was found of one thing, or else the advice."""
 
     found: str | None
@@ -54,7 +54,7 @@ def package_versions() -> dict[str, str | None]:
     return {name: _version(name) for name in (*BASE, *CUDA_BINDINGS, *TRAINING)}
 
 
-def probe_all() -> dict[str, Probe]:
+def probe_all() -> dict[str, SystemCheck]:
     """Try each thing that can run a model."""
     return {
         "native_engine": _probe_native_engine(),
@@ -66,38 +66,38 @@ def probe_all() -> dict[str, Probe]:
     }
 
 
-def _probe_native_engine() -> Probe:
+def _probe_native_engine() -> SystemCheck:
     kernels = available_kernels()
-    return Probe(kernels[0].name) if kernels else Probe(None, NOT_BUILT)
+    return SystemCheck(kernels[0].name) if kernels else SystemCheck(None, NOT_BUILT)
 
 
-def _probe_onnxruntime() -> Probe:
+def _probe_onnxruntime() -> SystemCheck:
     if reason := onnx_runtime_library.obstacle():
-        return Probe(None, reason)
-    return Probe(_version("onnxruntime") or _version("onnxruntime-gpu") or "unknown version")
+        return SystemCheck(None, reason)
+    return SystemCheck(_version("onnxruntime") or _version("onnxruntime-gpu") or "unknown version")
 
 
-def _probe_cuda_engine() -> Probe:
+def _probe_cuda_engine() -> SystemCheck:
     try:
         cuda = Cuda()
     except ElnasError:  # which the GPU's own probe explains
-        return Probe(None)
+        return SystemCheck(None)
     try:
-        return Probe(f"{cuda.architecture}, {Toolchain.find(cuda).compiler.name}")
+        return SystemCheck(f"{cuda.architecture}, {Toolchain.find(cuda).compiler.name}")
     except ElnasError as error:
-        return Probe(None, str(error))
+        return SystemCheck(None, str(error))
 
 
-def _probe_tensorrt() -> Probe:
+def _probe_tensorrt() -> SystemCheck:
     try:
-        return Probe(tensorrt.load().name)
+        return SystemCheck(tensorrt.load().name)
     except ElnasError as error:
-        return Probe(None, str(error))
+        return SystemCheck(None, str(error))
 
 
-def _probe_gpu() -> Probe:
+def _probe_gpu() -> SystemCheck:
     try:
-        return Probe(Cuda().gpu)
+        return SystemCheck(Cuda().gpu)
     except ElnasError as error:
         advice = str(error).removesuffix(" Run elnas doctor.")
     files = [path for pattern in GPU_FILES for path in sorted(DEVICES.glob(pattern))]
@@ -107,18 +107,18 @@ def _probe_gpu() -> Probe:
             'sudo usermod -aG video,render "$USER" and log in again, or start the container with '
             "--group-add and the host's number of each of these two groups."
         )
-    return Probe(None, advice)
+    return SystemCheck(None, advice)
 
 
-def _probe_torch_gpu() -> Probe:
+def _probe_torch_gpu() -> SystemCheck:
     if not find_spec("torch"):
-        return Probe(None)
+        return SystemCheck(None)
     try:
         import torch
 
-        return Probe(torch.cuda.get_device_name() if torch.cuda.is_available() else None)
+        return SystemCheck(torch.cuda.get_device_name() if torch.cuda.is_available() else None)
     except (ImportError, OSError, RuntimeError) as error:
-        return Probe(None, f"torch is installed but does not work: {error}")
+        return SystemCheck(None, f"torch is installed but does not work: {error}")
 
 
 def _first_line(path: Path) -> str | None:

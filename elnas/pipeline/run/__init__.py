@@ -35,7 +35,7 @@ from elnas.pipeline.run.folder import (
     remove_empty_folders,
     written_files,
 )
-from elnas.pipeline.run.plan import Plan, plan_run, write_roles
+from elnas.pipeline.run.plan import RunPlan, plan_run, write_roles
 from elnas.pipeline.run.reporting import RunResults
 from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
@@ -102,7 +102,7 @@ def _fit_fold(job: Job, dataset: Dataset, folder: Path) -> FittedModel:
 class _Run:
     """One run, whose files are gathered in the folder `work`."""
 
-    def __init__(self, job: Job, plan: Plan, files: RunFiles, work: Path) -> None:
+    def __init__(self, job: Job, plan: RunPlan, files: RunFiles, work: Path) -> None:
         self.job = job
         self.plan = plan
         self.files = files
@@ -185,7 +185,7 @@ class _Run:
             results = folds.results()
         if failures := [result for result in results if isinstance(result, FoldFailure)]:
             reason = f"{failures[0].reason} The delivered model trained on all labels."
-            self.plan = Plan(self.plan.dataset, unscored=reason)
+            self.plan = RunPlan(self.plan.dataset, unscored=reason)
             return
         self.predictions = [result for result in results if isinstance(result, Predictions)]
         self.score = score_folds(self.plan.folds, self.predictions)

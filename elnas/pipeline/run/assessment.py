@@ -14,7 +14,7 @@ from elnas.pipeline.fitting.cross_validation import Predictions
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.run.baseline import predict_baseline
-from elnas.pipeline.run.plan import Plan
+from elnas.pipeline.run.plan import RunPlan
 from elnas.progress import log, quiet
 from elnas.report.text import HEADLINES
 from elnas.runtime.mapping.summary import Summary
@@ -40,7 +40,7 @@ def headlines(score: Score) -> dict[str, float]:
     return score.model_dump(include=set(HEADLINES))
 
 
-def baseline_score(job: Job, plan: Plan) -> dict[str, float] | None:
+def baseline_score(job: Job, plan: RunPlan) -> dict[str, float] | None:
     """Return a plain SVM's score on the plan's test pixels, or None if it cannot be fitted."""
     try:
         with quiet():
@@ -65,7 +65,7 @@ def fold_results(folds: Sequence[Dataset], predictions: Sequence[Predictions]) -
 
 
 def map_shares(
-    plan: Plan, maps: Sequence[Path], summaries: Sequence[Summary]
+    plan: RunPlan, maps: Sequence[Path], summaries: Sequence[Summary]
 ) -> dict[str, float | None]:
     """Return the shares of the maps that are at class edges or novel.
 

@@ -21,7 +21,7 @@ FOLD_COLORS = ((0, 70, 160), (230, 130, 0), (0, 150, 140), (150, 90, 50), (20, 2
 NEVER_TESTED_COLOR = (190, 195, 200)
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     """The dataset that the model is fitted on, and how it is scored."""
 
     dataset: Dataset
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
         return Legend(tuple(entries)), numbers
 
 
-def plan_run(job: Job) -> Plan:
+def plan_run(job: Job) -> RunPlan:
     """Read the job's labels, and divide them into folds or by a split."""
     splitting = job.splitting
     if not job.cross_validates:
@@ -59,21 +59,21 @@ def plan_run(job: Job) -> Plan:
         is_given = any(entry.has_roles for entry in job.sources.entries())
         if is_given or splitting.protocol == "random":
             reason = None if len(dataset.ids(TEST)) else "The split has no test pixels."
-            return Plan(dataset, unscored=reason)
+            return RunPlan(dataset, unscored=reason)
         reason = _too_few_tested(dataset, [dataset])
-        return Plan(dataset.all_training() if reason else dataset, unscored=reason)
+        return RunPlan(dataset.all_training() if reason else dataset, unscored=reason)
     dataset = load_dataset(job.sources, splitting.radius)
     if not job.fold_count:
-        return Plan(dataset, unscored="It was skipped with --folds 0; all labels train.")
+        return RunPlan(dataset, unscored="It was skipped with --folds 0; all labels train.")
     folds = split_into_folds(dataset, job.fold_count, splitting.seed, splitting.unit)
     if reason := _too_few_tested(dataset, folds):
-        return Plan(dataset, unscored=reason)
+        return RunPlan(dataset, unscored=reason)
     if len(folds) < job.fold_count:
         log.info(f"The labels give {len(folds)} folds that lie apart, not {job.fold_count}.")
-    return Plan(dataset, folds)
+    return RunPlan(dataset, folds)
 
 
-def write_roles(job: Job, plan: Plan, paths: Sequence[Path]) -> None:
+def write_roles(job: Job, plan: RunPlan, paths: Sequence[Path]) -> None:
     """Write each scene's folds or split. Labels that give no folds leave no file."""
     has_split = not job.cross_validates
     for scene, path in enumerate(paths):

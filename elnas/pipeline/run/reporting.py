@@ -16,7 +16,7 @@ from elnas.evaluate.splits import LEGEND, TEST
 from elnas.pipeline.data import SampleOptions
 from elnas.pipeline.fitting.cross_validation import Predictions, pool_scene
 from elnas.pipeline.fitting.kept_fits import KeptFit
-from elnas.pipeline.run.plan import Plan
+from elnas.pipeline.run.plan import RunPlan
 from elnas.progress import quiet
 from elnas.report.band_importance import band_importance
 from elnas.report.class_spectra import class_spectra
@@ -40,7 +40,7 @@ FEW_SPECTRA = SampleOptions(max_per_class=200)
 class RunResults:
     """A run's scenes, its maps and what it scored."""
 
-    plan: Plan
+    plan: RunPlan
     maps: Sequence[Path]
     summaries: Sequence[Summary]
     predictions: Sequence[Predictions]  # one for each of the plan's tests

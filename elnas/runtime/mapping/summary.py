@@ -48,7 +48,7 @@ class Summary(Record):
         return self.model_dump_json(exclude_none=True) + "\n"
 
 
-class Tally:
+class MapCounter:
     """Adds up strips in order. A live one reports a novel stretch as it begins."""
 
     def __init__(self, name: str, grid: Grid, legend: Legend, live: bool = False) -> None:

@@ -14,7 +14,7 @@ from elnas.runtime.options import Fault
 from elnas.runtime.streaming.buffer import HeldLines
 from elnas.runtime.streaming.faults.layout import Layout
 from elnas.runtime.streaming.faults.watch import Verdict, Watch
-from elnas.runtime.streaming.reload import BoundModel, Offers
+from elnas.runtime.streaming.reload import BoundModel, PendingReload
 from elnas.scene.base import Metadata
 from elnas.scene.lines import BACKLOG_BYTES, FLUSH, LineReader
 from elnas.scene.options import ReadOptions
@@ -90,7 +90,7 @@ class LineStream:
         if shape[0] * line_bytes > MAX_BATCH_BYTES:
             raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
         self.model = model
-        self.offers = Offers()
+        self.offers = PendingReload()
         self.waiting_since: float | None = None
         self._batch = batch
         self._reader = reader

@@ -17,7 +17,7 @@ from elnas.scene.base import Metadata
 from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
-from elnas.scene.values.binding import PROBE_ROWS, Binding, Probe
+from elnas.scene.values.binding import PROBE_ROWS, Binding, SampleWindow
 
 PROBE_PIXELS = 1024  # as many as settle most files; checking them holds the stream up
 RETRY_LINES = 32  # between checks of a model on lines that have a fault
@@ -34,7 +34,7 @@ class BoundModel(NamedTuple):
         """Let the binding check the last few of these lines, and return those."""
         cols = len(lines[0])
         newest = np.stack(lines[-min(-(-PROBE_PIXELS // cols), PROBE_ROWS) :])
-        self.binding.check([Probe(newest, slice(0, cols))])
+        self.binding.check([SampleWindow(newest, slice(0, cols))])
         return newest
 
     def suits(self, lines: list[np.ndarray], is_healthy: bool) -> bool:
@@ -53,7 +53,7 @@ class BoundModel(NamedTuple):
         return binding.checked
 
 
-class Offers:
+class PendingReload:
     """The model that waits to take over. It is true while there is one.
 
     Attributes:

@@ -28,7 +28,7 @@ PROBE_PLACES = (0.5, 0.2, 0.8, 0.0, 1.0)  # along each axis of the scene
 FIRST_PROBES = 2  # most scenes are settled by these, which saves decoding more blocks
 
 
-class Probe(NamedTuple):
+class SampleWindow(NamedTuple):
     """A sampled window of a scene."""
 
     stored: np.ndarray
@@ -105,7 +105,7 @@ class Binding:
         if self.doubt and not self.checked:
             raise self.doubt
 
-    def check(self, probes: list[Probe]) -> None:
+    def check(self, probes: list[SampleWindow]) -> None:
         """Refuse empty bands and other units, or set `checked` if the probes rule both out.
 
         Probes that hold only fill, dark noise or unknown materials settle nothing.
@@ -132,7 +132,7 @@ class Binding:
             self._model, patches, self.meta, self._options, self._classify, self.checked
         )
 
-    def _is_plainly_fine(self, probes: list[Probe]) -> bool:
+    def _is_plainly_fine(self, probes: list[SampleWindow]) -> bool:
         recipe = self.recipe
         try:
             self.check(probes)
@@ -143,12 +143,12 @@ class Binding:
             self.checked = False
         return self.checked and not self._needs_more
 
-    def _probes(self, scene: Scene) -> Iterator[Probe]:
+    def _probes(self, scene: Scene) -> Iterator[SampleWindow]:
         for rows, cols in probe_windows(scene):
             cols = self.recipe.support(cols)
-            yield Probe(np.array(scene.read(rows, cols)), cols)
+            yield SampleWindow(np.array(scene.read(rows, cols)), cols)
 
-    def _with_data(self, probes: list[Probe]) -> np.ndarray:
+    def _with_data(self, probes: list[SampleWindow]) -> np.ndarray:
         """Return the used bands of the pixels that hold a measurement, with NaN where missing."""
         stored = np.concatenate(
             [probe.stored.reshape(-1, self.meta.bands).take(self._used, 1) for probe in probes]
@@ -164,7 +164,7 @@ class Binding:
             stored = np.where(absent, np.nan, stored)
         return stored if has_data.all() else stored[has_data]
 
-    def _convert(self, probes: list[Probe], recipe: Recipe) -> list[Patch]:
+    def _convert(self, probes: list[SampleWindow], recipe: Recipe) -> list[Patch]:
         patches = []
         for stored, cols in probes:
             values = np.empty((*stored.shape[:2], len(recipe.model_means)), np.float32)
@@ -175,11 +175,11 @@ class Binding:
         values = np.concatenate([patch.values[patch.valid] for patch in patches])
         return find_empty_bands(stored, values, self._bands) & ~self._marked
 
-    def _first_line_with_data(self, scene: Scene) -> list[Probe]:
+    def _first_line_with_data(self, scene: Scene) -> list[SampleWindow]:
         for rows, cols, source in regions(scene, 0, PROBE_ROWS):
             cols = self.recipe.support(cols)
             for line in source.read(rows, cols):
-                probes = [Probe(line[None], cols)]
+                probes = [SampleWindow(line[None], cols)]
                 if len(self._with_data(probes)):
                     return probes
         return probes

@@ -28,7 +28,7 @@ class Sizes(NamedTuple):
     early_groups: int
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """A model as the engine runs it, on blocks of one size."""
 
     sizes: Sizes
@@ -45,7 +45,7 @@ class _Ring(NamedTuple):
     first_row: int
 
 
-def make_plan(model: Lowered, block: int) -> Plan:
+def make_plan(model: Lowered, block: int) -> Schedule:
     """Return a model's plan for blocks of so many pixels."""
     tasks, centre, radius, classes = model
     writer = _PlanWriter(_place_rings(model), block)
@@ -64,7 +64,7 @@ def make_plan(model: Lowered, block: int) -> Plan:
     with np.errstate(over="ignore"):  # which shows in the scores
         weights[:] = np.concatenate(writer.weights.parts)
     indices = np.concatenate(writer.indices.parts).astype(np.int32)
-    return Plan(sizes, np.array(writer.steps, np.int32), indices, weights, centre, writer.names)
+    return Schedule(sizes, np.array(writer.steps, np.int32), indices, weights, centre, writer.names)
 
 
 def _place_rings(model: Lowered) -> dict[Task, _Ring]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from elnas.runtime.backends.base import Outputs, Sweep
 from elnas.runtime.backends.native.library import Kernels, aligned_zeros
-from elnas.runtime.backends.native.schedule import Plan
+from elnas.runtime.backends.native.schedule import Schedule
 from elnas.runtime.backends.native.source import Reader
 from elnas.scene.schema import MAX_RADIUS
 from elnas.scene.values.recipe import Recipe
@@ -27,7 +27,12 @@ class NativeSweep(Sweep):
     """
 
     def __init__(
-        self, kernels: Kernels, plan: Plan, recipe: Recipe, columns: np.ndarray, probabilities: bool
+        self,
+        kernels: Kernels,
+        plan: Schedule,
+        recipe: Recipe,
+        columns: np.ndarray,
+        probabilities: bool,
     ) -> None:
         sizes = plan.sizes
         self._kernels = kernels

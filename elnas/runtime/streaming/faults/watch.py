@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     next_start: int | None = None  # the byte of the first at which the next real line begins
 
 
-class Signs(NamedTuple):
+class LineStats(NamedTuple):
     """What the sample of one line shows."""
 
     is_odd: bool = False  # it has an unusual pixel
@@ -44,7 +44,7 @@ class Signs(NamedTuple):
 
 
 # From the lines that wait, the first one's signs, and whether no more come. None: it needs more.
-Check = Callable[[Sequence[np.ndarray], Signs, bool], bool | None]
+Check = Callable[[Sequence[np.ndarray], LineStats, bool], bool | None]
 
 
 class Watch:
@@ -74,7 +74,7 @@ class Watch:
         self._recent: deque[np.ndarray] = deque(maxlen=RECENT_LINES)  # healthy lines
         self._shadow_end = 0  # counted in healthy lines
         self._previous = np.zeros((0, 0))
-        self._previous_signs = Signs()
+        self._previous_signs = LineStats()
         self._used = np.empty(0, int)
         self.set_model(model)
 
@@ -114,7 +114,7 @@ class Watch:
         self.fault = verdict.fault
         return verdict
 
-    def _signs(self, lines: Sequence[np.ndarray]) -> Iterator[Signs]:
+    def _signs(self, lines: Sequence[np.ndarray]) -> Iterator[LineStats]:
         """Return the signs of each contiguous `[cols, bands]` line."""
         taken = [line.ravel("K").take(self._places[line.flags.f_contiguous]) for line in lines]
         samples = as_numbers(np.array(taken))
@@ -125,9 +125,11 @@ class Watch:
             self._lamp.are_dim(samples),
             samples.sum((1, 2)),
         )
-        return map(Signs, *(column.tolist() for column in columns))
+        return map(LineStats, *(column.tolist() for column in columns))
 
-    def _examine(self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool) -> Verdict | None:
+    def _examine(
+        self, lines: Sequence[np.ndarray], signs: LineStats, is_last: bool
+    ) -> Verdict | None:
         """Return the verdict on the first line alone, or None if that takes more lines."""
         line = lines[0]
         if signs.is_flat and self._is_blank(line):
@@ -165,7 +167,9 @@ class Watch:
             return False
         return bool(convert_lines(self._recipe, [line])[1].all())
 
-    def _is_frozen(self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool) -> bool | None:
+    def _is_frozen(
+        self, lines: Sequence[np.ndarray], signs: LineStats, is_last: bool
+    ) -> bool | None:
         """Return whether a camera with noise repeats its last line exactly, several times."""
         if signs.total != self._previous_signs.total:
             return False
@@ -176,7 +180,9 @@ class Watch:
             return False
         return len(lines) >= repeats or (False if is_last else None)
 
-    def _has_slipped(self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool) -> bool | None:
+    def _has_slipped(
+        self, lines: Sequence[np.ndarray], signs: LineStats, is_last: bool
+    ) -> bool | None:
         line = lines[0]
         if self.slips.shows_in(line):
             return True
@@ -197,7 +203,9 @@ class Watch:
                 return True
         return False
 
-    def _is_unlit(self, lines: Sequence[np.ndarray], signs: Signs, is_last: bool) -> bool | None:
+    def _is_unlit(
+        self, lines: Sequence[np.ndarray], signs: LineStats, is_last: bool
+    ) -> bool | None:
         if not signs.is_dim:
             return False
         if self._previous_signs.is_dim and not self._previous_signs.is_flat:
@@ -207,7 +215,7 @@ class Watch:
         following = next(self._signs(lines[1:2]))
         return following.is_dim and not following.is_flat and self._lamp.is_out(*lines[:2])
 
-    def _accept(self, lines: Sequence[np.ndarray], last: Signs) -> None:
+    def _accept(self, lines: Sequence[np.ndarray], last: LineStats) -> None:
         """Remember healthy lines. Now and then, and from anything new, learn what is usual."""
         self._recent.extend(lines)
         self._healthy_lines += len(lines)
