@@ -41,6 +41,15 @@ class PublicFiles(NamedTuple):
     origin: str
 
 
+def _array_files(folder: str, numbers: Iterable[int]) -> tuple[str, ...]:
+    """Each cube, as `[rows, columns, bands]`, followed by its labels."""
+    kinds = ("scene", "labels")
+    return tuple(f"scenes/{folder}/{kind}_{number}.npy" for number in numbers for kind in kinds)
+
+
+WEEDS_TRAIN = (2, 6, 8, 12, 16, 18, 20, 24, 27, 33, 36, 38, 41, 43, 46, 50, 52, 55, 57, 59)
+WEEDS_TEST = (1, 4, 10, 15, 22, 28, 30, 35, 44, 48, 60)
+
 PUBLIC_FILES = {
     "potsdam": PublicFiles(
         ("scenes/potsdam/potsdam.tif", "scenes/potsdam/potsdam_labels.tif"),
@@ -81,6 +90,22 @@ PUBLIC_FILES = {
     "samson": PublicFiles(
         ("scenes/samson/Samson.mat", "scenes/samson/Samson_GT.mat"),
         "Samson and its abundances, from Feiyun Zhu's unmixing sets",
+    ),
+    "weeds": PublicFiles(
+        _array_files("weeds", WEEDS_TRAIN + WEEDS_TEST),
+        "images of CWFID by Haug and Ostermann 2014, reduced four times to 241×324×2",
+    ),
+    "zurich": PublicFiles(
+        _array_files("zurich", [0]),
+        "the 622×782×4 scene of Zurich Summer, labelled by Volpi and Ferrari 2015",
+    ),
+    "chicken": PublicFiles(
+        _array_files("chicken", [0]),
+        "a 400×601×7 fillet from the repository thortom/multispectral-chicken, with its labels",
+    ),
+    "powders": PublicFiles(
+        _array_files("powders", [0, 1]),
+        "two 256×192×96 captures by HACARUS Inc., with masks of background, sugar, salt and flour",
     ),
     "salinas_labels": PublicFiles(
         ("scenes/masks/Salinas_gt.mat",), "labels.mat of `elnas data salinas`"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import rasterio
+from scipy import ndimage
 from scipy.io import loadmat
 
 from benchmarks import common, draws
@@ -26,6 +27,7 @@ from elnas.scene.options import LabelOptions, ReadOptions
 SPECIES = ("QURU", "ACRU", "QUAL", "QUCO2", "AMLA", "NYSY")  # those with the most pixels
 STROKE_COLORS = ((0, 255, 0), (0, 0, 255))  # of fat and of meat
 SPECTRA_OF_A_CLASS = 20
+GAP_ROWS = 16  # between the training and the test rows of Zurich
 
 
 class Labelled(NamedTuple):
@@ -107,6 +109,43 @@ def samson(seed: int) -> Task:
     return _drawn(Labelled(cube, labels), seed, count=6, side=5)
 
 
+def weeds() -> Task:
+    """Every pixel of 20 images of soil, crop and weed, and of 11 others."""
+    images = _array_scenes("weeds")
+    return Task(images[: len(common.WEEDS_TRAIN)], images[len(common.WEEDS_TRAIN) :])
+
+
+def zurich_drawn(seed: int) -> Task:
+    """Squares on roads, buildings, trees, grass and water."""
+    return _drawn(_array_scenes("zurich")[0], seed, count=12, side=5)
+
+
+def zurich_dense() -> Task:
+    """Every label in the first and third quarters of the rows, and the others beyond a gap."""
+    ((scene, labels),) = _array_scenes("zurich")
+    quarters = 4 * np.arange(len(labels)) // len(labels)
+    is_train = quarters[:, None] % 2 == 0
+    is_test = ~ndimage.maximum_filter1d(is_train, 2 * GAP_ROWS + 1, axis=0)
+    return Task([Labelled(scene, labels * is_train)], [Labelled(scene, labels * is_test)])
+
+
+def chicken(seed: int) -> Task:
+    """Squares on a belt, on meat and fat, and on four foreign materials."""
+    return _drawn(_array_scenes("chicken")[0], seed, count=4, side=5)
+
+
+def powders() -> Task:
+    """One capture of sugar, salt and flour, and a second that is twice as bright."""
+    first, second = _array_scenes("powders")
+    return Task([first], [second])
+
+
+def _array_scenes(source: str) -> list[Labelled]:
+    files = public_files(source)
+    pairs = zip(files[::2], files[1::2], strict=True)
+    return [Labelled(scene, np.load(labels)) for scene, labels in pairs]
+
+
 def _drawn(whole: Labelled, seed: int, count: int, side: int) -> Task:
     """A few squares of each class, and every other labelled pixel."""
     drawn = draws.drawn_squares(whole.labels, seed, count, side)
@@ -114,7 +153,7 @@ def _drawn(whole: Labelled, seed: int, count: int, side: int) -> Task:
     return Task([whole._replace(labels=drawn)], [whole._replace(labels=rest)])
 
 
-class Recipe(NamedTuple):
+class TaskSource(NamedTuple):
     """The name of a task's public files, and what makes it from them."""
 
     source: str
@@ -122,20 +161,25 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "aircraft": Recipe("airports", aircraft),
-    "crowns_mlbs": Recipe("crowns", crowns),
-    **{f"floods_drawn_{seed}": Recipe("floods", partial(floods, seed)) for seed in (0, 1)},
-    "houston_pixels": Recipe("houston_pixels", houston),
-    **{f"pines_drawn_{seed}": Recipe("indian_pines", partial(pines, seed)) for seed in (0, 1)},
-    "salami_days": Recipe("salami", salami),
-    **{f"samson_drawn_{seed}": Recipe("samson", partial(samson, seed)) for seed in (0, 1)},
+    "aircraft": TaskSource("airports", aircraft),
+    "chicken_drawn_0": TaskSource("chicken", partial(chicken, 0)),
+    "crowns_mlbs": TaskSource("crowns", crowns),
+    **{f"floods_drawn_{seed}": TaskSource("floods", partial(floods, seed)) for seed in (0, 1)},
+    "houston_pixels": TaskSource("houston_pixels", houston),
+    **{f"pines_drawn_{seed}": TaskSource("indian_pines", partial(pines, seed)) for seed in (0, 1)},
+    "powders": TaskSource("powders", powders),
+    "salami_days": TaskSource("salami", salami),
+    **{f"samson_drawn_{seed}": TaskSource("samson", partial(samson, seed)) for seed in (0, 1)},
+    "weeds": TaskSource("weeds", weeds),
+    "zurich_dense": TaskSource("zurich", zurich_dense),
+    "zurich_drawn_0": TaskSource("zurich", partial(zurich_drawn, 0)),
 }
 
 
 def task_names() -> list[str]:
-    """The tasks whose public files are at hand, and the user's own."""
+    """The tasks whose public files are present, and the user's own."""
     own = {path.parent.name for path in (common.reference() / "tasks").glob("*/train.csv")}
-    others = {name: recipe.source for name, recipe in RECIPES.items() if name not in own}
+    others = {name: task.source for name, task in RECIPES.items() if name not in own}
     sources = common.at_hand(dict.fromkeys(others.values()))
     return sorted(own | {name for name, source in others.items() if source in sources})
 
