@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, Scene
 from elnas.scene.labels.raster.id_raster import IdRaster, NotAlignedError
@@ -34,7 +34,11 @@ def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarr
         log.info(f"Leaving out the {marked.mean():.1%} of the pixels that {name} marks.")
         return ~marked
     if not marked.any():
-        raise ElnasError(f"{name} marks no pixel to map. If it marks clouds, pass --invert-mask.")
+        raise ElnasError(
+            f"{name} marks no pixel to map. If it marks clouds, pass ",
+            Option("invert_mask", True),
+            ".",
+        )
     log.info(f"Mapping only the {marked.mean():.1%} of the pixels that {name} marks.")
     return marked
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.records import Frozen
 from elnas.scene.base import Metadata
 from elnas.scene.schema import MAX_BANDS
@@ -17,6 +17,10 @@ WAVELENGTH_RANGE = re.compile(
     re.IGNORECASE,
 )
 NEAREST_BAND_NM = 15  # one wavelength stands for the nearest band, if that is within this
+
+# Message parts for the options that come in pairs.
+REFERENCES = (Option("dark"), " and ", Option("white"))
+UNITS = (Option("scale"), " and ", Option("offset"))
 
 
 def _as_name_or_id(value: str | int | None) -> str | int | None:
@@ -81,23 +85,23 @@ class ReadOptions(Frozen):
     @model_validator(mode="after")
     def _both_references(self) -> "ReadOptions":
         if (self.dark is None) != (self.white is None):
-            raise ValueError("Calibration needs both --dark and --white.")
+            raise ElnasError("Calibration needs both ", *REFERENCES, ".")
         if self.white and (self.scale or self.offset):
-            raise ValueError("Calibration sets the units: leave --scale and --offset out.")
+            raise ElnasError("Calibration sets the units: leave ", *UNITS, " out.")
         if self.white_dark and not self.white:
-            raise ValueError("--white-dark needs --dark and --white.")
+            raise ElnasError(Option("white_dark"), " needs ", *REFERENCES, ".")
         return self
 
     def for_scene(self, meta: Metadata) -> "ReadOptions":
         """Return the options with the references that came with the scene, unless they name any."""
         if self.white is None and meta.references:
             if self.scale or self.offset:
-                raise ElnasError(
-                    f"{meta.files[0]} comes with references: leave --scale and --offset out."
-                )
+                raise ElnasError(f"{meta.files[0]} comes with references: leave ", *UNITS, " out.")
             return self.model_copy(update=meta.references)
         if self.white is None and (self.panel != 1 or self.exposure_ratio not in (None, 1)):
-            raise ElnasError("--panel and --exposure-ratio need --dark and --white.")
+            raise ElnasError(
+                Option("panel"), " and ", Option("exposure_ratio"), " need ", *REFERENCES, "."
+            )
         return self
 
     def dropped_in(self, meta: Metadata) -> frozenset[int]:
@@ -111,8 +115,8 @@ class ReadOptions(Frozen):
         for low, high in _parse_bands(self.drop_bands)[1]:
             if meta.wavelengths is None:
                 raise ElnasError(
-                    f"--drop-bands names wavelengths, and {meta.files[0]} has none. Give the "
-                    "bands' numbers."
+                    Option("drop_bands"),
+                    f" names wavelengths, and {meta.files[0]} has none. Give the bands' numbers.",
                 )
             outside = np.abs(meta.wavelengths - meta.wavelengths.clip(low, high))
             reach = min(outside.min(), NEAREST_BAND_NM) if low == high else 0
@@ -191,7 +195,7 @@ class MaskOptions(Frozen):
     @model_validator(mode="after")
     def _has_mask(self) -> "MaskOptions":
         if self.invert_mask and self.mask is None:
-            raise ValueError("--invert-mask needs --mask.")
+            raise ElnasError(Option("invert_mask", True), " needs ", Option("mask"), ".")
         return self
 
 

@@ -176,7 +176,7 @@ def _doubts(strata: Strata, reference: Reference, points: dict[int, int]) -> lis
     if reference.side_by_side - by_chance > CLUMPED * sum(points.values()):
         doubts.append(
             "The points lie in clumps, as drawn patches do. If they are no random sample, these "
-            f"figures do not hold. {ADVICE}"
+            f"figures do not hold. {ElnasError(*ADVICE)}"
         )
     return doubts
 

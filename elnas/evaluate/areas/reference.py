@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.evaluate.areas.strata import Strata
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.names import match_ids, real_names, resolve_classes
@@ -22,7 +22,11 @@ from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES
 from elnas.scene.tables import read_class_names
 
-ADVICE = "Draw a random sample with elnas sample, or leave --areas out to score these labels."
+ADVICE = (
+    "Draw a random sample with elnas sample, or leave ",
+    Option("areas"),
+    " out to score these labels.",
+)
 
 
 @dataclass
@@ -143,8 +147,9 @@ def _read_raster(
     if 0 not in ignored and (raster.meta.nodata == 0 or (is_full and 0 in reference.true_ids)):
         raise ElnasError(
             f"0 is a class here, so {raster.path} must mark the pixels outside the sample "
-            "otherwise. Give them another nodata value, give the sample as points, or pass "
-            "--ignore 0 if no point is of that class."
+            "otherwise. Give them another nodata value, give the sample as points, or pass ",
+            Option("ignore", 0),
+            " if no point is of that class.",
         )
     return reference
 
@@ -159,7 +164,8 @@ def _points(geometry: Geometry, drawing: Drawing) -> Iterator[Geometry]:
     else:
         raise ElnasError(
             f"{drawing.path} holds polygons or lines. Their pixels were not drawn at random, so "
-            f"they say nothing of the whole map. {ADVICE}"
+            f"they say nothing of the whole map. ",
+            *ADVICE,
         )
 
 
@@ -168,7 +174,8 @@ def _check_design(drawing: Drawing, strata: Strata) -> None:
     drawn_on = {mark.fingerprint for mark in drawing.marks if mark.purpose == "areas"}
     if drawn_on - {strata.fingerprint}:
         raise ElnasError(
-            f"{drawing.path} was drawn on another map than {strata.path}, or with another "
-            "--background. A point's weight comes from the class that it was drawn in, so give "
-            "that map, or draw a new sample on this one."
+            f"{drawing.path} was drawn on another map than {strata.path}, or with another ",
+            Option("background"),
+            ". A point's weight comes from the class that it was drawn in, so give that map, or "
+            "draw a new sample on this one.",
         )

@@ -15,10 +15,10 @@ from elnas.scene.formats.writers.create import RADIUS_KEY, SPLIT_KEY
 
 NO_SPLIT = "Without a split's training pixels, the score may include them."
 OTHER_SPLIT = "The model was not trained on this split, so it may have seen these pixels."
-NO_RADIUS = "The map does not say how far its model looks. Give that with --radius."
+NO_RADIUS = "The map does not say how far its model looks. Set the `radius` option."
 NO_RECORD = (
     "The model is from an elnas that did not record what the search and the other scenes had "
-    "seen. If they saw none of these pixels, confirm that by giving --radius."
+    "seen. If they saw none of these pixels, set the `radius` option to confirm that."
 )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtr
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.evaluate.leakage.verdict import Evidence
 from elnas.evaluate.scores.counting import ConfusionCounts, Rows, scored_pixels
 from elnas.evaluate.scores.intervals import ObjectGroups
@@ -130,7 +130,9 @@ def compare_maps(
         raise ElnasError(
             f"{count if scored.any() else 'No test pixel lies'} {2 * radius + 1} or more from "
             f"training, as radius {radius} needs. That is too little to rank maps on. Use a "
-            "disjoint split, or pass --all-pixels for scores that leak."
+            "disjoint split, or pass ",
+            Option("all_pixels", True),
+            " for scores that leak.",
         )
     pairs = errors.pairs()
     return Comparison(

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.evaluate.splits import TEST, Split
 from elnas.progress import log
 from elnas.records import Frozen
@@ -141,7 +141,9 @@ class ClassMap:
                 raise ElnasError(
                     f"The labels have names and no ids, and {self.path} has ids and no names. "
                     f"Numbering the names by alphabet leaves its id {min(others)} over. Say which "
-                    "id each name has with --class-names."
+                    "id each name has with ",
+                    Option("class_names"),
+                    ".",
                 )
 
 
@@ -190,7 +192,9 @@ def check_same_classes(maps: Sequence[ClassMap], labels: Labels) -> None:
             if own[key] != theirs[key] and (labels.ids == key).any():
                 raise ElnasError(
                     f"Id {key} is '{first.names[key]}' in {first.path} and '{second.names[key]}' "
-                    f"in {second.path}. Name the labels' classes with --class-names."
+                    f"in {second.path}. Name the labels' classes with ",
+                    Option("class_names"),
+                    ".",
                 )
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.files import FileSet
 from elnas.records import Frozen
 from elnas.scene.formats.arrays import OpenHints
@@ -183,8 +183,11 @@ def _check_hashes(path: Path, split: Split, labels: Labels) -> None:
         or tags.get("named_labels_hash") == _hash_by_names(labels)
     ):
         raise ElnasError(
-            f"{path} fails its hash: it was made for other labels, or with another --ignore or "
-            "--background."
+            f"{path} fails its hash: it was made for other labels, or with another ",
+            Option("ignore"),
+            " or ",
+            Option("background"),
+            ".",
         )
 
 

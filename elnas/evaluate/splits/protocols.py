@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.evaluate.leakage.shared_ground import SharedGround
 from elnas.evaluate.splits import (
     DEFAULT_RADIUS,
@@ -77,7 +77,9 @@ def check_classes(classes: Sequence[int] | np.ndarray, subject: str) -> None:
     if len(classes) == 1:
         raise ElnasError(
             f"{subject} hold only one class, {classes[0]}; a classifier needs two. If 0 is the "
-            "other one, pass --background 0."
+            "other one, pass ",
+            Option("background", 0),
+            ".",
         )
 
 

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata, Scene, check_whole
 from elnas.scene.formats.memory_map import MappedArray
 from elnas.scene.options import ReadOptions
 
 Axes = tuple[int | None, int | None, int | None]  # the stored axis of rows, columns and bands
+LAYOUTS = (Option("layout", "bands-last"), " or ", Option("layout", "bands-first"), ".")
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,9 @@ def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int
     if len(axes) != 3:
         raise ElnasError(
             f"{path} has the shape {shape}; expected rows, columns and bands. For a matrix of "
-            "bands and pixels, give its rows and columns with --shape ROWSxCOLS."
+            "bands and pixels, give its rows and columns with ",
+            Option("shape", "ROWSxCOLS"),
+            ".",
         )
     last = (axes[0], axes[1], axes[2])
     first = (axes[1], axes[2], axes[0])
@@ -150,14 +153,15 @@ def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int
     fits = [order for order in (last, first) if hints.fit(*sizes(shape, order))]
     if len(fits) == 2 and (known or hints.grid):
         raise ElnasError(
-            f"{path} has the shape {shape}, so its bands could be first or last. "
-            "Say which with --layout bands-last or --layout bands-first."
+            f"{path} has the shape {shape}, so its bands could be first or last. Say which with ",
+            *LAYOUTS,
         )
     if not fits and not bands:
         expected = f"{known} bands" if known else f"a grid of {hints.grid}"
         raise ElnasError(
             f"{path} has the shape {shape}, but {expected} was expected. If the scene is the "
-            "right one, say where its bands are with --layout bands-last or bands-first."
+            "right one, say where its bands are with ",
+            *LAYOUTS,
         )
     return fits[0] if fits else last
 

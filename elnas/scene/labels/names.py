@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 
 # What tools write for a class that nobody named, such as "class 3", "ROI #2" or "Unclassified".
@@ -121,8 +121,9 @@ def resolve_classes(
         text = f"{source} has {', '.join(map(repr, new))}, which no class of {known_by} is called."
         if not set(real_names(known).values()) - {BACKGROUND}:
             raise ElnasError(
-                f"{text} Those have only ids. Fill in ids, or say which id each name has with "
-                "--class-names."
+                f"{text} Those have only ids. Fill in ids, or say which id each name has with ",
+                Option("class_names"),
+                ".",
             )
         listing = ", ".join(repr(known[key]) for key in real_names(known))
         log.warning(f"{text} Each counts as one more class. If it is misspelt, use {listing}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log, quiet
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.formats.arrays import OpenHints
@@ -139,7 +139,9 @@ def _with_background_id(
     ids = {folded(text): key for table in reversed(tables) for key, text in table.items()}
     if folded(name) not in ids and folded(name) != BACKGROUND:
         listing = ", ".join(map(repr, sorted(ids))) or "none; give its id"
-        raise ElnasError(f"--background is '{name}', and the classes' names are {listing}.")
+        raise ElnasError(
+            Option("background"), f" is '{name}', and the classes' names are {listing}."
+        )
     return options.model_copy(update={"background": ids.get(folded(name), 0)})
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, Metadata, Scene, check_whole
 from elnas.scene.formats.arrays import OpenHints
@@ -54,7 +54,9 @@ def read_label_files(
         elif not is_drawing(source):
             found[number] = _read_raster(source, grid, options, legend)
         elif grid is None:
-            raise ElnasError(f"{source} has no grid of its own. Give the scene with --scene.")
+            raise ElnasError(
+                f"{source} has no grid of its own. Give the scene with ", Option("scene"), "."
+            )
         else:
             grids_of[str(source)][number] = grid
     for name, grids in grids_of.items():

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.formats.envi.reader import Header, find_header, read_header
 from elnas.scene.formats.spectra_tables import NAMES, is_spectra_table, read_spectra_table
 from elnas.scene.labels.vector.attributes import Classes, Columns, find_classes
@@ -47,8 +47,11 @@ def classes_of_spectra(path: Path, options: LabelOptions) -> Classes:
     classes = find_classes(path, columns, options, "spectrum")
     if 0 in classes.values and options.background is None and not options.ignore:
         raise ElnasError(
-            f"{path} has spectra of the class 0, which elnas takes for unlabelled. Pass "
-            "--background 0 if it is a class, or --ignore 0 if it is not."
+            f"{path} has spectra of the class 0, which elnas takes for unlabelled. Pass ",
+            Option("background", 0),
+            " if it is a class, or ",
+            Option("ignore", 0),
+            " if it is not.",
         )
     return classes
 

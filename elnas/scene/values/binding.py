@@ -17,7 +17,12 @@ from elnas.scene.values.calibration import read_calibration
 from elnas.scene.values.conversion import convert
 from elnas.scene.values.empty_bands import find_empty_bands
 from elnas.scene.values.fill import find_fill
-from elnas.scene.values.matching import check_calibration, match_bands, unchecked_note
+from elnas.scene.values.matching import (
+    check_calibration,
+    match_bands,
+    missing_band_advice,
+    unchecked_note,
+)
 from elnas.scene.values.recipe import Recipe, make_recipe, missing, zero_level
 from elnas.scene.values.resampling import Resampling, needs_resampling
 from elnas.scene.values.units import Classify, Patch, check_units
@@ -189,15 +194,10 @@ class Binding:
         if empty.any() and (not (self._fills_bands or self._resampling) or empty.all()):
             numbers = format_ranges((self._used[empty] + 1).tolist())
             trained = format_ranges((np.array(self._bands.used)[empty] + 1).tolist())
-            advice = f"Train with --drop-bands {trained}."
-            if self._fills_bands is False:
-                advice = (
-                    "Pass --fill-bands to interpolate them from the others, or train with "
-                    f"--drop-bands {trained}."
-                )
             raise ElnasError(
                 f"{self.meta.files[0]}: the model uses bands that are empty, dropped or marked "
-                f"bad here: {numbers}. {advice}"
+                f"bad here: {numbers}. ",
+                *missing_band_advice(trained, self._fills_bands is False),
             )
         used = self._used.tolist()
         filled = np.flatnonzero(empty).tolist()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata
 from elnas.scene.opening import open_scene
-from elnas.scene.options import ReadOptions
+from elnas.scene.options import REFERENCES, ReadOptions
 
 DEAD_SHARE = 0.1  # of the response of the elements around it, below which an element is dead
 NEIGHBOURS = 15  # columns that an element's response is compared with
@@ -46,7 +46,9 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
     if dead.mean() > 0.5:
         raise ElnasError(
             f"{options.white} is no brighter than {options.dark} in {dead.mean():.0%} of the "
-            "detector. Are --dark and --white swapped?"
+            "detector. Are ",
+            *REFERENCES,
+            " swapped?",
         )
     if options.saturation is not None:
         clipped = ~dead & (white >= options.saturation)
@@ -54,7 +56,11 @@ def read_calibration(meta: Metadata, options: ReadOptions) -> Calibration | None
         if clipped.mean(0).max() > 0.1:
             raise ElnasError(
                 f"{options.white} is saturated in band {clipped.mean(0).argmax() + 1}. Record it "
-                "with a shorter exposure and give --exposure-ratio, or use --drop-bands."
+                "with a shorter exposure and give ",
+                Option("exposure_ratio"),
+                ", or use ",
+                Option("drop_bands"),
+                ".",
             )
         dead |= clipped
     gain = ~dead * options.panel / exposure_ratio / np.where(dead, 1, response)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.band_names import band_keys, only_count
 from elnas.scene.base import Metadata
-from elnas.scene.options import ReadOptions
+from elnas.scene.options import REFERENCES, ReadOptions
 from elnas.scene.schema import Bands
 
 WAVELENGTH_TOLERANCE = 0.3  # of the usual distance between bands
@@ -33,9 +33,20 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
             f"{source} has {meta.bands} bands from {present.min():.1f} to {present.max():.1f} nm. "
             f"The model uses {len(wanted)} of {bands.count} from {wanted.min():.1f} to "
             f"{wanted.max():.1f} nm, and the scene lacks {len(lacking)} of them, the first at "
-            f"{lacking[0]:.1f} nm. Pass --resample to compute them from the bands that it has."
+            f"{lacking[0]:.1f} nm. Pass ",
+            Option("resample", True),
+            " to compute them from the bands that it has.",
         )
     return nearest.tolist()
+
+
+def missing_band_advice(ranges: str, can_fill: bool) -> list[str | Option]:
+    """Return the next step for a scene that lacks these bands of the model, as message parts."""
+    drop = Option("drop_bands", ranges)
+    if not can_fill:
+        return ["Train with ", drop, "."]
+    fill = Option("fill_bands", True)
+    return ["Pass ", fill, " to interpolate them from the others, or train with ", drop, "."]
 
 
 def usual_spacing(wavelengths: np.ndarray | None) -> float | None:
@@ -100,13 +111,16 @@ def check_calibration(bands: Bands, meta: Metadata, options: ReadOptions) -> Non
     if bands.calibrated and options.white is None:
         raise ElnasError(
             f"The model is trained on calibrated values, and {source} is raw. Give its references "
-            "with --dark and --white."
+            "with ",
+            *REFERENCES,
+            ".",
         )
     if options.white is not None and not bands.calibrated:
-        step = (
-            "Give that file, not its folder" if meta.references else "Leave out --dark and --white"
-        )
+        step: list[str | Option] = ["Leave out ", *REFERENCES]
+        if meta.references:
+            step = ["Give that file, not its folder"]
         raise ElnasError(
-            f"The model is trained on values as stored, and {source} would be calibrated. "
-            f"{step}, or train with the references."
+            f"The model is trained on values as stored, and {source} would be calibrated. ",
+            *step,
+            ", or train with the references.",
         )

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
 from elnas.scene.values.interpolation import fill_bands
+from elnas.scene.values.matching import missing_band_advice
 from elnas.scene.values.recipe import BandMixing, Recipe
 from elnas.scene.values.responses import SAME_NM, Sensor, resampling_matrix
 
@@ -23,8 +24,9 @@ def needs_resampling(bands: Bands, meta: Metadata, options: ReadOptions) -> bool
     if meta.wavelengths is None or bands.wavelengths is None:
         lacking = meta.files[0] if meta.wavelengths is None else "the model's training scene"
         raise ElnasError(
-            f"--resample needs wavelengths on both sides, and {lacking} has none. Add them to its "
-            "header, or leave --resample out."
+            Option("resample", True),
+            f" needs wavelengths on both sides, and {lacking} has none. Add them to its header, "
+            "or map without resampling.",
         )
     distances = np.abs(np.array(bands.wavelengths)[:, None] - meta.wavelengths)
     nearest = distances.argmin(1)
@@ -118,11 +120,9 @@ class Resampling:
         ends = [self._target.wavelengths[order][stretch[[0, -1]]] for stretch in stretches]
         ranges = ",".join(f"{np.floor(low):g}-{np.ceil(high):g}nm" for low, high in ends)
         present = self._source.wavelengths[live if live.any() else slice(None)]
-        advice = (
-            "Pass --fill-bands to guess them from the others, or train" if can_fill else "Train"
-        )
         return ElnasError(
             f"{self._meta.files[0]} has {live.sum()} usable bands from {present.min():.1f} to "
             f"{present.max():.1f} nm, which do not cover {len(lacking)} of the model's "
-            f"{len(order)}: {ranges}. {advice} with --drop-bands {ranges}."
+            f"{len(order)}: {ranges}. ",
+            *missing_band_advice(ranges, can_fill),
         )

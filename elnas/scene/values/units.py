@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
@@ -205,29 +205,39 @@ def _refusal(
     low, high = np.percentile(spectra, [1, 99])
     return ElnasError(
         f"{meta.files[0]} has values from {low:.4g} to {high:.4g}, and the model is trained on "
-        f"{bands.low:.4g} to {bands.high:.4g}. {_advice(correction, meta, options)}"
+        f"{bands.low:.4g} to {bands.high:.4g}. ",
+        *_advice(correction, meta, options),
     )
 
 
-def _advice(correction: Correction, meta: Metadata, options: ReadOptions) -> str:
+def _advice(correction: Correction, meta: Metadata, options: ReadOptions) -> list[str | Option]:
     factor, offset = correction
     if options.white and offset:
-        return f"They are off by {-offset:.3g}, so the dark level has changed. Record --dark anew."
+        cause = f"They are off by {-offset:.3g}, so the dark level has changed."
+        return [f"{cause} Record ", Option("dark"), " again."]
     if options.white:
-        return (
-            "If the references are right, give the scene's exposure with --exposure-ratio "
-            f"{(options.exposure_ratio or 1) / factor:.4g}."
-        )
+        ratio = _rounded_option("exposure_ratio", (options.exposure_ratio or 1) / factor, 4)
+        return ["If the references are right, give the scene's exposure with ", ratio, "."]
     present_gain, present_offset = map(np.median, declared_scale(meta, options))
-    scale = f"--scale {present_gain * factor:g}"
+    scale = _rounded_option("scale", present_gain * factor)
     if not (offset or options.offset):
-        return (
+        return [
             "If the units or the light differ, give the factor from stored values to the model's "
-            f"with --scale (about {factor:g} times the present one): {scale}"
-        )
+            "with ",
+            Option("scale"),
+            f" (about {factor:g} times the present one): ",
+            scale,
+        ]
     total = present_offset * factor + offset
     total *= abs(total) > 0.05 * abs(offset)  # where a declared offset must be undone
-    return (
+    return [
         "If an offset was added, as Sentinel-2 has done since 2022, or the dark level differs, "
-        f"undo that with: {f'{scale} ' if factor != 1 else ''}--offset {total + 0:g}"
-    )
+        "undo that with: ",
+        *((scale, " ") if factor != 1 else ()),
+        _rounded_option("offset", total),
+    ]
+
+
+def _rounded_option(name: str, value: float, digits: int = 6) -> Option:
+    rounded = float(f"{value:.{digits}g}")
+    return Option(name, int(rounded) if rounded.is_integer() else rounded)

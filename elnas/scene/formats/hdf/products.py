@@ -11,6 +11,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.base import Metadata
 from elnas.scene.formats.hdf.variables import Variable, VariableFile
+from elnas.scene.options import REFERENCES
 
 SPECIM_REFERENCES = {"dark": "DARKREF", "white": "WHITEREF", "white_dark": "WHITEDARKREF"}
 
@@ -154,7 +155,9 @@ def specim_headers(folder: Path) -> dict[str, Path]:
         if len(references) != 1:
             raise ElnasError(
                 f"{folder} has {len(references)} {kind} captures; expected one. Give {scenes[0]} "
-                "itself, with --dark and --white if it is to be calibrated."
+                "itself, with ",
+                *REFERENCES,
+                " if it is to be calibrated.",
             )
         found[option] = references[0]
     return found

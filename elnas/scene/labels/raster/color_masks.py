@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.base import Scene
 from elnas.scene.labels.raster.id_raster import UNLABELLED
 from elnas.scene.labels.raster.stripwise import count_ids
@@ -65,8 +65,9 @@ def decode_colors(
         if unknown := sorted(counts.keys() - ids.keys(), key=counts.__getitem__, reverse=True):
             raise ElnasError(
                 f"{mask.path} has {len(unknown)} colours that no class has, most often "
-                f"#{unknown[0]:06x} in {counts[unknown[0]]:,} pixels. Add them to {LABEL_MAP} or "
-                "--class-names, or save the mask without smoothing."
+                f"#{unknown[0]:06x} in {counts[unknown[0]]:,} pixels. Add them to {LABEL_MAP} or ",
+                Option("class_names"),
+                ", or save the mask without smoothing.",
             )
         return ids, dict(legend)
     if all(color % 0x010101 == 0 for color in counts):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid
 from elnas.scene.labels.names import resolve_classes
@@ -34,8 +34,8 @@ def paint_over(
     """
     if not is_drawing(path):
         raise ElnasError(
-            f"--more-labels takes polygons or points, and {path} is none. Give a raster as the "
-            "first labels."
+            Option("more_labels"),
+            f" takes polygons or points; got {path}. Give a raster as the first labels.",
         )
     grids = [grid for _, grid in maps]
     if len(grids) > 1 and not all(grid.crs for grid in grids):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.options import LabelOptions
 from elnas.scene.sheets import read_sheet
@@ -51,7 +51,9 @@ def find_classes(
     if not any(value is not None for value in values):
         raise ElnasError(
             f"{path} has no class under '{field}'. Fill that field in and save, or name another "
-            "with --class-field."
+            "with ",
+            Option("class_field"),
+            ".",
         )
     _refuse_measurements(path, field, values, is_asked=bool(options.class_field))
     if unmatched := values.count(None):
@@ -80,7 +82,9 @@ def _refuse_measurements(
         raise ElnasError(
             f"{path}: '{field}' holds measurements such as {numbers[0]}, and elnas needs classes. "
             "Add a column that names the class of each, such as dry and wet, or give another "
-            "with --class-field."
+            "with ",
+            Option("class_field"),
+            ".",
         )
 
 
@@ -141,7 +145,11 @@ def _class_field(path: Path, fields: list[str], asked: str | None) -> str:
     if len(found) != 1:
         raise ElnasError(
             f"{path} has the fields {', '.join(sorted(fields)) or '(none)'}. Name the one that "
-            "holds the class with --class-field, or give a CSV that has it with --join."
+            "holds the class with ",
+            Option("class_field"),
+            ", or give a CSV that has it with ",
+            Option("join"),
+            ".",
         )
     return found[0]
 

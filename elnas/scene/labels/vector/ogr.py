@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.labels.vector.features import Features, Geometry
 from elnas.scene.tables import Color
 
@@ -38,8 +38,9 @@ def read_layer(path: Path, layer: str | None) -> Features:
     found = [key for key in drawn if layer in (None, key)]
     if len(found) != 1:
         raise ElnasError(
-            f"{path} has the layers {', '.join(drawn) or '(none)'}. Name one with --layer, or as "
-            f"{path.name}:LAYER."
+            f"{path} has the layers {', '.join(drawn) or '(none)'}. Name one with ",
+            Option("layer"),
+            f", or as {path.name}:LAYER.",
         )
     meta, _, shapes, fields = pyogrio.raw.read(name, layer=found[0], force_2d=True)
     geometries = [_from_wkb(BytesIO(shape)) if shape else None for shape in shapes]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, reading_errors
 from elnas.scene.labels.raster.id_raster import UNLABELLED
@@ -198,6 +198,7 @@ def nothing_covered(drawing: Drawing, grid: Grid) -> ElnasError:
     east, north = bounds[:, 2:].max(0)
     extent = f"x from {west:.8g} to {east:.8g} and y from {south:.8g} to {north:.8g}"
     crs = _crs_of(drawing, bounds)
+    fix: tuple[str | Option, ...] = ()
     if drawing.in_pixels:
         cause = f"The scene has {grid.cols} columns and {grid.rows} rows. Is it the right one?"
     elif grid.transform is None:
@@ -214,9 +215,10 @@ def nothing_covered(drawing: Drawing, grid: Grid) -> ElnasError:
         x, y = grid.transform * (grid.cols / 2, grid.rows / 2)
         cause = (
             f"They are taken to be in {str(crs or grid.crs)[:60]}, and the scene's centre is at "
-            f"{x:.8g}, {y:.8g} in {str(grid.crs)[:60]}. If it is the right scene, give their "
-            "true CRS with --label-crs."
+            f"{x:.8g}, {y:.8g} in {str(grid.crs)[:60]}."
         )
+        fix = (" If it is the right scene, give their true CRS with ", Option("label_crs"), ".")
     return ElnasError(
-        f"No feature of {drawing.path} covers a pixel of the scene. They have {extent}. {cause}"
+        f"No feature of {drawing.path} covers a pixel of the scene. They have {extent}. {cause}",
+        *fix,
     )
