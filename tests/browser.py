@@ -13,12 +13,12 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --remote-debugging-pipe"
 )
-PATIENCE = 60  # seconds
+TIMEOUT = 60  # seconds
 NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 class Browser:
-    """One tab. `errors` gathers what its scripts throw, and `requests` what it asks for."""
+    """One tab. `errors` collects script exceptions, and `requests` the URLs it loads."""
 
     def __init__(self, folder):
         self.downloads = Path(folder, "downloads").absolute()
@@ -45,7 +45,7 @@ class Browser:
     def close(self):
         self._session = None
         self.send("Browser.close")
-        self._process.communicate(timeout=PATIENCE)
+        self._process.communicate(timeout=TIMEOUT)
 
     def send(self, method, **parameters):
         """Send a command of the DevTools protocol, and return its result."""
@@ -153,7 +153,7 @@ class Browser:
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
-        assert time.monotonic() < deadline, "The page never got there."
+        assert time.monotonic() < deadline, "Timed out waiting for the page."
         time.sleep(0.02)

@@ -1,9 +1,9 @@
-"""The bands that matter, measured on the exported model.
+"""Band importance, measured on the exported model.
 
-In one group of neighbouring bands at a time, training windows are moved from their own class's
-mean spectrum to another class's. The group's importance is how far that turns the model's log-odds
-between the two classes. Shuffling the bands would also break the noise and the light that they
-share with their neighbours, and so give credit to bands in which no two classes differ.
+For one group of neighbouring bands at a time, training windows are shifted from their own class's
+mean spectrum to another class's. The group's importance is the change in the model's log-odds
+between the two classes. Permutation importance would also break the noise and illumination that
+neighbouring bands share, and so credit bands in which no two classes differ.
 """
 
 import math
@@ -16,26 +16,24 @@ from elnas.runtime.model.card import ModelCard
 from elnas.scene.sampling.samples import Windows, thin
 from elnas.scene.schema import Bands
 
-MOST_GROUPS = 32
-MOST_WINDOWS = 200
-FEWEST_WINDOWS = 16
-MULTIPLY_ADDS = 1.5e9  # for each group, which takes a core about a twentieth of a second
+MAX_GROUPS = 32
+MAX_WINDOWS = 200
+MIN_WINDOWS = 16
+MULTIPLY_ADDS = 1.5e9  # budget per group: about 50 ms on one core
 WINDOW_BYTES = 32 << 20
-LEAST_EFFECT = 0.1  # of all groups together, as a share of the log-odds before any move
-STANDS_OUT = 1.4  # times the mean share
-MOST_LEADING = 3
-TINY = 1e-30  # in place of a probability of 0
+MIN_EFFECT = 0.1  # summed over all groups, as a share of the unperturbed log-odds
+LEADING_FACTOR = 1.4  # a leading group has at least this times the mean share
+MAX_LEADING = 3
+MIN_PROBABILITY = 1e-30  # keeps the logarithm finite
 
-Probabilities = Callable[
-    [np.ndarray], np.ndarray
-]  # from `[n, side, side, bands]` to `[n, classes]`
+Probabilities = Callable[[np.ndarray], np.ndarray]  # `[n, side, side, bands]` to `[n, classes]`
 
 
 class BandGroup(NamedTuple):
-    """Neighbouring bands, and their share of all that the bands do to the model's decisions."""
+    """Neighbouring bands, and their share of the total importance."""
 
     bands: tuple[int, int]  # the first and the last in the scene's file, counted from 1
-    wavelengths: tuple[float, float] | None  # the least and the greatest, in nm
+    wavelengths: tuple[float, float] | None  # min and max, in nm
     share: float
 
     @property
@@ -49,7 +47,7 @@ class BandGroup(NamedTuple):
 
 
 def band_importance(model: Probabilities, card: ModelCard, windows: Windows) -> list[BandGroup]:
-    """Return the share of each group of bands, or no group if mean spectra do not sway the model.
+    """Return the share of each group of bands, or nothing if the shifts have no effect.
 
     Args:
         model: Gives the probabilities of the card's classes at the windows' centres.
@@ -60,14 +58,14 @@ def band_importance(model: Probabilities, card: ModelCard, windows: Windows) -> 
     classes = len(card.classes)
     means = np.stack([windows.centres[windows.targets == k].mean(0) for k in range(classes)])
     count = _window_count(card)
-    few = windows[rng.permutation(thin(windows.targets, count, rng))[:count]]
-    values = np.ascontiguousarray(few.within(card.radius))
-    own = few.targets
+    sample = windows[rng.permutation(thin(windows.targets, count, rng))[:count]]
+    values = np.ascontiguousarray(sample.within(card.radius))
+    own = sample.targets
     other = (own + rng.integers(1, classes, len(own))) % classes
     moves = (means[other] - means[own])[:, None, None]
 
     def log_odds(moved: np.ndarray) -> float:
-        logarithms = np.log(np.maximum(model(moved), TINY))
+        logarithms = np.log(np.maximum(model(moved), MIN_PROBABILITY))
         each = np.arange(len(own))
         return float(np.mean(logarithms[each, own] - logarithms[each, other]))
 
@@ -78,7 +76,7 @@ def band_importance(model: Probabilities, card: ModelCard, windows: Windows) -> 
         moved = values.copy()
         moved[..., group] += moves[..., group]
         effects.append(max(before - log_odds(moved), 0))
-    if not sum(effects) > LEAST_EFFECT * abs(before):
+    if not sum(effects) > MIN_EFFECT * abs(before):
         return []
     return [
         _describe(card.bands, group, effect / sum(effects))
@@ -87,35 +85,35 @@ def band_importance(model: Probabilities, card: ModelCard, windows: Windows) -> 
 
 
 def leading_bands(groups: Sequence[BandGroup]) -> list[BandGroup]:
-    """Return the few stretches of neighbouring groups that stand out, the weightiest first."""
-    stretches: list[BandGroup] = []
+    """Merge adjacent groups of high importance, and return the top few in descending order."""
+    merged: list[BandGroup] = []
     for group in groups:
-        if group.share < STANDS_OUT / len(groups):
+        if group.share < LEADING_FACTOR / len(groups):
             continue
-        if stretches and stretches[-1].bands[1] + 1 == group.bands[0]:
-            group = _joined(stretches.pop(), group)
-        stretches.append(group)
-    return sorted(stretches, key=lambda stretch: -stretch.share)[:MOST_LEADING]
+        if merged and merged[-1].bands[1] + 1 == group.bands[0]:
+            group = _merge(merged.pop(), group)
+        merged.append(group)
+    return sorted(merged, key=lambda group: -group.share)[:MAX_LEADING]
 
 
-def _joined(first: BandGroup, second: BandGroup) -> BandGroup:
+def _merge(first: BandGroup, second: BandGroup) -> BandGroup:
     ends = [*(first.wavelengths or ()), *(second.wavelengths or ())]
     wavelengths = (min(ends), max(ends)) if ends else None
     return BandGroup((first.bands[0], second.bands[1]), wavelengths, first.share + second.share)
 
 
 def _window_count(card: ModelCard) -> int:
-    """Return how many windows the time and the memory allow."""
+    """Return how many windows fit the time and memory budgets."""
     pixels = (2 * card.radius + 1) ** 2
     work = card.multiply_adds * (1 if card.mode == "patch" else pixels)
     affordable = min(MULTIPLY_ADDS / work, WINDOW_BYTES / (4 * pixels * len(card.bands.used)))
-    return int(np.clip(affordable, FEWEST_WINDOWS, MOST_WINDOWS))
+    return int(np.clip(affordable, MIN_WINDOWS, MAX_WINDOWS))
 
 
 def _groups(bands: Bands) -> list[np.ndarray]:
-    """Return positions among the used bands. Where those are few, each one is a group."""
+    """Return groups of indices into the used bands. With few bands, each is its own group."""
     offsets = np.array(bands.used) - min(bands.used)
-    size = 1 if len(offsets) <= MOST_GROUPS else math.ceil((offsets.max() + 1) / MOST_GROUPS)
+    size = 1 if len(offsets) <= MAX_GROUPS else math.ceil((offsets.max() + 1) / MAX_GROUPS)
     return [np.flatnonzero(offsets // size == number) for number in np.unique(offsets // size)]
 
 

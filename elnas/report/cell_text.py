@@ -1,4 +1,4 @@
-"""A genotype's cells in words."""
+"""Describes a genotype's cells as text."""
 
 import inspect
 
@@ -19,7 +19,7 @@ def node_name(node: int) -> str:
 
 
 def cells_text(genotype: Genotype) -> str:
-    """Return each cell as a sum for each node, and what the operations in them do."""
+    """Return one formula per node, followed by a description of each operation used."""
     lines = []
     for number, cell in enumerate(genotype.cells, 1):
         if cell:
@@ -27,23 +27,23 @@ def cells_text(genotype: Genotype) -> str:
             lines += [f"  {_node_text(cell, node)}" for node in range(INPUTS, INPUTS + NODES)]
         else:
             lines.append(f"cell {number}: {PLAIN}")
-    if used := operation_meanings(genotype):
+    if used := _describe_operations(genotype):
         lines.append("operations:")
-        lines += [f"  {name}: {meaning}" for name, meaning in used.items()]
+        lines += [f"  {name}: {description}" for name, description in used.items()]
         lines.append(WIRING)
     return "\n".join(lines)
 
 
-def operation_meanings(genotype: Genotype) -> dict[str, str]:
-    """Return what each operation in the cells does, by its name."""
+def _describe_operations(genotype: Genotype) -> dict[str, str]:
+    """Return a description of each operation that the cells use, by name."""
     used = {edge.op for cell in genotype.cells for edge in cell}
-    meanings = {}
+    descriptions = {}
     for name, operation in OPERATIONS.items():
         if name in used:
             side = 2 * operation.reach + 1
             window = f" Reads {side}×{side} pixels." if operation.reach else ""
-            meanings[name] = f"{inspect.getdoc(operation)}{window}"
-    return meanings
+            descriptions[name] = f"{inspect.getdoc(operation)}{window}"
+    return descriptions
 
 
 def _node_text(cell: Cell, node: int) -> str:

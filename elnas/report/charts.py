@@ -1,4 +1,4 @@
-"""Plots: reliability and a device's profile."""
+"""Matplotlib helpers, the reliability diagram and the device profile plots."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -26,9 +26,9 @@ def render(figure: Figure, kind: str = "png") -> bytes:
 
 
 def check_plot_name(path: Path | None) -> list[Path]:
-    """Refuse a name that is no plot's. Return a list of the one output, or an empty one."""
+    """Check the plot's suffix. Return `[path]`, or an empty list if no plot was requested."""
     if path and path.suffix not in (".png", ".svg", ".pdf"):
-        raise ElnasError(f"{path}: a plot is a .png, .svg or .pdf file.")
+        raise ElnasError(f"{path}: expected a .png, .svg or .pdf file for the plot.")
     return [path] if path else []
 
 
@@ -61,8 +61,8 @@ def reliability(curves: Mapping[str, Sequence[Bin]]) -> Figure:
     if len(curves) > 1:
         for text in axes.legend(lines, list(curves), fontsize=8, frameon=False).get_texts():
             text.set_parse_math(False)
-    axes.set(xlabel="How sure the model says that it is", xlim=(0, 1.03))
-    axes.set(ylabel="How often it is right", ylim=(-0.03, 1.03))
+    axes.set(xlabel="Confidence", xlim=(0, 1.03))
+    axes.set(ylabel="Accuracy", ylim=(-0.03, 1.03))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return figure
@@ -73,10 +73,10 @@ def profile(measured: Profile) -> Figure:
     figure, (rates, stages, layers) = new_axes(3, 13, 3.6)
     tiles = [str(timing.tile) for timing in measured.tiles]
     rates.bar(tiles, [timing.pixels_per_second / 1e6 for timing in measured.tiles], color=BLUE)
-    rates.set(xlabel="Tile side", ylabel="Megapixels a second, one lane")
+    rates.set(xlabel="Tile size", ylabel="Megapixels per second, one lane")
     stages.bar(list(measured.stage_seconds), list(measured.stage_seconds.values()), color=BLUE)
-    stages.set(ylabel="Seconds a megapixel", title=f"{measured.backend} on {measured.device}")
+    stages.set(ylabel="Seconds per megapixel", title=f"{measured.backend} on {measured.device}")
     slowest = sorted(measured.layer_ms.items(), key=lambda item: item[1])[-10:]
     layers.barh([name[:32] for name, _ in slowest], [value for _, value in slowest], color=BLUE)
-    layers.set(xlabel="Milliseconds a tile, slowest layers")
+    layers.set(xlabel="Milliseconds per tile, slowest layers")
     return figure

@@ -10,16 +10,16 @@ from elnas.scene.sampling.samples import Windows
 from elnas.scene.schema import Bands, ClassInfo
 
 PERCENTILES = {"low": 10, "median": 50, "high": 90}
-MOST_CLASSES = 100
-MOST_BANDS = 512
-MANY_BANDS = 30  # with fewer, bands lie at any distance, and a long step is no gap
-GAP = 4  # usual steps between bands, beyond which a line is broken
+MAX_CURVES = 100
+MAX_POINTS = 512
+MANY_BANDS = 30  # multispectral bands are unevenly spaced, so their curves are never broken
+GAP = 4  # a curve is broken where the band spacing exceeds this times the median
 
 
 def class_spectra(windows: Windows, bands: Bands, classes: Sequence[ClassInfo]) -> dict[str, Any]:
     """Return the median and the spread of each class's spectra, by ascending wavelength.
 
-    Of very many classes the largest ones are kept, and of very many bands every second or so.
+    Only the `MAX_CURVES` largest classes are kept, and bands are subsampled to `MAX_POINTS`.
 
     Args:
         windows: Labelled pixels, whose targets are positions in `classes`.
@@ -27,15 +27,15 @@ def class_spectra(windows: Windows, bands: Bands, classes: Sequence[ClassInfo]) 
         classes: Their classes.
     """
     positions = band_positions(bands)
-    step = math.ceil(len(positions) / MOST_BANDS)
+    step = math.ceil(len(positions) / MAX_POINTS)
     kept = np.argsort(positions, kind="stable")[::step]
     sizes = np.bincount(windows.targets)
-    largest = np.argsort(-sizes, kind="stable")[:MOST_CLASSES]
+    largest = np.argsort(-sizes, kind="stable")[:MAX_CURVES]
     curves = []
     for index in np.sort(largest[sizes[largest] > 0]):
         spectra = windows.centres[windows.targets == index][:, kept]
         levels = np.percentile(spectra, list(PERCENTILES.values()), axis=0)
-        curve = {name: _short(level) for name, level in zip(PERCENTILES, levels, strict=True)}
+        curve = {name: _rounded(level) for name, level in zip(PERCENTILES, levels, strict=True)}
         curves.append(classes[index].model_dump() | curve)
     return {
         "positions": np.round(positions[kept], 2).tolist(),
@@ -49,12 +49,12 @@ def class_spectra(windows: Windows, bands: Bands, classes: Sequence[ClassInfo]) 
 
 
 def band_positions(bands: Bands) -> np.ndarray:
-    """Return the used bands' wavelengths, or without any their numbers counted from 1."""
+    """Return the used bands' wavelengths, or their 1-based numbers if there are none."""
     return np.array(bands.wavelengths or [band + 1 for band in bands.used])
 
 
 def _runs(positions: np.ndarray) -> list[tuple[int, int]]:
-    """Return the start and the stop of each stretch of bands that has no gap."""
+    """Return the start and the stop of each run of bands without a gap."""
     starts = [0]
     if len(positions) > MANY_BANDS:
         steps = np.diff(positions)
@@ -62,5 +62,5 @@ def _runs(positions: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(starts, [*starts[1:], len(positions)], strict=True))
 
 
-def _short(values: np.ndarray) -> list[float]:
+def _rounded(values: np.ndarray) -> list[float]:
     return [float(f"{value:.5g}") for value in values]

@@ -1,4 +1,4 @@
-"""Reads spaced pixels of a raster of any size, and makes false-colour pictures of them."""
+"""Reads subsampled windows of a raster of any size, and renders them in false colour."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,16 +11,16 @@ from elnas.scene.regions import regions
 from elnas.scene.values.recipe import missing
 
 INFRARED_RED_GREEN = (850, 660, 550)  # nm
-BAND_POSITIONS = (0.26, 0.14, 0.08)  # where those usually lie among the bands
-SPREAD_POSITIONS = (0.8, 0.5, 0.2)  # for a sensor that sees none of them
+BAND_POSITIONS = (0.26, 0.14, 0.08)  # their usual relative positions, if there are no wavelengths
+SPREAD_POSITIONS = (0.8, 0.5, 0.2)  # for a sensor that does not cover them
 STRETCH = (2, 98)  # the percentiles that become black and full colour
-LINES_AT_ONCE = 16
+STRIP_LINES = 16
 
 Cutout = tuple[slice, slice]  # rows and columns, each with a start, a stop and a step
 
 
 def whole(shape: tuple[int, int], steps: tuple[int, int]) -> Cutout:
-    """Return the cutout of all of a scene, with every so many rows and columns."""
+    """Return the cutout that covers a whole scene with these row and column steps."""
     return slice(0, shape[0], steps[0]), slice(0, shape[1], steps[1])
 
 
@@ -32,7 +32,7 @@ def read_cutouts(
         np.empty((_count(rows), _count(cols), len(bands)), scene.meta.dtype)
         for rows, cols in cutouts
     ]
-    for region in regions(scene, 0, LINES_AT_ONCE):
+    for region in regions(scene, 0, STRIP_LINES):
         stored = region.source.read(region.rows, region.cols)
         for (rows, cols), values in zip(cutouts, found, strict=True):
             from_rows, to_rows = _overlap(rows, region.rows)
@@ -53,7 +53,7 @@ def false_colour(
         scene: The open scene.
         read: How it is read.
         cutouts: The parts to show.
-        has_data: For each cutout, the pixels that are no fill, where that is known.
+        has_data: For each cutout, a mask that is False on fill pixels, if known.
     """
     parts = []
     bands = false_colour_bands(scene.meta, read)
@@ -72,7 +72,7 @@ def false_colour(
 
 
 def false_colour_bands(meta: Metadata, read: ReadOptions) -> list[int]:
-    """Return the near-infrared, red and green bands, or without those three that lie apart."""
+    """Return the near-infrared, red and green bands, or else three well-separated bands."""
     good = np.setdiff1d(np.arange(meta.bands), list(meta.bad_bands | read.dropped_in(meta)))
     if meta.wavelengths is None:
         return good[(len(good) * np.array(BAND_POSITIONS)).astype(int)].tolist()

@@ -1,7 +1,7 @@
-"""The pixels behind the report's map, as the data that `templates/layers.js` reads.
+"""Encodes the report's map for `templates/layers.js`.
 
-Classes travel as compressed numbers and never as colours, so that the page can name the class
-under the pointer exactly.
+Classes are stored as compressed indices, not colours, so that the page can name the class under
+the pointer exactly.
 """
 
 import base64
@@ -23,13 +23,13 @@ from elnas.scene.opening import SceneSource, open_raster, open_scene, source_nam
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import ClassInfo
 
-CLOSE_UP = 96  # the side of a square that a reduced scene keeps in full
+CLOSE_UP = 96  # side of the squares that a downsampled scene keeps at full resolution
 WHITE = np.uint8(255)  # where a scene has no data
 JPEG_QUALITY = 85
 
 
 class MappedScene(NamedTuple):
-    """A scene with all that the map's layers show of it."""
+    """A scene with the data for each layer of the map."""
 
     source: SceneSource
     read: ReadOptions
@@ -52,8 +52,8 @@ def scene_data(
     Args:
         scene: The scene and its layers.
         classes: The classes of the labels, by ascending id.
-        steps: Every how many rows and columns a pixel is kept.
-        places: Rows and columns around which a reduced scene keeps every pixel.
+        steps: The row and column steps for subsampling.
+        places: Rows and columns around which full resolution is kept.
         lossless: Whether the picture of the scene is a PNG, and not a JPEG.
     """
     cutouts = [whole(scene.grid.shape, steps)]
@@ -95,8 +95,8 @@ def coordinate_decimals(grid: Grid) -> int:
     return max(1 - math.floor(math.log10(pixel_size or 1)), 0)
 
 
-def data_address(content: bytes, kind: str) -> str:
-    """Return the address that holds a picture of this kind, such as `png`."""
+def data_url(content: bytes, kind: str) -> str:
+    """Return a data URL for an image of this format, such as `png`."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -122,7 +122,7 @@ def _read_map(path: Path, cutouts: Sequence[Cutout]) -> list[np.ndarray]:
 
 
 def _class_numbers(ids: np.ndarray, classes: Sequence[ClassInfo]) -> np.ndarray:
-    """Return each class's position counted from 1, and 0 for no class, in one or two bytes."""
+    """Return 1-based class indices, with 0 for no class, as uint8 or uint16."""
     index = class_index(ids, np.array([item.id for item in classes]))
     return np.where(index < len(classes), index + 1, 0).astype(np.min_scalar_type(len(classes)))
 
@@ -139,17 +139,17 @@ def _cutout_data(
         "isReduced": rows.step * cols.step > 1,
         "height": picture.shape[0],
         "width": picture.shape[1],
-        "picture": _picture_address(picture, lossless),
+        "picture": _image_url(picture, lossless),
         "packed": {name: _packed(array) for name, array in values.items()},
     }
 
 
-def _picture_address(picture: np.ndarray, lossless: bool) -> str:
+def _image_url(picture: np.ndarray, lossless: bool) -> str:
     opaque = np.where(picture[:, :, 3:] > 0, picture[:, :, :3], WHITE)
     kind = "png" if lossless else "jpeg"
     file = io.BytesIO()
     Image.fromarray(opaque).save(file, kind, quality=JPEG_QUALITY, subsampling="4:4:4")
-    return data_address(file.getvalue(), kind)
+    return data_url(file.getvalue(), kind)
 
 
 def _packed(values: np.ndarray) -> str:

@@ -1,15 +1,15 @@
-"""How the report's map reduces large scenes, and where it puts each scene."""
+"""Chooses how much the report's map downsamples each scene, and where it places it."""
 
 import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-MOST_PIXELS = 1_500_000  # of all scenes together
-LONGEST_SIDE = 16_000  # of one picture; browsers draw none that is much longer
+MAX_PIXELS = 1_500_000  # of all scenes together
+MAX_SIDE = 16_000  # of one image; browsers cannot draw much longer ones
 VIEW_ASPECT = 1.6  # the usual width of the map's frame, over its height
 THIN = 7  # a scene that is this many times thinner than the frame is cut into pieces
-MOST_PIECES = 60
+MAX_PIECES = 60
 GAP = 0.03  # between panels, as a share of the side of a square that holds them all
 
 Shape = tuple[int, int]
@@ -28,49 +28,49 @@ class Panel(NamedTuple):
 
 
 def reductions(shapes: Sequence[Shape]) -> list[Shape]:
-    """Return every how many rows and columns a pixel of each scene is shown.
+    """Return the row and column steps with which each scene is subsampled.
 
-    The scenes share `MOST_PIXELS` equally, and a small one leaves what it does not need.
+    The scenes share `MAX_PIXELS` equally, and a small one passes on what it does not need.
     """
     steps: dict[int, Shape] = {}
-    room = MOST_PIXELS
+    budget = MAX_PIXELS
     for number in sorted(range(len(shapes)), key=lambda number: math.prod(shapes[number])):
         rows, cols = shapes[number]
-        row_step, col_step = _steps(rows, cols, room // (len(shapes) - len(steps)))
-        room -= math.ceil(rows / row_step) * math.ceil(cols / col_step)
+        row_step, col_step = _steps(rows, cols, budget // (len(shapes) - len(steps)))
+        budget -= math.ceil(rows / row_step) * math.ceil(cols / col_step)
         steps[number] = row_step, col_step
     return [steps[number] for number in range(len(shapes))]
 
 
 def arrange(shapes: Sequence[Shape]) -> list[Panel]:
-    """Return the scenes in lines, like words on a page, so that they fill the frame best."""
+    """Lay the scenes out in rows, at the row width that fills the frame best."""
     pieces = [
         piece for scene, shape in enumerate(shapes) for piece in _pieces(scene, shape, len(shapes))
     ]
     gap = math.ceil(GAP * math.sqrt(sum(piece.rows * piece.cols for piece in pieces)))
     widths = accumulate(piece.cols + gap for piece in pieces)
-    return min((_in_lines(pieces, width, gap) for width in widths), key=_frame_height)
+    return min((_wrap(pieces, width, gap) for width in widths), key=_frame_height)
 
 
-def _steps(rows: int, cols: int, room: int) -> Shape:
-    """Return the least steps that leave at most `room` pixels. They are equal where they can be."""
+def _steps(rows: int, cols: int, budget: int) -> Shape:
+    """Return the smallest steps, equal if possible, that leave at most `budget` pixels."""
     step = 1
     while True:
-        row_step = max(step, math.ceil(rows / LONGEST_SIDE))
-        col_step = max(step, math.ceil(cols / LONGEST_SIDE))
-        if math.ceil(rows / row_step) * math.ceil(cols / col_step) <= room:
+        row_step = max(step, math.ceil(rows / MAX_SIDE))
+        col_step = max(step, math.ceil(cols / MAX_SIDE))
+        if math.ceil(rows / row_step) * math.ceil(cols / col_step) <= budget:
             return row_step, col_step
         step += 1
 
 
 def _pieces(scene: int, shape: Shape, scene_count: int) -> list[Panel]:
-    """Return the scene whole, or a long one such as a conveyor's in pieces of equal length."""
+    """Return one panel, or several of equal length for a long scene such as a conveyor's."""
     rows, cols = shape
     tallness = VIEW_ASPECT * rows / cols
     thinness = max(tallness, 1 / tallness) / scene_count
     if thinness < THIN:
         return [Panel(scene, 0, 0, rows, cols)]
-    count = min(round(math.sqrt(thinness)), max(MOST_PIECES // scene_count, 1))
+    count = min(round(math.sqrt(thinness)), max(MAX_PIECES // scene_count, 1))
     length = math.ceil(max(shape) / count)
     starts = range(0, max(shape), length)
     if rows > cols:
@@ -78,7 +78,7 @@ def _pieces(scene: int, shape: Shape, scene_count: int) -> list[Panel]:
     return [Panel(scene, 0, left, rows, min(length, cols - left)) for left in starts]
 
 
-def _in_lines(pieces: Sequence[Panel], width: int, gap: int) -> list[Panel]:
+def _wrap(pieces: Sequence[Panel], width: int, gap: int) -> list[Panel]:
     placed = []
     x = y = next_y = 0
     for piece in pieces:

@@ -1,4 +1,4 @@
-"""The reports of `run` and `compare`, each one HTML file that loads nothing else."""
+"""The reports of `run` and `compare`, each a self-contained HTML file."""
 
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -16,7 +16,7 @@ from elnas.evaluate.splits import LEGEND, TRAIN
 from elnas.report import charts, search_charts, templates, text
 from elnas.report.band_importance import BandGroup, leading_bands
 from elnas.report.class_spectra import band_positions
-from elnas.report.map_data import data_address
+from elnas.report.map_data import data_url
 from elnas.report.pictures import VERDICTS, ScenePictures, panels
 from elnas.report.table_rows import SuspectRow, class_rows, most_confused
 from elnas.runtime.mapping.summary import Summary
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class RunFacts(NamedTuple):
-    """All that a run's report shows beside the metrics."""
+    """Everything that a run's report shows besides the metrics."""
 
     card: ModelCard  # of the model that was scored
     score: Score | None
@@ -37,7 +37,7 @@ class RunFacts(NamedTuple):
     classes: Sequence[ClassInfo]  # of all labels
     scene_names: Sequence[str]
     summaries: Sequence[Summary]  # of each scene's map
-    map: dict[str, Any] | None  # None where there are only spectra without places
+    map: dict[str, Any] | None  # None for tables of spectra
     suspects: Sequence[SuspectRow]
     spectra: dict[str, Any]
     band_groups: Sequence[BandGroup]
@@ -48,7 +48,7 @@ def run_page(facts: RunFacts, metrics: text.Metrics) -> str:
     score = facts.score
     bands = facts.card.bands
     rows = class_rows(facts.classes, facts.summaries, score)
-    for_scripts = {
+    script_data = {
         "classes": [item.model_dump() for item in facts.classes],
         "verdicts": [item.model_dump() for item in VERDICTS.classes],
         "map": facts.map,
@@ -61,7 +61,7 @@ def run_page(facts: RunFacts, metrics: text.Metrics) -> str:
         "run",
         **facts._asdict(),
         metrics=metrics,
-        for_scripts=for_scripts,
+        script_data=script_data,
         class_rows=rows,
         leading_bands=leading_bands(facts.band_groups),
         near_chance_advice=NEAR_CHANCE_ADVICE,
@@ -94,7 +94,7 @@ def comparison_page(
 
 
 def _page(name: str, classes: Sequence[ClassInfo], **values: object) -> str:
-    """Return the template of this name, filled in. Every value is escaped as text."""
+    """Render the template of this name. Every value is HTML-escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(templates.__name__, ""),
         autoescape=True,
@@ -104,7 +104,7 @@ def _page(name: str, classes: Sequence[ClassInfo], **values: object) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
-        image=lambda figure: data_address(charts.render(figure), "png"),
+        image=lambda figure: data_url(charts.render(figure), "png"),
         percent=lambda value: "–" if value is None else f"{100 * value:.1f}",
         count=lambda value: f"{value:,}",
     )
@@ -118,5 +118,5 @@ def _page(name: str, classes: Sequence[ClassInfo], **values: object) -> str:
 
 
 def _source_of(name: str) -> Markup:
-    """Return the style sheet or one of the scripts that lie beside the templates."""
+    """Return a style sheet or script from the templates folder, for inlining."""
     return Markup(files(templates).joinpath(name).read_text(encoding="utf-8"))

@@ -1,4 +1,4 @@
-"""The still pictures of a comparison: the scene, its labels, its split and each map."""
+"""The static images of a comparison: the scene, its labels, its split and each map."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import ClassInfo
 
-LONGEST_SIDE = 900
+MAX_SIDE = 900
 RIGHT = ClassInfo(id=1, name="right", color=(160, 203, 232))
 WRONG = ClassInfo(id=2, name="wrong", color=(200, 30, 45))
 VERDICTS = Legend((RIGHT, WRONG))
@@ -32,8 +32,8 @@ class ScenePictures(NamedTuple):
 
     @property
     def step(self) -> int:
-        """Every how many rows and columns a pixel is shown."""
-        return math.ceil(max(self.labels.grid.shape) / LONGEST_SIDE)
+        """The row and column step for subsampling."""
+        return math.ceil(max(self.labels.grid.shape) / MAX_SIDE)
 
     def setting(self) -> dict[str, np.ndarray]:
         """Return pictures of the scene, the labels and the split, by title."""
@@ -43,20 +43,20 @@ class ScenePictures(NamedTuple):
             with open_scene(self.scene, self.read, grid=shape) as scene:
                 cutout = whole(shape, (self.step, self.step))
                 pictures["False colour"] = false_colour(scene, self.read, [cutout])[0]
-        pictures["Labels"] = self._paint_classes(self._thinned(self.labels.ids))
-        pictures["Split"] = LEGEND.paint(self._thinned(self.split.roles))
+        pictures["Labels"] = self._paint_classes(self._subsample(self.labels.ids))
+        pictures["Split"] = LEGEND.paint(self._subsample(self.split.roles))
         return pictures
 
     def result(self, mapped: np.ndarray) -> dict[str, np.ndarray]:
-        """Return pictures of a map that is thinned by `step`, and of its errors, by title."""
+        """Return pictures of a map that is subsampled by `step`, and of its errors, by title."""
         pictures = {"Map": self._paint_classes(mapped)}
-        tested = self._thinned(self.split.roles) == TEST
+        tested = self._subsample(self.split.roles) == TEST
         if tested.any():
-            verdicts = np.where(mapped == self._thinned(self.labels.ids), RIGHT.id, WRONG.id)
+            verdicts = np.where(mapped == self._subsample(self.labels.ids), RIGHT.id, WRONG.id)
             pictures["Test errors"] = VERDICTS.paint(np.where(tested, verdicts, 0))
         return pictures
 
-    def _thinned(self, values: np.ndarray) -> np.ndarray:
+    def _subsample(self, values: np.ndarray) -> np.ndarray:
         return values[:: self.step, :: self.step]
 
     def _paint_classes(self, ids: np.ndarray) -> np.ndarray:

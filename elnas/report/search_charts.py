@@ -38,7 +38,7 @@ def cells(genotype: Genotype) -> Figure:
 
 
 def history(searched: "SearchHistory") -> Figure:
-    """Draw the supernet's losses with its decisions, and each window's two accuracies."""
+    """Draw the supernet's losses and decisions, and each window's edge and held-out accuracy."""
     panels = [_draw_losses] if searched.epochs or not searched.windows else []
     if searched.windows:
         panels.append(_draw_windows)
@@ -50,7 +50,7 @@ def history(searched: "SearchHistory") -> Figure:
 
 
 def section(searched: "SearchHistory") -> dict[str, object]:
-    """Return the values that `search.html.j2` shows."""
+    """Return the values that `model.html.j2` shows."""
     genotype = searched.searched
     return {
         "genotype": genotype,
@@ -86,12 +86,12 @@ def _draw_losses(axes: Any, searched: "SearchHistory") -> None:
     numbers = range(1, len(searched.epochs) + 1)
     fitted = [epoch.train_loss for epoch in searched.epochs]
     held = [epoch.validation_loss for epoch in searched.epochs]
-    axes.plot(numbers, fitted, color=BLUE, label="pixels that train the weights")
-    axes.plot(numbers, held, color=ORANGE, label="pixels that choose the operations")
+    axes.plot(numbers, fitted, color=BLUE, label="training (updates the weights)")
+    axes.plot(numbers, held, color=ORANGE, label="validation (chooses the operations)")
     for number, epoch in zip(numbers, searched.epochs, strict=True):
         if epoch.decided:
             axes.axvline(number, color=GREY, linewidth=0.5, zorder=0)
-    axes.set(xlabel="Round of the search (a line marks a choice)", ylabel="Loss (lower is better)")
+    axes.set(xlabel="Search epoch (a line marks a decision)", ylabel="Loss (lower is better)")
 
 
 def _draw_windows(axes: Any, searched: "SearchHistory") -> None:
@@ -105,6 +105,6 @@ def _draw_windows(axes: Any, searched: "SearchHistory") -> None:
         held_out = [100 * trial.accuracy for trial in trials]
         axes.scatter(at_edges, held_out, size, color, marker=marker, label=label)
     axes.set(
-        xlabel="Right at simulated edges and thin strips, %",
-        ylabel="Right on held-out pixels, %",
+        xlabel="Accuracy at simulated edges and thin strips, %",
+        ylabel="Accuracy on held-out pixels, %",
     )

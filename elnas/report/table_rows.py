@@ -1,4 +1,4 @@
-"""The rows of the reports' tables, where they take more than a score holds."""
+"""Rows of the reports' tables that combine a score with other data."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,17 +18,17 @@ COMPARED_CLASSES = 4
 
 
 class ClassRow(NamedTuple):
-    """A class, how much of the maps it covers, and how well it is found."""
+    """A class, how much of the maps it covers, and its score."""
 
     info: ClassInfo
     map_share: float
     score: ClassScore | None  # None without test pixels
-    taken_for: ClassInfo | None  # the class that most of its wrong pixels get
-    taken_share: float  # of its test pixels
+    confused_with: ClassInfo | None  # the most frequent wrong prediction for this class
+    confused_share: float  # of its test pixels
 
 
 class SuspectRow(NamedTuple):
-    """A suspect object, and where to find it."""
+    """A possibly mislabelled object, and its location."""
 
     suspect: Suspect
     shown_scene: int | None  # its scene's position among those on the report's map
@@ -52,20 +52,20 @@ def class_rows(
             mistakes[index] = 0
             row = row._replace(
                 score=own,
-                taken_for=classes[int(mistakes.argmax())] if mistakes.any() else None,
-                taken_share=mistakes.max() / own.pixels,
+                confused_with=classes[int(mistakes.argmax())] if mistakes.any() else None,
+                confused_share=mistakes.max() / own.pixels,
             )
         rows.append(row)
     return rows
 
 
 def most_confused(rows: Sequence[ClassRow]) -> list[int]:
-    """Return the ids of a few classes to compare: all, or else those most taken for each other."""
+    """Return the ids of a few classes to compare: all, or else the most confused ones."""
     ids = []
-    for row in sorted(rows, key=lambda row: (-row.taken_share, -row.map_share)):
+    for row in sorted(rows, key=lambda row: (-row.confused_share, -row.map_share)):
         ids.append(row.info.id)
-        if row.taken_for:
-            ids.append(row.taken_for.id)
+        if row.confused_with:
+            ids.append(row.confused_with.id)
     return list(dict.fromkeys(ids))[: len(rows) if len(rows) <= FEW_CLASSES else COMPARED_CLASSES]
 
 

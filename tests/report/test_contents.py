@@ -141,16 +141,16 @@ def test_any_scenes_keep_a_bounded_number_of_pixels(shapes):
         (math.ceil(rows / row_step), math.ceil(cols / col_step))
         for (rows, cols), (row_step, col_step) in zip(shapes, reductions(shapes), strict=True)
     ]
-    assert sum(map(math.prod, kept)) <= map_layout.MOST_PIXELS
-    assert np.max(kept) <= map_layout.LONGEST_SIDE
-    if sum(map(math.prod, shapes)) <= map_layout.MOST_PIXELS and np.max(shapes) <= 16_000:
+    assert sum(map(math.prod, kept)) <= map_layout.MAX_PIXELS
+    assert np.max(kept) <= map_layout.MAX_SIDE
+    if sum(map(math.prod, shapes)) <= map_layout.MAX_PIXELS and np.max(shapes) <= 16_000:
         assert kept == shapes
 
 
 @given(SHAPES)
 def test_panels_cover_each_scene_once_and_lie_apart(shapes):
     panels = arrange(shapes)
-    assert len(panels) <= map_layout.MOST_PIECES
+    assert len(panels) <= map_layout.MAX_PIECES
     for scene, (rows, cols) in enumerate(shapes):
         assert sum(p.rows * p.cols for p in panels if p.scene == scene) == rows * cols
     for first, second in combinations(panels, 2):
@@ -169,7 +169,7 @@ def test_cutouts_are_slices_of_the_scene(top, left, row_step, col_step):
 
 
 def test_the_maps_size_and_memory_do_not_grow_with_the_scene(monkeypatch):
-    monkeypatch.setattr(map_layout, "MOST_PIXELS", 40_000)
+    monkeypatch.setattr(map_layout, "MAX_PIXELS", 40_000)
     rng = np.random.default_rng(0)
     costs = []
     for side in (400, 1600):

@@ -223,7 +223,7 @@ def test_the_spectra_are_the_classes_own(page):
 
 
 def test_a_long_reduced_belt_names_true_classes_and_keeps_suspects_in_full(browser, monkeypatch):
-    monkeypatch.setattr(map_layout, "MOST_PIXELS", 1500)
+    monkeypatch.setattr(map_layout, "MAX_PIXELS", 1500)
     monkeypatch.setattr(map_data, "CLOSE_UP", 12)
     cube, pieces = squares(402, 24)
     belt = np.random.default_rng(0).normal(np.linspace(300, 900, 20), 20, cube.shape)

@@ -2,25 +2,25 @@
 
 const PADDING = { top: 12, right: 14, bottom: 44, left: 68 };
 
-/** Returns about `count` round figures between two limits. */
-function ticks([low, high], count, leastStep = 0) {
-  const rough = Math.max((high - low) / count, leastStep);
+/** Returns about `count` round numbers between two limits. */
+function ticks([low, high], count, minStep = 0) {
+  const rough = Math.max((high - low) / count, minStep);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
 }
 
-function figureText(value, digits = 4) {
+function formatNumber(value, digits = 4) {
   return (value + 0).toLocaleString("en", { maximumSignificantDigits: digits });
 }
 
-/** Returns the least and the greatest value, moved apart by a share of their distance. */
+/** Returns the min and max, padded by a share of their range. */
 function limitsOf(values, share) {
   const low = values.reduce((least, value) => Math.min(least, value));
   const high = values.reduce((most, value) => Math.max(most, value));
-  const room = share * (high - low) || Math.abs(high) / 2 || 1;
-  return [low - room, high + room];
+  const padding = share * (high - low) || Math.abs(high) / 2 || 1;
+  return [low - padding, high + padding];
 }
 
 class BandAxes {
@@ -44,7 +44,7 @@ class BandAxes {
         y2: y,
       });
       const place = { x: PADDING.left - 6, y: y + 4, "text-anchor": "end" };
-      this.add("text", place, figureText(value, 6));
+      this.add("text", place, formatNumber(value, 6));
     }
     for (const value of ticks(this.across, width / 90, spectra.areWavelengths ? 0 : 1)) {
       this.addVertical(value, "grid");
@@ -60,8 +60,8 @@ class BandAxes {
 
   x(position) {
     const [low, high] = this.across;
-    const room = this.width - PADDING.left - PADDING.right;
-    return PADDING.left + (room * (position - low)) / (high - low);
+    const span = this.width - PADDING.left - PADDING.right;
+    return PADDING.left + (span * (position - low)) / (high - low);
   }
 
   y(value) {
@@ -84,12 +84,12 @@ class BandAxes {
 }
 
 /** Calls `draw` with an element's width, now and whenever that changes. */
-function drawAtEveryWidth(holder, draw) {
-  let width = holder.clientWidth;
+function drawOnResize(container, draw) {
+  let width = container.clientWidth;
   draw(width);
   new ResizeObserver(() => {
-    if (holder.clientWidth === width) return;
-    width = holder.clientWidth;
-    requestAnimationFrame(() => draw(holder.clientWidth));
-  }).observe(holder);
+    if (container.clientWidth === width) return;
+    width = container.clientWidth;
+    requestAnimationFrame(() => draw(container.clientWidth));
+  }).observe(container);
 }

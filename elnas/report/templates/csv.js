@@ -17,13 +17,13 @@ function saveCsv(name, rows) {
   element("a", { href: URL.createObjectURL(file), download: `${name}.csv` }).click();
 }
 
-/** Returns a cell's text, or its figure without thousands' commas. A dash is no value. */
+/** Returns a cell's text, or its number without thousands separators. A dash means empty. */
 function cellValue(cell) {
   const text = cell.textContent;
   if (cell.matches("th, .text")) return text;
   if (text === "" || text === "–") return "";
-  const figure = Number(text.replaceAll(",", ""));
-  return Number.isFinite(figure) ? figure : text;
+  const number = Number(text.replaceAll(",", ""));
+  return Number.isFinite(number) ? number : text;
 }
 
 /** Returns a table's values, without the cells that are only there for the screen. */

@@ -1,18 +1,20 @@
-// Makes elements. Text always goes in as text, so a class's name can never become markup.
+// DOM helpers. Text is always inserted as text nodes, so a class name can never become markup.
 "use strict";
 
-function fill(made, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
+
+function populate(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
 }
 
 function element(tag, attributes = {}, ...children) {
-  return fill(document.createElement(tag), attributes, children);
+  return populate(document.createElement(tag), attributes, children);
 }
 
 function svgElement(tag, attributes = {}, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS(SVG_NAMESPACE, tag), attributes, children);
 }
 
 function byId(id) {
@@ -23,13 +25,13 @@ function cssColor(color) {
   return `rgb(${color.join(",")})`;
 }
 
-/** Returns a class's name behind its colour. */
+/** Returns a class name with its colour swatch. */
 function nameTag(item) {
   const swatch = element("i", { class: "swatch", style: `background: ${cssColor(item.color)}` });
   return element("span", { class: "name", title: item.name }, swatch, item.name);
 }
 
-/** Fills a tip with lines and with [term, value] pairs, and puts it beside a point of its parent. */
+/** Fills a tooltip with [term, value] pairs and text lines, and places it next to a point. */
 function showTip(tip, point, lines, pairs) {
   const distance = 16;
   const list = pairs.flatMap(([term, value]) => [

@@ -1,13 +1,13 @@
-// Moves the map by mouse, touch and keys. `point` is told where the user points, or null.
+// Pan and zoom by mouse, touch and keyboard. The `point` callback gets the hovered point, or null.
 
 const ZOOM_STEP = 1.6;
 const KEY_STEP = 60; // CSS pixels
 const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const TAP_DISTANCE = 4; // a pointer that moves less has not been dragged
-const SCROLL_PAUSE = 400; // ms after the page has scrolled, in which the wheel goes on scrolling it
+const SCROLL_PAUSE = 400; // ms after a page scroll, during which the wheel keeps scrolling
 
 /** One pointer drags the map and two pinch it. A pointer that hovers or taps points at a pixel. */
-function followPointers(viewer, point) {
+function bindPointers(viewer, point) {
   const canvas = viewer.canvas;
   const pressed = new Map();
   let travelled = 0;
@@ -22,9 +22,9 @@ function followPointers(viewer, point) {
   canvas.addEventListener("pointermove", (event) => {
     const now = pointIn(canvas, event);
     if (!pressed.has(event.pointerId)) return point(now);
-    const before = grip(pressed);
+    const before = pinchOf(pressed);
     pressed.set(event.pointerId, now);
-    const after = grip(pressed);
+    const after = pinchOf(pressed);
     travelled += Math.hypot(after.x - before.x, after.y - before.y);
     if (travelled < TAP_DISTANCE && pressed.size === 1) return;
     canvas.classList.add("dragged");
@@ -51,7 +51,7 @@ function followPointers(viewer, point) {
 }
 
 /** Returns the middle of the pressed pointers, and how far apart the first and the last are. */
-function grip(pressed) {
+function pinchOf(pressed) {
   const first = [...pressed.values()].at(0);
   const last = [...pressed.values()].at(-1);
   const spread = Math.hypot(last.x - first.x, last.y - first.y);
@@ -59,7 +59,7 @@ function grip(pressed) {
 }
 
 /** The wheel zooms, unless the user is scrolling past the map or it can get no smaller. */
-function followWheel(viewer, point) {
+function bindWheel(viewer, point) {
   let scrolledAt = -Infinity;
   addEventListener("wheel", (event) => {
     if (!event.defaultPrevented) scrolledAt = event.timeStamp;
@@ -79,8 +79,8 @@ function followWheel(viewer, point) {
   viewer.canvas.addEventListener("wheel", zoom, { passive: false });
 }
 
-/** Arrows pan, + and - zoom, and 0 shows everything. The middle of the view is then pointed at. */
-function followKeys(viewer, point) {
+/** Arrows pan, + and - zoom, and 0 shows everything. The middle of the view is then hovered at. */
+function bindKeys(viewer, point) {
   viewer.canvas.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key in ARROWS) {

@@ -16,10 +16,10 @@ async function unpack(base64, count) {
 }
 
 /**
- * Some of a scene's pixels: every `rowStep`th row from `top`, and likewise for the columns.
+ * A subsampled window of a scene: every `rowStep`th row from `top`, and likewise for the columns.
  *
  * `values` has an array for each of map, confidence, labels, roles and heldOut. A class is its
- * position in the list of classes counted from 1, and 0 stands for none.
+ * 1-based index in the list of classes, and 0 means none.
  */
 class Cutout {
   static async load(data) {
@@ -32,7 +32,7 @@ class Cutout {
     return cutout;
   }
 
-  /** Returns the kept pixel that stands for a row and column, or null outside the cutout. */
+  /** Returns the stored pixel that represents a row and column, or null outside the cutout. */
   pixelAt(row, col) {
     const down = Math.floor((row - this.top) / this.rowStep);
     const across = Math.floor((col - this.left) / this.colStep);

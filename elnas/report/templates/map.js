@@ -1,7 +1,7 @@
-// The map with its controls: the layers, the legend, the tip and the links from the tables.
+// The map with its controls: the layers, the legend, the tooltip and the links from the tables.
 
-const SUSPECT_SHARE = 0.3; // of the view, that a suspect object fills
-const SUSPECT_SCALE = 20; // CSS pixels for one of its pixels, at most
+const SUSPECT_SHARE = 0.3; // how much of the view a suspect object fills
+const SUSPECT_SCALE = 20; // the largest zoom for it, in CSS pixels per scene pixel
 
 class MapExplorer {
   constructor(report, scenes) {
@@ -14,8 +14,8 @@ class MapExplorer {
     this.viewer.canvas.parentElement.style.aspectRatio = `${cols} / ${rows}`;
     new ResizeObserver(() => this.viewer.resize()).observe(this.viewer.canvas);
     this.viewer.resize();
-    for (const follow of [followPointers, followWheel, followKeys]) {
-      follow(this.viewer, (point) => this.pointAt(point));
+    for (const bind of [bindPointers, bindWheel, bindKeys]) {
+      bind(this.viewer, (point) => this.pointAt(point));
     }
     this.connectControls();
     this.showLayer("map");
@@ -65,7 +65,7 @@ class MapExplorer {
     for (const button of document.querySelectorAll("#legend-entries button")) {
       button.setAttribute("aria-pressed", +button.value === this.only);
     }
-    this.viewer.drawSoon();
+    this.viewer.requestDraw();
   }
 
   legend() {
@@ -88,11 +88,11 @@ class MapExplorer {
     });
   }
 
-  /** Describes the pixel under a point of the canvas in a tip at `tipAt`. With null, hides it. */
+  /** Describes the pixel under a point in a tooltip at `tipAt`. With null, hides it. */
   pointAt(point, tipAt = point) {
     const pixel = point && this.viewer.pixelAt(point);
-    this.viewer.pointed = pixel;
-    this.viewer.drawSoon();
+    this.viewer.hovered = pixel;
+    this.viewer.requestDraw();
     if (pixel) showTip(byId("map-tip"), tipAt, this.placeOf(pixel), this.classesOf(pixel));
     else byId("map-tip").hidden = true;
   }
@@ -120,7 +120,7 @@ class MapExplorer {
     return lines;
   }
 
-  /** Takes the map to a labelled object, outlines it, and points at a pixel that disagrees. */
+  /** Zooms to a labelled object, outlines it, and describes a misclassified pixel in it. */
   showSuspect({ scene, place: [row, col], box: [top, left, rows, cols] }) {
     const viewer = this.viewer;
     const panel = viewer.panels.find((item) => item.scene === scene && holds(item, row, col));
@@ -128,7 +128,7 @@ class MapExplorer {
     const y = panel.y + row + 0.5 - panel.top - rows / 2;
     this.only = null;
     this.showLayer("labels");
-    viewer.marked = { scene, top, left, rows, cols };
+    viewer.outlined = { scene, top, left, rows, cols };
     viewer.frame({ x, y, rows, cols }, SUSPECT_SHARE, SUSPECT_SCALE);
     viewer.canvas.scrollIntoView({ block: "center" });
     viewer.canvas.focus({ preventScroll: true });

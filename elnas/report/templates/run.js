@@ -1,4 +1,4 @@
-// Starts the parts of a run's report that its data calls for.
+// Starts the interactive parts of a run's report.
 
 const REPORT = JSON.parse(byId("report-data").textContent);
 

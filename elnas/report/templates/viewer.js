@@ -4,7 +4,7 @@
 // is a scene's pixel. That point of the sheet is drawn at offset + scale * (x, y) CSS pixels.
 
 const MARGIN = 24; // around the whole sheet, in CSS pixels
-const LARGEST_SCALE = 64;
+const MAX_SCALE = 64;
 const CAPTION_HEIGHT = 15;
 
 class Viewer {
@@ -18,8 +18,8 @@ class Viewer {
     this.offset = { x: 0, y: 0 };
     this.isFitted = true;
     this.opacity = 1; // of the layer over the scene
-    this.marked = null; // a scene's box that is outlined
-    this.pointed = null; // the pixel that the tip describes
+    this.outlined = null; // a box to outline: scene, top, left, rows, cols
+    this.hovered = null; // the pixel that the tooltip describes
     this.isDrawPending = false;
   }
 
@@ -27,7 +27,7 @@ class Viewer {
     return { x: this.size.width / 2, y: this.size.height / 2 };
   }
 
-  /** Takes the canvas's present size, and keeps the middle of the view in the middle. */
+  /** Adapts to the canvas's current size, keeping the centre of the view. */
   resize() {
     const before = this.middle;
     this.size = { width: this.canvas.clientWidth, height: this.canvas.clientHeight };
@@ -43,9 +43,9 @@ class Viewer {
     this.setFitted(true);
   }
 
-  /** Shows a box of the sheet in the middle, at `share` of the largest scale that holds it. */
-  frame(box, share = 1, largestScale = Infinity) {
-    const wanted = Math.min(share * this.scaleFor(box), largestScale);
+  /** Centres a box of the sheet, at `share` of the largest scale at which it fits. */
+  frame(box, share = 1, maxScale = Infinity) {
+    const wanted = Math.min(share * this.scaleFor(box), maxScale);
     this.scale = Math.max(wanted, this.scaleFor(this.sheet));
     this.offset.x = this.middle.x - this.scale * (box.x + box.cols / 2);
     this.offset.y = this.middle.y - this.scale * (box.y + box.rows / 2);
@@ -55,7 +55,7 @@ class Viewer {
   /** Zooms by a factor, and keeps what lies under `point` in its place. */
   zoomAt(point, factor) {
     const fitted = this.scaleFor(this.sheet);
-    const scale = Math.min(this.scale * factor, Math.max(LARGEST_SCALE, 4 * fitted));
+    const scale = Math.min(this.scale * factor, Math.max(MAX_SCALE, 4 * fitted));
     if (scale <= fitted * 1.001) return this.fit();
     const growth = scale / this.scale;
     this.scale = scale;
@@ -70,7 +70,7 @@ class Viewer {
     this.setFitted(false);
   }
 
-  /** Returns the kept pixel under a point, with its scene's number, or null. */
+  /** Returns the stored pixel under a point, with its scene's number, or null. */
   pixelAt(point) {
     for (const panel of this.panels) {
       const { row, col } = this.toScene(panel, point);
@@ -102,39 +102,39 @@ class Viewer {
   setFitted(isFitted) {
     this.isFitted = isFitted;
     this.canvas.classList.toggle("zoomed", !isFitted);
-    this.drawSoon();
+    this.requestDraw();
   }
 
-  drawSoon() {
+  requestDraw() {
     if (!this.isDrawPending) requestAnimationFrame(() => this.draw());
     this.isDrawPending = true;
   }
 
   draw() {
     this.isDrawPending = false;
-    const pen = this.canvas.getContext("2d");
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    pen.clearRect(0, 0, this.size.width, this.size.height);
+    const ctx = this.canvas.getContext("2d");
+    ctx.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    ctx.clearRect(0, 0, this.size.width, this.size.height);
     for (const panel of this.panels) {
-      pen.save();
-      pen.beginPath();
-      pen.rect(...this.rectangle(panel, panel));
-      pen.clip();
-      for (const cutout of this.scenes[panel.scene].cutouts) this.drawCutout(pen, panel, cutout);
-      if (this.marked?.scene === panel.scene) this.drawOutline(pen, panel, this.marked);
-      if (this.pointed?.scene === panel.scene) this.drawPointedPixel(pen, panel);
-      pen.restore();
-      if (this.panels.length > 1) this.drawCaption(pen, panel);
+      ctx.save();
+      ctx.beginPath();
+      ctx.rect(...this.rectangle(panel, panel));
+      ctx.clip();
+      for (const cutout of this.scenes[panel.scene].cutouts) this.drawCutout(ctx, panel, cutout);
+      if (this.outlined?.scene === panel.scene) this.drawOutline(ctx, panel, this.outlined);
+      if (this.hovered?.scene === panel.scene) this.drawHoveredPixel(ctx, panel);
+      ctx.restore();
+      if (this.panels.length > 1) this.drawCaption(ctx, panel);
     }
   }
 
   /** Draws the part of a cutout that is in view: the scene, and the layer over it. */
-  drawCutout(pen, panel, cutout) {
+  drawCutout(ctx, panel, cutout) {
     const { top, left, rowStep, colStep } = cutout;
     const first = this.toScene(panel, { x: 0, y: 0 });
     const last = this.toScene(panel, { x: this.size.width, y: this.size.height });
-    const [fromRow, rows] = keptBetween(first.row - top, last.row - top, rowStep, cutout.height);
-    const [fromCol, cols] = keptBetween(first.col - left, last.col - left, colStep, cutout.width);
+    const [fromRow, rows] = visibleRange(first.row - top, last.row - top, rowStep, cutout.height);
+    const [fromCol, cols] = visibleRange(first.col - left, last.col - left, colStep, cutout.width);
     if (!rows || !cols) return;
     const source = [fromCol, fromRow, cols, rows];
     const target = this.rectangle(panel, {
@@ -143,50 +143,50 @@ class Viewer {
       rows: rows * rowStep,
       cols: cols * colStep,
     });
-    pen.imageSmoothingEnabled = this.scale * Math.min(rowStep, colStep) * devicePixelRatio < 1;
-    pen.drawImage(cutout.image, ...source, ...target);
+    ctx.imageSmoothingEnabled = this.scale * Math.min(rowStep, colStep) * devicePixelRatio < 1;
+    ctx.drawImage(cutout.image, ...source, ...target);
     if (!cutout.overlay) return;
 
-    // Under a layer the scene is pale and grey, so that its colours are not taken for classes.
-    pen.save();
-    pen.globalAlpha = this.opacity;
-    pen.globalCompositeOperation = "saturation";
-    pen.fillStyle = "#808080";
-    pen.fillRect(...target);
-    pen.globalCompositeOperation = "source-over";
-    pen.fillStyle = "#ffffff90";
-    pen.fillRect(...target);
-    pen.drawImage(cutout.overlay, ...source, ...target);
-    pen.restore();
+    // Under a layer the scene is pale and grey, so its colours don't look like classes.
+    ctx.save();
+    ctx.globalAlpha = this.opacity;
+    ctx.globalCompositeOperation = "saturation";
+    ctx.fillStyle = "#808080";
+    ctx.fillRect(...target);
+    ctx.globalCompositeOperation = "source-over";
+    ctx.fillStyle = "#ffffff90";
+    ctx.fillRect(...target);
+    ctx.drawImage(cutout.overlay, ...source, ...target);
+    ctx.restore();
   }
 
-  drawPointedPixel(pen, panel) {
-    const { row, col, cutout } = this.pointed;
+  drawHoveredPixel(ctx, panel) {
+    const { row, col, cutout } = this.hovered;
     const box = { top: row, left: col, rows: cutout.rowStep, cols: cutout.colStep };
-    if (this.scale * box.rows >= 8) this.drawOutline(pen, panel, box, 1);
+    if (this.scale * box.rows >= 8) this.drawOutline(ctx, panel, box, 1);
   }
 
-  drawOutline(pen, panel, box, thickness = 2) {
+  drawOutline(ctx, panel, box, thickness = 2) {
     const rectangle = this.rectangle(panel, box);
-    pen.strokeStyle = "#fff";
-    pen.lineWidth = thickness + 2;
-    pen.strokeRect(...rectangle);
-    pen.strokeStyle = "#000";
-    pen.lineWidth = thickness;
-    pen.strokeRect(...rectangle);
+    ctx.strokeStyle = "#fff";
+    ctx.lineWidth = thickness + 2;
+    ctx.strokeRect(...rectangle);
+    ctx.strokeStyle = "#000";
+    ctx.lineWidth = thickness;
+    ctx.strokeRect(...rectangle);
   }
 
-  /** Names a panel above its corner, shortened to the panel's width. */
-  drawCaption(pen, panel) {
+  /** Draws a panel's caption above it, truncated to its width. */
+  drawCaption(ctx, panel) {
     const above = this.panels.filter((other) => other.y < panel.y);
     const room = above.length ? this.scale * (panel.y - boxAround(above).rows) : Infinity;
     const [x, y, width] = this.rectangle(panel, panel);
     if (room < CAPTION_HEIGHT || width < 40) return;
-    pen.font = "11px system-ui, sans-serif";
-    pen.fillStyle = "#39444c";
+    ctx.font = "11px system-ui, sans-serif";
+    ctx.fillStyle = "#39444c";
     let text = this.caption(panel);
-    while (pen.measureText(text).width > width) text = text.slice(0, -2) + "…";
-    pen.fillText(text, x, y - 4);
+    while (ctx.measureText(text).width > width) text = text.slice(0, -2) + "…";
+    ctx.fillText(text, x, y - 4);
   }
 
   caption(panel) {
@@ -221,8 +221,8 @@ function holds(panel, row, col) {
   return row >= top && row < top + rows && col >= left && col < left + cols;
 }
 
-/** Returns the first and the number of the kept rows or columns that lie between two positions. */
-function keptBetween(start, stop, step, count) {
+/** Returns the first index and the count of the stored rows or columns between two positions. */
+function visibleRange(start, stop, step, count) {
   const first = clamp(Math.floor(start / step), 0, count);
   return [first, clamp(Math.ceil(stop / step), 0, count) - first];
 }
