@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from sklearn.svm import SVC
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.features.front import FrontEnd, Kind, SpectralStatistics, fit_front_end
 from elnas.features.novelty import Novelty, fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
@@ -85,7 +85,9 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
     if len(samples.classes) > MAX_KERNEL_CLASSES:
         raise ElnasError(
             f"There are {len(samples.classes)} classes, and the kernel machine takes up to "
-            f"{MAX_KERNEL_CLASSES}. Use --model nas."
+            f"{MAX_KERNEL_CLASSES}. Use ",
+            Option("model", "nas"),
+            ".",
         )
     if len(samples.train) > MAX_TRAINING_PIXELS:
         log.info(f"The kernel machine trains on at most {MAX_TRAINING_PIXELS:,} pixels.")

@@ -5,7 +5,7 @@ The CUDA engine's modules are imported on first use, which keeps a small job's s
 
 import math
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.cpu import default_threads, open_on_cpu
@@ -49,9 +49,11 @@ def _open_on_gpu(file: OnnxFile, options: EngineOptions, threads: int) -> Backen
     from elnas.runtime.backends.cuda.toolchain import Toolchain
 
     if options.backend == "native":
-        raise ElnasError("The native engine runs only on a CPU. Leave --backend out.")
+        raise ElnasError("The native engine runs only on a CPU. Leave ", Option("backend"), " out.")
     if options.device == "cpu":
-        raise ElnasError("The CUDA engine runs only on a GPU. Leave --device cpu out.")
+        raise ElnasError(
+            "The CUDA engine runs only on a GPU. Leave ", Option("device", "cpu"), " out."
+        )
     try:
         if reason := lowering_obstacle(file, "the CUDA engine"):
             raise ElnasError(reason)
@@ -62,7 +64,7 @@ def _open_on_gpu(file: OnnxFile, options: EngineOptions, threads: int) -> Backen
         try:
             return OrtBackend(file.content, file.source, threads, cuda=True)
         except ElnasError as other:
-            raise ElnasError(f"{error} {other}") from error
+            raise ElnasError(error, " ", other) from error
     return toolchain.open(file, threads)
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.runtime.backends import onnx_runtime_library
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.native.backend import NativeBackend, obstacle
@@ -24,7 +24,7 @@ def open_on_cpu(file: OnnxFile, threads: int, must_be_native: bool = False) -> B
     if reason is None:
         return NativeBackend(file, threads)
     if must_be_native:
-        raise ElnasError(f"{reason} Without --backend, it runs on ONNX Runtime.")
+        raise ElnasError(f"{reason} Without ", Option("backend"), ", it runs on ONNX Runtime.")
     try:
         onnx_runtime_library.load()
     except ElnasError as error:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.runtime.backends import onnx_runtime_library as library
 from elnas.runtime.mapping.tiling import HostLane, TiledBackend
 from elnas.runtime.model.card import INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
@@ -37,7 +37,9 @@ def start_session(
     if cuda and CUDA not in onnxruntime.get_available_providers():
         raise ElnasError(
             "This ONNX Runtime has no CUDA provider. Build a TensorRT engine with "
-            "elnas-export, install onnxruntime-gpu, or pass --device cpu."
+            "elnas-export, install onnxruntime-gpu, or pass ",
+            Option("device", "cpu"),
+            ".",
         )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.runtime.mapping.counts import column_names, positions
 from elnas.runtime.model.card import ModelCard
 from elnas.runtime.objects.finder import Objects
@@ -28,7 +28,7 @@ def find_background(card: ModelCard, options: ObjectOptions) -> list[int]:
         if folded(options.background) == "none":
             return []
         parts = options.background.split(",")
-        return [key for part in parts for key in _class_ids(part, legend, "--background")]
+        return [key for part in parts for key in _class_ids(part, legend, "background")]
     if card.background is not None:
         return [card.background]
     named = [
@@ -38,8 +38,9 @@ def find_background(card: ModelCard, options: ObjectOptions) -> list[int]:
         names = " and ".join(repr(item.name) for item in named)
         ids_text = ",".join(str(item.id) for item in named)
         raise ElnasError(
-            f"The classes {names} could each be what lies between objects. Name one with "
-            f"--background, or all of them: {ids_text}."
+            f"The classes {names} could each be what lies between objects. Name one with ",
+            Option("background"),
+            f", or all of them: {ids_text}.",
         )
     return [item.id for item in named]
 
@@ -51,7 +52,7 @@ def background_note(legend: Legend, background: list[int]) -> str:
         return f"Objects are what {names} and nodata separate."
     return (
         "There is no background class, so each patch of one class is an object. If a class lies "
-        "between the objects, name it with --background."
+        "between the objects, name it with the background option."
     )
 
 
@@ -66,10 +67,13 @@ class Describer:
             rule = parse_rule(text)
             if folded(rule.name) == "unknown" and not _ids_called(rule.name, legend):
                 raise ElnasError(
-                    f"No pixel is unknown without --unknown or --min-confidence, so '{text}' "
-                    "would have no effect. Pass one of them."
+                    "No pixel is unknown without ",
+                    Option("unknown", True),
+                    " or ",
+                    Option("min_confidence"),
+                    f", so '{text}' would have no effect. Pass one of them.",
                 )
-            columns = positions(legend, np.array(_class_ids(rule.name, legend, "--reject")))
+            columns = positions(legend, np.array(_class_ids(rule.name, legend, "reject")))
             self._rules.append((rule, columns))
 
     def __call__(self, objects: Objects, first_number: int) -> list[ObjectRecord]:
@@ -136,6 +140,7 @@ def _class_ids(text: str, legend: Legend, option: str) -> list[int]:
     classes = [f"{item.id} {item.name!r}" for item in legend.classes]
     more = ", ..." if len(classes) > SHOWN_CLASSES else ""
     raise ElnasError(
-        f"{option} names {text.strip()!r}, and the model has no such class. Give a name or an id "
-        f"of these: {', '.join(classes[:SHOWN_CLASSES])}{more}."
+        Option(option),
+        f" names {text.strip()!r}, and the model has no such class. Give a name or an id "
+        f"of these: {', '.join(classes[:SHOWN_CLASSES])}{more}.",
     )

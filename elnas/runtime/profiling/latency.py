@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.records import Frozen
 from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.mapper import Mapper
@@ -46,7 +46,14 @@ def choose_batch(mapper: Mapper, cols: int, sensor: Sensor) -> int:
     if sensor.max_latency is None:
         return sensor.batch or DEFAULT_BATCH
     if sensor.batch or sensor.line_rate is None:
-        raise ElnasError("--max-latency needs --line-rate, and takes the place of --batch.")
+        raise ElnasError(
+            Option("max_latency"),
+            " needs ",
+            Option("line_rate"),
+            ", and takes the place of ",
+            Option("batch"),
+            ".",
+        )
     best = None
     delays = []
     for batch in BATCHES:
@@ -86,7 +93,7 @@ def batch_seconds(mapper: Mapper, cols: int, batch: int) -> float:
 def replay(mapper: Mapper, cols: int, sensor: Sensor, seconds: float) -> Replay:
     """Feed synthetic lines at the sensor's pace, and time each from its arrival to its classes."""
     if (rate := sensor.line_rate) is None:
-        raise ElnasError("A replay needs --line-rate.")
+        raise ElnasError("A replay needs ", Option("line_rate"), ".")
     batch = choose_batch(mapper, cols, sensor)
     margin = batch / batch_seconds(mapper, cols, batch) / rate
     meta, lines = synthetic_lines(mapper.card.bands, 16, cols)

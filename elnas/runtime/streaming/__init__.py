@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.strips import Strip
@@ -88,7 +88,9 @@ class LineStream:
         shape = batch + 2 * model.mapper.card.radius, meta.grid.cols, meta.bands
         line_bytes = meta.grid.cols * meta.bands * meta.dtype.itemsize
         if shape[0] * line_bytes > MAX_BATCH_BYTES:
-            raise ElnasError(f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower --batch.")
+            raise ElnasError(
+                f"{shape[0]} lines of {shape[1:]} exceed 1 GiB. Lower ", Option("batch"), "."
+            )
         self.model = model
         self.offers = PendingReload()
         self.waiting_since: float | None = None
