@@ -114,10 +114,10 @@ def _write_mix(graph: GraphWriter, layer: layers.Mix, sources: list[Tensor]) -> 
 
 def _write_depthwise(graph: GraphWriter, layer: layers.Depthwise, source: str) -> str:
     kernels = layer.kernel[:, None]
+    conv = partial(graph.conv, group=len(kernels), dilations=[layer.dilation] * 2)
     if not layer.in_cell:
-        return graph.conv(source, kernels, layer.bias, group=len(kernels))
-    filtered = graph.conv(source, kernels, layer.bias, pads=[layer.reach] * 4, group=len(kernels))
-    return graph.op("Relu", filtered)
+        return conv(source, kernels, layer.bias)
+    return graph.op("Relu", conv(source, kernels, layer.bias, pads=[layer.reach] * 4))
 
 
 def _write_gaussians(graph: GraphWriter, layer: layers.Gaussians, distances: str) -> str:

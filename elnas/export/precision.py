@@ -11,7 +11,7 @@ from elnas.errors import ElnasError
 from elnas.export.writer import BODY
 from elnas.runtime.backends.onnx_runtime import start_session
 from elnas.runtime.model.card import CARD_KEY, INPUT, PROBABILITIES_KEY, ModelCard, Precision
-from elnas.runtime.model.fused_model import LAYERS_KEY
+from elnas.runtime.model.fused_model import LAYERS_KEYS
 
 CLIPPED = 1e-4  # the share of activations that INT8 may saturate
 
@@ -114,7 +114,7 @@ def _rebuilt(
     )
     card = card.model_copy(update={"precision": precision})
     kept = {
-        e.key: e.value for e in model.metadata_props if e.key in (PROBABILITIES_KEY, LAYERS_KEY)
+        e.key: e.value for e in model.metadata_props if e.key in (PROBABILITIES_KEY, *LAYERS_KEYS)
     }
     helper.set_model_props(result, {CARD_KEY: card.model_dump_json(), **kept})
     onnx.checker.check_model(result, full_check=True)

@@ -26,7 +26,8 @@ class Conv(OpRun):
     ) -> Any:
         tensors = [None if a is None else torch.tensor(a, dtype=torch.float32) for a in (x, w, b)]
         padding = (attributes["pads"] or [0])[0]
-        result = torch.conv2d(*tensors, padding=padding, groups=attributes["group"])  # type: ignore[call-overload]
+        dilation = (attributes["dilations"] or [1])[0]
+        result = torch.conv2d(*tensors, 1, padding, dilation, attributes["group"])  # type: ignore[call-overload]
         return (result.numpy().astype(x.dtype),)
 
 

@@ -21,7 +21,7 @@ from elnas.runtime.model.card import (
     PROBABILITIES_KEY,
     ModelCard,
 )
-from elnas.runtime.model.fused_model import LAYERS_KEY, FusedModel
+from elnas.runtime.model.fused_model import FusedModel
 
 OPSET = 17
 BODY = "body"
@@ -125,7 +125,7 @@ class GraphWriter:
         metadata = {
             CARD_KEY: card.model_dump_json(),
             PROBABILITIES_KEY: _probabilities_extension(powers, confidence, len(card.classes)),
-            LAYERS_KEY: layers.as_text(tensors),
+            **layers.as_metadata(tensors),
         }
         helper.set_model_props(model, metadata)
         onnx.checker.check_model(model)

@@ -8,7 +8,7 @@ from elnas.runtime.backends.cuda.program import converter_source
 from tests.cuda.compile_for import local_bytes, source_of
 from tests.cuda.models import indian_pines_file
 from tests.native.conftest import missing
-from tests.native.models import random_network, small_machine
+from tests.native.models import dilated_model, random_network, small_machine
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +23,11 @@ def nvrtc():
 def test_the_default_model_and_the_converter_stay_in_registers(architecture):
     assert local_bytes(source_of(indian_pines_file()), architecture) == 0
     assert local_bytes(converter_source(), architecture) == 0
+
+
+@pytest.mark.parametrize("width", [16, 64])
+def test_dilated_layers_stay_in_registers(width):
+    assert local_bytes(source_of(dilated_model(1, width).file), "sm_87") == 0
 
 
 def test_other_models_compile_without_warnings():

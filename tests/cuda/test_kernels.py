@@ -20,7 +20,7 @@ from elnas.runtime.model import layers
 from elnas.runtime.model.checksum import seal
 from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import BandMixing
-from tests.native.models import random_network, small_machine
+from tests.native.models import STACKS, dilated_model, random_network, small_machine
 from tests.native.scenes import LAYOUTS, TYPES, laid_out, random_scene, seeds, swept, widths
 from tests.toys import toy_samples
 
@@ -87,6 +87,14 @@ def test_every_type_layout_width_and_hole(toolchain, seed, rows, cols, dtype, la
 def test_kernel_machines(toolchain, kernel, centre, radius):
     file = small_machine(kernel, centre, radius)[2]
     compare(toolchain, file, random_scene(radius, 5, 40, file.card.bands, "<u2", "bil"), height=2)
+
+
+@pytest.mark.parametrize("seed", range(len(STACKS)))
+def test_dilated_layers(toolchain, seed, monkeypatch):
+    monkeypatch.setattr(stages, "RING_BYTES", 0)  # the shallowest rings, which wrap often
+    file = dilated_model(seed).file
+    rows, cols = (20, 34) if seed % 2 else (3, 2)
+    compare(toolchain, file, random_scene(seed, rows, cols, file.card.bands, "<u2", "bil"), 7)
 
 
 def test_layers_too_wide_for_registers(toolchain):

@@ -73,6 +73,11 @@ def convolution(graph, node):
         yield "kernel_shape must be there, since dequantised kernels get their size from it alone"
     elif planes[1] != kernels[1] * settings.get("group", 1):
         yield "its channels must be fixed, and fit the kernels and groups"
+    dilations = settings.get("dilations", [1, 1])
+    if len(dilations) != 2 or min(dilations) < 1:
+        yield "it needs one positive dilation for each axis"
+    if max(dilations) > 1 and settings.get("auto_pad", b"NOTSET") != b"NOTSET":
+        yield "a dilated one must state its padding"
     for bias in node.input[2:]:
         if bias not in graph.constants or graph.shapes[bias] != kernels[:1]:
             yield "its bias must be an initializer with one value for each kernel"

@@ -1,14 +1,20 @@
 """Networks of random dense genotypes with random weights, and small kernel machines."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
+from scipy.special import softmax
 
+from elnas.export.builder import ModelBuilder
 from elnas.export.cards import kernel_machine_card, network_card
+from elnas.export.front_layers import add_front
 from elnas.export.kernel_graph import kernel_graph
 from elnas.export.network_graph import network_graph
+from elnas.export.onnx_graph import write_onnx
 from elnas.export.torch_backend import PixelsToClasses
 from elnas.features.front import fit_front_end
 from elnas.features.novelty import fit_novelty
@@ -19,6 +25,7 @@ from elnas.network.checkpoint import Model
 from elnas.network.genotype import Edge, Front, Genotype
 from elnas.network.network import Network
 from elnas.network.operations import OPERATIONS
+from elnas.runtime.model import layers
 from elnas.runtime.model.card import Provenance
 from elnas.runtime.model.checksum import seal
 from elnas.runtime.model.onnx_file import OnnxFile
@@ -100,6 +107,91 @@ def small_machine(kernel, centre, radius):
     machine = KernelMachine(features, svm, 0.7, fit_novelty(samples))
     graph = kernel_graph(machine, kernel_machine_card(machine, samples, Provenance()))
     return machine, samples, OnnxFile(seal(graph.SerializeToString()), "the test's model")
+
+
+class Dilated(NamedTuple):
+    file: OnnxFile
+    probabilities: Callable  # of `[H+2r, W+2r, bands]` pixels, from SciPy in float64
+
+
+# The size and dilation of each depthwise layer, and the radius of the edge window after them.
+STACKS = [
+    ([(3, 1), (3, 2), (3, 4), (3, 8)], 0),
+    ([(3, 8), (3, 4), (3, 2), (3, 1)], 1),
+    ([(3, 16)], 0),
+    ([(3, 8), (5, 1), (3, 2)], 4),
+    ([(5, 3), (7, 2)], 0),
+    ([(3, 2)], 2),
+]
+
+
+@functools.cache
+def dilated_model(seed, width=None):
+    """Return a stack of residual blocks with dilated depthwise layers, with random weights."""
+    rng = np.random.default_rng(seed)
+    stack, window = STACKS[seed % len(STACKS)]
+    width = width or rng.choice([16, 3, 21])
+    samples = toy_samples()
+    classes = len(samples.classes)
+    front_end = fit_front_end(samples.train, "pca", 5)
+    spread = front_end(samples.train.values).std()
+
+    def weights(*shape):
+        return rng.normal(size=shape) / np.prod(shape[1:]) ** 0.5
+
+    stem = weights(width, 5) / spread
+    blocks = [
+        (weights(width, size, size), rng.normal(size=width), dilation, weights(width, width))
+        for size, dilation in stack
+    ]
+    head = weights(classes, width) / 3
+    guide = weights(2, 5) / spread
+
+    builder = ModelBuilder()
+    front = add_front(builder, front_end, fit_novelty(samples))
+    with builder.scope("stem"):
+        planes = builder.mix({front.planes: stem @ front.to_features})
+    with builder.scope("body"):
+        for kernel, bias, dilation, matrix in blocks:
+            fields = {"kernel": kernel, "bias": bias, "dilation": dilation}
+            filtered = builder.add(layers.Depthwise, planes, in_cell=True, **fields)
+            planes = builder.mix({planes: np.eye(width), filtered: matrix})
+        scores = builder.mix({planes: head})
+    if window:
+        sources = scores, builder.mix({front.planes: guide @ front.to_features})
+        scores = builder.add(layers.EdgeWindow, *sources, radius=window, decay=1, edge_stop=0.1)
+    model = builder.finish(scores, 1.0, front.novelty)
+    radius = max(model.reaches)
+    card = small_machine("gaussian", 0.5, 1)[2].card
+    graph = write_onnx(model, card.model_copy(update={"family": "nas", "radius": radius}))
+
+    def probabilities(pixels):
+        features = front_end(pixels).astype(float)
+        planes = features @ stem.T
+        for kernel, bias, dilation, matrix in blocks:
+            planes = planes + np.maximum(_correlated(planes, kernel, dilation) + bias, 0) @ matrix.T
+        scores = planes @ head.T
+        for axis in (1, 0):
+            scores = _edge_sum(scores, features @ guide.T, window, axis)
+        return softmax(scores[radius:-radius, radius:-radius], axis=-1)
+
+    return Dilated(OnnxFile(seal(graph.SerializeToString()), "the dilated model"), probabilities)
+
+
+def _correlated(planes, kernels, dilation):
+    """Filter each channel with a plain kernel that has zeros between the taps."""
+    size = (kernels.shape[-1] - 1) * dilation + 1
+    sparse = np.zeros((len(kernels), size, size))
+    sparse[:, ::dilation, ::dilation] = kernels
+    return np.dstack([ndimage.correlate(planes[..., i], kernel) for i, kernel in enumerate(sparse)])
+
+
+def _edge_sum(scores, guide, radius, axis):
+    total = 0
+    for shift in range(-radius, radius + 1):
+        contrast = ((np.roll(guide, shift, axis) - guide) ** 2).sum(-1, keepdims=True)
+        total += np.exp(-abs(shift) - 0.1 * contrast) * np.roll(scores, shift, axis)
+    return total
 
 
 @torch.no_grad()

@@ -15,9 +15,9 @@ from elnas.runtime.backends.agreement import synthetic_pixels
 from elnas.runtime.backends.lowering import Operation
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.model.checksum import SEAL_KEY, seal
-from elnas.runtime.model.fused_model import LAYERS_KEY
+from elnas.runtime.model.fused_model import LAYERS_KEYS
 from elnas.runtime.model.onnx_file import OnnxFile
-from tests.native.models import random_network, small_machine
+from tests.native.models import dilated_model, random_network, small_machine
 
 ODD_VALUES = [-1, 0, 1, 2, 3, 17, 2**31, 10**30, 1e39, float("nan"), "", "votes", None, [], {}, [1]]
 TRIALS = 150  # for each model
@@ -27,7 +27,8 @@ def with_layers(content, text):
     """Return a file with another list of layers, and a checksum that fits it."""
     model = onnx.load_from_string(content)
     metadata = {entry.key: entry.value for entry in model.metadata_props if entry.key != SEAL_KEY}
-    onnx.helper.set_model_props(model, {**metadata, LAYERS_KEY: text})
+    (key,) = metadata.keys() & LAYERS_KEYS
+    onnx.helper.set_model_props(model, {**metadata, key: text})
     return OnnxFile(seal(model.SerializeToString()), "fuzzed.onnx")
 
 
@@ -57,11 +58,12 @@ def mutate(description, rng):
 
 
 def fuzzed_files():
-    return [*(random_network(seed).file for seed in range(6)), small_machine("gaussian", 0.5, 1)[2]]
+    networks = [random_network(seed).file for seed in range(6)]
+    return [*networks, small_machine("gaussian", 0.5, 1)[2], dilated_model(0).file]
 
 
 @pytest.mark.driver
-@pytest.mark.parametrize("index", range(7))
+@pytest.mark.parametrize("index", range(8))
 def test_a_changed_list_of_layers_is_refused_or_runs_within_its_memory(sanitised, index):
     file = fuzzed_files()[index]
     rng = np.random.default_rng(index)
@@ -69,7 +71,7 @@ def test_a_changed_list_of_layers_is_refused_or_runs_within_its_memory(sanitised
     pixels = synthetic_pixels(file.card.bands, (1, side, side, len(file.card.bands.used)))
     refusals = 0
     for _ in range(TRIALS):
-        description = json.loads(file.metadata[LAYERS_KEY])
+        description = json.loads(file.layers_json)
         for _ in range(rng.integers(1, 3)):
             mutate(description, rng)
         try:
@@ -109,7 +111,7 @@ def test_text_that_is_no_list_of_layers_is_refused(text):
 
 def test_a_few_bytes_cannot_ask_for_huge_arrays():
     file = random_network(0).file
-    description = json.loads(file.metadata[LAYERS_KEY])
+    description = json.loads(file.layers_json)
     description["layers"][0]["matrix"] = {"shape": [4096, 1 << 20]}
     with pytest.raises(ElnasError, match="too large"):
         NativeBackend(with_layers(file.content, json.dumps(description)))
@@ -117,7 +119,7 @@ def test_a_few_bytes_cannot_ask_for_huge_arrays():
 
 def test_weights_are_stored_once():
     for file in fuzzed_files():
-        assert "base64" not in file.metadata[LAYERS_KEY]
+        assert "base64" not in file.layers_json
 
 
 def test_python_and_c_number_the_operations_alike():

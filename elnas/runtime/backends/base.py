@@ -145,12 +145,16 @@ class Backend(ABC):
         return share if self.device == "CPU" else GPU_TILE_BYTES
 
     def tile_size(self, asked: int | None = None) -> int:
-        """Return the side of a tile's output. The map does not depend on it, so limits cap it."""
+        """Return the side of a tile's output. The map does not depend on it, so limits cap it.
+
+        At a long radius a tile may exceed its memory budget, to keep the halo under half the work.
+        """
         rim = 2 * self.card.radius
         side = math.isqrt(
             (MAX_TILE_BYTES if asked else self.tile_bytes) // self.card.bytes_per_pixel
         )
-        return min(max(side, 2 * rim + 1) - rim, asked or side)
+        largest = max(side, 4 * rim + 1) - rim
+        return min(largest, asked or largest)
 
     def run(self, pixels: np.ndarray, probabilities: bool = False) -> Outputs:
         """Return the `[N, H, W]` outputs of `[N, H+2r, W+2r, bands]` in the model's units.

@@ -13,7 +13,7 @@ import numpy as np
 
 from elnas.runtime.model import layers
 from elnas.runtime.model.card import ModelCard
-from elnas.runtime.model.fused_model import LAYERS_KEY, FusedModel
+from elnas.runtime.model.fused_model import FusedModel
 from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import Recipe
 
@@ -46,7 +46,8 @@ class Task:
     rings: list["Task"] = field(default_factory=list)  # and those whose neighbours it reads
     weights: np.ndarray = field(default_factory=lambda: np.empty(0))  # of a mix, only the bias
     terms: tuple[layers.Term, ...] = ()
-    size: int = 0  # a radius, or a number of Gaussians
+    size: int = 0  # taps on each side of the centre, or a number of Gaussians
+    dilation: int = 1
     has_relu: bool = False
 
     @property
@@ -67,7 +68,7 @@ class Lowered(NamedTuple):
         depths: dict[Task, int] = {}
         for task in self.tasks:
             looks_up = task.operation in (Operation.DEPTHWISE, Operation.SUM_DOWN)
-            above = task.size if looks_up else 0
+            above = task.size * task.dilation if looks_up else 0
             for source in task.blocks + task.rings:
                 if source.stage != task.stage:
                     depths[source] = max(depths.get(source, 1), task.lag - source.lag + above + 1)
@@ -78,7 +79,7 @@ def lowering_obstacle(file: OnnxFile, engine: str) -> str | None:
     """Return why the engine of this name cannot run a file, or None if the file suits it."""
     if file.card.mode == "patch":
         return f"{file.source} is a patch-mode model, and {engine} runs only dense ones."
-    if LAYERS_KEY not in file.metadata:
+    if not file.layers_json:
         return f"{file.source} holds no list of layers for {engine}. Export it again."
     if not file.is_as_exported:
         return (
@@ -174,6 +175,8 @@ def _neighbourhood(layer: layers.AnyLayer, name: str, sources: list[Task]) -> li
     if isinstance(layer, layers.Depthwise):
         weights = np.column_stack([layer.bias, layer.kernel.reshape(channels, -1)])
         depthwise = task(Operation.DEPTHWISE, last_stage, sources, weights)
+        depthwise.size = layer.kernel.shape[-1] // 2
+        depthwise.dilation = layer.dilation
         depthwise.has_relu = layer.in_cell
         return [depthwise]
     assert isinstance(layer, layers.EdgeWindow)

@@ -16,9 +16,11 @@ from pydantic import Field, ValidationError, model_validator
 from elnas.errors import ElnasError
 from elnas.records import Frozen, explain
 from elnas.runtime.model.card import ModelCard
-from elnas.runtime.model.layers import AnyLayer, PatchMean, Positive, Project
+from elnas.runtime.model.layers import AnyLayer, Depthwise, PatchMean, Positive, Project
 
-LAYERS_KEY = "elnas.layers.1"  # in the ONNX metadata; a list of another form gets another key
+# The list's key in the ONNX metadata, for each version of its format. Version 2 adds dilation.
+# A release that does not know a file's key runs its graph on ONNX Runtime.
+LAYERS_KEYS = ("elnas.layers.1", "elnas.layers.2")
 
 # Above what the largest genotype and kernel machine need. They bound the engine's memory.
 MOST_LAYERS = 1000
@@ -81,8 +83,11 @@ class FusedModel(Frozen):
             return "they average over a patch"
         return "they look beyond its radius" if max(self.reaches) > card.radius else None
 
-    def as_text(self, tensors: Mapping[str, np.ndarray]) -> str:
-        """Return JSON that names the arrays that are among `tensors`, and holds the others."""
+    def as_metadata(self, tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
+        """Return the list as JSON, under the key of the oldest format that can express it.
+
+        Arrays that are among `tensors` are stored by name, and the others by value.
+        """
         floats = [(name, tensor) for name, tensor in tensors.items() if tensor.dtype == np.float32]
         names = {tensor.tobytes(): name for name, tensor in reversed(floats)}
 
@@ -94,13 +99,16 @@ class FusedModel(Frozen):
                 return {"shape": array.shape}
             return {"shape": array.shape, "base64": base64.b64encode(content).decode()}
 
-        return self.model_dump_json(context=refer)
+        if any(isinstance(layer, Depthwise) and layer.dilation > 1 for layer in self.layers):
+            return {LAYERS_KEYS[1]: self.model_dump_json(context=refer)}
+        new_fields = {"layers": {"__all__": {"dilation"}}}
+        return {LAYERS_KEYS[0]: self.model_dump_json(context=refer, exclude=new_fields)}
 
     @classmethod
     def parse(
         cls, text: str, tensors: Mapping[str, np.ndarray], card: ModelCard, source: object
     ) -> "FusedModel":
-        """Return the checked layers of `as_text`; `source` names the file in an error."""
+        """Return the checked layers of `as_metadata`; `source` names the file in an error."""
         try:
             model = cls.model_validate(json.loads(text), context=_ArrayFinder(tensors))
         except (ValueError, RecursionError) as error:

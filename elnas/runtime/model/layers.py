@@ -171,23 +171,24 @@ class PatchMean(Layer):
 
 
 class Depthwise(Layer):
-    """A convolution of each channel with a square of its own.
+    """A convolution of each channel with its own square kernel.
 
-    A cell's has a ReLU, and in ONNX keeps its size by zero padding. In dense mode the padding
-    reaches only a rim that is cropped.
+    In a cell it has a ReLU, and in ONNX keeps its size by zero padding. In dense mode the padding
+    reaches only a halo that is cropped.
     """
 
     kind: Literal["depthwise"] = "depthwise"
     kernel: Weights  # [channels, size, size]
     bias: Weights
     in_cell: bool = False
+    dilation: int = Field(1, ge=1, le=MAX_RADIUS)  # pixels from one tap to the next
 
     @property
     def reach(self) -> int:
-        return self.kernel.shape[-1] // 2
+        return self.kernel.shape[-1] // 2 * self.dilation
 
     def channels(self, inputs: list[int]) -> int:
-        size = 2 * self.reach + 1
+        size = 2 * (self.reach // self.dilation) + 1
         _require(1 <= self.reach <= MAX_RADIUS, "a kernel is too small or too large")
         _require(self.kernel.shape == (inputs[0], size, size), "a kernel has the wrong shape")
         _require(self.bias.shape == (inputs[0],), "a bias has the wrong shape")

@@ -8,7 +8,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.runtime.model.card import CARD_KEY, ModelCard
 from elnas.runtime.model.checksum import SEAL_KEY, is_damaged, is_intact
-from elnas.runtime.model.fused_model import LAYERS_KEY, FusedModel
+from elnas.runtime.model.fused_model import LAYERS_KEYS, FusedModel
 
 # Field numbers and types from onnx.proto.
 MODEL_GRAPH = 7
@@ -55,6 +55,11 @@ class OnnxFile:
         """Whether no other tool has rewritten the file, so that its layers are still its graph."""
         return is_intact(self.content, self.metadata.get(SEAL_KEY, ""))
 
+    @property
+    def layers_json(self) -> str:
+        """The stored list of layers, or "" if the file has none that this release can read."""
+        return next((self.metadata[key] for key in LAYERS_KEYS if key in self.metadata), "")
+
     @cached_property
     def fused_model(self) -> FusedModel:
         """The checked list of layers, which the metadata must hold."""
@@ -62,7 +67,7 @@ class OnnxFile:
             tensors = dict(self._float_tensors())
         except ValueError as error:
             raise self._unreadable() from error
-        return FusedModel.parse(self.metadata[LAYERS_KEY], tensors, self.card, self.source)
+        return FusedModel.parse(self.layers_json, tensors, self.card, self.source)
 
     def _float_tensors(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield the name and the values, along one axis, of the graph's float constants."""

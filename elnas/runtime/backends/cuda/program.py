@@ -171,7 +171,7 @@ class _Writer:
         weights = task.weights
         arguments = [*sources, *(self._rings[ring] for ring in task.rings)]
         if task.operation == Operation.DEPTHWISE:
-            function = f"depthwise<{task.size}>"
+            function = f"depthwise<{task.size}, {task.dilation}>"
             weights = by_tile(weights)
         elif task.rings:
             function = f"edge_sum<{task.size}, {str(task.operation == Operation.SUM_DOWN).lower()}>"

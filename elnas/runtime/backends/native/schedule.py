@@ -129,7 +129,7 @@ class _PlanWriter:
         rings = [self._view(source, task.lag) for source in task.rings]
         target = self._allocate(task)
         size = sum(term.matrix is None for term in task.terms) or task.size
-        numbers = task.channels, size, task.has_relu
+        numbers = task.channels, size, task.dilation, task.has_relu
         self._add_step(task.operation, task.name, target, offsets[:3], rings, numbers)
         if task.terms:
             self._pack_mix(task, offsets or [0])
@@ -143,14 +143,14 @@ class _PlanWriter:
         target: int = 0,
         sources: list[int] | None = None,
         rings: list[tuple[int, ...]] | None = None,
-        numbers: tuple[int, int, bool] = (0, 0, False),
+        numbers: tuple[int, ...] = (0, 0, 1, False),
     ) -> None:
         """Add a `Step`, whose weights and indices are the next to be added."""
-        channels, size, has_relu = numbers
+        channels, *settings = numbers
         offsets = [target, *(sources or []), 0, 0, 0][:4]
         ring, guide = [*(rings or []), NO_RING, NO_RING][:2]
         starts = self.weights.size, self.indices.size
-        self.steps.append([operation, channels, *offsets, size, has_relu, *starts, *ring, *guide])
+        self.steps.append([operation, channels, *offsets, *settings, *starts, *ring, *guide])
         self.names.append(name)
 
     def _view(self, result: Task, lag: int) -> tuple[int, ...]:

@@ -67,7 +67,7 @@ template <int N, class X> DEVICE void store(Ring<N> ring, const Place &at, const
 }
 
 // `weights` is [tile][the bias, then each tap][channel].
-template <int RADIUS, int N>
+template <int RADIUS, int DILATION, int N>
 DEVICE auto depthwise(Ring<N> ring, const Place &at, const float *weights) {
     constexpr int SIDE = 2 * RADIUS + 1;
     return lazy<N>([ring, at, weights](int tile) {
@@ -76,7 +76,8 @@ DEVICE auto depthwise(Ring<N> ring, const Place &at, const float *weights) {
         ROLLED for (int down = 0; down < SIDE; down++) {
             EACH(across, SIDE) {
                 Tile weight = by_channel(own, 1 + SIDE * down + across);
-                Tile from = ring.load(at, tile, down - RADIUS, across - RADIUS);
+                Tile from =
+                    ring.load(at, tile, DILATION * (down - RADIUS), DILATION * (across - RADIUS));
                 EACH(p, 4)
                     EACH(j, 2) sums.v[p][j] += weight.v[p][j] * from.v[p][j];
             }

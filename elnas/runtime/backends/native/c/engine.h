@@ -115,7 +115,8 @@ typedef struct {
     int32_t source;
     int32_t second;
     int32_t third;
-    int32_t size; /* a radius, or a number of terms */
+    int32_t size;     /* taps on each side of the centre, or a number of terms */
+    int32_t dilation; /* pixels from one tap to the next */
     int32_t has_relu;
     int32_t weights; /* offsets into the plan's arrays of those names */
     int32_t indices;

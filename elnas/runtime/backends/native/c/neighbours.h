@@ -16,14 +16,16 @@ static ptrdiff_t channel_stride(const Ring *ring, const Place *place) {
     return ring->is_planar ? place->pitch : BLOCK;
 }
 
-/* Points `lines` at the present block's first channel in the lines from `radius` above to
- * `radius` below the one that the step is centred on. */
-INLINE void find_lines(const Ring *ring, const Place *place, int radius, float **lines) {
-    ptrdiff_t slot = (place->line - ring->age - radius) % ring->depth;
+/* Points `lines` at the current block's first channel in the step's centre line, and in `radius`
+ * lines above and below it, which lie `dilation` apart. */
+INLINE void find_lines(const Ring *ring, const Place *place, int radius, int dilation,
+                       float **lines) {
+    ptrdiff_t slot = (place->line - ring->age - radius * dilation) % ring->depth;
     ptrdiff_t inset = ring->is_planar ? MAX_RADIUS + place->column : place->column * ring->channels;
     for (int i = 0; i <= 2 * radius; i++) {
         lines[i] = place->rings + (ring->first_row + slot * ring->channels) * place->pitch + inset;
-        slot = slot + 1 < ring->depth ? slot + 1 : 0;
+        slot += dilation;
+        if (slot >= ring->depth) slot -= ring->depth;
     }
 }
 
@@ -39,13 +41,13 @@ INLINE void copy_block(const float *from, ptrdiff_t from_stride, int channels, f
 
 static void load_from_ring(const Ring *ring, const Place *place, float *to) {
     float *line;
-    find_lines(ring, place, 0, &line);
+    find_lines(ring, place, 0, 1, &line);
     copy_block(line, channel_stride(ring, place), ring->channels, to, BLOCK);
 }
 
 static void store_in_ring(const Ring *ring, const Place *place, const float *from) {
     float *line;
-    find_lines(ring, place, 0, &line);
+    find_lines(ring, place, 0, 1, &line);
     copy_block(from, BLOCK, ring->channels, line, channel_stride(ring, place));
 }
 
@@ -53,19 +55,20 @@ static void store_in_ring(const Ring *ring, const Place *place, const float *fro
 INLINE void filter_channels(int radius, const Step *step, const Place *place, const float *weights,
                             float *to) {
     float *lines[MOST_TAPS];
-    find_lines(&step->ring, place, radius, lines);
+    ptrdiff_t dilation = step->dilation;
+    find_lines(&step->ring, place, radius, step->dilation, lines);
     Vector floor = splat(step->has_relu ? 0 : -__builtin_inff());
     for (int channel = 0; channel < step->channels; channel++) {
         Vector sums[VECTORS];
         EACH_VECTOR(j) sums[j] = splat(*weights);
         weights++;
         for (int down = 0; down <= 2 * radius; down++) {
-            const float *from = lines[down] + channel * place->pitch - radius;
-            Vector
-                row[VECTORS]; /* a sum of its own, so that the rows need not wait for each other */
+            const float *from = lines[down] + channel * place->pitch - radius * dilation;
+            Vector row[VECTORS]; /* a separate sum, so that the rows can overlap in time */
             EACH_VECTOR(j) row[j] = weights[0] * load(from + j * LANES);
             for (int across = 1; across <= 2 * radius; across++) {
-                EACH_VECTOR(j) row[j] += weights[across] * load(from + across + j * LANES);
+                from += dilation;
+                EACH_VECTOR(j) row[j] += weights[across] * load(from + j * LANES);
             }
             EACH_VECTOR(j) sums[j] += row[j];
             weights += 2 * radius + 1;
@@ -86,11 +89,11 @@ static void depthwise(const Step *step, const Place *place, const float *weights
 static void find_taps(const Ring *ring, const Place *place, int radius, bool is_down,
                       float **taps) {
     if (is_down) {
-        find_lines(ring, place, radius, taps);
+        find_lines(ring, place, radius, 1, taps);
         return;
     }
     float *line;
-    find_lines(ring, place, 0, &line);
+    find_lines(ring, place, 0, 1, &line);
     for (int tap = 0; tap <= 2 * radius; tap++) taps[tap] = line + tap - radius;
 }
 
