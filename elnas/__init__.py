@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from elnas.api.training import fit, run
     from elnas.runtime.streaming import GAP
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # `from elnas import *` leaves out `open`, which would hide Python's own, and `Classifier`, which
 # the base install cannot import.

@@ -1,6 +1,6 @@
-"""The one error family for what a user can mend."""
+"""Errors that the user can fix, and the options that they name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -8,7 +8,6 @@ EXTRAS = {  # for each optional module, the extra that installs it
     "torch": "train",
     "onnx": "train",
     "sklearn": "train",
-    "joblib": "train",
     "threadpoolctl": "train",
     "jinja2": "train",
     "pooch": "train",
@@ -68,6 +67,23 @@ class ElnasError(Exception):
                 yield from part._parts()
             else:
                 yield part
+
+
+def refuse_unused(
+    names: Iterable[str], *where: str | Option, instead: Iterable[str | Option] = ()
+) -> None:
+    """Raise an error that these options have no effect `where`, if there are any.
+
+    `instead` is what the user can do other than leave them out.
+    """
+    listing: list[str | Option] = []
+    for name in sorted(names):
+        listing += [", ", Option(name)] if listing else [Option(name)]
+    if not listing:
+        return
+    verb, pronoun = ("has", "it") if len(listing) == 1 else ("have", "them")
+    advice = [f". Leave {pronoun} out", ", or " if instead else "", *instead, "."]
+    raise ElnasError(*listing, f" {verb} no effect ", *where, *advice)
 
 
 @contextmanager

@@ -1,13 +1,13 @@
 """Frozen settings, and the versioned JSON records that users store."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 
 F = TypeVar("F", bound="Frozen")
 R = TypeVar("R", bound="Record")
@@ -18,8 +18,40 @@ class Frozen(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    @classmethod
+    def option_owners(cls) -> dict[str, type["Frozen"]]:
+        """Return each option's name with the class that declares it, nested settings included."""
+        owners: dict[str, type[Frozen]] = {}
+        for name, field in cls.model_fields.items():
+            nested = as_settings(field.annotation)
+            for option, owner in (nested.option_owners() if nested else {name: cls}).items():
+                owners.setdefault(option, owner)
+        return owners
+
+    @classmethod
+    def from_options(cls: type[F], options: Mapping[str, Any]) -> F:
+        """Build the settings from a flat set of options, as a command or an API call has them.
+
+        An option goes to every nested class that has a field of its name. The rest is ignored.
+        """
+        fields = {}
+        for name, field in cls.model_fields.items():
+            if nested := as_settings(field.annotation):
+                fields[name] = nested.from_options(options)
+            elif name in options:
+                fields[name] = options[name]
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            location, message = _first_error(error)
+            if not location:
+                raise ElnasError(message) from None
+            value = options.get(location[0])
+            shown = value if isinstance(value, str | int | float) else None
+            raise ElnasError(Option(location[0], shown), f": {message}") from None
+
     def absolute(self: F) -> F:
-        """A copy with every given path absolute, for a worker in another working folder."""
+        """Return a copy with absolute paths, for a worker in another working folder."""
         paths: dict[str, object] = {}
         for name in self.model_fields_set:
             value = getattr(self, name)
@@ -60,9 +92,17 @@ class Record(Frozen):
             raise ElnasError(f"{source}: the {cls.noun} is damaged ({explain(error)}).") from error
 
 
-def explain(error: ValidationError, spell: Callable[[str], str] = str) -> str:
-    """The first fault of a validation, in one line. `spell` rewrites the name of its field."""
-    fault = error.errors()[0]
-    field = ".".join(str(part) for part in fault["loc"])
-    message = fault["msg"].removeprefix("Value error, ")
-    return f"{spell(field)}: {message}" if field else message
+def as_settings(annotation: Any) -> type[Frozen] | None:
+    """Return the annotation if it is a class of settings, else None."""
+    return annotation if Frozen in getattr(annotation, "__mro__", ()) else None
+
+
+def explain(error: ValidationError) -> str:
+    """Return the first error of a validation in one line."""
+    location, message = _first_error(error)
+    return f"{'.'.join(location)}: {message}" if location else message
+
+
+def _first_error(error: ValidationError) -> tuple[list[str], str]:
+    first = error.errors()[0]
+    return list(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")

@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
 
 from elnas.api.messages import unknown_keyword
 from elnas.errors import ElnasError
-from elnas.records import Frozen, explain
+from elnas.records import Frozen
 from elnas.scene.base import Scene
 from elnas.scene.opening import SceneSource
 from elnas.scene.tables import class_names_csv
@@ -98,18 +97,7 @@ class Keywords:
 
     def build(self, kind: type[Settings], **more: object) -> Settings:
         """Return settings with the keywords that are fields of `kind`, and with `more`."""
-        fields = {name: value for name, value in self.given.items() if name in kind.model_fields}
-        try:
-            return kind(**{**fields, **more})
-        except ValidationError as error:
-            raise ElnasError(explain(error, spell=self._with_value)) from None
-
-    def _with_value(self, field: str) -> str:
-        name = field.partition(".")[0]
-        value = self.given.get(name)
-        if isinstance(value, str | int | float):
-            return f"{name}={value!r}"
-        return f"`{name}`"
+        return kind.from_options({**self.given, **more})
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
-from elnas.errors import ElnasError, optional_imports
+from elnas.errors import ElnasError, Option, optional_imports
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -66,6 +66,7 @@ def keyword_errors() -> Iterator[None]:
         with optional_imports():
             yield
     except ElnasError as error:
+        error.spell = Option.as_keyword
         error.args = (with_keywords(str(error)),)
         raise
 

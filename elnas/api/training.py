@@ -1,9 +1,8 @@
 """`elnas.fit` and `elnas.run`."""
 
-import inspect
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -24,15 +23,13 @@ from elnas.api.saving import ModelArtifacts
 from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
-from elnas.pipeline.data import Sources
 from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.workers import WorkerOptions
-from elnas.records import Frozen
+from elnas.registry import NETWORK, FamilyName
 from elnas.scene.base import Scene
 from elnas.scene.opening import SceneSource
 
-MOST_REPEATS = 1000
 SPLIT_ONLY = SplitOptions.model_fields.keys() - {"radius", "seed"}
 RUN_ONLY = {*SPLIT_ONLY, *WorkerOptions.model_fields, "folds", "refit", "repeats", "overwrite"}
 
@@ -43,7 +40,7 @@ def fit(
     labels: Source | None = None,
     *,
     radius: int | None = None,
-    model: Literal["nas", "mkl"] = "nas",
+    model: FamilyName = NETWORK.name,
     class_names: ClassNames | None = None,
     split: Source | None = None,
     **options: Any,
@@ -92,7 +89,7 @@ def run(
     output: PathLike | None = None,
     *,
     radius: int | None = None,
-    model: Literal["nas", "mkl"] = "nas",
+    model: FamilyName = NETWORK.name,
     class_names: ClassNames | None = None,
     split: Source | None = None,
     repeats: int | None = None,
@@ -122,10 +119,6 @@ def run(
         raise ElnasError('run() needs a folder for its results, such as output="out".')
     folder = as_path(output, "output")
     overwrite = as_switch(overwrite, "overwrite")
-    if repeats is not None and not (
-        isinstance(repeats, int | np.integer) and 1 <= repeats <= MOST_REPEATS
-    ):
-        raise ElnasError(f"`repeats` is a number from 1 to {MOST_REPEATS}, and got {repeats!r}.")
     spreading = {name: options.pop(name, None) for name in WorkerOptions.model_fields}
     workers = Keywords("run", spreading, [WorkerOptions]).build(WorkerOptions)
     with class_names_file(class_names) as names:
@@ -137,7 +130,7 @@ def run(
         if repeats is None:
             metrics = run_once(job, folder, overwrite, workers)
         else:
-            metrics = run_repeats(job, folder, int(repeats), workers, overwrite)
+            metrics = run_repeats(job, folder, repeats, workers, overwrite)
     return RunResult(folder.absolute(), metrics)
 
 
@@ -160,33 +153,13 @@ def _job(
         source = _table_as_column(source, rasters.get("labels"), options)
         options["radius"] = 0
 
-    of_sources = _settings_in(Sources)
-    of_job = _settings_in(Job)
-    del of_job["sources"]
-    known = {"model", "split", *RUN_ONLY}
-    for kind in (*of_sources.values(), *of_job.values()):
-        known.update(kind.model_fields)
+    known = {*Job.option_owners(), *RUN_ONLY}
     keywords = Keywords(function, options, known - RUN_ONLY if function == "fit" else known)
-
-    def built(kinds: Mapping[str, type[Frozen]]) -> dict[str, Frozen]:
-        return {name: keywords.build(kind) for name, kind in kinds.items()}
-
-    sources = keywords.build(Sources, scene=source, **rasters, **built(of_sources))
-    return keywords.build(Job, sources=sources, **built(of_job))
+    return keywords.build(Job, scene=source, **rasters)
 
 
 def _is_whole_scene(item: object) -> bool:
     return isinstance(item, str | Path | Scene) or (isinstance(item, np.ndarray) and item.ndim == 3)
-
-
-def _settings_in(parent: type[Frozen]) -> dict[str, type[Frozen]]:
-    """Return the fields of `parent` that are settings themselves, each with its class."""
-    kinds = {name: field.annotation for name, field in parent.model_fields.items()}
-    return {
-        name: kind
-        for name, kind in kinds.items()
-        if inspect.isclass(kind) and issubclass(kind, Frozen)
-    }
 
 
 def _table_as_column(

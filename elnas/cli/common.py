@@ -9,10 +9,10 @@ import sys
 from collections.abc import Callable, Mapping
 from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 from typer.models import OptionInfo
 
@@ -20,7 +20,7 @@ from elnas import __version__
 from elnas.cli.panels import panel_of, rank_of
 from elnas.errors import ElnasError, optional_imports
 from elnas.progress import log_to_stderr
-from elnas.records import Frozen, explain
+from elnas.records import Frozen
 
 Command = Callable[..., None]
 
@@ -111,7 +111,9 @@ def _command(function: Command, with_version: bool) -> Command:
         typed = {name: value for name, value in values.items() if _is_typed(context, name)}
         try:
             with optional_imports():
-                function(**plain, **{name: _build(kind, typed) for name, kind in settings.items()})
+                function(
+                    **plain, **{name: kind.from_options(typed) for name, kind in settings.items()}
+                )
         except (ElnasError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(1) from error
@@ -146,10 +148,22 @@ def _option(kind: type[Frozen], name: str) -> Parameter:
     field = kind.model_fields[name]
     flags = [_flag(name)] if field.default is False else []
     panel = kind.model_config.get("title")
-    option = typer.Option(*flags, help=field.description, rich_help_panel=panel)
-    typed = str | None if {str, int} <= set(get_args(field.annotation)) else field.annotation
+    is_shown = isinstance(field.default, str | int | float)
+    option = typer.Option(
+        *flags, help=field.description, show_default=is_shown, rich_help_panel=panel
+    )
+    typed = _typer_type(field.annotation)
     annotation = Annotated[typed, option]  # type: ignore[valid-type]
     return Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
+
+
+def _typer_type(annotation: Any) -> Any:
+    """Return the field's type if Typer can parse it. Else the settings get text to parse."""
+    is_union = get_origin(annotation) in (Union, UnionType)
+    kinds = set(get_args(annotation)) - {NoneType} if is_union else {annotation}
+    if len(kinds) == 1 and get_origin(kinds.pop()) not in (tuple, frozenset, Annotated):
+        return annotation
+    return str | None
 
 
 def _in_help_order(command: str, parameters: list[Parameter]) -> list[Parameter]:
@@ -169,14 +183,6 @@ def _is_typed(context: typer.Context, name: str) -> bool:
     """Whether the user typed this option, even if with its default value."""
     source = context.get_parameter_source(name)
     return source is not None and source.name != "DEFAULT"
-
-
-def _build(kind: type[Frozen], typed: dict[str, Any]) -> Frozen:
-    """The settings, whose `model_fields_set` names exactly the options that the user typed."""
-    try:
-        return kind(**{name: typed[name] for name in kind.model_fields if name in typed})
-    except ValidationError as error:
-        raise ElnasError(explain(error, spell=_flag)) from error
 
 
 def _flag(name: str) -> str:

@@ -7,10 +7,10 @@ import typer
 
 from elnas.cli.common import AsJson, GivenSplit, print_json
 from elnas.cli.printing import print_score
+from elnas.errors import refuse_unused
 from elnas.evaluate.scores.maps import MapReading
 from elnas.pipeline import scoring
 from elnas.pipeline.areas import estimate_areas
-from elnas.pipeline.job import refuse_unused
 from elnas.report.area_text import areas_text
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.options import LabelOptions

@@ -7,9 +7,8 @@ import typer
 
 from elnas.cli.common import AsJson, Engine, Overwrite, Plot, print_json
 from elnas.cli.printing import print_fields, print_table
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, refuse_unused
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.job import refuse_unused
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.runtime.options import EngineOptions, Sensor
 from elnas.runtime.profiling import Profile, profile_backend

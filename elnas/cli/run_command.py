@@ -50,14 +50,6 @@ def run(
     refit: Annotated[
         bool, typer.Option("--refit", help="After scoring a split, train again on all labels.")
     ] = False,
-    workers: Annotated[  # it stands in for the option of `sharing`, whose default is 1
-        int | None,
-        typer.Option(
-            show_default="one a core, at most 8",
-            help="Processes that share the folds and repeats.",
-            rich_help_panel=WorkerOptions.model_config["title"],
-        ),
-    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     splitting: SplitOptions,

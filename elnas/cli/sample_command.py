@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, output_option, print_json
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
 from elnas.pipeline.engines import open_backend, with_probabilities
-from elnas.pipeline.job import refuse_unused
 from elnas.pipeline.proposals import PatchOptions, ProposalInputs, propose_patches
 from elnas.progress import log
 from elnas.report.sample_text import proposals_text, sample_text
@@ -63,7 +62,9 @@ def sample(
         given = {name for name, value in (("engine", engine), ("labels", labels)) if value}
         for settings in (patches, meaning, masking, running, read):
             given |= settings.model_fields_set - PointOptions.model_fields.keys()
-        refuse_unused(given, "on a map's random sample", "pass --for training")
+        refuse_unused(
+            given, "on a map's random sample", instead=["pass ", Option("for", "training")]
+        )
         drawn = sample_map(source, output, count, points, overwrite).model_dump()
         text = sample_text(drawn)
         next_step = f"run: elnas evaluate {source} {output} --areas"

@@ -14,8 +14,9 @@ from elnas.cli.common import (
     output_option,
     print_json,
 )
+from elnas.errors import Option, refuse_unused
 from elnas.pipeline.data import SampleOptions, Sources
-from elnas.pipeline.job import DEFAULT_FOLDS, MOST_FOLDS, refuse_unused
+from elnas.pipeline.job import DEFAULT_FOLDS, MOST_FOLDS
 from elnas.progress import log
 from elnas.report.text import adaptation_text
 from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
@@ -51,7 +52,7 @@ def train(
 ) -> None:
     """Train a genotype, or adapt a model. Without a split, all labels train."""
     if folds is not None and not start:
-        refuse_unused(["folds"], "without --from", "use elnas run for a score")
+        refuse_unused(["folds"], "without ", Option("from"), instead=["use elnas run for a score"])
     from elnas.pipeline import learning
     from elnas.pipeline.fitting import adapting
 

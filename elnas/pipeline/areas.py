@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, refuse_unused
 from elnas.evaluate.areas.design import FEWEST_POINTS, allocate, draw
 from elnas.evaluate.areas.estimate import AreaEstimate, estimate
 from elnas.evaluate.areas.reference import read_reference
 from elnas.evaluate.areas.strata import open_strata
 from elnas.evaluate.scores.maps import MapReading
-from elnas.pipeline.job import refuse_unused
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.records import Frozen
 from elnas.scene.labels.vector.blank_files import Mark, check_suffix, write_points
@@ -127,6 +126,6 @@ def estimate_areas(
     meaning = meaning or LabelOptions()
     reading = reading or MapReading()
     given = reading.model_dump(exclude_defaults=True) | meaning.model_dump(exclude_defaults=True)
-    refuse_unused(given.keys() & {"radius", "ranked_ids", "more_labels"}, "with --areas")
+    refuse_unused(given.keys() & {"radius", "ranked_ids", "more_labels"}, "on an estimate of areas")
     with open_strata(source, meaning.background, reading.id_offset) as strata:
         return estimate(strata, read_reference(sample, strata, meaning))

@@ -20,7 +20,7 @@ from elnas.pipeline.output.claims import (
     summary_path,
 )
 from elnas.pipeline.output.object_files import ObjectFiles, ObjectJob, object_writer
-from elnas.pipeline.workers import WorkerOptions, open_pool
+from elnas.pipeline.workers import WorkerOptions, WorkerPool
 from elnas.progress import log, track
 from elnas.records import Frozen
 from elnas.runtime.mapper import Mapper
@@ -131,7 +131,8 @@ def infer(
     engine = Path(engine)
     read = read or ReadOptions()
     outputs = outputs or OutputOptions()
-    workers = workers or WorkerOptions()
+    if not (workers and (workers.workers or workers.cluster)):
+        workers = WorkerOptions(workers=1)
     masking = masking or MaskOptions()
     paths = map_paths(sources, Path(output) if output else None, outputs.format)
     object_files = object_files or ObjectFiles()
@@ -156,9 +157,9 @@ def infer(
         masking = masking.absolute()
     mapping = mapping or MapOptions()
     work = partial(_map_batch, engine, read, running, mapping, masking, outputs, inputs)
-    with claim_outputs(files, inputs, overwrite), open_pool(workers) as pool:
-        batches = [jobs[i :: pool.size] for i in range(min(pool.size, len(jobs)))]
-        done = {item.path: item for batch in pool.map(work, batches) for item in batch}
+    with claim_outputs(files, inputs, overwrite), WorkerPool(workers, eager=True) as pool:
+        pool.start(partial(work, jobs[i :: pool.size]) for i in range(min(pool.size, len(jobs))))
+        done = {item.path: item for batch in pool.results() for item in batch}
     return [done[job.path] for job in jobs]
 
 

@@ -1,26 +1,22 @@
 """Everything that decides the result of `elnas run`."""
 
 import hashlib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.splits import SplitOptions
 from elnas.kernels.options import KernelOptions
 from elnas.pipeline.data import SampleOptions, Sources
 from elnas.records import Frozen
+from elnas.registry import FAMILIES, NETWORK, FamilyName
 from elnas.scene.base import Scene
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions
 
-Options = TypeVar("Options", bound=Frozen)
-
-# The front end's settings are fields of both families' options, and reach both from either.
-SHARED_OPTIONS = SearchOptions.model_fields.keys() & KernelOptions.model_fields.keys()
 SPLIT_OPTIONS = {"protocol", "unit", "train", "val"}  # any of them asks for one split
 DEFAULT_FOLDS = 3
 MOST_FOLDS = 20
@@ -30,9 +26,14 @@ class Job(Frozen):
     """The inputs and settings of a run. A setting that would have no effect is refused."""
 
     sources: Sources
-    model: Literal["nas", "mkl"] = "nas"
-    folds: int | None = Field(None, ge=0, le=MOST_FOLDS)  # 3 unless there is a split
-    refit: bool = False
+    model: FamilyName = Field(NETWORK.name, description="A searched network, or a kernel machine.")
+    folds: int | None = Field(
+        None,
+        ge=0,
+        le=MOST_FOLDS,
+        description=f"Cross-validation folds, {DEFAULT_FOLDS} by default; 0 skips the score.",
+    )
+    refit: bool = Field(False, description="After scoring a split, train again on all labels.")
     splitting: SplitOptions = SplitOptions()
     sampling: SampleOptions = SampleOptions()
     training: TrainOptions = TrainOptions()
@@ -41,30 +42,29 @@ class Job(Frozen):
 
     @model_validator(mode="after")
     def _options_suit_the_family(self) -> "Job":
-        for name in SHARED_OPTIONS & self.searching.model_fields_set & self.kernel.model_fields_set:
-            if getattr(self.searching, name) != getattr(self.kernel, name):
-                raise ElnasError(f"`searching` and `kernel` disagree about {name}. Set it once.")
-        if self.model == "nas":
-            unused = self.kernel.model_fields_set - SHARED_OPTIONS
-            refuse_unused(unused, "on a network", "pass --model mkl")
-        else:
-            unused = self.searching.model_fields_set - SHARED_OPTIONS
-            unused |= self.training.model_fields_set - {"seed", "device"}
-            if self.training.device == "cuda":
-                unused.add("device")
-            refuse_unused(unused, "on the kernel machine", "use --model nas")
+        family = FAMILIES[self.model]
+        own = type(self.family_options).model_fields.keys()
+        for other in FAMILIES.values():
+            unused = getattr(self, other.settings).model_fields_set - own
+            if other.uses_torch and not family.uses_torch:
+                used = {"seed"} if self.training.device == "cuda" else {"seed", "device"}
+                unused |= self.training.model_fields_set - used
+            instead = "use ", Option("model", other.name)
+            refuse_unused(unused, f"on {family.noun}", instead=instead)
         return self
 
     @model_validator(mode="after")
     def _one_way_to_score(self) -> "Job":
         asked = SPLIT_OPTIONS & self.splitting.model_fields_set
         if self.splitting.protocol == "random":
-            refuse_unused(asked & {"unit"}, "with --protocol random, which draws single pixels")
+            random = Option("protocol", "random")
+            refuse_unused(asked & {"unit"}, "with ", random, ", which draws single pixels")
         if not asked and self.folds is None:
             return self
-        check_folds(self.folds)
-        has_roles = [entry.has_roles for entry in self.sources.entries()]
-        if all(has_roles):
+        if self.folds == 1:
+            advice = " leaves nothing to train on. Give 2 or more, or 0 for no score."
+            raise ElnasError(Option("folds", 1), advice)
+        if all(entry.has_roles for entry in self.sources.entries()):
             refuse_unused(asked, "where a split or a list's roles are given")
         if self.folds is not None and not self.cross_validates:
             refuse_unused(["folds"], "with a split, roles or split options, which fix the test set")
@@ -89,14 +89,16 @@ class Job(Frozen):
         return DEFAULT_FOLDS if self.folds is None else self.folds
 
     @property
-    def search_options(self) -> SearchOptions:
-        """`searching`, with the front end's settings that were given in `kernel`."""
-        return _with_shared(self.searching, self.kernel)
-
-    @property
-    def kernel_options(self) -> KernelOptions:
-        """`kernel`, with the front end's settings that were given in `searching`."""
-        return _with_shared(self.kernel, self.searching)
+    def family_options(self) -> Any:
+        """The chosen family's settings. An option that families share may be given in either's."""
+        given: dict[str, Any] = {}
+        for family in FAMILIES.values():
+            for name, value in (
+                getattr(self, family.settings).model_dump(exclude_unset=True).items()
+            ):
+                if given.setdefault(name, value) != value:
+                    raise ElnasError(f"The families' settings disagree about {name}. Set it once.")
+        return getattr(self, FAMILIES[self.model].settings).from_options(given)
 
     def repeat(self, index: int) -> "Job":
         """Return the job with the seeds of the split and of training raised by `index`."""
@@ -106,9 +108,7 @@ class Job(Frozen):
 
     def files(self) -> list[Path]:
         """Return every file that the job reads."""
-        if self.searching.profile:
-            return [*self.sources.files(), self.searching.profile]
-        return self.sources.files()
+        return [*self.sources.files(), *filter(None, [self.searching.profile])]
 
     def fingerprint(self) -> str:
         """Return a hash of the settings, each input file's size and date, and each array."""
@@ -129,24 +129,3 @@ class Job(Frozen):
         for file in self.files():
             digest.update(f"{file.stat().st_size} {file.stat().st_mtime_ns}".encode())
         return digest.hexdigest()[:16]
-
-
-def check_folds(folds: int | None) -> None:
-    """Refuse a single fold, which would leave nothing to train on."""
-    if folds == 1:
-        raise ElnasError("--folds 1 leaves nothing to train on. Give 2 or more, or 0 for no score.")
-
-
-def refuse_unused(fields: Iterable[str], where: str, alternative: str | None = None) -> None:
-    """Raise an error that names these settings as options without effect, if there are any."""
-    options = [f"--{name.replace('_', '-')}" for name in sorted(fields)]
-    if not options:
-        return
-    verb, pronoun = ("has", "it") if len(options) == 1 else ("have", "them")
-    advice = f"Leave {pronoun} out, or {alternative}" if alternative else f"Leave {pronoun} out"
-    raise ElnasError(f"{', '.join(options)} {verb} no effect {where}. {advice}.")
-
-
-def _with_shared(options: Options, other: Frozen) -> Options:
-    given = SHARED_OPTIONS & other.model_fields_set
-    return options.model_copy(update={name: getattr(other, name) for name in given})

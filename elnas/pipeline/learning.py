@@ -1,10 +1,8 @@
-"""The search and the training as steps of their own, from files to a file."""
+"""`search` and `train`: the first two stages of a run as separate steps."""
 
 from pathlib import Path
 
-from elnas.errors import ElnasError
-from elnas.export.cards import network_card
-from elnas.network.checkpoint import save_model
+from elnas.errors import ElnasError, Option
 from elnas.network.genotype import Genotype
 from elnas.pipeline.data import BAND_LIMITS, SampleOptions, Sources
 from elnas.pipeline.fitting.adapting import adapt
@@ -13,10 +11,11 @@ from elnas.pipeline.fitting.families import (
     NetworkFamily,
     open_resume_file,
     provenance,
-    single_threaded,
+    train_network,
     write_genotype,
 )
 from elnas.pipeline.fitting.label_loading import load_dataset
+from elnas.pipeline.job import Job
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.progress import log
 from elnas.report.text import adaptation_text
@@ -24,7 +23,6 @@ from elnas.runtime.model.card import ModelCard
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import SearchHistory
 from elnas.training.options import TrainOptions
-from elnas.training.train import train_model
 
 
 def search(
@@ -51,10 +49,7 @@ def search(
     options = options or SearchOptions()
     training = training or TrainOptions()
     sampling = sampling or SampleOptions()
-    inputs = sources.files()
-    if options.profile:
-        inputs.append(options.profile)
-    with claim_outputs([output], inputs, overwrite):
+    with claim_outputs([output], Job(sources=sources, searching=options).files(), overwrite):
         dataset = load_dataset(sources, radius)
         samples = checked_samples(dataset, training.seed, sampling)
         seen = provenance(dataset, samples, training.seed).seen
@@ -79,7 +74,7 @@ def train(
     Args:
         sources: The scenes and labels. Without a split, all labels train.
         output: The model's file.
-        genotype_path: The network to train afresh.
+        genotype_path: The network to train from scratch.
         start_path: Or an earlier `.pt` model to adapt; `adapting.adapt` also returns its scores.
         training: The seed, the effort and the device.
         sampling: The most pixels of a class, and the most bands if not the genotype's.
@@ -90,7 +85,9 @@ def train(
         log.info(adaptation_text(adaptation.model_dump()))
         return adaptation.card
     if start_path or not genotype_path:
-        raise ElnasError("Give either --genotype, or --from with a model to adapt.")
+        raise ElnasError(
+            "Give either ", Option("genotype"), ", or a model to adapt with ", Option("from"), "."
+        )
     output = Path(output)
     genotype_path = Path(genotype_path)
     training = training or TrainOptions()
@@ -106,9 +103,6 @@ def train(
         inherited = {f"The genotype {genotype_path.name}": genotype.seen}
         origin = provenance(dataset, samples, training.seed, inherited)
         resume = open_resume_file(output, samples, genotype, training)
-        with single_threaded():
-            model = train_model(samples, genotype, training, resume)
-        card = network_card(model, samples, origin)
-        save_model(output, model, card)
+        _, card = train_network(samples, genotype, training, origin, resume, output)
         resume.remove()
     return card

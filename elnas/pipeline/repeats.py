@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.files import FileSet
-from elnas.pipeline.job import Job, refuse_unused
+from elnas.pipeline.job import Job
 from elnas.pipeline.output.claims import claim_outputs
-from elnas.pipeline.parallel import SharedWork, process_count
 from elnas.pipeline.run import refuse_idle_workers, run
 from elnas.pipeline.run.folder import (
     METRICS,
@@ -20,19 +20,13 @@ from elnas.pipeline.run.folder import (
     read_metrics,
     remove_empty_folders,
 )
-from elnas.pipeline.workers import WorkerOptions
+from elnas.pipeline.workers import WorkerOptions, WorkerPool
 from elnas.progress import log
 from elnas.report.text import HEADLINES
 
 SUMMARY_VERSION = 2
-ALONE = WorkerOptions(workers=1)
-
-
-class _Repeat(NamedTuple):
-    job: Job
-    folder: Path
-    overwrite: bool
-    workers: WorkerOptions | None  # for its folds
+MOST_REPEATS = 1000
+SERIAL = WorkerOptions(workers=1)
 
 
 def run_repeats(
@@ -53,23 +47,26 @@ def run_repeats(
     """
     folder = Path(folder)
     job = job.absolute()
-    if repeats < 1:
-        raise ElnasError(f"There must be at least one repeat, not {repeats}.")
+    workers = workers or WorkerOptions()
+    if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= MOST_REPEATS):
+        raise ElnasError(Option("repeats"), f" must be 1 to {MOST_REPEATS}; got {repeats!r}.")
     if job.folds == 0:
-        refuse_unused(["repeats"], "with --folds 0, which gives no score to sum up")
-    if repeats == 1 and not job.fold_count and not (workers and workers.cluster):
+        refuse_unused(["repeats"], "with ", Option("folds", 0), ", which gives no score to average")
+    if repeats == 1 and not job.fold_count and not workers.cluster:
         refuse_idle_workers(workers)
     earlier = read_metrics(folder)
     is_own = earlier.get("job") == job.fingerprint() and "repeats" in earlier
     inputs = job.files()
     with claim_outputs([folder / METRICS], inputs, overwrite or is_own):
-        outer, inner = _divide_workers(workers, repeats, job.fold_count)
-        tasks = [
-            _Repeat(job.repeat(index), folder.absolute() / f"repeat-{index}", overwrite, inner)
-            for index in range(repeats)
-        ]
-        with SharedWork(_run_or_recall, tasks, outer, "repeat") as work:
-            metrics = _summarise(work.results()) | {"job": job.fingerprint()}
+        # Either the repeats or each one's folds run in parallel, whichever uses more cores.
+        by_fold = not workers.cluster and repeats < min(workers.processes, job.fold_count + 1)
+        outer, inner = (SERIAL, workers) if by_fold else (workers, SERIAL)
+        with WorkerPool(outer, "repeat") as pool:
+            pool.start(
+                partial(_run_repeat, job, index, folder.absolute(), overwrite, inner)
+                for index in range(repeats)
+            )
+            metrics = _summarise(pool.results()) | {"job": job.fingerprint()}
         stale = earlier_files(folder, inputs, kept_repeats=repeats) if overwrite else []
         with FileSet() as files:
             files.write(folder / METRICS, json.dumps(metrics, indent=1))
@@ -86,25 +83,19 @@ def spread(values: Sequence[float | None]) -> dict[str, Any] | None:
     return {"mean": float(np.mean(known)), "std": deviation, "values": list(values)}
 
 
-def _divide_workers(
-    workers: WorkerOptions | None, repeats: int, folds: int
-) -> tuple[WorkerOptions | None, WorkerOptions | None]:
-    """Return the workers for the repeats, and for each one's folds. Only one level is parallel."""
-    on_cluster = bool(workers and workers.cluster)
-    if not on_cluster and folds and repeats < min(process_count(workers), folds + 1):
-        return ALONE, workers
-    return workers, ALONE
-
-
-def _run_or_recall(task: _Repeat) -> dict[str, Any]:
-    stored = read_metrics(task.folder)
-    if stored.get("job") == task.job.fingerprint():
-        log.info(f"{task.folder.name} is done already.")
+def _run_repeat(
+    job: Job, index: int, parent: Path, overwrite: bool, workers: WorkerOptions
+) -> dict[str, Any]:
+    job = job.repeat(index)
+    folder = parent / f"repeat-{index}"
+    stored = read_metrics(folder)
+    if stored.get("job") == job.fingerprint():
+        log.info(f"{folder.name} is done already.")
         return stored
-    log.info(f"Running {task.folder.name}.")
-    metrics = run(task.job, task.folder, task.overwrite, task.workers)
-    if read_metrics(task.folder.parent).get("format") == REPEATS_FORMAT:
-        (task.folder.parent / METRICS).unlink(missing_ok=True)  # it sums up other runs
+    log.info(f"Running {folder.name}.")
+    metrics = run(job, folder, overwrite, workers)
+    if read_metrics(parent).get("format") == REPEATS_FORMAT:
+        (parent / METRICS).unlink(missing_ok=True)  # it summarises the replaced runs
     return metrics
 
 

@@ -74,7 +74,7 @@ def test_nonsense_in_any_argument_is_an_elnas_error(toy, name):
     [
         ({"radious": 2}, "no option `radious`. Did you mean `radius`?"),
         ({"radius": -1}, "radius=-1: Input should be greater than or equal to 0"),
-        ({"model": "svm"}, "model='svm': Input should be 'nas' or 'mkl'"),
+        ({"model": "svm"}, "model=\"svm\": Input should be 'nas' or 'mkl'"),
         ({"model": "mkl", "width": 8}, "`width` has no effect on the kernel machine"),
         ({"model": "mkl", "effort": 1.0}, 'or use model="nas".'),
         ({"kernel": "gaussian"}, "`kernel` has no effect on a network"),

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from elnas.errors import ElnasError
 from elnas.evaluate.splits import TEST
-from elnas.pipeline import parallel
+from elnas.pipeline import workers
 from elnas.pipeline.fitting import cross_validation, families
 from tests.helpers import cli, ids_of, refused
 from tests.toys import toy_scene
@@ -97,7 +97,7 @@ def test_the_result_does_not_depend_on_who_fits_a_fold(squares, monkeypatch):
             time.sleep(0.1)
         return fit(*arguments)
 
-    monkeypatch.setattr(parallel, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(workers, "START_DELAY_SECONDS", 0)
     monkeypatch.setattr(families.KernelFamily, "fit", fit_after_the_helper)
     shared = cli(RUN, MKL, "-o shared --workers 2 --json")
     assert shared | {"seconds": None} == alone | {"seconds": None}

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 from elnas.errors import ElnasError
-from elnas.pipeline import learning
-from elnas.pipeline import run as run_module
 from elnas.pipeline.fitting import families
 from tests.helpers import cli, refused, write_tiff
 from tests.toys import toy_scene
@@ -113,7 +111,7 @@ def test_a_late_error_keeps_the_model_and_the_same_command_goes_on(toy, monkeypa
 
     command = f"run scene.npy labels.npy -o out --folds 0 {NETWORK}"
     with monkeypatch.context() as patch, pytest.raises(AssertionError, match="went away"):
-        patch.setattr(run_module, "map_scene", fail)
+        patch.setattr("elnas.pipeline.run.map_scene", fail)
         cli(command)
     kept = {name: Path("out/.unfinished", name).read_bytes() for name in ("model.pt", "model.onnx")}
     monkeypatch.setattr(families, "search_genotype", None)
@@ -128,7 +126,7 @@ def test_a_late_error_keeps_the_model_and_the_same_command_goes_on(toy, monkeypa
         (f"{SINGLE} -o out", families, "fit_kernel_machine"),
         (f"{REPEATS} 2 -o out", families, "fit_kernel_machine"),
         ("search scene.npy labels.npy -o found.json", families, "search_genotype"),
-        ("train scene.npy labels.npy --genotype g.json -o m.pt", learning, "train_model"),
+        ("train scene.npy labels.npy --genotype g.json -o m.pt", families, "train_model"),
     ],
 )
 def test_a_second_command_with_the_same_output_is_refused(toy, monkeypatch, command, module, work):

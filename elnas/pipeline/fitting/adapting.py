@@ -1,4 +1,4 @@
-"""Adapts a trained network to new labels, and scores it on them before and after."""
+"""Fine-tunes a network on new labels, and scores it on them before and after."""
 
 import hashlib
 import shutil
@@ -6,44 +6,39 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from elnas.errors import ElnasError
 from elnas.evaluate.scores.score import Score
 from elnas.evaluate.splits import TEST, TRAIN, Split
-from elnas.export.cards import network_card
 from elnas.export.parity import export_network
-from elnas.files import write_atomic
-from elnas.network.checkpoint import Model, load_model, save_model
+from elnas.network.checkpoint import Model, load_model
 from elnas.pipeline.data import SampleOptions, Sources
 from elnas.pipeline.fitting.checks import check_new_scenes, check_training_request
 from elnas.pipeline.fitting.cross_validation import (
-    FoldFailure,
-    Predictions,
-    fold_tasks,
     predict_test_pixels,
-    run_fold,
     score_folds,
     split_into_folds,
+    start_folds,
 )
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.fitting.families import (
     CHECKPOINT,
-    GRAPH,
     FittedModel,
     open_resume_file,
     provenance,
-    single_threaded,
+    train_network,
 )
 from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.fitting.old_data import OldData, compare_on_old_data
 from elnas.pipeline.job import Job
 from elnas.pipeline.output.claims import claim_outputs
-from elnas.pipeline.parallel import SharedWork
+from elnas.pipeline.workers import WorkerPool
 from elnas.progress import log
 from elnas.records import Frozen
 from elnas.runtime.model.card import ModelCard
 from elnas.scene.schema import ClassInfo
 from elnas.scene.values.light import add_levels
 from elnas.training.options import TrainOptions
-from elnas.training.train import rehearse, train_model
+from elnas.training.train import rehearse
 
 
 class ScoreChange(Frozen):
@@ -65,15 +60,15 @@ class Adaptation(Frozen):
 
 @dataclass(frozen=True)
 class _Adapter:
-    """An earlier model, and how it is trained further."""
+    """The model to start from, and the settings to fine-tune it with."""
 
     start: Model
     card: ModelCard
     name: str  # of its file
     job: Job
 
-    def train(self, dataset: Dataset, folder: Path) -> tuple[Model, ModelCard]:
-        """Return the model adapted to the dataset. The state to resume from goes into `folder`."""
+    def train(self, dataset: Dataset, folder: Path, output: Path | None = None) -> FittedModel:
+        """Fine-tune on the dataset, with a resume file in `folder`, and save to any `output`."""
         old = self.card
         training = self.job.training
         samples = dataset.samples(training.seed, self.job.sampling, old.bands, old.classes)
@@ -87,15 +82,10 @@ class _Adapter:
             dataset, samples, training.seed, inherited, adapted_from=self.name, split_hash=None
         )
         resume = open_resume_file(folder / CHECKPOINT, samples, self.key)
-        with single_threaded():
-            model = train_model(samples, start.genotype, training, resume, start)
-        return model, network_card(model, samples, origin)
-
-    def fit_fold(self, dataset: Dataset, folder: Path) -> FittedModel:
-        model, card = self.train(dataset, folder)
-        onnx = export_network(model, card).content
-        write_atomic(folder / GRAPH, onnx)
-        return FittedModel(card, onnx, model)
+        model, card = train_network(
+            samples, start.genotype, training, origin, resume, output, start
+        )
+        return FittedModel(card, export_network(model, card).content, model)
 
     @cached_property
     def key(self) -> str:
@@ -115,7 +105,7 @@ def adapt(
     overwrite: bool = False,
     folds: int | None = None,
 ) -> Adaptation:
-    """Write a model that goes on from an earlier one's weights, and return its scores.
+    """Fine-tune an earlier model, write the result, and return its scores.
 
     Args:
         sources: The new scenes and labels. A split's test pixels are held out and scored.
@@ -140,29 +130,25 @@ def adapt(
         adapter = _Adapter(start, old, start_path.name, job)
         work = output.with_name(f".{output.name}.unfinished")
         parts = split_into_folds(dataset, job.fold_count, training.seed)
-        tasks = fold_tasks(parts, adapter.fit_fold, work, adapter.key)
-        with SharedWork(run_fold, tasks, noun="fold") as shared:
-            model, card = adapter.train(dataset, work)
-            save_model(output, model, card)
+        with WorkerPool(noun="fold") as pool:
+            start_folds(pool, parts, adapter.train, work, adapter.key)
+            fitted = adapter.train(dataset, work, output)
             log.info(f"Saved {output}; scoring it.")
-            results = shared.results()
-        before = export_network(start, old).content
-        after = export_network(model, card).content
-        classes = _merge_classes(dataset, card)
-        trained_on = _score_change(_training_as_test(dataset), before, after, classes)
-        held_out: ScoreChange | None
-        if len(dataset.ids(TEST)):
-            held_out = _score_change(dataset, before, after, classes)
-            explanation = "The held-out pixels are the split's test pixels."
-        else:
-            held_out, explanation = _score_folds(job, parts, results, before, classes)
+            before = export_network(start, old).content
+            classes = _merge_classes(dataset, fitted.card)
+            held_out: ScoreChange | None
+            if len(dataset.ids(TEST)):
+                held_out = _score_change(dataset, before, fitted.onnx, classes)
+                explanation = "The held-out pixels are the split's test pixels."
+            else:
+                held_out, explanation = _score_folds(job, parts, pool, before, classes)
         shutil.rmtree(work, ignore_errors=True)
     return Adaptation(
-        card=card,
-        trained_on=trained_on,
+        card=fitted.card,
+        trained_on=_score_change(_training_as_test(dataset), before, fitted.onnx, classes),
         held_out=held_out,
         explanation=explanation,
-        old_data=compare_on_old_data(start, before, after, classes),
+        old_data=compare_on_old_data(start, before, fitted.onnx, classes),
     )
 
 
@@ -188,20 +174,17 @@ def _score_change(
 
 
 def _score_folds(
-    job: Job,
-    folds: list[Dataset],
-    results: list[Predictions | FoldFailure],
-    before: bytes,
-    classes: list[ClassInfo],
+    job: Job, folds: list[Dataset], pool: WorkerPool, before: bytes, classes: list[ClassInfo]
 ) -> tuple[ScoreChange | None, str]:
     """Return the cross-validated scores, if there are any, and a sentence about them."""
     if not job.fold_count:
         return None, "No pixel was held out."
     if not folds:
         return None, "No pixel was held out: for that, label several patches a class, far apart."
-    if failures := [result for result in results if isinstance(result, FoldFailure)]:
-        return None, f"There is no held-out score. {failures[0].reason}"
-    after = [result for result in results if isinstance(result, Predictions)]
+    try:
+        after = pool.results()
+    except ElnasError as error:
+        return None, f"There is no held-out score. {error}"
     change = ScoreChange(
         before=score_folds(folds, [predict_test_pixels(before, fold) for fold in folds], classes),
         after=score_folds(folds, after, classes),

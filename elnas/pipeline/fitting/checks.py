@@ -1,4 +1,4 @@
-"""Checks that come before training, so that bad input costs no work."""
+"""Checks that run before training, so that bad input fails early."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, refuse_unused
 from elnas.network.genotype import Genotype
 from elnas.pipeline.data import SampleOptions
 from elnas.pipeline.fitting.dataset import Dataset, LabelledScene
-from elnas.pipeline.job import refuse_unused
 from elnas.scene.regions import regions
 from elnas.scene.sampling.samples import Samples, Windows
 from elnas.scene.schema import Bands
@@ -37,8 +36,9 @@ def check_new_scenes(members: Iterable[LabelledScene], bands: Bands) -> None:
             check_scene(member.scene, bands, member.read, member.shape)
         except ElnasError as error:
             raise ElnasError(
-                f"{error} An adapted model keeps its bands and units; only a new one, from elnas "
-                "run, can have others."
+                error,
+                " An adapted model keeps its bands and units. For others, train a new model with "
+                "elnas run.",
             ) from error
 
 
@@ -51,13 +51,13 @@ def check_decodable(members: Iterable[LabelledScene]) -> None:
 
 
 def check_training_request(output: Path, genotype: Genotype, training: TrainOptions) -> None:
-    """Refuse an output that is no checkpoint, and a preset that is not the genotype's own."""
+    """Refuse an output that is not a .pt file, and a preset that does not match the genotype."""
     if output.suffix != ".pt":
         raise ElnasError(f"{output}: a trained model is a .pt file.")
     own_preset = "paper" if genotype.mode == "patch" else "default"
     if "preset" in training.model_fields_set and training.preset != own_preset:
         where = f"on a {genotype.mode} network, whose mode sets how it is trained"
-        refuse_unused(["preset"], where, "give it to elnas search")
+        refuse_unused(["preset"], where, instead=["give it to elnas search"])
 
 
 def _check_same_units(dataset: Dataset, windows: Windows) -> None:

@@ -1,6 +1,7 @@
-"""Cross-validation: each fold is mapped by a complete fit of its own on the other labels."""
+"""Cross-validation: each fold is mapped by a model that was fitted on the other folds."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from elnas.evaluate.splits.folds import make_folds
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.fitting.families import GRAPH, FittedModel
 from elnas.pipeline.fitting.kept_fits import fit_or_recall
+from elnas.pipeline.workers import WorkerPool
 from elnas.progress import quiet
 from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.mapper import Mapper
@@ -20,35 +22,19 @@ from elnas.runtime.model.card import ModelCard
 from elnas.runtime.options import MapOptions
 from elnas.scene.schema import ClassInfo
 
-Fit = Callable[[Dataset, Path], FittedModel]  # it leaves its ONNX file in the folder
-
-
-class FoldTask(NamedTuple):
-    """All that a process needs to fit one fold's model and to map the fold."""
-
-    number: int  # from 1
-    dataset: Dataset  # the fold's pixels are its test pixels
-    fit: Fit
-    folder: Path
-    key: str  # stands for the inputs and settings
+Fit = Callable[[Dataset, Path], FittedModel]  # the path is a folder for intermediate files
 
 
 class Predictions(NamedTuple):
-    """A model's card, and what it makes of each scene's test pixels, in row order."""
+    """A model's card, and its outputs for each scene's test pixels, in row order."""
 
     card: ModelCard
     ids: list[np.ndarray]  # -1 where a pixel has no data
     confidence: list[np.ndarray]
 
 
-class FoldFailure(NamedTuple):
-    """Why a fold could not be fitted or mapped."""
-
-    reason: str
-
-
 def split_into_folds(dataset: Dataset, count: int, seed: int, unit: str = "auto") -> list[Dataset]:
-    """Return a dataset for each fold: fewer than `count`, or none, where the labels are few."""
+    """Return a dataset for each fold: fewer than `count`, or none, if there are few labels."""
     if not count:
         return []
     maps = [member.labels.ids for member in dataset.members]
@@ -56,29 +42,32 @@ def split_into_folds(dataset: Dataset, count: int, seed: int, unit: str = "auto"
     return [dataset.with_splits(splits) for splits in folds]
 
 
-def fold_tasks(folds: Sequence[Dataset], fit: Fit, work: Path, key: str) -> list[FoldTask]:
-    """Return a task for each fold, with a hidden folder of its own in `work`."""
-    return [
-        FoldTask(number, fold, fit, work.absolute() / f".fold-{number}", f"{key} {fold.split_hash}")
+def start_folds(pool: WorkerPool, folds: Sequence[Dataset], fit: Fit, work: Path, key: str) -> None:
+    """Start a task for each fold. The pool's results are the folds' `Predictions`.
+
+    Each fit is cached in a hidden folder in `work`, under `key`, a hash of inputs and settings.
+    """
+    pool.start(
+        partial(_run_fold, number, fold, fit, work.absolute(), key)
         for number, fold in enumerate(folds, 1)
-    ]
+    )
 
 
-def run_fold(task: FoldTask) -> Predictions | FoldFailure:
-    """Fit a fold's model, or recall it, and map the fold's test pixels through its export."""
+def _run_fold(number: int, fold: Dataset, fit: Fit, work: Path, key: str) -> Predictions:
+    folder = work / f".fold-{number}"
     try:
         with quiet():
-            fit_or_recall(task.folder, task.key, lambda folder: task.fit(task.dataset, folder))
-            return predict_test_pixels((task.folder / GRAPH).read_bytes(), task.dataset)
+            fit_or_recall(folder, f"{key} {fold.split_hash}", partial(fit, fold))
+            return predict_test_pixels((folder / GRAPH).read_bytes(), fold)
     except ElnasError as error:
-        return FoldFailure(f"Fold {task.number} failed: {error}")
+        raise ElnasError(f"Fold {number} failed: ", error) from error
 
 
 def predict_test_pixels(onnx: bytes, dataset: Dataset) -> Predictions:
     """Map the dataset's test pixels as `infer` would, and skip the tiles that have none.
 
-    The scenes' units were checked before training. A band that only a fold's own scenes lack is
-    interpolated, since the delivered model leaves it out.
+    The scenes' units were checked before training. A band that only this fold's scenes lack is
+    interpolated: the final model, which also trains on them, does not use it.
     """
     filling = MapOptions(fill_bands=True)
     with open_reference(onnx, "The model") as backend, Mapper(backend, filling) as mapper:

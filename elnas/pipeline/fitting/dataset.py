@@ -1,4 +1,4 @@
-"""Labelled scenes with their splits, and the windows that a model may be fitted on."""
+"""Labelled scenes with their splits, and the windows that are read from them for training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, refuse_unused
 from elnas.evaluate.leakage.shared_ground import SharedGround
 from elnas.evaluate.splits import TEST, TRAIN, VAL, Split
 from elnas.evaluate.splits.protocols import check_classes
@@ -22,8 +22,8 @@ from elnas.scene.schema import Bands, ClassInfo
 from elnas.scene.values.ground import fit_ground, joined_ground
 
 WINDOW_BYTES = 400 << 20  # for the training windows, and half of it for validation
-GROUND_PIXELS = 4096
-GROUND_CELLS = 256  # that those are read from
+SCENE_SPECTRA = 4096  # sampled from all over the training scenes, labelled or not
+SCENE_CELLS = 256  # the cells that those are read from
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,8 @@ class Dataset:
         """
         options = options or SampleOptions()
         if bands and options.max_bands:
-            raise ElnasError(
-                "--max-bands has no effect on an adapted model, which keeps its bands. Leave it "
-                "out, or make a new model with elnas run."
-            )
+            where = "on an adapted model, which keeps its bands"
+            refuse_unused(["max_bands"], where, instead=["make a new model with elnas run"])
         samples = self._read(seed, options.max_per_class, bands, known)
         if not options.max_bands:
             return samples
@@ -124,7 +122,7 @@ class Dataset:
     ) -> Samples:
         training_ids = self.ids(TRAIN)
         if not len(training_ids):
-            raise ElnasError("The split has no training pixels, which it marks with 1.")
+            raise ElnasError("The split has no training pixels: expected some with the value 1.")
         rng = np.random.default_rng(seed)
         with self.members[0].open() as scene:
             in_all = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
@@ -134,8 +132,8 @@ class Dataset:
             train, bands = read_training_windows(picks, self.radius, self.sensor, chosen_bands)
         else:
             train = read_windows(picks, self.radius, bands)
-        spectra = self._read_ground(bands)
-        bands = _with_ground(bands, spectra, train, is_adapted=earlier is not None)
+        spectra = self._sample_scenes(bands)
+        bands = _with_scene_statistics(bands, spectra, train, is_adapted=earlier is not None)
         ids = np.union1d(train.targets, [item.id for item in known]).astype(int)
         check_classes(ids, "The training pixels with data")
         if untrained := [item.id for item in self.classes if item.id not in ids]:
@@ -156,7 +154,7 @@ class Dataset:
             ground=spectra,
         )
 
-    def _read_ground(self, bands: Bands) -> np.ndarray | None:
+    def _sample_scenes(self, bands: Bands) -> np.ndarray | None:
         """Return spectra from all over the training scenes, unless test pixels may lie there."""
         members = [item for item in self.members if item.trains]
         has_links = self.shared is not None and self.shared.links
@@ -166,11 +164,11 @@ class Dataset:
         areas = np.array([item.labels.ids.size for item in members])
         picks = []
         for item, cells in zip(
-            members, rng.multinomial(GROUND_CELLS, areas / areas.sum()), strict=True
+            members, rng.multinomial(SCENE_CELLS, areas / areas.sum()), strict=True
         ):
             corners = rng.integers(item.shape, size=(cells, 1, 2)) // CELL * CELL
             extents = np.minimum(np.subtract(item.shape, corners), CELL)
-            places = corners + rng.integers(extents, size=(cells, GROUND_PIXELS // GROUND_CELLS, 2))
+            places = corners + rng.integers(extents, size=(cells, SCENE_SPECTRA // SCENE_CELLS, 2))
             places = np.unique(places.reshape(-1, 2), axis=0)
             picks.append(LabelledPixels(item.scene, item.read, item.shape, places, places[:, 0]))
         spectra = read_windows(picks, 0, bands).centres
@@ -200,14 +198,14 @@ def one_role(labels: Labels, role: int) -> Split:
     return Split((labels.ids >= 0) * np.uint8(role), {"held_out": "whole scenes"})
 
 
-def _with_ground(
+def _with_scene_statistics(
     bands: Bands, spectra: np.ndarray | None, train: Windows, is_adapted: bool
 ) -> Bands:
-    """Return the bands with the ground of these spectra, or without any that of the windows."""
+    """Return the bands with cluster statistics of these spectra, or else of the windows."""
     if spectra is None:
-        windows = train[:: -(-train.valid.size // (10 * GROUND_PIXELS))]
+        windows = train[:: -(-train.valid.size // (10 * SCENE_SPECTRA))]
         spectra = np.random.default_rng(0).permutation(windows.values[windows.valid])
-    ground = fit_ground(spectra[:GROUND_PIXELS])
+    ground = fit_ground(spectra[:SCENE_SPECTRA])
     return bands.model_copy(
         update={"ground": joined_ground(bands.ground, ground) if is_adapted else ground}
     )

@@ -1,11 +1,11 @@
-"""The two model families behind one interface, and the fit of a model on a dataset."""
+"""Fits a model of each family in `elnas.registry`."""
 
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -22,6 +22,7 @@ from elnas.pipeline.fitting.checks import checked_samples
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.job import Job
 from elnas.progress import log
+from elnas.registry import KERNEL_MACHINE
 from elnas.runtime.model.card import ModelCard, Provenance, Seen
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import SearchOptions
@@ -34,12 +35,14 @@ from elnas.training.train import train_model
 GENOTYPE = "genotype.json"
 CHECKPOINT = "model.pt"
 GRAPH = "model.onnx"
-PARITY_WINDOWS = 2000  # of each role, on which a kernel machine's export is checked
+PARITY_WINDOWS = (
+    2000  # training and validation windows each, on which a kernel machine's export is checked
+)
 
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A trained model with its export, which has been compared with it."""
+    """A trained model and its ONNX export, which has passed the parity check."""
 
     card: ModelCard
     onnx: bytes
@@ -48,56 +51,37 @@ class FittedModel:
     seconds: dict[str, float] = field(default_factory=dict)  # for "search" and "train"
 
 
-class Family(ABC):
-    """A kind of model, with its settings.
-
-    With a `folder`, each finished step leaves its file there and an interrupted one can resume.
-    """
-
-    @abstractmethod
-    def fit(self, samples: Samples, origin: Provenance, folder: Path | None = None) -> FittedModel:
-        """Choose a model's form on the samples, train it and export it."""
-
-    def refit(
-        self, samples: Samples, origin: Provenance, earlier: Path, folder: Path | None = None
-    ) -> FittedModel:
-        """Train on other samples the form that an earlier fit left in the folder `earlier`."""
-        return self.fit(samples, origin, folder)
-
-
 @dataclass(frozen=True)
-class NetworkFamily(Family):
+class NetworkFamily:
     """Networks that EL-NAS finds."""
 
     searching: SearchOptions
     training: TrainOptions
     sampling: SampleOptions
+    genotype: Genotype | None = None  # to train without a search
 
     def fit(self, samples: Samples, origin: Provenance, folder: Path | None = None) -> FittedModel:
-        path = folder / GENOTYPE if folder else None
-        resume = open_resume_file(path, samples, self.searching, self.training)
+        """Search, train and export. With a `folder`, each step saves its file and can resume."""
+        checkpoint = folder / CHECKPOINT if folder else None
+        resume = open_resume_file(checkpoint, samples, self)
         seconds: dict[str, float] = {}
-        with timed(seconds, "search"):
-            genotype, history = self.search(samples, origin.seen, resume)
+        genotype, history = self.genotype, None
+        if genotype is None:
+            with timed(seconds, "search"):
+                genotype, history = self.search(samples, origin.seen, resume)
+        if folder:
+            write_genotype(folder / GENOTYPE, genotype)
         with timed(seconds, "train"), single_threaded():
-            card, onnx, model = self._train(samples, genotype, origin, resume, folder)
+            model, card = train_network(
+                samples, genotype, self.training, origin, resume, checkpoint
+            )
+            onnx = export_network(model, card).content
         return FittedModel(card, onnx, model, history, seconds)
-
-    def refit(
-        self, samples: Samples, origin: Provenance, earlier: Path, folder: Path | None = None
-    ) -> FittedModel:
-        genotype = Genotype.read(earlier / GENOTYPE)
-        path = folder / CHECKPOINT if folder else None
-        resume = open_resume_file(path, samples, genotype, self.training)
-        seconds: dict[str, float] = {}
-        with timed(seconds, "train"), single_threaded():
-            card, onnx, model = self._train(samples, genotype, origin, resume, folder)
-        return FittedModel(card, onnx, model, seconds=seconds)
 
     def search(
         self, samples: Samples, seen: Seen | None, resume: ResumeFile
     ) -> tuple[Genotype, SearchHistory]:
-        """Return the genotype that the search finds, marked with `seen`, and what was tried."""
+        """Return the genotype that the search finds, tagged with `seen`, and the history."""
         log.info(f"Searching at radius {samples.train.radius}.")
         with single_threaded():
             cost = cost_model(samples, self.searching)
@@ -105,34 +89,15 @@ class NetworkFamily(Family):
         limits = self.sampling.model_dump(include=BAND_LIMITS)
         return found.changed(seen=seen, **limits), history
 
-    def _train(
-        self,
-        samples: Samples,
-        genotype: Genotype,
-        origin: Provenance,
-        resume: ResumeFile,
-        folder: Path | None,
-    ) -> tuple[ModelCard, bytes, Model]:
-        if folder:
-            write_genotype(folder / GENOTYPE, genotype)
-        log.info(f"Training on {len(samples.train):,} pixels.")
-        model = train_model(samples, genotype, self.training, resume)
-        card = network_card(model, samples, origin)
-        if folder:
-            save_model(folder / CHECKPOINT, model, card)
-        onnx = export_network(model, card).content
-        if folder:
-            write_atomic(folder / GRAPH, onnx)
-        return card, onnx, model
-
 
 @dataclass(frozen=True)
-class KernelFamily(Family):
+class KernelFamily:
     """Multiple-kernel SVMs."""
 
     options: KernelOptions
 
     def fit(self, samples: Samples, origin: Provenance, folder: Path | None = None) -> FittedModel:
+        """Train and export. It has no steps to resume, so it writes nothing to `folder`."""
         log.info(f"Training on {len(samples.train):,} pixels.")
         seconds: dict[str, float] = {}
         with timed(seconds, "train"), single_threaded():
@@ -142,29 +107,53 @@ class KernelFamily(Family):
             windows = samples.train.at_most(PARITY_WINDOWS, 0)
             windows += samples.val.at_most(PARITY_WINDOWS, 0)
             onnx = export_kernel_machine(machine, card, windows).content
-        if folder:
-            write_atomic(folder / GRAPH, onnx)
         return FittedModel(card, onnx, seconds=seconds)
 
 
-def family_of(job: Job) -> Family:
-    """Return the family that the job asks for, with the job's settings."""
-    if job.model == "mkl":
-        return KernelFamily(job.kernel_options)
-    return NetworkFamily(job.search_options, job.training, job.sampling)
-
-
-def fit_model(job: Job, dataset: Dataset) -> FittedModel:
+def fit_model(
+    job: Job,
+    dataset: Dataset,
+    folder: Path | None = None,
+    samples: Samples | None = None,
+    genotype: Genotype | None = None,
+    **notes: Any,
+) -> FittedModel:
     """Search, train and export a model on a dataset's training and validation pixels.
-
-    Nothing is written, and scenes that do not agree in bands or scale are refused first.
 
     Args:
         job: The family and its settings. Its sources and its split options are not used here.
         dataset: From `load_dataset`.
+        folder: For intermediate files. Without it, nothing is written.
+        samples: The dataset's samples. By default they are read and checked here.
+        genotype: The network to train, if the search is to be skipped.
+        **notes: More fields for the card's provenance.
     """
-    samples = checked_samples(dataset, job.training.seed, job.sampling)
-    return family_of(job).fit(samples, provenance(dataset, samples, job.training.seed))
+    if samples is None:
+        samples = checked_samples(dataset, job.training.seed, job.sampling)
+    origin = provenance(dataset, samples, job.training.seed, **notes)
+    if job.model == KERNEL_MACHINE.name:
+        return KernelFamily(job.family_options).fit(samples, origin, folder)
+    family = NetworkFamily(job.family_options, job.training, job.sampling, genotype)
+    return family.fit(samples, origin, folder)
+
+
+def train_network(
+    samples: Samples,
+    genotype: Genotype,
+    training: TrainOptions,
+    origin: Provenance,
+    resume: ResumeFile,
+    output: Path | None,
+    start: Model | None = None,
+) -> tuple[Model, ModelCard]:
+    """Train a network from scratch or from `start`, and save it if there is an `output`."""
+    log.info(f"Training on {len(samples.train):,} pixels.")
+    with single_threaded():
+        model = train_model(samples, genotype, training, resume, start)
+    card = network_card(model, samples, origin)
+    if output:
+        save_model(output, model, card)
+    return model, card
 
 
 def provenance(
@@ -174,7 +163,7 @@ def provenance(
     inherited: Mapping[str, Seen | None] | None = None,
     **more: object,
 ) -> Provenance:
-    """Return where a model of these samples comes from, and what it has seen.
+    """Return the provenance of a model trained on these samples.
 
     `inherited` is what its genotype or starting model has seen, and `more` holds further fields.
     """
@@ -193,7 +182,7 @@ def write_genotype(path: Path, genotype: Genotype) -> None:
 
 
 def open_resume_file(output: Path | None, samples: Samples, *settings: object) -> ResumeFile:
-    """Return the hidden state beside `output`, which holds only for these samples and settings."""
+    """Return the hidden resume file beside `output`, valid for these samples and settings only."""
     if output is None:
         return ResumeFile()
     arrays = [*vars(samples.train).values(), *vars(samples.val).values()]
@@ -205,7 +194,7 @@ def open_resume_file(output: Path | None, samples: Samples, *settings: object) -
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Hold torch and the linear algebra to one thread, so that any machine sums in one order."""
+    """Limit torch and BLAS to one thread, so that results do not depend on the core count."""
     with threadpool_limits(1), one_thread():
         yield
 

@@ -1,6 +1,7 @@
-"""Finished fits that are kept in a folder, so that an interrupted command does not repeat them."""
+"""Caches finished fits in a folder, so that an interrupted command does not repeat them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,7 +19,7 @@ RECORD = "fit.json"  # written last, so it marks the fit as finished
 
 
 class KeptFit(Frozen):
-    """What is known of a finished fit, beside its model's files."""
+    """A finished fit's metadata, stored beside the model's files."""
 
     key: str
     card: ModelCard
@@ -27,25 +28,20 @@ class KeptFit(Frozen):
 
 
 def fit_or_recall(folder: Path, key: str, fit: Callable[[Path], FittedModel]) -> KeptFit:
-    """Return the fit that `folder` holds under this key; without one, call `fit` with the folder.
+    """Return the fit cached in `folder`, or call `fit` with the folder and cache the result.
 
-    `key` stands for all that the fit depends on.
+    `key` is a hash of all that the fit depends on. Either way the folder then has the ONNX file.
     """
     key = f"{__version__} {key}"
-    kept = _read(folder / RECORD)
-    if kept and kept.key == key and (folder / GRAPH).is_file():
-        log.info(f"Resuming with the finished model in {folder}.")
-        return kept
+    with suppress(OSError, ValidationError):
+        kept = KeptFit.model_validate_json((folder / RECORD).read_bytes())
+        if kept.key == key and (folder / GRAPH).is_file():
+            log.info(f"Resuming with the finished model in {folder}.")
+            return kept
     for name in (RECORD, *MODEL_FILES):
         (folder / name).unlink(missing_ok=True)
     fitted = fit(folder)
+    write_atomic(folder / GRAPH, fitted.onnx)
     kept = KeptFit(key=key, card=fitted.card, history=fitted.history, seconds=fitted.seconds)
     write_atomic(folder / RECORD, kept.model_dump_json())
     return kept
-
-
-def _read(path: Path) -> KeptFit | None:
-    try:
-        return KeptFit.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError):
-        return None

@@ -1,8 +1,8 @@
-"""From the user's files of labels and splits to a dataset."""
+"""Reads the user's label and split files into a dataset."""
 
 from collections.abc import Mapping, Sequence
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.leakage.audit import largest_radius
 from elnas.evaluate.leakage.shared_ground import SceneLabels, find_shared_ground
 from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, Split, SplitOptions, read_split
@@ -37,12 +37,14 @@ def load_dataset(
         known: An earlier model's class names by id. Labels of the same name get that id.
     """
     entries = sources.entries()
-    _refuse_idle_options(sources.meaning, entries)
+    _refuse_unused_options(sources.meaning, entries)
     if libraries := [entry.scene for entry in entries if is_spectra(entry.scene)]:
         if radius:
             raise ElnasError(
                 f"The spectra of {source_name(libraries[0])} have no neighbours, so they train a "
-                f"model of radius 0, not {radius}. Leave --radius out, or start from radius 0."
+                f"model of radius 0, not {radius}. Leave ",
+                Option("radius"),
+                " out, or start from radius 0.",
             )
         radius = 0
     grids = [(entry.labels, scene_grid(entry.scene, entry.labels, entry.read)) for entry in entries]
@@ -52,7 +54,7 @@ def load_dataset(
     ids = [item.id for item in classes]
     check_classes(sorted({*ids, *(known or ())}), f"The labels of {source_name(sources.scene)}")
     if background is not None and background not in ids:
-        raise ElnasError(f"--background is {background}, but no pixel has that label.")
+        raise ElnasError(Option("background"), f" is {background}, but no pixel has that label.")
     splits = {}
     for index, (entry, labels) in enumerate(zip(entries, maps, strict=True)):
         if entry.split is not None:
@@ -90,8 +92,9 @@ def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Gr
             log.warning(f"{opened.path}: {note}.")
         if is_spectra(labels) and not is_spectra(scene):
             raise ElnasError(
-                f"{labels} holds spectra, which train without a scene. Give it alone, with "
-                f"--resample-to {opened.path} for that scene's bands."
+                f"{labels} holds spectra, which train without a scene. Give it alone, with ",
+                Option("resample_to", str(opened.path)),
+                " for that scene's bands.",
             )
         return opened.grid
 
@@ -103,19 +106,19 @@ def log_classes(classes: Sequence[ClassInfo], maps: Sequence[Labels]) -> None:
     log.info(f"Labelled pixels: {'; '.join(listing)}.")
 
 
-def _refuse_idle_options(meaning: LabelOptions, entries: Sequence[SceneEntry]) -> None:
-    """Refuse an option for a kind of labels that is not among these."""
+def _refuse_unused_options(meaning: LabelOptions, entries: Sequence[SceneEntry]) -> None:
+    """Refuse an option that applies to none of these label files."""
     has_drawing = any(is_drawing(entry.labels) for entry in entries)
     has_fields = has_drawing or any(is_spectra(entry.labels) for entry in entries)
     has_layers = any(".gpkg" in source_name(entry.labels).lower() for entry in entries)
-    for option, value, applies, where in (
-        ("--class-field", meaning.class_field, has_fields, "that are rasters"),
-        ("--join", meaning.join, has_fields, "that are rasters"),
-        ("--label-crs", meaning.label_crs, has_drawing, "that are not drawn"),
-        ("--layer", meaning.layer, has_layers, "that are no GeoPackage"),
+    for name, applies, where in (
+        ("class_field", has_fields, "that are rasters"),
+        ("join", has_fields, "that are rasters"),
+        ("label_crs", has_drawing, "that are not drawn"),
+        ("layer", has_layers, "that are not a GeoPackage"),
     ):
-        if value and not applies:
-            raise ElnasError(f"{option} has no effect on labels {where}. Leave it out.")
+        if getattr(meaning, name) and not applies:
+            refuse_unused([name], f"on labels {where}")
 
 
 def _report_missing_wavelengths(members: Sequence[LabelledScene]) -> None:
@@ -128,7 +131,7 @@ def _report_missing_wavelengths(members: Sequence[LabelledScene]) -> None:
     if 0 < len(lacking) < len(members):
         log.warning(
             f"{', '.join(lacking)}: no wavelengths to check against those of the other scenes, so "
-            "the bands are taken to be the same."
+            "the bands are assumed to be the same."
         )
 
 

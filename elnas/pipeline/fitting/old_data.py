@@ -1,4 +1,4 @@
-"""What an adaptation does to the data that the earlier model was trained on."""
+"""How fine-tuning changes the predictions on the earlier model's training data."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ class ShareChange(Frozen):
 
 
 class OldData(Frozen):
-    """Both models' classes for a sample of the old scenes' pixels, each judged by itself."""
+    """Both models' classes for a sample of the old scenes' pixels, without their neighbours."""
 
     pixels: int
     changed: float  # the share that gets another class
@@ -34,9 +34,9 @@ class OldData(Frozen):
 def compare_on_old_data(
     start: Model, before: bytes, after: bytes, classes: Sequence[ClassInfo]
 ) -> OldData:
-    """Compare two ONNX models on the ground that the earlier one kept, or else on its windows.
+    """Compare two ONNX models on the scene spectra in the earlier checkpoint, or its windows.
 
-    Ground that was novel to it, such as an unlabelled table, is left out.
+    Spectra that were novel to it, such as those of an unlabelled table top, are left out.
     """
     spectra = start.windows.values[start.windows.valid] if start.ground is None else start.ground
     is_known = start.novelty(spectra) <= NOVELTY_THRESHOLD

@@ -6,24 +6,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from elnas.errors import ElnasError, refuse_unused
 from elnas.evaluate.scores.score import Score
 from elnas.files import atomic, staged, write_atomic
+from elnas.network.genotype import Genotype
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.fitting.checks import check_decodable, checked_samples
-from elnas.pipeline.fitting.cross_validation import (
-    FoldFailure,
-    Predictions,
-    fold_tasks,
-    run_fold,
-    score_folds,
-)
+from elnas.pipeline.fitting.cross_validation import Predictions, score_folds, start_folds
 from elnas.pipeline.fitting.dataset import Dataset
-from elnas.pipeline.fitting.families import GRAPH, FittedModel, family_of, provenance, timed
+from elnas.pipeline.fitting.families import GENOTYPE, GRAPH, FittedModel, fit_model, timed
 from elnas.pipeline.fitting.kept_fits import MODEL_FILES, KeptFit, fit_or_recall
 from elnas.pipeline.infer import map_scene
-from elnas.pipeline.job import Job, refuse_unused
+from elnas.pipeline.job import Job
 from elnas.pipeline.output.claims import claim_outputs
-from elnas.pipeline.parallel import SharedWork
 from elnas.pipeline.run import assessment
 from elnas.pipeline.run.folder import (
     MAP_OUTPUTS,
@@ -37,7 +32,7 @@ from elnas.pipeline.run.folder import (
 )
 from elnas.pipeline.run.plan import RunPlan, plan_run, write_roles
 from elnas.pipeline.run.reporting import RunResults
-from elnas.pipeline.workers import WorkerOptions
+from elnas.pipeline.workers import WorkerOptions, WorkerPool
 from elnas.progress import log
 from elnas.report.pages import RunFacts, run_page
 from elnas.runtime.mapper import Mapper
@@ -57,8 +52,7 @@ def run(
 ) -> dict[str, Any]:
     """Fit a model, map the scenes and score it. Return what `metrics.json` holds.
 
-    The files appear together at the end. After a kill or an error, the same call goes on from
-    where it was.
+    The files appear together at the end. After a kill or an error, the same call resumes.
 
     Args:
         job: The inputs and settings.
@@ -67,9 +61,10 @@ def run(
         workers: Where the folds are fitted; by default on this machine's cores.
     """
     folder = Path(folder)
+    workers = workers or WorkerOptions()
     if not job.fold_count:
         refuse_idle_workers(workers)
-    if workers and workers.cluster:
+    if workers.cluster:
         job = job.absolute()
     files = RunFiles(job)
     inputs = job.files()
@@ -85,18 +80,17 @@ def run(
     return metrics
 
 
-def refuse_idle_workers(workers: WorkerOptions | None) -> None:
+def refuse_idle_workers(workers: WorkerOptions) -> None:
     """Refuse several workers or a cluster for a job that has only one model to fit."""
-    where = "where there is one model to fit: only folds and repeats are shared out"
-    if workers and workers.cluster:
+    where = "where there is one model to fit: only folds and repeats run in parallel"
+    if workers.cluster:
         refuse_unused(["cluster"], where)
-    if workers and workers.workers > 1:
+    if workers.workers not in (None, 1):
         refuse_unused(["workers"], where)
 
 
 def _fit_fold(job: Job, dataset: Dataset, folder: Path) -> FittedModel:
-    samples = dataset.samples(job.training.seed, job.sampling)
-    return family_of(job).fit(samples, provenance(dataset, samples, job.training.seed), folder)
+    return fit_model(job, dataset, folder, dataset.samples(job.training.seed, job.sampling))
 
 
 class _Run:
@@ -114,16 +108,18 @@ class _Run:
         self.predictions: list[Predictions] = []  # one for each of the plan's tests
         self.score: Score | None = None
 
-    def complete(self, samples: Samples, workers: WorkerOptions | None) -> dict[str, Any]:
+    def complete(self, samples: Samples, workers: WorkerOptions) -> dict[str, Any]:
         """Write every file, and return the metrics."""
-        tasks = fold_tasks(self.plan.folds, partial(_fit_fold, self.job), self.work, self.key)
-        with SharedWork(run_fold, tasks, workers, "fold") as folds:
-            if self.job.refit and self.job.cross_validates:  # the card is to hold the score
-                self._score_folds(folds)
-                fit = self._fit_and_map(samples, score_before_refit=self._headlines())
+        with WorkerPool(workers, "fold") as pool:
+            start_folds(pool, self.plan.folds, partial(_fit_fold, self.job), self.work, self.key)
+            dataset = self.plan.dataset
+            if self.job.refit and self.job.cross_validates:  # the card must hold the score
+                self._score_folds(pool)
+                score = self._headlines()
+                fit = self._fit_and_map(FIT_FOLDER, dataset, samples, score_before_refit=score)
             else:
-                fit = self._fit_and_map(samples)
-                self._score_folds(folds)
+                fit = self._fit_and_map(FIT_FOLDER, dataset, samples)
+                self._score_folds(pool)
         if not (self.plan.folds or self.plan.unscored):
             self.predictions = [assessment.read_predictions(self.plan.dataset, fit.card, self.maps)]
             self.score = score_folds(self.plan.tests, self.predictions)
@@ -139,22 +135,19 @@ class _Run:
         write_atomic(self.work / METRICS, json.dumps(metrics, indent=1, allow_nan=False))
         return metrics
 
-    def _fit_and_map(self, samples: Samples, **card_notes: Any) -> KeptFit:
-        origin = provenance(self.plan.dataset, samples, self.job.training.seed, **card_notes)
-        fit = partial(family_of(self.job).fit, samples, origin)
-        return self._deliver(FIT_FOLDER, fit)
-
     def _refit_and_map(self) -> KeptFit:
-        """Train the form that was scored again, on all labels."""
-        seed = self.job.training.seed
+        """Train again on all labels, with the genotype that was scored if there is one."""
         dataset = self.plan.dataset.all_training()
-        samples = dataset.samples(seed, self.job.sampling)
-        origin = provenance(dataset, samples, seed, score_before_refit=self._headlines())
-        refit = partial(family_of(self.job).refit, samples, origin, self.work / FIT_FOLDER)
-        return self._deliver(REFIT_FOLDER, refit)
+        samples = dataset.samples(self.job.training.seed, self.job.sampling)
+        path = self.work / FIT_FOLDER / GENOTYPE
+        genotype = Genotype.read(path) if path.exists() else None
+        return self._fit_and_map(
+            REFIT_FOLDER, dataset, samples, genotype=genotype, score_before_refit=self._headlines()
+        )
 
-    def _deliver(self, name: str, fit: "partial[FittedModel]") -> KeptFit:
-        """Fit in a hidden folder, put the model among the run's files, and map every scene."""
+    def _fit_and_map(self, name: str, dataset: Dataset, samples: Samples, **more: Any) -> KeptFit:
+        """Fit in a hidden folder, copy the model to the run's files, and map every scene."""
+        fit = partial(fit_model, self.job, dataset, samples=samples, **more)
         kept = fit_or_recall(self.work / name, self.key, fit)
         for stage, seconds in kept.seconds.items():
             self.seconds[stage] = round(self.seconds.get(stage, 0) + seconds, 2)
@@ -176,18 +169,18 @@ class _Run:
             ]
         return kept
 
-    def _score_folds(self, folds: SharedWork[Any, Predictions | FoldFailure]) -> None:
-        """Wait for the folds. One that fails costs the score, and not the model."""
+    def _score_folds(self, pool: WorkerPool) -> None:
+        """Wait for the folds. If one fails there is no score, but the model is still delivered."""
         if not self.plan.folds:
             return
-        log.info(f"Scoring on {len(self.plan.folds)} folds, each with a fit of its own.")
-        with timed(self.seconds, "folds"):
-            results = folds.results()
-        if failures := [result for result in results if isinstance(result, FoldFailure)]:
-            reason = f"{failures[0].reason} The delivered model trained on all labels."
+        log.info(f"Scoring on {len(self.plan.folds)} folds, with one more model for each.")
+        try:
+            with timed(self.seconds, "folds"):
+                self.predictions = pool.results()
+        except ElnasError as error:
+            reason = f"{error} The delivered model trained on all labels."
             self.plan = RunPlan(self.plan.dataset, unscored=reason)
             return
-        self.predictions = [result for result in results if isinstance(result, Predictions)]
         self.score = score_folds(self.plan.folds, self.predictions)
 
     def _headlines(self) -> dict[str, float]:

@@ -64,12 +64,14 @@ def plan_run(job: Job) -> RunPlan:
         return RunPlan(dataset.all_training() if reason else dataset, unscored=reason)
     dataset = load_dataset(job.sources, splitting.radius)
     if not job.fold_count:
-        return RunPlan(dataset, unscored="It was skipped with --folds 0; all labels train.")
+        return RunPlan(dataset, unscored="It was skipped, since 0 folds were asked for.")
     folds = split_into_folds(dataset, job.fold_count, splitting.seed, splitting.unit)
     if reason := _too_few_tested(dataset, folds):
         return RunPlan(dataset, unscored=reason)
     if len(folds) < job.fold_count:
-        log.info(f"The labels give {len(folds)} folds that lie apart, not {job.fold_count}.")
+        log.info(
+            f"The labels give {len(folds)} folds that are far enough apart, not {job.fold_count}."
+        )
     return RunPlan(dataset, folds)
 
 
@@ -94,5 +96,5 @@ def _too_few_tested(dataset: Dataset, tests: Sequence[Dataset]) -> str | None:
     return (
         f"With windows of radius {dataset.radius} kept apart, only {len(tested)} of "
         f"{len(dataset.classes)} classes have test pixels, so all labels train. For a score, label "
-        "patches that lie further apart, or lower --radius."
+        "patches that lie further apart, or use a smaller radius."
     )
