@@ -49,7 +49,7 @@ def test_every_label_is_scored_once_and_trains_the_delivered_model(squares):
     assert sizes == np.bincount(folds[folds > 0])[1:].tolist() == [labelled // 3] * 3
     assert sorted(found["files"]) == sorted(path.name for path in Path("out").iterdir())
 
-    assert "--folds 0" in cli(RUN, MKL, "-o unscored --folds 0")
+    assert "It was skipped" in cli(RUN, MKL, "-o unscored --folds 0")
     assert Path("unscored/model.onnx").read_bytes() == Path("out/model.onnx").read_bytes()
 
 
