@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from elnas.network.lowered import Activation, Depthwise, Layer, Mix
-from elnas.network.operations import OPERATIONS
 
 
 class Linear(nn.Linear):
@@ -94,21 +93,6 @@ class ChannelConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.matrix())
-
-
-class EdgeModule(nn.ModuleDict):
-    """An operation together with its weights."""
-
-    def __init__(self, name: str, width: int, patch_mode: bool) -> None:
-        super().__init__(OPERATIONS[name].build(width, patch_mode))
-        self.operation = OPERATIONS[name]
-        self.patch_mode = patch_mode
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.operation.forward(self, x)
-
-    def lower(self, x: Layer) -> Layer:
-        return self.operation.lower(self, x)
 
 
 def depthwise(x: Tensor, kernel: Tensor, padding: int) -> Tensor:

@@ -8,10 +8,26 @@ import torch
 from torch import Tensor, nn
 
 from elnas.features.window import GUIDE_COMPONENTS
-from elnas.network.blocks import EdgeModule, Linear, Pointwise, crop
+from elnas.network.blocks import Linear, Pointwise, crop
 from elnas.network.genotype import NODES, Genotype
 from elnas.network.head import from_votes, pool_votes, to_votes
 from elnas.network.lowered import Layer, Mean, Mix, total
+from elnas.network.operations import OPERATIONS
+
+
+class EdgeModule(nn.ModuleDict):
+    """An operation together with its weights."""
+
+    def __init__(self, name: str, width: int, patch_mode: bool) -> None:
+        super().__init__(OPERATIONS[name].build(width, patch_mode))
+        self.operation = OPERATIONS[name]
+        self.patch_mode = patch_mode
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.operation.forward(self, x)
+
+    def lower(self, x: Layer) -> Layer:
+        return self.operation.lower(self, x)
 
 
 class Cell(nn.Module):

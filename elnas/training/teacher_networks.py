@@ -17,7 +17,7 @@ from elnas.training.options import TEACHER
 WIDTH = 64
 
 
-class Lesson(NamedTuple):
+class FitConfig(NamedTuple):
     """How a teacher network is trained."""
 
     draw: Callable[[], tuple[np.ndarray, np.ndarray]]  # pixels [members, N, each], and classes
@@ -54,7 +54,7 @@ class SideBySide(nn.Module):
 
 
 def fit_side_by_side(
-    network: SideBySide, features: np.ndarray, lesson: Lesson, rng: np.random.Generator
+    network: SideBySide, features: np.ndarray, lesson: FitConfig, rng: np.random.Generator
 ) -> None:
     """Train in place. The pixels that are drawn together for a label vote on it as a window."""
     device = network.weights[0].device

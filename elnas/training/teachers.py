@@ -23,7 +23,7 @@ from elnas.scene.sampling.samples import thin
 from elnas.training.fitting import pick_device
 from elnas.training.inputs import TrainingSet
 from elnas.training.options import TEACHER, TrainOptions
-from elnas.training.teacher_networks import Lesson, SideBySide, fit_side_by_side
+from elnas.training.teacher_networks import FitConfig, SideBySide, fit_side_by_side
 
 MEMBERS = range(FOLDS + 1)
 BALANCE = 0.5  # the power of a class's label count that it is drawn with
@@ -39,7 +39,7 @@ Logits = Callable[[PixelTable, np.ndarray, int], np.ndarray]  # of these pixels,
 Features = Callable[[PixelTable, np.ndarray], np.ndarray]
 
 
-class Staff:
+class TeacherFactory:
     """Fits the teachers of one training set."""
 
     def __init__(self, data: TrainingSet, folds: InnerFolds, options: TrainOptions) -> None:
@@ -137,7 +137,7 @@ class Staff:
         has_brightness = not raw and self._data.statistics.centring.normalises
         gain = TEACHER.gain if has_brightness else 0.0
         network = SideBySide(len(MEMBERS), values.shape[1], self._data.class_count, self._rng)
-        lesson = Lesson(draw_batch, passes * self._steps, noise, mixup, gain)
+        lesson = FitConfig(draw_batch, passes * self._steps, noise, mixup, gain)
         fit_side_by_side(network.to(self._device), values, lesson, self._rng)
         return lambda table, pixels, member: network.logits(features(table, pixels), member)
 
@@ -180,31 +180,37 @@ class Staff:
 class Teacher(NamedTuple):
     """`fit` trains it. A teacher that is not `of_pixels` gains from a pixel's neighbours."""
 
-    fit: Callable[[Staff], Logits]
+    fit: Callable[[TeacherFactory], Logits]
     of_pixels: bool = True
 
 
 TEXTURE = "texture network"  # the only teacher that reads neighbours when it labels a pixel
 TEACHERS = {
     "field network": Teacher(
-        partial(Staff.field_network, kind="mixed", size=64, raw=False, noise=0.05, passes=2), False
+        partial(
+            TeacherFactory.field_network, kind="mixed", size=64, raw=False, noise=0.05, passes=2
+        ),
+        False,
     ),
     "field network with brightness": Teacher(
-        partial(Staff.field_network, kind="pca", size=47, raw=True, noise=0.3, passes=1), False
+        partial(TeacherFactory.field_network, kind="pca", size=47, raw=True, noise=0.3, passes=1),
+        False,
     ),
     "pixel network": Teacher(
-        partial(Staff.pixel_network, kind="mixed", size=32, raw=False, noise=0.3, mixup=0.2)
+        partial(
+            TeacherFactory.pixel_network, kind="mixed", size=32, raw=False, noise=0.3, mixup=0.2
+        )
     ),
     "pixel network on PCA": Teacher(
-        partial(Staff.pixel_network, kind="pca", size=47, raw=False, noise=0.5, mixup=0.4)
+        partial(TeacherFactory.pixel_network, kind="pca", size=47, raw=False, noise=0.5, mixup=0.4)
     ),
     "pixel network with brightness": Teacher(
-        partial(Staff.pixel_network, kind="pca", size=47, raw=True, noise=0.3, mixup=0.0)
+        partial(TeacherFactory.pixel_network, kind="pca", size=47, raw=True, noise=0.3, mixup=0.0)
     ),
-    "LDA": Teacher(partial(Staff.discriminant, raw=False)),
-    "LDA with brightness": Teacher(partial(Staff.discriminant, raw=True)),
-    "kernel machine": Teacher(Staff.kernel_machine),
-    TEXTURE: Teacher(Staff.texture_network, False),
+    "LDA": Teacher(partial(TeacherFactory.discriminant, raw=False)),
+    "LDA with brightness": Teacher(partial(TeacherFactory.discriminant, raw=True)),
+    "kernel machine": Teacher(TeacherFactory.kernel_machine),
+    TEXTURE: Teacher(TeacherFactory.texture_network, False),
 }
 
 

@@ -18,7 +18,7 @@ from elnas.training.inputs import TrainingSet
 from elnas.training.judging import SHARPEST, HeldOut, WindowTrial
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
-from elnas.training.teachers import BALANCE, TEACHERS, TEXTURE, Logits, Staff
+from elnas.training.teachers import BALANCE, TEACHERS, TEXTURE, Logits, TeacherFactory
 
 NEIGHBOUR_PRIOR = 0.15  # a teacher that assumes something of the neighbours must earn its weight
 JUDGED_WINDOWS = 1000
@@ -98,10 +98,10 @@ def _teach(data: TrainingSet, options: TrainOptions) -> Teaching:
     folds = inner_folds(data.table, data.samples.train.places, rng)
     judged = _judged_windows(data, folds, rng)
     held_out = _held_out(data, judged)
-    staff = Staff(data, folds, options)
+    factory = TeacherFactory(data, folds, options)
     names = [name for name in TEACHERS if name != TEXTURE or data.table.radius]
     teachers = {
-        name: _Calibrated(TEACHERS[name].fit(staff), data, judged, held_out)
+        name: _Calibrated(TEACHERS[name].fit(factory), data, judged, held_out)
         for name in track(names, "Training the teachers")
     }
 

@@ -9,8 +9,9 @@ import torch
 from scipy import ndimage, special
 
 from elnas.export.fusion import in_order
-from elnas.network.blocks import EdgeModule, initialise
+from elnas.network.blocks import initialise
 from elnas.network.lowered import Depthwise, Gate, Layer, Mean, Mix
+from elnas.network.network import EdgeModule
 from elnas.network.operations import OPERATIONS
 
 WIDTH = 6
