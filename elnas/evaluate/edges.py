@@ -1,4 +1,4 @@
-"""The pixels of a map that lie at an edge between two classes."""
+"""Finds the pixels of a map that touch a different value, corners included."""
 
 import numpy as np
 
@@ -7,16 +7,18 @@ from elnas.scene.labels.raster.stripwise import strips
 
 
 def edge_mask(ids: np.ndarray, nodata: int = -1) -> np.ndarray:
-    """Return which pixels touch a pixel of another class. Nodata and negative ids are no class."""
-    edges = np.zeros(ids.shape, bool)
-    for rows in strips(ids.shape):
-        wide, inner = with_halo(rows, 1)
-        edges[rows] = _edges(ids[wide], nodata)[inner]
-    return edges
+    """Return which pixels touch a pixel of another class. Nodata and negative ids are ignored."""
+    return np.concatenate([is_boundary(ids, rows, nodata) for rows in strips(ids.shape)])
 
 
-def _edges(ids: np.ndarray, nodata: int) -> np.ndarray:
-    has_class = (ids != nodata) & (ids >= 0)
+def is_boundary(ids: np.ndarray, rows: slice, nodata: int | None = None) -> np.ndarray:
+    """Return which pixels of these rows touch another value.
+
+    Unlabelled pixels count as another value, unless `nodata` is given.
+    """
+    wide, inner = with_halo(rows, 1)
+    ids = ids[wide]
+    counts = np.ones(ids.shape, bool) if nodata is None else (ids != nodata) & (ids >= 0)
     edges = np.zeros(ids.shape, bool)
     for first, second in (
         (np.s_[:, :-1], np.s_[:, 1:]),
@@ -24,7 +26,7 @@ def _edges(ids: np.ndarray, nodata: int) -> np.ndarray:
         (np.s_[:-1, :-1], np.s_[1:, 1:]),
         (np.s_[:-1, 1:], np.s_[1:, :-1]),
     ):
-        differ = (ids[first] != ids[second]) & has_class[first] & has_class[second]
+        differ = (ids[first] != ids[second]) & counts[first] & counts[second]
         edges[first] |= differ
         edges[second] |= differ
-    return edges
+    return edges[inner]

@@ -1,42 +1,41 @@
 """Distances, neighbourhoods and objects on label maps. All distances are Chebyshev."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.csgraph import connected_components
+from scipy import ndimage
+
+from elnas.runtime.objects.runs import components, run_starts, touching
 
 
-def near(mask: np.ndarray, reach: int) -> np.ndarray:
-    """Return which pixels lie within `reach` of a pixel of `mask`."""
-    return ndimage.maximum_filter(mask, 2 * reach + 1, mode="constant")
+def near(mask: np.ndarray, distance: int) -> np.ndarray:
+    """Return which pixels lie within `distance` of a pixel of `mask`."""
+    return ndimage.maximum_filter(mask, 2 * distance + 1, mode="constant")
 
 
-def with_halo(rows: slice, reach: int) -> tuple[slice, slice]:
-    """Return the rows widened by `reach`, and where the given rows lie among those."""
-    top = max(rows.start - reach, 0)
-    return slice(top, rows.stop + reach), slice(rows.start - top, rows.stop - top)
+def squares(shape: tuple[int, ...], side: int) -> Iterator[tuple[slice, slice]]:
+    """Yield the rows and columns of the squares that tile a map."""
+    for top, left in product(range(0, shape[0], side), range(0, shape[1], side)):
+        yield slice(top, top + side), slice(left, left + side)
 
 
-def near_value(values: np.ndarray, value: int, reach: int, rows: slice) -> np.ndarray:
-    """Return which pixels of these rows lie within `reach` of a pixel that holds `value`."""
-    wide, inner = with_halo(rows, reach)
-    return near(values[wide] == value, reach)[inner]
+def with_halo(rows: slice, distance: int) -> tuple[slice, slice]:
+    """Return the rows widened by `distance`, and where the given rows lie among those."""
+    top = max(rows.start - distance, 0)
+    return slice(top, rows.stop + distance), slice(rows.start - top, rows.stop - top)
 
 
-def is_boundary(ids: np.ndarray, rows: slice | None = None) -> np.ndarray:
-    """Return which pixels of these rows touch another class or an unlabelled pixel."""
-    wide, inner = with_halo(rows or slice(0, len(ids)), 1)
-    padded = np.pad(ids[wide], 1, mode="edge")
-    height, width = ids[wide].shape
-    differs = np.zeros((height, width), bool)
-    for down, across in np.ndindex(3, 3):
-        differs |= padded[down : down + height, across : across + width] != padded[1:-1, 1:-1]
-    return differs[inner]
+def near_value(values: np.ndarray, value: int, distance: int, rows: slice) -> np.ndarray:
+    """Return which pixels of these rows lie within `distance` of a pixel that holds `value`."""
+    wide, inner = with_halo(rows, distance)
+    return near(values[wide] == value, distance)[inner]
 
 
 def distance_to(mask: np.ndarray) -> np.ndarray:
     """Return each pixel's distance to the nearest pixel of `mask`, which must have one.
 
-    The result has the smallest type that holds it, and no other whole map is made: SciPy's
+    The result has the smallest type that holds it, and is the only full-size array: SciPy's
     transform would need 16 bytes a pixel.
     """
     rows, cols = mask.shape
@@ -56,41 +55,32 @@ def distance_to(mask: np.ndarray) -> np.ndarray:
 
 
 def number_objects(ids: np.ndarray) -> np.ndarray:
-    """Return a number from 0 for each patch of touching pixels of one value, corners included.
+    """Label the 8-connected regions of equal value, from 0.
 
     All classes are numbered in one pass, by joining runs of equal values from row to row.
     """
-    starts_run = np.ones(ids.shape, bool)
-    starts_run[:, 1:] = ids[:, 1:] != ids[:, :-1]
-    runs = np.cumsum(starts_run, dtype=np.int32).reshape(ids.shape) - 1
-    upper_runs = []
-    lower_runs = []
-    for upper, lower in (
-        (np.s_[:-1, :], np.s_[1:, :]),
-        (np.s_[:-1, :-1], np.s_[1:, 1:]),
-        (np.s_[:-1, 1:], np.s_[1:, :-1]),
-    ):
-        joined = (ids[upper] == ids[lower]) & (starts_run[upper] | starts_run[lower])
-        upper_runs.append(runs[upper][joined])
-        lower_runs.append(runs[lower][joined])
-    edges = (np.concatenate(upper_runs), np.concatenate(lower_runs))
-    count = runs[-1, -1] + 1
-    graph = sparse.coo_matrix((np.ones(len(edges[0]), bool), edges), shape=(count, count))
-    return connected_components(graph, directed=False)[1][runs]
+    cols = ids.shape[1]
+    starts, lengths = run_starts(ids)
+    values = ids.ravel()[starts]
+    starts += starts // cols
+    first, second = touching(starts, starts + lengths, cols, connectivity=8)
+    joined = values[first] == values[second]
+    numbers = components(len(starts), (first[joined], second[joined]))[1]
+    return numbers.astype(np.int32).repeat(lengths).reshape(ids.shape)
 
 
 def number_islands(mask: np.ndarray, radius: int) -> np.ndarray:
-    """Return a number for each group of masked pixels whose windows overlap, also in a chain."""
+    """Label the islands: groups of masked pixels that are connected by overlapping windows."""
     grown = ndimage.maximum_filter(mask, max(2 * radius, 1), mode="constant")
     return ndimage.label(grown, np.ones((3, 3)))[0]
 
 
-def any_within(mask: np.ndarray, places: np.ndarray, reach: int) -> np.ndarray:
-    """Return whether a pixel of `mask` lies within `reach` of each place, even one off the map."""
-    corner = np.clip(places.min(0) - reach, 0, mask.shape)
-    end = np.clip(places.max(0) + reach + 1, 0, mask.shape)
+def any_within(mask: np.ndarray, places: np.ndarray, distance: int) -> np.ndarray:
+    """Return whether a pixel of `mask` lies within `distance` of each place, on or off the map."""
+    corner = np.clip(places.min(0) - distance, 0, mask.shape)
+    end = np.clip(places.max(0) + distance + 1, 0, mask.shape)
     part = mask[corner[0] : end[0], corner[1] : end[1]]
     sums = np.pad(part.cumsum(0, dtype=np.int32).cumsum(1, dtype=np.int32), ((1, 0), (1, 0)))
-    top, left = np.clip(places - corner - reach, 0, part.shape).T
-    bottom, right = np.clip(places - corner + reach + 1, 0, part.shape).T
+    top, left = np.clip(places - corner - distance, 0, part.shape).T
+    bottom, right = np.clip(places - corner + distance + 1, 0, part.shape).T
     return sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left] != 0

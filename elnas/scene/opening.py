@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.base import Scene, reading_errors
+from elnas.scene.base import Grid, Scene, reading_errors
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi.reader import NAMES_KEY, find_data, find_header
 from elnas.scene.formats.gdal.vrt import source_files
@@ -65,6 +65,11 @@ def open_raster(source: SceneSource, hints: OpenHints, allow_colors: bool = Fals
             f"{scene.path} has {scene.meta.bands} bands; expected one band of class ids."
         )
     return scene
+
+
+def open_map(source: SceneSource, grid: Grid | None = None) -> Scene:
+    """Open a one-band raster. `grid` picks the array in a file that has several."""
+    return open_raster(source, OpenHints("map", grid=grid.shape if grid else None))
 
 
 def source_name(source: SceneSource) -> str:

@@ -14,7 +14,7 @@ from elnas.evaluate.areas.estimators import StratifiedSample, Z
 from elnas.evaluate.areas.pixel_areas import PixelAreas
 from elnas.evaluate.areas.strata import Stratum, open_strata
 from elnas.scene.base import Grid
-from elnas.scene.labels.raster import stripwise as strips
+from elnas.scene.labels.raster import stripwise
 from tests.helpers import UTM, cli, write_tiff
 
 PAPER_PIXELS = [200_000, 150_000, 3_200_000, 6_450_000]
@@ -129,7 +129,7 @@ def test_rare_classes_get_the_floor_and_the_others_their_share():
 
 
 def test_a_draw_in_strips_favours_the_larger_pixels_of_a_geographic_map(monkeypatch):
-    monkeypatch.setattr(strips, "STRIP_PIXELS", 1)
+    monkeypatch.setattr(stripwise, "STRIP_PIXELS", 1)
     ids = np.ones((800, 300), np.uint8)
     write_tiff("map.tif", ids, crs="EPSG:4326", transform=Affine(0.1, 0, 0, 0, -0.1, 80))
     with open_strata("map.tif") as strata:

@@ -114,7 +114,7 @@ def test_a_seed_repeats_its_folds_and_another_gives_others(reference):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_coarse_grid_keeps_the_same_promises(monkeypatch, seed):
     for module in (folds, protocols):
-        monkeypatch.setattr(module, "MOST_CELLS", 250)
+        monkeypatch.setattr(module, "MAX_CELLS", 250)
     ids = random_fields(seed)
     ids[0, :2] = 8, 9  # two classes in one cell
     assert check_folds([ids], make_folds([ids], 2, seed=seed), 2).any()

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from elnas.evaluate.edges import edge_mask
 from elnas.evaluate.geometry import any_within, distance_to, number_objects
-from elnas.scene.labels.raster import stripwise as strips
+from elnas.scene.labels.raster import stripwise
 from tests.evaluate.test_splits import random_fields
 from tests.helpers import cli
 
@@ -60,5 +60,5 @@ def test_results_do_not_depend_on_the_height_of_the_strips(monkeypatch):
         )
 
     whole = results()
-    monkeypatch.setattr(strips, "STRIP_PIXELS", 1)
+    monkeypatch.setattr(stripwise, "STRIP_PIXELS", 1)
     assert results() == whole

@@ -154,7 +154,7 @@ def test_the_record_is_bounded_and_holds_nothing_of_the_test_pixels(toy, split, 
     changed = toy[0].copy()
     changed[14:] += 1
     assert record([changed], np.load("split.npy")) == record([toy[0]], np.load("split.npy"))
-    monkeypatch.setattr(seen, "MOST_SCENES", 5)
+    monkeypatch.setattr(seen, "MAX_SCENES", 5)
     cubes = [toy_scene(seed=seed)[0] for seed in range(8)]
     found = record(cubes, np.full(labels.grid.shape, TRAIN, np.uint8))
     assert (len(found.scenes), found.omitted) == (5, 3)

@@ -1,4 +1,4 @@
-"""Shares a sample out among the strata, and draws it."""
+"""Allocates a sample to the strata, and draws it."""
 
 from collections.abc import Mapping
 
@@ -10,8 +10,8 @@ from elnas.progress import track
 from elnas.scene.labels.raster.stripwise import class_index, strips
 from elnas.scene.sampling.samples import rank_in_group
 
-FEWEST_POINTS = 2  # of a stratum, for it to have a variance
-USUAL_FLOOR = 50  # points of a rare class, at the low end of what Olofsson et al. advise
+FEWEST_POINTS = 2  # per stratum, to estimate a variance
+DEFAULT_FLOOR = 50  # points per rare class; the low end of what Olofsson et al. advise
 
 
 def allocate(sizes: Mapping[int, Stratum], count: int, floor: int | None = None) -> dict[int, int]:
@@ -23,7 +23,7 @@ def allocate(sizes: Mapping[int, Stratum], count: int, floor: int | None = None)
     pixels = np.array([stratum.pixels for stratum in sizes.values()])
     areas = np.array([stratum.area for stratum in sizes.values()])
     if floor is None:
-        floor = max(min(USUAL_FLOOR, count // (2 * len(sizes))), FEWEST_POINTS)
+        floor = max(min(DEFAULT_FLOOR, count // (2 * len(sizes))), FEWEST_POINTS)
     points = np.minimum(pixels, floor)
     if points.sum() > count:
         raise ElnasError(
@@ -31,7 +31,7 @@ def allocate(sizes: Mapping[int, Stratum], count: int, floor: int | None = None)
             f"classes. Ask for at least {points.sum():,}."
         )
     if count > pixels.sum():
-        raise ElnasError(f"The map has only {pixels.sum():,} pixels with data. Ask for no more.")
+        raise ElnasError(f"The map has only {pixels.sum():,} pixels with data. Ask for fewer.")
     for _ in range(count - points.sum()):  # Sainte-Laguë's rule, as for seats in a parliament
         claims = np.where(points < pixels, areas / (points + 0.5), -1)
         points[claims.argmax()] += 1
@@ -39,30 +39,30 @@ def allocate(sizes: Mapping[int, Stratum], count: int, floor: int | None = None)
 
 
 def draw(strata: Strata, points: Mapping[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Return the rows and columns of so many different pixels of each stratum, in random order.
+    """Return the rows and columns of `points[id]` distinct pixels per stratum, in random order.
 
-    A pixel's chance is in proportion to its area. Each waits a random time with its area as the
-    rate, and the first of each stratum are taken, so only those need to be held in memory.
+    This is weighted reservoir sampling: each pixel gets an exponential key with its area as the
+    rate, and only the smallest keys of each stratum are kept in memory.
     """
     ids = np.array(sorted(points))
     wanted = np.array([points[key] for key in ids.tolist()])
-    deadlines = np.append(np.full(len(ids), np.inf), -np.inf)  # the last is for nodata
-    times = np.empty(0)
+    thresholds = np.append(np.full(len(ids), np.inf), -np.inf)  # the last is for nodata
+    keys = np.empty(0)
     owners = np.empty(0, int)
     pixels = np.empty(0, int)
     for rows in track(list(strips(strata.grid.shape)), "Drawing the sample"):
         index = class_index(strata[rows], ids).ravel()
-        waits = rng.standard_exponential(len(index)) / strata.pixel_areas[rows].ravel()
-        early = np.flatnonzero(waits < deadlines[index])
-        times = np.concatenate([times, waits[early]])
+        new_keys = rng.standard_exponential(len(index)) / strata.pixel_areas[rows].ravel()
+        early = np.flatnonzero(new_keys < thresholds[index])
+        keys = np.concatenate([keys, new_keys[early]])
         owners = np.concatenate([owners, index[early]])
         pixels = np.concatenate([pixels, early + rows.start * strata.grid.cols])
 
-        order = np.lexsort((times, owners))
+        order = np.lexsort((keys, owners))
         in_order = owners[order]
         ranks = rank_in_group(in_order)
         last = order[ranks == wanted[in_order] - 1]
-        deadlines[owners[last]] = times[last]
+        thresholds[owners[last]] = keys[last]
         kept = order[ranks < wanted[in_order]]
-        times, owners, pixels = times[kept], owners[kept], pixels[kept]
+        keys, owners, pixels = keys[kept], owners[kept], pixels[kept]
     return np.column_stack(np.divmod(rng.permutation(pixels), strata.grid.cols))

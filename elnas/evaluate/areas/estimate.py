@@ -1,4 +1,4 @@
-"""A map's areas and accuracy, with what they assume."""
+"""Estimates a map's class areas and accuracy, and lists the assumptions."""
 
 import math
 from typing import Literal
@@ -13,8 +13,8 @@ from elnas.evaluate.areas.strata import Strata
 from elnas.progress import log
 from elnas.records import Frozen
 
-MOST_UNSAMPLED = 0.05  # of the map, in strata without a point
-CLUMPED = 0.3  # of the points lie side by side, beyond the share that chance explains
+MAX_UNSAMPLED = 0.05  # of the map, in strata without a point
+CLUMPED = 0.3  # share of adjacent points, above what chance explains
 
 ASSUMPTIONS = (
     "The points were drawn at random within each class of this map, or over the whole map, and "
@@ -27,7 +27,7 @@ ASSUMPTIONS = (
 class ClassArea(Frozen):
     """One class's true area and accuracy. An interval is half the width of the 95% interval.
 
-    Areas in m² are None where the map has no place on the Earth. An accuracy is None for a class
+    Areas in m² are None where the map is not georeferenced. An accuracy is None for a class
     that was never mapped (user's) or never found (producer's).
     """
 
@@ -51,7 +51,7 @@ class ClassArea(Frozen):
 
 
 class AreaEstimate(Frozen):
-    """What a random sample says of a whole map.
+    """Estimates for a whole map from a random sample.
 
     The two matrices have the map's classes down and the true ones across, in the order of `areas`.
     Where the map has "unknown" pixels, they have one more row for those.
@@ -73,7 +73,7 @@ class AreaEstimate(Frozen):
 
 
 def estimate(strata: Strata, reference: Reference) -> AreaEstimate:
-    """Return the estimate that a counted sample gives for its map."""
+    """Return the estimates for a map from its reference sample."""
     ids = sorted({*strata.sizes} - {strata.unknown} | reference.true_ids)
     rows: list[int | None] = [None if key == strata.unknown else key for key in ids]
     if strata.unknown in strata.sizes:
@@ -88,7 +88,10 @@ def estimate(strata: Strata, reference: Reference) -> AreaEstimate:
         pixels[rows.index(key)] = stratum.pixels
         weights[rows.index(key)] = stratum.area / total
     points = {key: int(counts[rows.index(key)].sum()) for key in strata.sizes}
-    warnings = [*_thin_strata(strata, points, total), *_doubts(strata, reference, points)]
+    warnings = [
+        *_check_sparse_strata(strata, points, total),
+        *_sample_warnings(strata, reference, points),
+    ]
     for warning in warnings:
         log.warning(warning)
 
@@ -139,46 +142,46 @@ def _number(value: float) -> float | None:
     return None if math.isnan(value) else value
 
 
-def _thin_strata(strata: Strata, points: dict[int, int], total: float) -> list[str]:
-    """Return what was done about strata with too few points, or refuse large ones without any."""
+def _check_sparse_strata(strata: Strata, points: dict[int, int], total: float) -> list[str]:
+    """Return warnings about strata with too few points. Raise if a large one has none."""
     warnings = []
     if empty := [key for key, count in points.items() if not count]:
         share = sum(strata.sizes[key].area for key in empty) / total
         text = f"No point lies in the {share:.2%} of the map that is {_listing(strata, empty)}."
-        if share > MOST_UNSAMPLED:
+        if share > MAX_UNSAMPLED:
             raise ElnasError(
-                f"{text} Nothing says what that ground is. Fill in more points, or draw a sample "
+                f"{text} That area cannot be estimated. Fill in more points, or draw a sample "
                 "with elnas sample, which covers every class."
             )
-        warnings.append(f"{text} That ground counts as mapped, and widens every interval.")
+        warnings.append(f"{text} That area counts as mapped, and widens every interval.")
     if single := [key for key, count in points.items() if 0 < count < FEWEST_POINTS]:
         warnings.append(
             f"Only one point lies in {_listing(strata, single)}. One point has no variance, so the "
-            "intervals take the largest that there can be."
+            "intervals assume the largest possible one."
         )
     return warnings
 
 
-def _doubts(strata: Strata, reference: Reference, points: dict[int, int]) -> list[str]:
-    """Return the ways in which the sample may not be what the estimators assume."""
-    doubts = []
+def _sample_warnings(strata: Strata, reference: Reference, points: dict[int, int]) -> list[str]:
+    """Return a warning for each assumption of the estimators that the sample may violate."""
+    warnings = []
     if reference.blank:
-        doubts.append(
+        warnings.append(
             f"Points without a class are left out: {reference.blank:,}. If they were the hard "
             "ones, the map is worse than it seems."
         )
     if reference.off_map:
-        doubts.append(f"Points on nodata or beyond the map are left out: {reference.off_map:,}.")
+        warnings.append(f"Points on nodata or beyond the map are left out: {reference.off_map:,}.")
     if foreign := sorted(reference.true_ids - strata.class_ids):
         names = ", ".join(repr(reference.names.get(key) or strata.name(key)) for key in foreign)
-        doubts.append(f"The map has no such class as {names}, so those points count as errors.")
+        warnings.append(f"The map has no such class as {names}, so those points count as errors.")
     by_chance = sum(count**2 / strata.sizes[key].pixels for key, count in points.items())
-    if reference.side_by_side - by_chance > CLUMPED * sum(points.values()):
-        doubts.append(
-            "The points lie in clumps, as drawn patches do. If they are no random sample, these "
+    if reference.adjacent - by_chance > CLUMPED * sum(points.values()):
+        warnings.append(
+            "The points lie in clumps, as drawn patches do. If they are not a random sample, these "
             f"figures do not hold. {ElnasError(*ADVICE)}"
         )
-    return doubts
+    return warnings
 
 
 def _listing(strata: Strata, ids: list[int]) -> str:

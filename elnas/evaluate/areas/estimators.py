@@ -1,7 +1,7 @@
 """The stratified estimators of Olofsson et al. (2014), whose equation numbers are given.
 
-Rows are strata and columns true classes. Row i is the ground mapped as class i, and any further
-row is ground that was given no class. Areas are shares of the map.
+Rows are strata and columns true classes. Row i is the area mapped as class i, and any extra
+row is area without a class. Areas are shares of the map.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,11 @@ import numpy as np
 
 Z = 1.96  # standard errors in half of a 95% interval
 TOO_NARROW = 2  # the paper's interval of an area is replaced where Wilson's is this much wider
-LARGEST_VARIANCE = 0.25  # of a point's being of a class or not
+MAX_VARIANCE = 0.25  # of a Bernoulli variable
 
 
 class Estimate(NamedTuple):
-    """Values, with half the width of their 95% intervals. NaN is where there is no estimate."""
+    """Values, with half the width of their 95% intervals. NaN means no estimate."""
 
     value: np.ndarray
     interval: np.ndarray
@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
 class StratifiedSample:
     """The estimates from one sample.
 
-    A stratum with one point gets the largest variance that a point can have. One without points
+    A stratum with one point gets the largest possible variance. One without points
     counts as mapped, and its whole area enters the interval of every class.
 
     Args:
@@ -41,7 +41,7 @@ class StratifiedSample:
         self._shares = np.where(points > 0, counts / np.maximum(points, 1), np.eye(*counts.shape))
         self._share_variances = np.select(
             [points > 1, points == 1],
-            [self._shares * (1 - self._shares) / np.maximum(points - 1, 1), LARGEST_VARIANCE],
+            [self._shares * (1 - self._shares) / np.maximum(points - 1, 1), MAX_VARIANCE],
             1 / Z**2,
         )
         self.matrix = weights[:, None] * self._shares
@@ -78,11 +78,11 @@ class StratifiedSample:
         return _estimate(found, ((1 - found) ** 2 * own + found**2 * others) / areas**2)
 
     def _area_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ends of an interval of each share that also holds for rare classes.
+        """Return bounds on each share with coverage that also holds for rare classes.
 
         A stratum whose points are all of a class, or none, adds nothing to equation 10, however
-        large it is. Here each stratum has Wilson's interval, and the distances to their ends add
-        up as errors do. Of the strata without a point of the class, only the widest counts.
+        large it is. Here each stratum has Wilson's interval, and their half-widths add in
+        quadrature. Of the strata without a point of the class, only the widest counts.
         """
         points = self._points[:, None]
         spread = Z * np.sqrt(points * self._shares * (1 - self._shares) + Z**2 / 4)

@@ -1,12 +1,13 @@
-"""The ground that each pixel of a map covers, in any CRS."""
+"""The surface area of each pixel of a map, in any CRS."""
 
 import numpy as np
 
 from elnas.scene.base import Grid
+from elnas.scene.georeferencing import DEGREES, to_crs
 
 LATTICE = (257, 65)  # rows and columns of the pixels that are measured; the rest is interpolated
 STEP = 0.05  # pixels, to either side of a centre, over which a pixel's sides are measured
-LARGEST_DISTORTION = 0.005  # of areas, in a projection whose own pixel size is used; UTM has 0.002
+MAX_DISTORTION = 0.005  # of areas, in a projection whose own pixel size is used; UTM has 0.002
 EQUATORIAL_RADIUS = 6_378_137.0  # of WGS 84, in metres
 SQUARED_ECCENTRICITY = 0.00669437999014
 
@@ -15,7 +16,7 @@ class PixelAreas:
     """`areas[rows]` gives the area of each pixel of these rows, in m² or else as 1.
 
     Attributes:
-        in_m2: False if nothing says how large a pixel is.
+        in_m2: False if the pixel size is unknown.
         assumption: A sentence that says how the areas were found.
     """
 
@@ -29,13 +30,13 @@ class PixelAreas:
         self._size = nominal or 1.0
         self.in_m2 = nominal is not None or measured is not None
         if not self.in_m2:
-            self.assumption = "The map has no place on the Earth, so areas are in pixels."
+            self.assumption = "The map is not georeferenced, so areas are in pixels."
         elif measured is None:
             self.assumption = (
                 f"A pixel is {nominal:,.6g} m² everywhere. That is unchecked, since the map "
                 "reaches beyond the Earth, and holds only in an equal-area projection."
             )
-        elif nominal and np.abs(measured / nominal - 1).max() <= LARGEST_DISTORTION:
+        elif nominal and np.abs(measured / nominal - 1).max() <= MAX_DISTORTION:
             self.assumption = f"A pixel is {nominal:,.6g} m², as the map's projection has it."
         else:
             self._lattice = measured
@@ -64,32 +65,19 @@ def _nominal_area(grid: Grid) -> float | None:
 def _measure(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray | None:
     """Return these pixels' areas on the ellipsoid, or None if any is not on the Earth.
 
-    The sides are measured in space, which has no seam at the antimeridian or the poles.
+    Geocentric coordinates are used, since they have no seam at the antimeridian or the poles.
     """
     if grid.transform is None or not grid.crs:
         return None
-    from rasterio._err import CPLE_BaseError
-
-    try:
-        down = _in_space(grid, rows + STEP, cols) - _in_space(grid, rows - STEP, cols)
-        across = _in_space(grid, rows, cols + STEP) - _in_space(grid, rows, cols - STEP)
-    except CPLE_BaseError:
-        return None
+    down = _geocentric(grid, rows + STEP, cols) - _geocentric(grid, rows - STEP, cols)
+    across = _geocentric(grid, rows, cols + STEP) - _geocentric(grid, rows, cols - STEP)
     areas = np.linalg.norm(np.cross(down, across), axis=1) / (2 * STEP) ** 2
     return areas.reshape(rows.shape) if np.isfinite(areas).all() else None
 
 
-def _in_space(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """Return the places as `[n, 3]` metres from the Earth's centre."""
-    from rasterio.warp import transform
-
-    from elnas.scene.formats.gdal.reader import gdal
-
-    assert grid.transform is not None
-    x, y = grid.transform * (cols.ravel() + 0.5, rows.ravel() + 0.5)
-    with gdal():
-        degrees = np.array(transform(grid.crs, "OGC:CRS84", x, y))
-    longitude, latitude = np.radians(np.where(np.isfinite(degrees), degrees, np.nan))
+def _geocentric(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """Return the pixel centres as `[n, 3]` metres from the Earth's centre."""
+    longitude, latitude = np.radians(to_crs(grid, rows + 0.5, cols + 0.5, DEGREES))
     normal = EQUATORIAL_RADIUS / np.sqrt(1 - SQUARED_ECCENTRICITY * np.sin(latitude) ** 2)
     from_axis = normal * np.cos(latitude)
     height = normal * (1 - SQUARED_ECCENTRICITY) * np.sin(latitude)

@@ -8,16 +8,15 @@ import numpy as np
 
 from elnas.errors import ElnasError, Option
 from elnas.evaluate.areas.strata import Strata
-from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.labels.names import match_ids, real_names, resolve_classes
+from elnas.scene.labels.names import match_ids, names_by_id, real_names, resolve_classes
 from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster
-from elnas.scene.labels.raster.stripwise import strips
+from elnas.scene.labels.raster.stripwise import count_pairs, strips
 from elnas.scene.labels.reading import VOID
 from elnas.scene.labels.sources import report_placement
 from elnas.scene.labels.vector.drawings import Drawing, is_drawing, read_drawing
 from elnas.scene.labels.vector.features import Geometry
 from elnas.scene.labels.vector.rasterising import locate_points
-from elnas.scene.opening import SceneSource, open_raster, source_name
+from elnas.scene.opening import SceneSource, open_map, source_name
 from elnas.scene.options import LabelOptions, parse_ranges
 from elnas.scene.schema import MAX_CLASSES
 from elnas.scene.tables import read_class_names
@@ -31,37 +30,35 @@ ADVICE = (
 
 @dataclass
 class Reference:
-    """A sample's points, counted."""
+    """The counts of a reference sample's points."""
 
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)  # by mapped and true id
     names: dict[int, str] = field(default_factory=dict)  # of the true ids
     blank: int = 0  # points without a class
     off_map: int = 0  # points on nodata, or beyond the map
-    side_by_side: int = 0  # points whose right-hand neighbour is one too
+    adjacent: int = 0  # points whose right-hand neighbour is also a point
 
     def add(self, mapped: np.ndarray, pixels: np.ndarray, true: np.ndarray) -> None:
         """Count the points at these ascending flat indices of a strip of the map."""
-        ids = mapped.ravel()[pixels].astype(np.int64)
+        ids = mapped.ravel()[pixels]
         on_map = ids >= 0
-        pairs, sizes = np.unique((ids[on_map] << 32) + true[on_map], return_counts=True)
-        for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True):
-            self.counts[divmod(pair, 1 << 32)] += size
+        self.counts += count_pairs(ids[on_map], true[on_map])
         self.off_map += int((~on_map).sum())
-        self.side_by_side += int((np.diff(pixels[on_map]) == 1).sum())
+        self.adjacent += int((np.diff(pixels[on_map]) == 1).sum())
 
     @property
     def true_ids(self) -> set[int]:
         return {true for _, true in self.counts}
 
 
-def read_reference(source: SceneSource, strata: Strata, meaning: LabelOptions) -> Reference:
+def read_reference(source: SceneSource, strata: Strata, options: LabelOptions) -> Reference:
     """Return a sample's counts under the map's ids. Classes are matched by name, else by id."""
-    table = read_class_names(meaning.class_names)[0] if meaning.class_names else {}
-    ignored = parse_ranges(meaning.ignore, 2**31)
-    if not strata.zero_is_class and meaning.background != 0:
+    table = read_class_names(options.class_names)[0] if options.class_names else {}
+    ignored = parse_ranges(options.ignore, 2**31)
+    if not strata.zero_is_class and options.background != 0:
         ignored.append(0)
     if is_drawing(source):
-        reference = _read_points(str(source), strata, meaning, table, ignored)
+        reference = _read_points(str(source), strata, options, table, ignored)
     else:
         reference = _read_raster(source, strata, table, ignored)
     name = source_name(source)
@@ -84,9 +81,9 @@ def read_reference(source: SceneSource, strata: Strata, meaning: LabelOptions) -
 
 
 def _read_points(
-    source: str, strata: Strata, meaning: LabelOptions, table: Mapping[int, str], ignored: list[int]
+    source: str, strata: Strata, options: LabelOptions, table: Mapping[int, str], ignored: list[int]
 ) -> Reference:
-    drawing = read_drawing(source, meaning, may_be_blank=True)
+    drawing = read_drawing(source, options, may_be_blank=True)
     _check_design(drawing, strata)
     points = [
         (point, value) for shape, value in drawing.shapes for point in _points(shape, drawing)
@@ -94,12 +91,11 @@ def _read_points(
     places = locate_points(replace(drawing, shapes=points), strata.grid)
     known = _known_classes(strata, table)
     ids = resolve_classes({value for _, value in points}, known, drawing.path, strata.path)
-    names = {key: value for value, key in sorted(ids.items(), key=str) if isinstance(value, str)}
     true = np.array([ids[value] for _, value in points])
     has_class = (true >= 0) & ~np.isin(true, ignored)
     is_inside = places[:, 0] >= 0
     reference = Reference(
-        names=names | known,
+        names=names_by_id(ids) | known,
         blank=drawing.blanks + int((~has_class).sum()),
         off_map=int((has_class & ~is_inside).sum()),
     )
@@ -130,7 +126,7 @@ def _read_raster(
     source: SceneSource, strata: Strata, table: Mapping[int, str], ignored: list[int]
 ) -> Reference:
     grid = strata.grid
-    with open_raster(source, OpenHints("map", grid=grid.shape)) as raster:
+    with open_map(source, grid) as raster:
         labels = IdRaster(raster, grid)
         report_placement(raster.meta, grid)
         reference = Reference(names={**raster.meta.names, **table})
@@ -164,13 +160,13 @@ def _points(geometry: Geometry, drawing: Drawing) -> Iterator[Geometry]:
     else:
         raise ElnasError(
             f"{drawing.path} holds polygons or lines. Their pixels were not drawn at random, so "
-            f"they say nothing of the whole map. ",
+            f"they cannot estimate the whole map. ",
             *ADVICE,
         )
 
 
 def _check_design(drawing: Drawing, strata: Strata) -> None:
-    """Refuse points that were drawn with other chances than this map's strata give them."""
+    """Refuse points that were sampled from different strata than this map's."""
     drawn_on = {mark.fingerprint for mark in drawing.marks if mark.purpose == "areas"}
     if drawn_on - {strata.fingerprint}:
         raise ElnasError(

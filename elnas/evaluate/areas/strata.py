@@ -13,26 +13,25 @@ from elnas.evaluate.areas.pixel_areas import PixelAreas
 from elnas.evaluate.scores.maps import class_names
 from elnas.progress import log, track
 from elnas.scene.base import Scene
-from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi.reader import NAMES_KEY
 from elnas.scene.labels.legend import UNKNOWN_KEY
 from elnas.scene.labels.names import BACKGROUND, real_names
 from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster
 from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips
-from elnas.scene.opening import SceneSource, open_raster
+from elnas.scene.opening import SceneSource, open_map
 from elnas.scene.options import NameOrId
 from elnas.scene.schema import MAX_CLASSES
 
 
 class Stratum(NamedTuple):
-    """The ground that a map gives one value. Its area is in m², or else in pixels."""
+    """The part of a map with one value. The area is in m², or in pixels without a CRS."""
 
     pixels: int
     area: float
 
 
 class Strata:
-    """An open map that has been measured. `strata[rows]` reads ids, with -1 at nodata.
+    """An open map with the size of each stratum. `strata[rows]` reads ids, with -1 at nodata.
 
     Args:
         raster: The map.
@@ -42,7 +41,7 @@ class Strata:
 
     Attributes:
         sizes: Each stratum by its id, ascending.
-        names: The map's class names by id, also of classes that it never gives.
+        names: The map's class names by id, including classes that it never predicts.
         unknown: The id that stands for "unknown", if the map has one.
         zero_is_class: Whether 0 is a class. Otherwise it is nodata.
     """
@@ -81,17 +80,17 @@ class Strata:
 
     @property
     def class_ids(self) -> set[int]:
-        """The ids of the classes that the map gives or names."""
+        """The ids of the classes that the map predicts or names."""
         return {key for key in (*self.sizes, *self.names) if key != self.unknown}
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the strata's sizes, which a copy in another format or numbering shares."""
+        """A hash of the stratum sizes. It survives a change of format or numbering."""
         pixels = sorted(stratum.pixels for stratum in self.sizes.values())
         return hashlib.sha256(str(pixels).encode()).hexdigest()[:12]
 
     def name(self, key: int) -> str:
-        """Return what to call the stratum or the class with this id."""
+        """Return the display name of the stratum or class with this id."""
         if key == self.unknown:
             return "unknown"
         return self.names.get(key) or (f"class {key}" if key else BACKGROUND)
@@ -127,5 +126,5 @@ def open_strata(
     source: SceneSource, background: NameOrId = None, id_offset: int = 0
 ) -> Iterator[Strata]:
     """Open and measure a map, which is read a strip at a time; see `Strata`."""
-    with open_raster(source, OpenHints("map")) as raster:
+    with open_map(source) as raster:
         yield Strata(raster, background, id_offset)

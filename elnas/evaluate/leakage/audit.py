@@ -1,9 +1,10 @@
-"""What a split's geometry allows. Windows of radius r overlap unless they lie 2r+1 apart."""
+"""Audits a split's distances. Windows of radius r overlap unless they are 2r+1 apart."""
 
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.geometry import distance_to, is_boundary, near_value
+from elnas.evaluate.edges import is_boundary
+from elnas.evaluate.geometry import distance_to, near_value
 from elnas.evaluate.leakage.verdict import Evidence, judge
 from elnas.evaluate.splits import ROLE_NAMES, TEST, TRAIN, VAL, Split, count_roles
 from elnas.records import Frozen
@@ -12,8 +13,8 @@ from elnas.scene.labels.raster.stripwise import class_index, strips
 LISTED_RADII = 8
 
 
-class Kept(Frozen):
-    """The test pixels that are admissible at a radius."""
+class Admissible(Frozen):
+    """The test pixels whose windows overlap no training window at a radius."""
 
     radius: int
     pixels: int
@@ -32,7 +33,7 @@ class Masking(Frozen):
 
 
 class Audit(Frozen):
-    """How far a split keeps its parts apart. A distance is None where a part is empty."""
+    """The distances between a split's subsets. A distance is None if a subset is empty."""
 
     hash: str
     held_out: str
@@ -46,7 +47,7 @@ class Audit(Frozen):
     disjoint: bool  # at that radius, no test window overlaps a training window
     overlap_share: float
     adjacent_share: float
-    kept: tuple[Kept, ...]
+    kept: tuple[Admissible, ...]
     masking: Masking
 
 
@@ -57,12 +58,12 @@ def audit_split(ids: np.ndarray, split: Split, radius: int) -> Audit:
     if not (counts["train"].any() and counts["test"].any()):
         raise ElnasError("An audit needs a split with both training and test pixels.")
     last_radius = max(LISTED_RADII, radius)
-    validation_to_test = least_distance(split, VAL, TEST)
+    validation_to_test = _min_distance(split, VAL, TEST)  # first, so one distance map is in memory
     from_train = distance_to(split.roles == TRAIN)
     histogram = _test_distances(
         ids, split, np.array(list(per_class)), from_train, 2 * last_radius + 1
     )
-    train_to_test = _least(from_train, split, TEST)
+    train_to_test = _min_over_role(from_train, split, TEST)
     overlap_share = histogram[:, : 2 * radius + 1].sum() / histogram.sum()
     admissible = [histogram[:, 2 * r + 1 :].sum(1) for r in range(last_radius + 1)]
     return Audit(
@@ -71,7 +72,7 @@ def audit_split(ids: np.ndarray, split: Split, radius: int) -> Audit:
         pixels={name: sizes.sum() for name, sizes in counts.items()},
         classes={name: np.count_nonzero(sizes) for name, sizes in counts.items()},
         min_distance=train_to_test,
-        min_distance_validation_train=_least(from_train, split, VAL),
+        min_distance_validation_train=_min_over_role(from_train, split, VAL),
         min_distance_validation_test=validation_to_test,
         largest_radius=_radius_within(train_to_test),
         radius=radius,
@@ -79,7 +80,7 @@ def audit_split(ids: np.ndarray, split: Split, radius: int) -> Audit:
         overlap_share=overlap_share,
         adjacent_share=histogram[:, 1].sum() / histogram.sum(),
         kept=tuple(
-            Kept(radius=r, pixels=sizes.sum(), classes=np.count_nonzero(sizes))
+            Admissible(radius=r, pixels=sizes.sum(), classes=np.count_nonzero(sizes))
             for r, sizes in enumerate(admissible)
         ),
         masking=_masking(ids, split, radius),
@@ -88,20 +89,20 @@ def audit_split(ids: np.ndarray, split: Split, radius: int) -> Audit:
 
 def largest_radius(split: Split) -> int | None:
     """Return the largest radius at which all test pixels are admissible; None if any will do."""
-    return _radius_within(least_distance(split, TRAIN, TEST))
+    return _radius_within(_min_distance(split, TRAIN, TEST))
 
 
-def least_distance(split: Split, first: int, second: int) -> int | None:
-    """Return the least distance between pixels of two roles, or None if one has no pixel."""
+def _min_distance(split: Split, first: int, second: int) -> int | None:
+    """Return the minimum distance between two roles, or None if either has no pixels."""
     if not ((split.roles == first).any() and (split.roles == second).any()):
         return None
-    return _least(distance_to(split.roles == first), split, second)
+    return _min_over_role(distance_to(split.roles == first), split, second)
 
 
 def kept_and_removed(
     ids: np.ndarray, split: Split, radius: int, rows: slice
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return these rows' admissible test pixels, and the labelled ones given up to keep them so."""
+    """Return these rows' admissible test pixels, and the labelled pixels lost to the buffer."""
     roles = split.roles[rows]
     kept = (roles == TEST) & ~near_value(split.roles, TRAIN, 2 * radius, rows)
     return kept, (ids[rows] >= 0) & ~kept & (roles != TRAIN) & (roles != VAL)
@@ -111,7 +112,7 @@ def _radius_within(distance: int | None) -> int | None:
     return None if distance is None else (distance - 1) // 2
 
 
-def _least(distances: np.ndarray, split: Split, role: int) -> int | None:
+def _min_over_role(distances: np.ndarray, split: Split, role: int) -> int | None:
     found = (distances[rows][split.roles[rows] == role] for rows in strips(distances.shape))
     return min((int(values.min()) for values in found if len(values)), default=None)
 

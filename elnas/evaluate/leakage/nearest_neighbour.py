@@ -1,10 +1,10 @@
-"""A nearest-neighbour classifier on raw spectra: how hard a split is before any model."""
+"""A nearest-neighbour baseline on raw spectra, which shows how hard a split is."""
 
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from elnas.evaluate.geometry import is_boundary
+from elnas.evaluate.edges import is_boundary
 from elnas.evaluate.leakage.audit import kept_and_removed
 from elnas.evaluate.scores.metrics import confusion_matrix, matrix_scores
 from elnas.evaluate.splits import TEST, TRAIN, Split
@@ -15,10 +15,10 @@ from elnas.scene.opening import SceneSource
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.patches import LabelledPixels, read_training_windows, read_windows
 
-MOST_PIXELS = 5000  # drawn from each set
+MAX_PIXELS = 5000  # drawn from each set
 BATCH = 500  # pixels whose distances to all training pixels are held at once
 
-PixelSet = Callable[[slice], np.ndarray]  # gives its mask over these rows
+PixelSet = Callable[[slice], np.ndarray]  # returns the set's mask for these rows
 
 
 class NearestNeighbourScore(Frozen):
@@ -35,7 +35,7 @@ class NearestNeighbourScore(Frozen):
 def probe_split(
     scene: SceneSource, read: ReadOptions, ids: np.ndarray, split: Split, radius: int
 ) -> NearestNeighbourScore:
-    """Return the classifier's score on several sets of pixels, after the split's training."""
+    """Fit on the split's training pixels, and score several sets of pixels."""
     twin = random_twin(ids, split, 0).roles
     sets: dict[str, PixelSet] = {
         "test": lambda rows: split.roles[rows] == TEST,
@@ -56,39 +56,39 @@ def _macro_f1(
     roles: np.ndarray,
     sets: Mapping[str, PixelSet],
 ) -> dict[str, float | None]:
-    """Return the score on each set of a classifier that knows the training pixels of `roles`."""
+    """Fit on the training pixels of `roles`, and return the score on each set."""
 
-    def picks(pixel_set: PixelSet) -> list[LabelledPixels]:
+    def sampled(pixel_set: PixelSet) -> list[LabelledPixels]:
         places = _sample(pixel_set, ids.shape)
         return [LabelledPixels(scene, read, ids.shape, places, ids[tuple(places.T)])]
 
-    known, bands = read_training_windows(picks(lambda rows: roles[rows] == TRAIN), 0)
+    known, bands = read_training_windows(sampled(lambda rows: roles[rows] == TRAIN), 0)
     spectra = known.centres.astype(np.float64) - bands.means
     half_norms = (spectra**2).sum(1) / 2
     found: dict[str, float | None] = dict.fromkeys(sets)
     for name, pixel_set in sets.items():
-        if not len(asked := read_windows(picks(pixel_set), 0, bands)):
+        if not len(queries := read_windows(sampled(pixel_set), 0, bands)):
             continue
-        batches = np.split(asked.centres - bands.means, range(BATCH, len(asked), BATCH))
+        batches = np.split(queries.centres - bands.means, range(BATCH, len(queries), BATCH))
         nearest = np.concatenate([(batch @ spectra.T - half_norms).argmax(1) for batch in batches])
-        classes = np.unique(asked.targets)
-        truth = class_index(asked.targets, classes)
+        classes = np.unique(queries.targets)
+        truth = class_index(queries.targets, classes)
         predicted = class_index(known.targets[nearest], classes)
         found[name] = matrix_scores(confusion_matrix(truth, predicted, len(classes)))["macro_f1"]
     return found
 
 
 def _sample(pixel_set: PixelSet, shape: tuple[int, ...]) -> np.ndarray:
-    """Return the rows and columns of up to `MOST_PIXELS` of the set, drawn at random."""
+    """Return the rows and columns of up to `MAX_PIXELS` of the set, drawn at random."""
     rng = np.random.default_rng(0)
     flat = np.empty(0, int)
-    lots = np.empty(0)
+    keys = np.empty(0)
     for rows in strips(shape):
         members = np.flatnonzero(pixel_set(rows)) + rows.start * shape[1]
         flat = np.concatenate([flat, members])
-        lots = np.concatenate([lots, rng.random(len(members))])
-        if len(flat) > MOST_PIXELS:
-            winners = np.argpartition(lots, MOST_PIXELS)[:MOST_PIXELS]
-            flat = flat[winners]
-            lots = lots[winners]
+        keys = np.concatenate([keys, rng.random(len(members))])
+        if len(flat) > MAX_PIXELS:
+            kept = np.argpartition(keys, MAX_PIXELS)[:MAX_PIXELS]
+            flat = flat[kept]
+            keys = keys[kept]
     return np.column_stack(np.divmod(flat, shape[1]))

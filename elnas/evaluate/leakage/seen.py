@@ -1,4 +1,4 @@
-"""Records what a fit has seen, and why the test pixels of a scene may not be new to it."""
+"""Records the pixels that a fit has seen, and checks whether test pixels are among them."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from elnas.evaluate.leakage.footprints import boxes_meet, footprint
+from elnas.evaluate.leakage.footprints import footprint, intersects
 from elnas.evaluate.leakage.shared_ground import (
     HasLabels,
     SharedGround,
@@ -19,10 +19,10 @@ from elnas.runtime.model.card import Seen, SeenScene
 from elnas.runtime.model.provenance import entries_about, fingerprint
 from elnas.scene.opening import source_name
 
-MOST_SCENES = 500  # in a record
+MAX_SCENES = 500  # in a record
 SAMPLED_SPECTRA = 1024  # over all scenes of a fit, and at least 8 of each
-SAMPLED_CELLS = 64  # the squares that they are drawn from, likewise
-HASH_BYTES = 6  # that are stored of each
+SAMPLED_CELLS = 64  # the cells that they are drawn from, likewise
+HASH_BYTES = 6  # stored per spectrum
 FINGERPRINT_PIXELS = 8
 
 
@@ -44,9 +44,9 @@ def record_seen(
     Args:
         scenes: Every scene of the fit, those with only test pixels too.
         radius: The radius of the training windows.
-        inherited: The records of what the fit starts from, under a name that can begin a
-            sentence, such as "The genotype g.json". None stands for a file that has no record.
-        shared: The scenes' shared ground at this radius, if it has been found already.
+        inherited: The records of the genotype or model that the fit starts from. Keys begin a
+            sentence, such as "The genotype g.json". None means that the file has no record.
+        shared: The overlaps between the scenes at this radius, if already computed.
     """
     inherited = inherited or {}
     records = {name: seen for name, seen in inherited.items() if seen}
@@ -54,14 +54,16 @@ def record_seen(
         radius = max(wider)
         shared = None
     shared = shared or find_shared_ground(scenes, radius)
-    gap = next(filter(None, (_gap(name, seen) for name, seen in inherited.items())), None)
+    gap = next(
+        filter(None, (_missing_record(name, seen) for name, seen in inherited.items())), None
+    )
     entries = [_describe(item, radius, len(scenes)) for item in scenes]
     current = {_identity(entry) for entry in entries}
     for number, item in enumerate(scenes):
         if (item.split.roles == TEST).any():
             doubt = (
-                _doubt_from_other_scenes(number, scenes, shared)
-                or _doubt_from_records(item, entries[number], records, current, radius)
+                _leak_from_other_scenes(number, scenes, shared)
+                or _leak_from_records(item, entries[number], records, current, radius)
                 or gap
             )
             entries[number] = entries[number].model_copy(update={"doubt": doubt})
@@ -71,17 +73,17 @@ def record_seen(
         for entry in seen.scenes
         if entry.used and _identity(entry) not in current
     }
-    entries.sort(key=lambda entry: entry.doubt is None)  # a doubt is the last thing to be omitted
+    entries.sort(key=lambda entry: entry.doubt is None)  # truncation drops possible leaks last
     entries += earlier.values()
-    omitted = max(len(entries) - MOST_SCENES, 0)
-    return Seen(radius=radius, scenes=tuple(entries[:MOST_SCENES]), omitted=omitted, gap=gap)
+    omitted = max(len(entries) - MAX_SCENES, 0)
+    return Seen(radius=radius, scenes=tuple(entries[:MAX_SCENES]), omitted=omitted, gap=gap)
 
 
-def _gap(name: str, seen: Seen | None) -> str | None:
+def _missing_record(name: str, seen: Seen | None) -> str | None:
     if seen is None or seen.omitted:
         return (
             f"{name} does not record all the pixels that it has seen, and may have seen these. "
-            "For a verified score, search and train afresh on this split."
+            "For a verified score, search and train from scratch on this split."
         )
     return seen.gap
 
@@ -99,7 +101,7 @@ def _describe(item: HasSplit, radius: int, scene_count: int) -> SeenScene:
     places = _spread_places(fitted if fitted.any() else item.labels.ids >= 0)
     with open_labelled(item) as scene:
         cells = max(SAMPLED_CELLS // scene_count, 8)
-        hashes = _shortened(hash_spectra(scene, fitted, radius, most_cells=cells).hashes)
+        hashes = _shortened(hash_spectra(scene, fitted, radius, max_cells=cells).hashes)
         sample = np.unique(hashes)[: max(SAMPLED_SPECTRA // scene_count, 8)]
         return SeenScene(
             name=source_name(item.scene),
@@ -129,10 +131,10 @@ def _shortened(hashes: np.ndarray) -> np.ndarray:
     return hashes.astype("<u8").view("S8").astype(f"S{HASH_BYTES}")
 
 
-def _doubt_from_other_scenes(
+def _leak_from_other_scenes(
     number: int, scenes: Sequence[HasSplit], shared: SharedGround
 ) -> str | None:
-    """Say which other scene trains on, or beside, the test pixels of this one."""
+    """Return a message if another scene trains on or next to this scene's test pixels."""
     tested = scenes[number].split.roles == TEST
     for link in shared.links_from.get(number, ()):
         fitted = _fitted(scenes[link.target].split)
@@ -141,20 +143,20 @@ def _doubt_from_other_scenes(
             trainer = source_name(scenes[link.target].scene)
             how = "they hold identical spectra" if link.by_spectra else "their windows overlap"
             return (
-                f"{tester} tests on ground that {trainer} trains on: {how}. Leave the list's "
+                f"{tester} tests on an area that {trainer} trains on: {how}. Leave the list's "
                 "roles and splits out, and elnas keeps the two apart."
             )
     return None
 
 
-def _doubt_from_records(
+def _leak_from_records(
     item: HasSplit,
     own: SeenScene,
     records: Mapping[str, Seen],
     current: set[tuple[str, str]],
     radius: int,
 ) -> str | None:
-    """Say which genotype or earlier model may have seen the test pixels of this scene."""
+    """Return a message if a genotype or an earlier model may have seen these test pixels."""
     tested = item.split.roles == TEST
     for name, seen in records.items():
         for entry in seen.scenes:
@@ -171,11 +173,11 @@ def _doubt_from_records(
             sample = np.frombuffer(base64.b64decode(entry.spectra), f"S{HASH_BYTES}")
             if (
                 entry in same_scene
-                or boxes_meet(entry.footprint, place)
+                or (entry.footprint and place and intersects(entry.footprint, place))
                 or np.isin(sample, hashes).any()
             ):
                 return (
-                    f"{name} was made on the same ground ({entry.name}) without this split, so it "
+                    f"{name} was made on the same area ({entry.name}) without this split, so it "
                     "may have seen these pixels. For a verified score, make it with this split."
                 )
     return None

@@ -1,7 +1,7 @@
-"""Finds where the scenes of a list show the same ground, or lie side by side.
+"""Finds where the scenes of a list overlap or are adjacent.
 
-Georeferenced scenes are laid over each other, whatever their CRS. Any two scenes are also tied
-together where they hold identical spectra, as two crops of one cube do.
+Georeferenced scenes are compared by position, in any CRS. Any two scenes are also linked where they
+hold identical spectra, as two crops of one cube do.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,15 +13,15 @@ import numpy as np
 from scipy.sparse import coo_matrix
 
 from elnas.evaluate.geometry import any_within, near
-from elnas.evaluate.leakage.footprints import box_outline, footprint, reproject
+from elnas.evaluate.leakage.footprints import box_outline, footprint, intersects, reproject
 from elnas.evaluate.leakage.spectrum_hashes import SpectrumHashes, hash_spectra
 from elnas.scene.base import Grid, Scene
 from elnas.scene.labels.reading import Labels
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 
-MOST_HASHED_PIXELS = 5_000_000  # of all scenes; beyond this, a sample is compared
-FEWEST_MATCHES = 3  # identical spectra that tie two scenes together
+MAX_HASHED_PIXELS = 5_000_000  # of all scenes; beyond this, a sample is compared
+MIN_MATCHES = 3  # identical spectra needed to link two scenes
 
 
 class HasLabels(Protocol):
@@ -36,7 +36,7 @@ class HasLabels(Protocol):
 
 
 class SceneLabels(NamedTuple):
-    """The plainest `HasLabels`."""
+    """A minimal `HasLabels`."""
 
     scene: SceneSource
     read: ReadOptions
@@ -45,7 +45,7 @@ class SceneLabels(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """Pixels of the scene `target`, with the places at which the scene `source` shows them."""
+    """Pixels of the scene `target`, with their positions in the scene `source`."""
 
     source: int
     target: int
@@ -71,7 +71,7 @@ class SharedGround:
 
     @cached_property
     def links_from(self) -> dict[int, list[Link]]:
-        """The links of each source that has any."""
+        """The links, grouped by source scene."""
         found: dict[int, list[Link]] = {}
         for link in self.links:
             found.setdefault(link.source, []).append(link)
@@ -85,7 +85,7 @@ class SharedGround:
         return found
 
     def align(self, parts: Sequence[np.ndarray], maps: Sequence[np.ndarray]) -> None:
-        """Give a pixel that two scenes show under one class the role or fold it has in the first.
+        """Where two scenes share a pixel and its class, copy the first scene's role or fold.
 
         Otherwise one scene would test what the other trains on, and both would lose the pixel.
         """
@@ -107,18 +107,16 @@ def find_shared_ground(scenes: Sequence[HasLabels], radius: int) -> SharedGround
 
 
 def open_labelled(item: HasLabels) -> Scene:
-    """Open the scene, with the labels' grid to settle its axes."""
+    """Open the scene, using the labels' grid to infer its axis order."""
     return open_scene(item.scene, item.read, grid=item.labels.grid.shape)
 
 
 def _links_by_place(scenes: Sequence[HasLabels], radius: int) -> Iterator[Link]:
     boxes = [footprint(item.labels.grid, item.labels.ids >= 0, radius + 1) for item in scenes]
     placed = [number for number, box in enumerate(boxes) if box]
-    numbers = np.array(placed, int)
-    corners = np.array([boxes[number] for number in placed]).reshape(-1, 2, 2)
-    for source, (low, high) in zip(placed, corners, strict=True):
-        meets = ((low < corners[:, 1]) & (corners[:, 0] < high)).all(1)
-        for target in np.setdiff1d(numbers[meets], source).tolist():
+    corners = np.array([boxes[number] for number in placed])
+    for source, box in zip(placed, corners, strict=True):
+        for target in np.setdiff1d(np.compress(intersects(corners, box), placed), source).tolist():
             found = _places_near(scenes[source].labels.grid, scenes[target].labels, radius)
             if found:
                 yield Link(source, target, *found, target_reach=0, by_spectra=False)
@@ -162,7 +160,7 @@ def _links_by_spectra(scenes: Sequence[HasLabels], radius: int) -> Iterator[Link
     found = []
     for item in scenes:
         with open_labelled(item) as scene:
-            one_in = pixels // MOST_HASHED_PIXELS + 1
+            one_in = pixels // MAX_HASHED_PIXELS + 1
             found.append(hash_spectra(scene, item.labels.ids >= 0, radius, one_in))
     hashes = np.unique(np.concatenate([own.hashes for own in found]), return_inverse=True)[1]
     owners = np.repeat(np.arange(len(found)), [len(own.hashes) for own in found])
@@ -179,7 +177,7 @@ def _links_by_spectra(scenes: Sequence[HasLabels], radius: int) -> Iterator[Link
         if source == target:
             continue
         source_places, target_places = _matches(candidates[source], candidates[target])
-        if len(source_places) >= FEWEST_MATCHES:
+        if len(source_places) >= MIN_MATCHES:
             yield Link(source, target, source_places, target_places, radius, radius, True)
 
 

@@ -15,7 +15,7 @@ from elnas.scene.formats.writers.create import RADIUS_KEY, SPLIT_KEY
 
 NO_SPLIT = "Without a split's training pixels, the score may include them."
 OTHER_SPLIT = "The model was not trained on this split, so it may have seen these pixels."
-NO_RADIUS = "The map does not say how far its model looks. Set the `radius` option."
+NO_RADIUS = "The map does not record its model's radius. Set the `radius` option."
 NO_RECORD = (
     "The model is from an elnas that did not record what the search and the other scenes had "
     "seen. If they saw none of these pixels, set the `radius` option to confirm that."
@@ -32,22 +32,19 @@ class Leakage(Frozen):
 
 
 class Evidence(NamedTuple):
-    """What is known of a model, beyond the distances within its split."""
+    """What is known about a model's training, apart from the distances within its split."""
 
     radius: int | None  # of its training windows
     doubt: str | None = None  # why it may have seen more than the split's training windows
     own_split: bool = True  # whether it was trained on the split at all
-    on_trust: bool = False  # whether that is only the user's word
+    assumed: bool = False  # whether the user states that, and it is not verified
 
 
 def judge(evidence: Evidence, overlap_share: float, held_out: str) -> Leakage:
     """Return the verdict on a score.
 
-    Args:
-        evidence: What is known of the model.
-        overlap_share: The share of test windows that overlap a training window of their own
-            scene, at the evidence's radius.
-        held_out: What the test pixels are, in words.
+    `overlap_share` is the share of test windows that overlap a training window of their own scene,
+    at the evidence's radius. `held_out` describes the test pixels.
     """
     radius = evidence.radius
     if radius is None:
@@ -57,7 +54,7 @@ def judge(evidence: Evidence, overlap_share: float, held_out: str) -> Leakage:
         verdict = "leaks"
         text = (
             f"{overlap_share:.1%} of the test windows overlap a training window at radius "
-            f"{radius}. The score says how well the model fills in between its labels, and "
+            f"{radius}. The score says how well the model interpolates between its labels, and "
             f"overstates how it will do on new ground. {evidence.doubt or ''}"
         )
     elif evidence.doubt:
@@ -67,10 +64,10 @@ def judge(evidence: Evidence, overlap_share: float, held_out: str) -> Leakage:
         verdict = "leak-free"
         text = (
             f"No test window overlaps a training window at radius {radius}. Held out: {held_out}. "
-            "The score holds for ground like that, and promises nothing for another day or sensor."
+            "The score holds for similar data, and may not hold for another day or sensor."
         )
-        if evidence.on_trust:
-            text += " That the model saw nothing but this split's training pixels is your word."
+        if evidence.assumed:
+            text += " Assumes that training used only this split; not verified."
     return Leakage(
         verdict=verdict, explanation=text.strip(), radius=radius, overlap_share=overlap_share
     )
@@ -87,7 +84,7 @@ def evidence_from_records(
     """Return the evidence for the models of these folds. Without records, `radius` is trusted."""
     if not records:
         trains = any((split.roles == TRAIN).any() for fold in folds for split in fold)
-        return Evidence(radius, None if trains else NO_SPLIT, on_trust=True)
+        return Evidence(radius, None if trains else NO_SPLIT, assumed=True)
     radius = max(radius or 0, *(seen.radius for seen in records))
     doubts = []
     for fold, seen in zip(folds, records, strict=True):
@@ -100,7 +97,7 @@ def evidence_from_records(
 
 
 def evidence_from_tags(tags: Mapping[str, str], split: Split, radius: int | None) -> Evidence:
-    """Return the evidence that a map carries. `radius` is the user's, for a map that has none."""
+    """Return the evidence in a map's tags. `radius` is the fallback if they hold no radius."""
     stated = tags.get(RADIUS_KEY, "")
     own_radius = int(stated) if stated.isdecimal() else radius
     if split.hash in tags.get(VERIFIED_KEY, "").split():
@@ -114,4 +111,4 @@ def evidence_from_tags(tags: Mapping[str, str], split: Split, radius: int | None
         return Evidence(own_radius, OTHER_SPLIT, own_split=False)
     if SPLIT_KEY in tags and radius is None:
         return Evidence(own_radius, NO_RECORD)
-    return Evidence(own_radius, on_trust=True)
+    return Evidence(own_radius, assumed=True)

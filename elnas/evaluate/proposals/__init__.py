@@ -1,1 +1,1 @@
-"""Where to label next: patches that a model is unsure of, and that are unlike each other."""
+"""Active learning: proposes uncertain and diverse patches to label next."""

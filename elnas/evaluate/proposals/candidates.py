@@ -1,4 +1,4 @@
-"""Judges every square of a scene as it is mapped, and keeps a bounded random choice of them."""
+"""Scores every square of a scene as it is mapped, and keeps a bounded random sample of them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,21 +7,21 @@ import numpy as np
 
 from elnas.runtime.model.card import NOVELTY_THRESHOLD
 
-DOUBTFUL_SQUARES = 1500  # that are kept to choose from
+UNCERTAIN_SQUARES = 1500  # reservoir sizes
 NOVEL_SQUARES = 200
 LABELLED_SQUARES = 500
-EDGE_NEED = 0.02  # what an edge and a novel spectrum add to a square's squared doubt
+EDGE_NEED = 0.02  # added to the squared uncertainty for an edge, and for a novel spectrum
 NOVEL_NEED = 0.02
-LEAST_NEED = 1e-6  # so that a model that is sure of everything still gets patches
-FOREIGN = 3 * NOVELTY_THRESHOLD  # beyond this, a spectrum is no mere outlier of a known class
+MIN_NEED = 1e-6  # so that a fully confident model still gets patches
+FOREIGN = 3 * NOVELTY_THRESHOLD  # above this novelty, a spectrum is a new material
 
 
 @dataclass(frozen=True)
 class Squares:
-    """Squares of pixels, with what a model makes of each."""
+    """Squares of pixels, with a model's outputs for each."""
 
     corners: np.ndarray  # [n, 2], the first row and column
-    doubt: np.ndarray  # 1 less the lead of the best class over the second, averaged over the pixels
+    doubt: np.ndarray  # uncertainty: the mean of 1 - (best probability - second best)
     novelty: np.ndarray  # the median
     shares: np.ndarray  # [n, classes], of the pixels that are mapped as each class
 
@@ -46,37 +46,37 @@ class Squares:
     @property
     def need(self) -> np.ndarray:
         """How much each square needs a label."""
-        return self.doubt**2 + EDGE_NEED * self.is_edge + NOVEL_NEED * self.is_novel + LEAST_NEED
+        return self.doubt**2 + EDGE_NEED * self.is_edge + NOVEL_NEED * self.is_novel + MIN_NEED
 
 
 class Reservoir:
-    """Keeps `size` of all the squares that it is offered, by chances in proportion to a weight."""
+    """Weighted reservoir sampling: keeps the `size` squares with the smallest exponential keys."""
 
     def __init__(self, size: int, empty: Squares, rng: np.random.Generator) -> None:
         self.squares = empty
         self._size = size
         self._rng = rng
-        self._waits = np.empty(0)
-        self._deadline = np.inf  # the shortest wait of those that were dropped
+        self._keys = np.empty(0)
+        self._threshold = np.inf  # the smallest key that was dropped
 
     def offer(self, squares: Squares, weights: np.ndarray | float) -> None:
-        waits = self._rng.standard_exponential(len(squares)) / weights
-        is_early = waits < self._deadline
-        waits = np.concatenate([self._waits, waits[is_early]])
-        order = np.argsort(waits)
+        keys = self._rng.standard_exponential(len(squares)) / weights
+        is_below = keys < self._threshold
+        keys = np.concatenate([self._keys, keys[is_below]])
+        order = np.argsort(keys)
         if len(order) > self._size:
-            self._deadline = waits[order[self._size]]
-        self._waits = waits[order[: self._size]]
-        self.squares = (self.squares + squares[is_early])[order[: self._size]]
+            self._threshold = keys[order[self._size]]
+        self._keys = keys[order[: self._size]]
+        self.squares = (self.squares + squares[is_below])[order[: self._size]]
 
-    def chances(self, weights: np.ndarray) -> np.ndarray:
-        """Return the chance that a square of each of these weights had of being kept."""
-        return -np.expm1(-weights * self._deadline)
+    def inclusion(self, weights: np.ndarray) -> np.ndarray:
+        """Return the inclusion probability of a square with each of these weights."""
+        return -np.expm1(-weights * self._threshold)
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """The squares to choose from, and what the choice must know of the rest of the scene."""
+    """The squares to choose from, with statistics of the whole scene."""
 
     doubtful: Squares
     stands_for: np.ndarray  # how many squares of the scene each doubtful one represents
@@ -103,14 +103,14 @@ def find_candidates(
     reservoirs: list[Reservoir] = []
     totals = np.zeros(1)
     for top, probabilities, novelty in _whole_rows(strips, side):
-        squares = _judge(top, probabilities, novelty, side)
+        squares = _score_squares(top, probabilities, novelty, side)
         is_labelled = np.zeros(len(squares), bool)
         if labelled is not None:
             is_labelled |= _by_square(labelled[top : top + len(novelty)], side).any(1)
         has_data = ~np.isnan(squares.novelty)
         free = squares[has_data & ~is_labelled]
         if not reservoirs:
-            sizes = (DOUBTFUL_SQUARES, NOVEL_SQUARES, LABELLED_SQUARES)
+            sizes = (UNCERTAIN_SQUARES, NOVEL_SQUARES, LABELLED_SQUARES)
             reservoirs = [Reservoir(size, squares[np.arange(0)], rng) for size in sizes]
         doubtful, foreign, known = reservoirs
         doubtful.offer(free, free.need)
@@ -122,7 +122,7 @@ def find_candidates(
         return None
     return Candidates(
         doubtful=doubtful.squares,
-        stands_for=1 / doubtful.chances(doubtful.squares.need),
+        stands_for=1 / doubtful.inclusion(doubtful.squares.need),
         foreign=foreign.squares,
         labelled=known.squares,
         class_shares=totals / totals.sum(),
@@ -132,7 +132,7 @@ def find_candidates(
 def _whole_rows(
     strips: Iterable[tuple[np.ndarray, np.ndarray]], side: int
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yield the strips cut to whole rows of squares, each after its first line's number."""
+    """Yield the strips cut to whole rows of squares, each with the index of its first line."""
     top = 0
     left_over: list[np.ndarray] = []
     for strip in strips:
@@ -146,7 +146,7 @@ def _whole_rows(
         top += lines
 
 
-def _judge(top: int, probabilities: np.ndarray, novelty: np.ndarray, side: int) -> Squares:
+def _score_squares(top: int, probabilities: np.ndarray, novelty: np.ndarray, side: int) -> Squares:
     """Return the squares of these lines. One with any nodata has a novelty of NaN."""
     classes = probabilities.shape[2]
     second, best = np.moveaxis(np.partition(probabilities, -2, axis=2)[:, :, -2:], 2, 0)

@@ -1,6 +1,6 @@
-"""Chooses patches that stand for as much of a model's doubt as they can, so none is like another.
+"""Chooses diverse patches that cover as much of a model's uncertainty as possible.
 
-This is the greedy answer to the facility location problem: each next patch is the one that most
+This is the greedy solution of the facility location problem: each next patch is the one that most
 raises the summed similarity of all candidates, weighted by their need, to their nearest patch.
 """
 
@@ -12,12 +12,12 @@ from scipy.spatial.distance import cdist
 from elnas.evaluate.proposals.candidates import Candidates, Squares
 
 COMPONENTS = 10  # of the spectra, in which squares are compared
-PLACE_WEIGHT = 0.5  # of a square's place and of its mapped classes, beside 1 for its spectrum
+PLACE_WEIGHT = 0.5  # feature weights of position and mapped classes; the spectrum has 1
 CLASS_WEIGHT = 0.7
-BALANCE = 0.5  # a class's squares weigh its share of the map to the power of minus this
-RAREST_SHARE = 0.002
-FOREIGN_EVERY = 10  # of so many patches, one may go to a material that the model has never seen
-ALIKE = 0.5  # the similarity from which a second foreign patch would add nothing
+BALANCE = 0.5  # a square's weight is its class's share of the map to the power -BALANCE
+MIN_SHARE = 0.002
+FOREIGN_EVERY = 10  # one patch in this many may go to a new material
+MAX_SIMILARITY = 0.5  # above this similarity, a second patch of a new material is redundant
 
 
 def choose_patches(
@@ -28,30 +28,27 @@ def choose_patches(
 ) -> Squares:
     """Return up to `count` squares that do not touch, the most useful first.
 
-    Args:
-        candidates: The squares to choose from.
-        count: How many to choose.
-        side: Of a square, in pixels.
-        read_spectra: Gives the mean spectrum of the squares with these corners.
+    `side` is a square's size in pixels. `read_spectra` returns the mean spectrum of the squares
+    with the given corners.
     """
     doubtful = candidates.doubtful
     offered = doubtful + candidates.foreign
     squares = offered + candidates.labelled
     features = _features(squares, read_spectra(squares.corners), len(doubtful))
     distances = cdist(features, features[: len(offered)], "sqeuclidean")
-    reach = np.quantile(distances[: len(doubtful), : len(doubtful)], 1 / max(count, 2))
-    similarity = np.exp(-distances / max(reach, 1e-6)).astype(np.float32)
-    covered = similarity[len(offered) :].max(0, initial=0)  # each one's, to its nearest label
+    bandwidth = np.quantile(distances[: len(doubtful), : len(doubtful)], 1 / max(count, 2))
+    similarity = np.exp(-distances / max(bandwidth, 1e-6)).astype(np.float32)
+    covered = similarity[len(offered) :].max(0, initial=0)  # similarity to the nearest label
     similarity = similarity[: len(offered)]
 
-    rarity = (candidates.class_shares + RAREST_SHARE) ** -BALANCE
+    rarity = (candidates.class_shares + MIN_SHARE) ** -BALANCE
     weights = np.zeros(len(offered), np.float32)
     weights[: len(doubtful)] = doubtful.need * candidates.stands_for * (doubtful.shares @ rarity)
     is_foreign = np.arange(len(offered)) >= len(doubtful)
     is_free = np.ones(len(offered), bool)
     chosen: list[int] = []
     while len(chosen) < count and is_free.any():
-        unseen = is_free & is_foreign & (covered < ALIKE)
+        unseen = is_free & is_foreign & (covered < MAX_SIMILARITY)
         if len(chosen) % FOREIGN_EVERY == 1 and unseen.any():
             gains = np.where(unseen, offered.novelty * (1 - covered), -1)
         else:
@@ -64,7 +61,7 @@ def choose_patches(
 
 
 def _features(squares: Squares, spectra: np.ndarray, typical: int) -> np.ndarray:
-    """Return where each square lies by spectrum, place and mapped class.
+    """Return a feature vector for each square: spectrum, position and mapped classes.
 
     The first `typical` squares set the scales. Principal components are whitened half way.
     """

@@ -1,4 +1,4 @@
-"""The score that a sorter cares about: which pieces are found, confused or missed."""
+"""Object-level scores for sorting: which pieces are found, confused or missed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from elnas.scene.schema import ClassInfo
 
 EMPTY = -1  # in place of a class's index: background, no label, or no test pixel
 OUTCOMES = ("found", "confused", "missed", "false")
-LEAST_COVER = 0.5  # of a piece, below which it is missed
+MIN_COVER = 0.5  # of a piece, below which it is missed
 
 
 class ObjectCounts(Frozen):
@@ -29,7 +29,7 @@ class ObjectCounts(Frozen):
 
 
 class ClassObjectCounts(ObjectCounts):
-    """The pieces of one class, and the false objects that the map gives it."""
+    """The pieces of one class, and the false objects mapped as that class."""
 
     id: int
     name: str
@@ -118,7 +118,7 @@ def _outcomes(runs: _Runs, cols: int, options: JoinOptions) -> list[np.ndarray]:
     is_mapped = runs.mapped != EMPTY
     count, objects = groups(is_mapped[first] & is_mapped[second])
     sizes = np.bincount(objects, runs.lengths * is_mapped, count)
-    object_classes = _winners(count, objects, runs.mapped, runs.lengths)
+    object_classes = _majority(count, objects, runs.mapped, runs.lengths)
     object_classes[sizes < options.min_pixels] = EMPTY
     is_true = runs.truth != EMPTY
     is_false = (np.bincount(objects, is_true, count) == 0) & (object_classes != EMPTY)
@@ -127,9 +127,9 @@ def _outcomes(runs: _Runs, cols: int, options: JoinOptions) -> list[np.ndarray]:
     given = object_classes[objects]
     tested = np.bincount(pieces, runs.lengths * (runs.is_tested & is_true), count)
     covered = np.bincount(pieces, runs.lengths * (given != EMPTY), count)
-    truth = _winners(count, pieces, runs.truth, runs.lengths)
-    is_right = _winners(count, pieces, given, runs.lengths) == truth
-    is_missed = covered < LEAST_COVER * tested
+    truth = _majority(count, pieces, runs.truth, runs.lengths)
+    is_right = _majority(count, pieces, given, runs.lengths) == truth
+    is_missed = covered < MIN_COVER * tested
     is_hit = ~is_missed & (tested > 0)
     return [
         truth[is_hit & is_right],
@@ -139,8 +139,8 @@ def _outcomes(runs: _Runs, cols: int, options: JoinOptions) -> list[np.ndarray]:
     ]
 
 
-def _winners(count: int, groups: np.ndarray, kinds: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the kind with the most weight in each group, the lowest in a tie, or else `EMPTY`."""
+def _majority(count: int, groups: np.ndarray, kinds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted majority of each group, or `EMPTY`. Ties go to the lowest kind."""
     votes = kinds != EMPTY
     width = int(kinds.max(initial=0)) + 1
     cells, places = np.unique(groups[votes] * width + kinds[votes], return_inverse=True)

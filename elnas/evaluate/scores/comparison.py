@@ -1,4 +1,4 @@
-"""Several maps on one common subset: tests between pairs, shared errors, and rank shifts."""
+"""Compares maps on a common subset: pairwise tests, shared errors, and rank shifts."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,10 @@ from elnas.errors import ElnasError, Option
 from elnas.evaluate.leakage.verdict import Evidence
 from elnas.evaluate.scores.counting import ConfusionCounts, Rows, scored_pixels
 from elnas.evaluate.scores.intervals import ObjectGroups
-from elnas.evaluate.scores.score import Score, can_stand_for, summarise
-from elnas.evaluate.splits import TEST, Split
+from elnas.evaluate.scores.score import Score, is_representative, summarise
+from elnas.evaluate.splits import TEST, Split, count_roles
 from elnas.records import Frozen
-from elnas.scene.labels.raster.stripwise import class_index, strips
+from elnas.scene.labels.raster.stripwise import class_index, count_pairs
 from elnas.scene.schema import ClassInfo
 
 MAIN_CONFUSIONS = 5
@@ -52,7 +52,7 @@ class Pair(Frozen):
 
 
 class SharedErrors(Frozen):
-    """How far the maps go wrong together."""
+    """The errors that the maps have in common."""
 
     missed_by: tuple[int, ...]  # pixels that 0, 1, ... all maps get wrong
     mean_overlap: float | None
@@ -73,7 +73,7 @@ class ProtocolShift(Frozen):
     """How the models' scores and ranks change from this protocol to another."""
 
     maps: tuple[Shift, ...]
-    mean_drop: float  # Macro-F1 under the other protocol, less this one's
+    mean_drop: float  # Macro-F1 under the other protocol, minus this one's
     largest_shift: float
     spearman: float | None
 
@@ -100,19 +100,14 @@ def compare_maps(
 ) -> Comparison:
     """Return the maps' comparison on the test pixels that are admissible for all of them.
 
-    Args:
-        maps: The maps by name.
-        labels: Class ids, and -1 where there is no label.
-        split: The split that the models were trained on.
-        classes: The classes, by ascending id.
-        all_pixels: Score every test pixel, also those that leak.
-        background: The id of a class whose errors are also given apart.
+    `split` is the one that the models were trained on. With `all_pixels`, the test pixels that leak
+    are scored too. For the other arguments, see `score_arrays`.
     """
     radii = {name: item.evidence.radius or 0 for name, item in maps.items()}
     radius = max(radii.values())
     ids = np.array([item.id for item in classes])
     objects = ObjectGroups(len(ids))
-    tallies = {name: ConfusionCounts(len(ids)) for name in maps}
+    counts = {name: ConfusionCounts(len(ids)) for name in maps}
     errors = _Errors(list(maps))
     apart_at = None if all_pixels else radius
     for pixels in scored_pixels(labels, [split], ids, objects, apart_at):
@@ -120,11 +115,11 @@ def compare_maps(
         overlapping = {r: pixels.overlapping([split], r) for r in set(radii.values())}
         for name, item in maps.items():
             index = class_index(predicted[name], ids)
-            tallies[name].add(pixels, index, overlapping[radii[name]], item.confidence)
+            counts[name].add(pixels, index, overlapping[radii[name]], item.confidence)
         errors.add(ids[pixels.truth], predicted)
-    scored = next(iter(tallies.values())).counts.sum((1, 2))
-    tested = _test_pixels_by_class(labels, split, ids)
-    if not (scored.any() and can_stand_for(scored, tested)):
+    scored = next(iter(counts.values())).counts.sum((1, 2))
+    tested = np.array([test for _, _, test in count_roles(labels, split.roles).values()])
+    if not (scored.any() and is_representative(scored, tested)):
         count = f"Only {scored.sum():,} test pixels, of {np.count_nonzero(scored)} of the "
         count += f"{np.count_nonzero(tested)} classes, lie"
         raise ElnasError(
@@ -141,9 +136,9 @@ def compare_maps(
         radius=apart_at,
         scores={
             name: summarise(
-                tally, objects, classes, maps[name].evidence, split.held_out, background
+                counts[name], objects, classes, item.evidence, split.held_out, background
             )
-            for name, tally in tallies.items()
+            for name, item in maps.items()
         },
         pairs=pairs,
         shared=SharedErrors(
@@ -152,14 +147,6 @@ def compare_maps(
             confusions=_main_confusions(errors.of_all),
         ),
     )
-
-
-def _test_pixels_by_class(labels: np.ndarray, split: Split, ids: np.ndarray) -> np.ndarray:
-    counts = np.zeros(len(ids) + 1, int)
-    for rows in strips(labels.shape):
-        tested = class_index(labels[rows][split.roles[rows] == TEST], ids)
-        counts += np.bincount(tested, minlength=len(counts))
-    return counts[:-1]
 
 
 def mcnemar(only_first: int, only_second: int) -> float:
@@ -211,12 +198,14 @@ class _Errors:
         wrong = {name: ids != truth for name, ids in predicted.items()}
         misses = np.sum(list(wrong.values()), axis=0)
         self.missed_by += np.bincount(misses, minlength=len(self.missed_by))
+        all_wrong = misses == len(predicted)
         for name, ids in predicted.items():
             self._wrong[name] += int(np.count_nonzero(wrong[name]))
-            self.of_all += _mistakes(truth, ids, misses == len(predicted))
+            self.of_all += count_pairs(truth[all_wrong], ids[all_wrong])
         for (first, second), mistakes in self._of_pair.items():
+            both_wrong = wrong[first] & wrong[second]
             for name in (first, second):
-                mistakes += _mistakes(truth, predicted[name], wrong[first] & wrong[second])
+                mistakes += count_pairs(truth[both_wrong], predicted[name][both_wrong])
 
     def pairs(self) -> tuple[Pair, ...]:
         pairs = [self._pair(*names) for names in self._of_pair]
@@ -228,9 +217,7 @@ class _Errors:
         both_wrong = mistakes.total() // 2  # each such pixel is counted for both maps
         only_first = self._wrong[second] - both_wrong
         only_second = self._wrong[first] - both_wrong
-        pad = (
-            0 if only_first and only_second else 0.5
-        )  # Haldane's correction keeps the ratio finite
+        pad = 0 if only_first and only_second else 0.5  # Haldane's correction
         p = mcnemar(only_first, only_second)
         return Pair(
             first=first,
@@ -243,14 +230,6 @@ class _Errors:
             error_overlap=both_wrong / max(both_wrong + only_first + only_second, 1),
             confusions=_main_confusions(mistakes),
         )
-
-
-def _mistakes(truth: np.ndarray, predicted: np.ndarray, where: np.ndarray) -> Mistakes:
-    span = 2**32  # above any id, and any id plus one
-    codes = truth[where].astype(np.int64) * span + predicted[where] + 1
-    distinct, counts = np.unique(codes, return_counts=True)
-    pairs = zip((distinct // span).tolist(), (distinct % span - 1).tolist(), strict=True)
-    return Counter(dict(zip(pairs, counts.tolist(), strict=True)))
 
 
 def _main_confusions(mistakes: Mistakes) -> tuple[Confusion, ...]:

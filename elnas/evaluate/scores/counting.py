@@ -31,7 +31,7 @@ class ScoredPixels(NamedTuple):
         return raster[self.rows][self.mask]
 
     def overlapping(self, splits: Sequence[Split], radius: int) -> np.ndarray:
-        """Return whose window overlaps a training window of the split that tests it."""
+        """Return which pixels' windows overlap a training window of their own fold."""
         found = np.zeros(self.mask.shape, bool)
         for split in splits:
             close = near_value(split.roles, TRAIN, 2 * radius, self.rows)
@@ -98,6 +98,6 @@ class ConfusionCounts:
 
 
 def headline(counts: np.ndarray) -> Headline:
-    """Return the four scores of a tally's counts, with their intervals."""
+    """Return the four scores of `ConfusionCounts.counts`, with their intervals."""
     measured = matrix_scores(counts.sum(1))
     return Headline(**measured, pixels=counts.sum(), intervals=object_intervals(counts))

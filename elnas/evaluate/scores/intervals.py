@@ -1,4 +1,4 @@
-"""Intervals that count independent objects, not pixels.
+"""Confidence intervals that resample independent objects, not pixels.
 
 The pixels of one labelled object tend to be right or wrong together. So the objects of each class
 are weighted at random, as in a Bayesian bootstrap. A fraction of a wrong object is added for the
@@ -12,19 +12,19 @@ from elnas.evaluate.geometry import number_objects
 from elnas.evaluate.scores.metrics import matrix_scores, scores
 
 DRAWS = 2000
-BLOCK = 32  # an object of more pixels than such a square counts as one object for each square
-MOST_GROUPS = 256  # of a class's objects; more objects share groups, which keeps the variance
-MOST_COUNTS = 4_000_000  # in the table of groups and predicted classes
+BLOCK = 32  # objects larger than a square of this side are split into such squares
+MAX_GROUPS = 256  # of a class's objects; more objects share groups, which keeps the variance
+MAX_COUNTS = 4_000_000  # in the table of groups and predicted classes
 PRIOR_OBJECTS = 0.5  # wrong ones and right ones, for one class; less each for many classes
 
 
 def group_count(classes: int) -> int:
-    """Return how many groups the objects of each class are dealt to."""
-    return int(np.clip(MOST_COUNTS // (classes * (classes + 1)), 4, MOST_GROUPS))
+    """Return how many groups the objects of each class are assigned to."""
+    return int(np.clip(MAX_COUNTS // (classes * (classes + 1)), 4, MAX_GROUPS))
 
 
 class ObjectGroups:
-    """Finds the objects that test pixels lie in, and deals those of each class to groups in turn.
+    """Finds the objects that test pixels lie in, and assigns them to groups round-robin.
 
     Attributes:
         counts: How many objects of each class have been found.
@@ -70,7 +70,7 @@ def object_intervals(counts: np.ndarray) -> dict[str, tuple[float, float]]:
     scored = np.flatnonzero(truths)
     prior = PRIOR_OBJECTS / np.sqrt(len(scored))
     hits = np.zeros((2, DRAWS, len(matrix)))  # for the upper bound, and for the lower
-    claims = np.zeros((2, DRAWS, len(matrix) + 1))
+    predictions = np.zeros((2, DRAWS, len(matrix) + 1))
     for index in scored.tolist():
         groups = counts[index][counts[index].any(1)].astype(float)
         # Weights of this shape give a mean of n objects the variance that an unbiased estimate has.
@@ -80,9 +80,9 @@ def object_intervals(counts: np.ndarray) -> dict[str, tuple[float, float]]:
         rows = weights[:, :-1] @ groups + weights[:, -1:] * added
         rows *= truths[index] / rows.sum(2, keepdims=True)
         hits[:, :, index] = rows[:, :, index]
-        claims += rows
+        predictions += rows
     every = np.broadcast_to(truths, hits.shape[1:])
-    high, low = (scores(hits[side], every, claims[side, :, :-1]) for side in (0, 1))
+    high, low = (scores(hits[side], every, predictions[side, :, :-1]) for side in (0, 1))
     if len(scored) < 2:
         del low["kappa"]
     measured = matrix_scores(matrix)

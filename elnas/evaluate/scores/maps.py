@@ -13,26 +13,25 @@ from elnas.evaluate.splits import TEST, Split
 from elnas.progress import log
 from elnas.records import Frozen
 from elnas.scene.base import Scene
-from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi.reader import NAMES_KEY
 from elnas.scene.labels.legend import UNKNOWN_KEY
 from elnas.scene.labels.names import BACKGROUND, match_ids, real_names
 from elnas.scene.labels.raster.id_raster import IdRaster
 from elnas.scene.labels.raster.stripwise import count_ids, strips, translate
 from elnas.scene.labels.reading import Labels
-from elnas.scene.opening import SceneSource, open_raster
+from elnas.scene.opening import SceneSource, open_map
 
-SHIFT_GAIN = 0.2  # of the test pixels must turn right for a shift of ids to be pointed out
+SHIFT_GAIN = 0.2  # of the test pixels must become right to warn of shifted ids
 SHIFT_SAMPLE = 20_000  # test pixels of each strip
 
 
 class MapReading(Frozen):
-    """What another tool's map does not say about itself."""
+    """Options for a map from another tool, which has no elnas tags."""
 
     model_config = ConfigDict(title="Other tools' maps")
 
     radius: int | None = Field(
-        None, ge=0, description="How far the model looks, in pixels, if its map does not say."
+        None, ge=0, description="The model's radius in pixels, if its map does not record one."
     )
     id_offset: int = Field(0, ge=-(2**30), le=2**30, description="Add this to the map's ids.")
     ranked_ids: bool = Field(
@@ -53,7 +52,7 @@ class ClassMap:
 
     Attributes:
         path: The map's file.
-        tags: What the map says of its model.
+        tags: The map's metadata about its model.
         names: Its class names, under the labels' ids.
     """
 
@@ -140,8 +139,8 @@ class ClassMap:
             if others := set(count_ids(self[rows])) - {0, *self._classes.tolist()}:
                 raise ElnasError(
                     f"The labels have names and no ids, and {self.path} has ids and no names. "
-                    f"Numbering the names by alphabet leaves its id {min(others)} over. Say which "
-                    "id each name has with ",
+                    f"Numbering the names by alphabet leaves its id {min(others)} unmatched. Say "
+                    "which id each name has with ",
                     Option("class_names"),
                     ".",
                 )
@@ -152,15 +151,15 @@ class ConfidenceMap:
 
     def __init__(self, raster: Scene, shape: tuple[int, int]) -> None:
         self._raster = raster
-        self._fault = f"{raster.path} should hold values from 0 to 1 on a {shape} grid."
+        self._message = f"{raster.path} should hold values from 0 to 1 on a {shape} grid."
         if raster.grid.shape != shape:
-            raise ElnasError(self._fault)
+            raise ElnasError(self._message)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         values = self._raster.read(rows)[:, :, 0].astype(np.float32)
         values[values == self._raster.meta.nodata] = np.nan
         if (values < 0).any() or (values > 1.001).any():
-            raise ElnasError(self._fault)
+            raise ElnasError(self._message)
         return values
 
 
@@ -169,7 +168,7 @@ def open_class_map(
     source: SceneSource, labels: Labels, reading: MapReading | None = None
 ) -> Iterator[ClassMap]:
     """Open a map on the grid of the labels that score it."""
-    with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
+    with open_map(source, labels.grid) as raster:
         yield ClassMap(raster, labels, reading or MapReading())
 
 
@@ -179,12 +178,12 @@ def open_confidence(source: SceneSource | None, labels: Labels) -> Iterator[Conf
     if source is None:
         yield None
         return
-    with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
+    with open_map(source, labels.grid) as raster:
         yield ConfidenceMap(raster, labels.grid.shape)
 
 
 def check_same_classes(maps: Sequence[ClassMap], labels: Labels) -> None:
-    """Refuse maps that disagree on what an id means, where the labels have no name to settle it."""
+    """Refuse maps that disagree on what an id means, unless the labels name that id."""
     for first, second in combinations(maps, 2):
         own = real_names(first.names)
         theirs = real_names(second.names)

@@ -31,20 +31,20 @@ class Bin(Frozen):
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Return counts with the true class index down and the predicted one across.
 
-    The last column counts the predictions that are no class, whose index is `classes`.
+    The last column counts predictions outside the classes, whose index is `classes`.
     """
     cells = np.bincount(truth * (classes + 1) + predicted, minlength=classes * (classes + 1))
     return cells.reshape(classes, classes + 1)
 
 
-def scores(hits: np.ndarray, truths: np.ndarray, claims: np.ndarray) -> dict[str, np.ndarray]:
+def scores(hits: np.ndarray, truths: np.ndarray, predictions: np.ndarray) -> dict[str, np.ndarray]:
     """Return the four scores from `[..., classes]` amounts of right, true and predicted pixels."""
     total = truths.sum(-1)
     present = truths > 0
     oa = hits.sum(-1) / total
-    chance = (truths / total[..., None] * claims).sum(-1) / total
+    chance = (truths / total[..., None] * predictions).sum(-1) / total
     return {
-        "macro_f1": (2 * hits / np.maximum(truths + claims, 1)).sum(-1) / present.sum(-1),
+        "macro_f1": (2 * hits / np.maximum(truths + predictions, 1)).sum(-1) / present.sum(-1),
         "oa": oa,
         "aa": (hits / np.maximum(truths, 1)).sum(-1) / present.sum(-1),
         "kappa": (oa - chance) / np.where(chance < 1, 1 - chance, 1),
@@ -58,28 +58,24 @@ def matrix_scores(matrix: np.ndarray) -> dict[str, float]:
 
 
 class Reliability:
-    """Gathers accuracy against confidence, in bins of equal width."""
+    """Accumulates accuracy against confidence, in bins of equal width."""
 
     def __init__(self) -> None:
-        self._pixels = np.zeros(BINS, int)
-        self._right = np.zeros(BINS)
-        self._confidence = np.zeros(BINS)
+        self._sums = np.zeros((3, BINS))  # of confidence, right pixels and pixels
 
     def add(self, confidence: np.ndarray, is_right: np.ndarray) -> None:
-        """Count these pixels, but for those whose confidence is NaN."""
+        """Count these pixels, except those whose confidence is NaN."""
         is_known = np.isfinite(confidence)
         confidence = confidence[is_known]
         bins = np.clip(np.ceil(confidence * BINS) - 1, 0, BINS - 1).astype(np.intp)
-        self._pixels += np.bincount(bins, minlength=BINS)
-        self._right += np.bincount(bins, is_right[is_known], BINS)
-        self._confidence += np.bincount(bins, confidence, BINS)
+        for total, weights in zip(self._sums, (confidence, is_right[is_known], None), strict=True):
+            total += np.bincount(bins, weights, BINS)
 
     def bins(self) -> tuple[Bin, ...]:
         """Return the bins that hold pixels."""
-        sums = zip(self._confidence, self._right, self._pixels, strict=True)
         return tuple(
             Bin(confidence=confidence / pixels, accuracy=right / pixels, pixels=pixels)
-            for confidence, right, pixels in sums
+            for confidence, right, pixels in self._sums.T
             if pixels
         )
 

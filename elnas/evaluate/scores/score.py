@@ -1,4 +1,4 @@
-"""A map's full score, with a verdict on what it can be trusted for."""
+"""A map's full score, with its leakage verdict."""
 
 from collections.abc import Sequence
 
@@ -17,13 +17,13 @@ from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.labels.raster.stripwise import class_index
 from elnas.scene.schema import ClassInfo
 
-# What the test pixels that are free of overlap need for a score of their own.
-FEWEST_PIXELS = 100
-FEWEST_CLASSES = 0.75  # of those that have test pixels
+# Minimums for a separate score on the test pixels without overlap.
+MIN_PIXELS = 100
+MIN_CLASSES = 0.75  # of those that have test pixels
 
-# Shares of the way from guessing to a perfect average accuracy.
+# Thresholds on average accuracy, rescaled so that 0 is chance and 1 is perfect.
 CLEARLY_NEAR_CHANCE = 0.2
-POSSIBLY_NEAR_CHANCE = 0.5  # near chance too, if the interval reaches down to guessing
+POSSIBLY_NEAR_CHANCE = 0.5  # applies if the interval includes chance
 NEAR_CHANCE_ADVICE = (
     "The score is near chance. The usual causes are labels that are shifted, flipped or made for "
     "another scene; class ids that differ between files; scenes in different units or light; and "
@@ -53,7 +53,7 @@ class Background(Frozen):
 
 
 class Score(Headline):
-    """All that is known of a map's accuracy."""
+    """All accuracy metrics of a map."""
 
     objects: int  # independent ones among the test pixels, which the intervals count
     chance_macro_f1: float  # of guessing each class as often as it occurs
@@ -93,28 +93,28 @@ def score_arrays(
             every labelled pixel is scored.
         seen: What each fold's model has seen.
         confidence: Each scene's confidence, from 0 to 1 or NaN.
-        background: The id of a class whose errors are also given apart.
+        background: The id of a class whose errors are also reported separately.
         radius: The radius of the training windows, for a model without a record.
-        evidence: What is known of the model, in place of `seen` and `radius`.
-        joining: What makes an object, for the score by object that a `background` brings.
+        evidence: What is known about the model's training; overrides `seen` and `radius`.
+        joining: How pixels form objects, for the object-level score. It needs a `background`.
     """
     evidence = evidence or evidence_from_records(folds, seen, radius)
     ids = np.array([item.id for item in classes])
     objects = ObjectGroups(len(ids))
-    tally = ConfusionCounts(len(ids))
+    confusion = ConfusionCounts(len(ids))
     for scene, truth in enumerate(labels):
         splits = [fold[scene] for fold in folds]
         for pixels in scored_pixels(truth, splits, ids, objects):
-            tally.add(
+            confusion.add(
                 pixels,
                 class_index(pixels.pick(predicted[scene]), ids),
                 pixels.overlapping(splits, evidence.radius or 0),
                 confidence[scene] if confidence else None,
             )
-    if not tally.counts.any():
+    if not confusion.counts.any():
         raise ElnasError("There is no labelled test pixel to score.")
     held_out = "; ".join(dict.fromkeys(split.held_out for fold in folds for split in fold))
-    score = summarise(tally, objects, classes, evidence, held_out, background)
+    score = summarise(confusion, objects, classes, evidence, held_out, background)
     if background is None:
         return score
     joining = joining or JoinOptions()
@@ -123,23 +123,23 @@ def score_arrays(
 
 
 def summarise(
-    tally: ConfusionCounts,
+    confusion: ConfusionCounts,
     objects: ObjectGroups,
     classes: Sequence[ClassInfo],
     evidence: Evidence,
     held_out: str,
     background: int | None,
 ) -> Score:
-    """Return the score of a tally that holds at least one pixel."""
-    matrix = tally.counts.sum(1)
-    main = headline(tally.counts)
-    bins = tally.reliability.bins()
-    leakage = judge(evidence, tally.overlapping.sum() / main.pixels, held_out)
-    admissible = tally.counts - tally.overlapping
+    """Return the score of counts that hold at least one pixel."""
+    matrix = confusion.counts.sum(1)
+    main = headline(confusion.counts)
+    bins = confusion.reliability.bins()
+    leakage = judge(evidence, confusion.overlapping.sum() / main.pixels, held_out)
+    admissible = confusion.counts - confusion.overlapping
     has_clean_part = (
         leakage.verdict == "leaks"
         and not evidence.doubt
-        and can_stand_for(admissible.sum((1, 2)), matrix.sum(1))
+        and is_representative(admissible.sum((1, 2)), matrix.sum(1))
     )
     per_class = tuple(
         _class_score(item, index, matrix, objects.counts[index])
@@ -162,14 +162,14 @@ def summarise(
     )
 
 
-def can_stand_for(part: np.ndarray, whole: np.ndarray) -> bool:
+def is_representative(part: np.ndarray, whole: np.ndarray) -> bool:
     """Return whether a part of the test pixels is enough for a score. Both are counts by class."""
-    has_pixels = part.sum() >= min(FEWEST_PIXELS, whole.sum() / 2)
-    return bool(has_pixels and np.count_nonzero(part) >= FEWEST_CLASSES * np.count_nonzero(whole))
+    has_pixels = part.sum() >= min(MIN_PIXELS, whole.sum() / 2)
+    return bool(has_pixels and np.count_nonzero(part) >= MIN_CLASSES * np.count_nonzero(whole))
 
 
 def _is_near_chance(main: Headline, classes: int) -> bool:
-    """Judge by the average accuracy, which is 1/classes for any way of guessing."""
+    """Test the average accuracy, which is 1/classes for any way of guessing."""
     if classes < 2:
         return False
     chance = 1 / classes
@@ -181,7 +181,7 @@ def _is_near_chance(main: Headline, classes: int) -> bool:
 def _class_score(item: ClassInfo, index: int, matrix: np.ndarray, objects: int) -> ClassScore:
     hits = matrix[index, index]
     truths = matrix[index].sum()
-    claims = matrix[:, index].sum()
+    predictions = matrix[:, index].sum()
     if not truths:
         return ClassScore(id=item.id, name=item.name, pixels=0)
     return ClassScore(
@@ -189,9 +189,9 @@ def _class_score(item: ClassInfo, index: int, matrix: np.ndarray, objects: int) 
         name=item.name,
         pixels=truths,
         objects=objects,
-        f1=2 * hits / (truths + claims),
+        f1=2 * hits / (truths + predictions),
         recall=hits / truths,
-        precision=hits / max(claims, 1),
+        precision=hits / max(predictions, 1),
     )
 
 

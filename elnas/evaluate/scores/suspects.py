@@ -1,30 +1,29 @@
-"""The labelled objects that disagree most with their held-out class, which are often mislabelled.
+"""Finds likely label errors: the objects that disagree most with their held-out predictions.
 
 An object is a connected group of pixels of one label. In a table of spectra, each is an object.
 On a background, so is a patch that gets another class and touches no piece: it may lack a label.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from elnas.evaluate.geometry import near, number_objects
+from elnas.evaluate.geometry import near, number_objects, squares
 from elnas.evaluate.scores.score import Score
 from elnas.scene.labels.raster.stripwise import class_index
 
-MOST_SUSPECTS = 20
-LEAST_SHARE = 0.25  # of an object's tested pixels that one other class must get
+MAX_SUSPECTS = 20
+MIN_SHARE = 0.25  # of an object's tested pixels that one other class must get
 SMALL_OBJECT = 4  # pixels; an object of this size counts half, since chance can explain it
-SMALLEST_PATCH = 9  # pixels of the background; fewer are speckle
-PATCH = -2  # stands for such a patch among the labels
+MIN_PATCH = 9  # pixels of the background; fewer are speckle
+PATCH = -2  # the temporary label of such a patch
 BLOCK = 2048  # a scene is searched in squares of this side, which bounds the memory
 
 
 class HeldOut(NamedTuple):
-    """A scene's labels, and what models that did not train on them make of them."""
+    """A scene's labels, and the predictions of models that did not train on them."""
 
     labels: np.ndarray  # class ids, and -1 where there is no label
     ids: np.ndarray  # likewise, and -1 where no pixel was tested or it has no data
@@ -42,14 +41,14 @@ class Suspect(NamedTuple):
     confidence: float  # the mean over these
     place: tuple[int, int]  # the row and column of one of these, near the object's middle
     box: tuple[int, int, int, int]  # top, left, rows and columns
-    weight: float  # how much speaks against the label, from 0 to 1
+    weight: float  # the evidence against the label, from 0 to 1
 
 
 def find_suspects(scenes: Iterable[HeldOut], score: Score) -> list[Suspect]:
     """Return the objects that disagree most, the most suspect one first.
 
     An object's weight is the product of the other class's share, its confidence, and its precision
-    on all other objects. The last keeps classes that are merely hard to tell apart from leading.
+    on all other objects. The last keeps classes that are merely hard to tell apart off the top.
 
     Args:
         scenes: The labels and held-out classes of each scene.
@@ -59,8 +58,8 @@ def find_suspects(scenes: Iterable[HeldOut], score: Score) -> list[Suspect]:
     confusion = np.array(score.confusion)[:, :-1]
     found: list[Suspect] = []
     for number, scene in enumerate(scenes):
-        for top, left in product(*(range(0, size, BLOCK) for size in scene.labels.shape)):
-            block = HeldOut(*(part[top : top + BLOCK, left : left + BLOCK] for part in scene))
+        for square in squares(scene.labels.shape, BLOCK):
+            block = HeldOut(*(part[square] for part in scene))
             if not ((block.ids >= 0) & (block.ids != block.labels)).any():
                 continue
             if scene.labels.shape[1] == 1:
@@ -70,26 +69,30 @@ def find_suspects(scenes: Iterable[HeldOut], score: Score) -> list[Suspect]:
                 objects = number_objects(np.where(patches, PATCH, block.labels))
             else:
                 objects = number_objects(block.labels)
-            disagreements = _disagreements(block, objects, ids, confusion)
-            found += _placed(disagreements, block, objects, number, (top, left))
-            found = sorted(found, key=lambda suspect: -suspect.weight)[:MOST_SUSPECTS]
+            found += _block_suspects(block, objects, ids, confusion, number, square)
+            found = sorted(found, key=lambda suspect: -suspect.weight)[:MAX_SUSPECTS]
     return found
 
 
 def _patches(block: HeldOut, background: int) -> np.ndarray:
-    """Return the background's patches that get another class, but for speckle and pieces' rims."""
+    """Return the background's patches that get another class, except speckle and piece borders."""
     is_background = block.labels == background
     is_taken = is_background & (block.ids >= 0) & (block.ids != background)
     patches = ndimage.label(is_taken, np.ones((3, 3)))[0]
-    is_kept = np.bincount(patches.ravel()) >= SMALLEST_PATCH
+    is_kept = np.bincount(patches.ravel()) >= MIN_PATCH
     is_kept[patches[near((block.labels >= 0) & ~is_background, 1)]] = False
     return is_taken & is_kept[patches]
 
 
-def _disagreements(
-    block: HeldOut, objects: np.ndarray, ids: np.ndarray, confusion: np.ndarray
-) -> dict[int, dict[str, Any]]:
-    """Return the fields that measure disagreement for the heaviest objects, by their numbers."""
+def _block_suspects(
+    block: HeldOut,
+    objects: np.ndarray,
+    ids: np.ndarray,
+    confusion: np.ndarray,
+    scene: int,
+    square: tuple[slice, slice],
+) -> Iterator[Suspect]:
+    """Yield the most suspect objects of the block at `square` in a scene."""
     tested = block.ids >= 0
     wrong = tested & (block.ids != block.labels)
 
@@ -105,41 +108,27 @@ def _disagreements(
 
     by_count = np.argsort(-counts, kind="stable")
     largest = by_count[np.unique(owners[by_count], return_index=True)[1]]  # of each object's pairs
-    largest = largest[shares[largest] >= LEAST_SHARE]
-    return {
-        int(owners[pair]): {
-            "other": int(ids[others[pair]]),
-            "pixels": int(sizes[pair]),
-            "share": float(shares[pair]),
-            "confidence": float(confidence[pair]),
-            "weight": float(weights[pair]),
-        }
-        for pair in largest[np.argsort(-weights[largest], kind="stable")[:MOST_SUSPECTS]]
-    }
+    largest = largest[shares[largest] >= MIN_SHARE]
+    worst = largest[np.argsort(-weights[largest], kind="stable")[:MAX_SUSPECTS]]
 
-
-def _placed(
-    disagreements: Mapping[int, Mapping[str, Any]],
-    block: HeldOut,
-    objects: np.ndarray,
-    scene: int,
-    corner: tuple[int, int],
-) -> Iterator[Suspect]:
-    """Yield these objects as suspects, each with its place in the scene."""
     ranks = np.zeros(objects.max() + 1, np.int32)
-    ranks[list(disagreements)] = np.arange(len(disagreements)) + 1
-    boxes = ndimage.find_objects(ranks[objects])
-    for (number, fields), box in zip(disagreements.items(), boxes, strict=True):
+    ranks[owners[worst]] = np.arange(len(worst)) + 1
+    for pair, box in zip(worst, ndimage.find_objects(ranks[objects]), strict=True):
         rows, cols = objects[box].shape
-        disagreeing = np.argwhere((objects[box] == number) & (block.ids[box] == fields["other"]))
+        other = int(ids[others[pair]])
+        disagreeing = np.argwhere((objects[box] == owners[pair]) & (block.ids[box] == other))
         from_middle = np.square(disagreeing - ((rows - 1) / 2, (cols - 1) / 2)).sum(1)
         row, col = disagreeing[from_middle.argmin()].tolist()
-        top = corner[0] + box[0].start
-        left = corner[1] + box[1].start
+        top = square[0].start + box[0].start
+        left = square[1].start + box[1].start
         yield Suspect(
             scene=scene,
             label=int(block.labels[box][row, col]),
+            other=other,
+            pixels=int(sizes[pair]),
+            share=float(shares[pair]),
+            confidence=float(confidence[pair]),
             place=(top + row, left + col),
             box=(top, left, rows, cols),
-            **fields,
+            weight=float(weights[pair]),
         )

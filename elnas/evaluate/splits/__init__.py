@@ -1,19 +1,24 @@
-"""Splits: a role for each pixel, frozen by the hashes in the file's tags."""
+"""Splits: a role for each pixel, stored with hashes that detect changes.
+
+Throughout this package, `maps` holds each scene's class ids, with -1 where there is no label.
+`radius` is that of the model's windows. `shared` says where the scenes overlap or are adjacent, so
+that buffers also hold between scenes. `wanted` is the `[classes, 3]` pixels that each role should
+get, and a unit is a group of pixels that is held out whole.
+"""
 
 import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from elnas.errors import ElnasError, Option
 from elnas.files import FileSet
 from elnas.records import Frozen
-from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.writers.create import write_raster
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
@@ -21,7 +26,7 @@ from elnas.scene.labels.names import real_names
 from elnas.scene.labels.raster.id_raster import IdRaster
 from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips, translate
 from elnas.scene.labels.reading import Labels
-from elnas.scene.opening import SceneSource, open_raster
+from elnas.scene.opening import SceneSource, open_map
 from elnas.scene.schema import MAX_RADIUS, ClassInfo
 
 UNUSED, TRAIN, VAL, TEST = range(4)
@@ -36,12 +41,24 @@ LEGEND = Legend(
 )
 VERSION = 1
 PREFIX = "elnas_split_"
-FOLDS_KEY = "elnas_folds"  # marks a raster of fold numbers, which would pass for roles
+FOLDS_KEY = "elnas_folds"  # marks a raster of fold numbers, which would look like roles
 DEFAULT_RADIUS = 4
 
 
+def _as_amount(value: object) -> str:
+    """Return a count or a share as text: 20 as `20`, and 0.03 as `3%`."""
+    is_share = isinstance(value, float | np.floating) and 0 <= value <= 1
+    text = f"{100 * value:g}%" if is_share else str(value)  # type: ignore[operator]
+    if not re.fullmatch(r"\d{1,9}|\d{1,3}(\.\d+)?%", text):
+        raise ValueError(f"'{text}' is neither a share such as 3% nor a count such as 20")
+    return text
+
+
+Amount = Annotated[str, BeforeValidator(_as_amount)]
+
+
 class SplitOptions(Frozen):
-    """How labelled pixels are shared out among training, validation and test."""
+    """How labelled pixels are divided among training, validation and test."""
 
     model_config = ConfigDict(title="Making a split")
 
@@ -51,22 +68,15 @@ class SplitOptions(Frozen):
     unit: Literal["auto", "scene", "object", "chunk"] = Field(
         "auto", description="What a disjoint split holds out; auto takes the largest that works."
     )
-    train: str = Field("50%", description="A share of each class, or pixels a class: 3% or 20.")
-    val: str = Field("20%", description="The same for validation. The rest is for testing.")
+    train: Amount = Field("50%", description="A share of each class, or pixels a class: 3% or 20.")
+    val: Amount = Field("20%", description="The same for validation. The rest is for testing.")
     radius: int | None = Field(
         None,
         ge=0,
         le=MAX_RADIUS,
-        description="How far a model may look, in pixels: 4, or what a given split keeps apart.",
+        description="The model's largest radius in pixels: 4, or what a given split allows.",
     )
-    seed: int = Field(0, ge=0, lt=2**32, description="Repeats a result.")
-
-    @field_validator("train", "val")
-    @classmethod
-    def _is_amount(cls, text: str) -> str:
-        if not re.fullmatch(r"\d{1,9}|\d{1,3}(\.\d+)?%", text):
-            raise ValueError(f"'{text}' is neither a share such as 3% nor a count such as 20")
-        return text
+    seed: int = Field(0, ge=0, lt=2**32, description="The random seed.")
 
     @model_validator(mode="after")
     def _adds_up(self) -> "SplitOptions":
@@ -142,7 +152,7 @@ def read_split(source: SceneSource, labels: Labels) -> Split:
     """Return the roles on the labels' grid, after checking that they belong to these labels."""
     roles = np.empty(labels.grid.shape, np.uint8)
     unlabelled = 0
-    with open_raster(source, OpenHints("map", grid=labels.grid.shape)) as raster:
+    with open_map(source, labels.grid) as raster:
         if FOLDS_KEY in raster.meta.tags:
             raise ElnasError(
                 f"{raster.path} holds the folds of a cross-validation, not a split. Make one with "

@@ -1,4 +1,4 @@
-"""Deals whole units, such as scenes or fields, to the three roles or to folds."""
+"""Assigns whole units, such as scenes or fields, to the three roles or to folds."""
 
 import numpy as np
 from scipy import sparse
@@ -7,7 +7,7 @@ from elnas.errors import ElnasError
 from elnas.evaluate.splits import ROLES, TRAIN
 
 ROLE_WEIGHTS = np.array([1.0, 0.5, 1.0])  # of training, validation and test
-MOST_DEALT = 3000  # units that are placed one by one, over all tries
+MAX_ASSIGNED = 3000  # units that are assigned one by one, over all tries
 
 WHOLE_SCENES = "whole scenes"
 BLOCKS = "blocks of the scene"
@@ -20,7 +20,7 @@ def check_unit(unit: str, scenes: int) -> None:
 
 
 def describe_objects(whole: int, cut: int) -> str:
-    """Return what is held out, in words, where so many classes keep or cut their objects."""
+    """Describe what is held out, given the number of classes with whole and with cut objects."""
     objects = "whole fields or objects"
     chunks = "far ends of fields that also train"
     if whole and cut:
@@ -31,34 +31,31 @@ def describe_objects(whole: int, cut: int) -> str:
 def quality(kept: np.ndarray, wanted: np.ndarray) -> float:
     """Return how near the `[classes, 3]` pixel counts come to the wanted ones, from 0 to 1.
 
-    The root makes a role's first pixels worth most, so that no class is given up for another.
+    The square root gives diminishing returns, so that no class is sacrificed for another.
     """
     reached = np.sqrt(np.minimum((kept + (wanted == 0)) / np.maximum(wanted, 1), 1))
     return float((reached @ ROLE_WEIGHTS).mean() / ROLE_WEIGHTS.sum())
 
 
-def deal_to_roles(
+def assign_to_roles(
     counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, tries: int = 30
 ) -> np.ndarray:
     """Return a role for each unit. Every class that has pixels gets a training unit.
 
-    Args:
-        counts: `[units, classes]`, the pixels that each unit holds.
-        wanted: `[classes, 3]`, the pixels that each role should get.
-        rng: The source of variety between tries.
-        tries: The best of so many deals is returned; fewer are made of many units.
+    `counts` is the `[units, classes]` pixels. The best of `tries` random assignments is returned,
+    or of fewer if there are many units.
     """
-    deals = []
-    for _ in range(int(np.clip(MOST_DEALT // len(counts), 1, tries))):
-        roles = _deal(counts, wanted, rng, jitter=0.4)
+    candidates = []
+    for _ in range(int(np.clip(MAX_ASSIGNED // len(counts), 1, tries))):
+        roles = _assign(counts, wanted, rng, jitter=0.4)
         for column in counts.T:
             if column.any() and not column[roles == TRAIN].any():
                 roles[column.argmax()] = TRAIN
-        deals.append(roles)
-    return max(deals, key=lambda roles: quality(_totals(counts, roles, len(ROLES)), wanted))
+        candidates.append(roles)
+    return max(candidates, key=lambda roles: quality(_totals(counts, roles, len(ROLES)), wanted))
 
 
-def deal_to_folds(
+def assign_to_folds(
     units: np.ndarray, classes: np.ndarray, folds: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Return a fold from 1 for each unit, so that every class is spread evenly.
@@ -67,17 +64,17 @@ def deal_to_folds(
     """
     counts = sparse.coo_matrix((np.ones(len(units), np.int32), (units, classes))).toarray()
     wanted = np.repeat(counts.sum(0)[:, None] / folds, folds, axis=1)
-    return _deal(counts, wanted, rng, jitter=0.01)
+    return _assign(counts, wanted, rng, jitter=0.01)
 
 
 def _totals(counts: np.ndarray, parts: np.ndarray, size: int) -> np.ndarray:
     return np.stack([counts[parts == part + 1].sum(0) for part in range(size)], axis=1)
 
 
-def _deal(
+def _assign(
     counts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, jitter: float
 ) -> np.ndarray:
-    """Return a part from 1 for each unit: large units first, each where it is lacking most."""
+    """Return a part from 1 for each unit: largest first, each to the part that lacks most."""
     size = wanted.shape[1]
     class_sizes = np.maximum(counts.sum(0), 1)
     shares = counts / class_sizes
@@ -85,11 +82,11 @@ def _deal(
     order = np.argsort(-shares.max(1) * rng.lognormal(0, 0.7, len(counts)))
     parts = np.ones(len(counts), np.uint8)
     is_open = np.where(wanted.any(0), 0, -np.inf)
-    if len(counts) > MOST_DEALT:  # for specks, a draw by the shares is as near and far quicker
-        specks = order[MOST_DEALT:]
-        parts[specks] = rng.choice(size, len(specks), p=wanted.sum(0) / wanted.sum()) + 1
-        lacking -= _totals(shares[specks], parts[specks], size)
-    for unit in order[:MOST_DEALT]:
+    if len(counts) > MAX_ASSIGNED:  # for tiny units, a random draw is as good and much faster
+        tiny = order[MAX_ASSIGNED:]
+        parts[tiny] = rng.choice(size, len(tiny), p=wanted.sum(0) / wanted.sum()) + 1
+        lacking -= _totals(shares[tiny], parts[tiny], size)
+    for unit in order[:MAX_ASSIGNED]:
         part = np.argmax(shares[unit] @ lacking * rng.uniform(1 - jitter, 1, size) + is_open)
         parts[unit] = part + 1
         lacking[:, part] -= shares[unit]

@@ -1,4 +1,4 @@
-"""The buffers around a fold's test pixels, and the pixels that must train in spite of them."""
+"""The buffers around a fold's test pixels, and the training pixels that are protected from them."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,8 @@ from elnas.evaluate.leakage.shared_ground import SharedGround
 from elnas.scene.labels.raster.stripwise import class_index, count_ids
 
 PROTECTED_SHARE = 0.1  # of a class trains in every fold,
-MOST_PROTECTED = 20  # or this many pixels if that is fewer
-LEAST_TESTED_SHARE = 0.1  # a class of which less can be tested is not scored on that remnant
+MAX_PROTECTED = 20  # or this many pixels if that is fewer
+MIN_TESTED_SHARE = 0.1  # a class of which less can be tested is not scored
 
 
 class Buffers:
@@ -42,37 +42,37 @@ class Buffers:
         Returns the `[folds, classes]` counts of training pixels and of test pixels.
         """
         self._shared.align(numbers, self.maps)
-        needed = np.clip(PROTECTED_SHARE * self.sizes, 1, MOST_PROTECTED).astype(int)
+        needed = np.clip(PROTECTED_SHARE * self.sizes, 1, MAX_PROTECTED).astype(int)
         counts = []
         for fold in range(1, folds + 1):
             tested = [part == fold for part in numbers]
             training = self._count(self.trainable(tested))
-            if len(starved := np.flatnonzero(training < needed)):
-                self._protect(tested, starved, needed)
+            if len(lacking := np.flatnonzero(training < needed)):
+                self._protect(tested, lacking, needed)
                 for part, still_tested in zip(numbers, tested, strict=True):
                     part[(part == fold) & ~still_tested] = 0
                 training = self._count(self.trainable(tested))
             counts.append((training, self._count(tested)))
         training, testing = np.array(counts).swapaxes(0, 1)
-        for index in np.flatnonzero(testing.sum(0) < LEAST_TESTED_SHARE * self.sizes):
+        for index in np.flatnonzero(testing.sum(0) < MIN_TESTED_SHARE * self.sizes):
             testing[:, index] = 0
             for part, indices in zip(numbers, self._indices, strict=True):
                 part[indices == index] = 0
         return training, testing
 
     def _protect(
-        self, tested: Sequence[np.ndarray], starved: np.ndarray, needed: np.ndarray
+        self, tested: Sequence[np.ndarray], lacking: np.ndarray, needed: np.ndarray
     ) -> None:
-        """Clear the test pixels around those pixels of each starved class that are farthest out.
+        """Free training pixels for each class with too few, starting farthest from the test set.
 
         A class that this fold would test whole is not tested at all.
         """
-        for index in starved[self._count(tested)[starved] == self.sizes[starved]]:
+        for index in lacking[self._count(tested)[lacking] == self.sizes[lacking]]:
             for mask, indices in zip(tested, self._indices, strict=True):
                 mask[indices == index] = False
         distances = self._distances(tested)
         protected = [np.zeros(mask.shape, bool) for mask in tested]
-        for index in starved:
+        for index in lacking:
             members = [indices == index for indices in self._indices]
             own = np.concatenate(
                 [part[mask] for part, mask in zip(distances, members, strict=True)]

@@ -9,17 +9,17 @@ from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips
 
 
 class CoarseMaps:
-    """Label maps in square cells, so that all of them together have about `most_cells` or fewer.
+    """Label maps in square cells, so that all of them together have about `max_cells` or fewer.
 
     Attributes:
         factor: The side of a cell in pixels; 1 for maps that are small enough.
-        radius: In cells. What is kept apart at this radius is apart at the given one in pixels.
+        radius: In cells. Rounded up, so that it covers the given radius in pixels.
         maps: The class of each cell, which is the rarest class in it.
     """
 
-    def __init__(self, maps: Sequence[np.ndarray], radius: int, most_cells: int) -> None:
+    def __init__(self, maps: Sequence[np.ndarray], radius: int, max_cells: int) -> None:
         self._fine = maps
-        self.factor = math.ceil(math.sqrt(sum(ids.size for ids in maps) / most_cells))
+        self.factor = math.ceil(math.sqrt(sum(ids.size for ids in maps) / max_cells))
         self.radius = math.ceil(radius / self.factor)
         if self.factor == 1:
             self.maps = list(maps)

@@ -1,6 +1,6 @@
 """Disjoint splits: pixels of different roles lie at least 2r+1 apart, whatever their class.
 
-Several ways to split are tried, from the largest unit down. The first one wins that leaves as
+Several strategies are tried, from the largest unit down. The first one wins that leaves as
 many classes with test pixels as any does, and nearly as many pixels.
 """
 
@@ -16,16 +16,16 @@ from elnas.evaluate.splits import TEST, TRAIN, VAL
 from elnas.evaluate.splits.assignment import (
     BLOCKS,
     WHOLE_SCENES,
-    deal_to_roles,
+    assign_to_roles,
     describe_objects,
     quality,
 )
-from elnas.evaluate.splits.per_class import SMALLEST_SHARE, ClassPlacer, separate
+from elnas.evaluate.splits.per_class import MIN_SHARE, ClassPlacer, separate
 from elnas.scene.labels.raster.stripwise import class_index
 
-NEARLY = 0.85  # of the best quality is enough for a larger unit to be held out
-MOST_TRIES = 16
-EFFORT = 4e7  # pixels filtered for one way to split
+GOOD_ENOUGH = 0.85  # of the best quality is enough for a larger unit to be held out
+MAX_TRIES = 16
+EFFORT = 4e7  # the budget of filtered pixels per strategy
 
 
 class Attempt(NamedTuple):
@@ -46,16 +46,7 @@ def keep_apart(roles: Sequence[np.ndarray], radius: int, shared: SharedGround) -
 
 
 class DisjointSplitter:
-    """Gives roles to the pixels of several label maps.
-
-    Args:
-        maps: Class ids, and -1 where there is no label.
-        classes: The ids, sorted.
-        wanted: `[classes, 3]`, the pixels that each role should get.
-        radius: The radius of the windows that are kept apart.
-        shared: Where the scenes show the same ground or lie side by side.
-        rng: The source of variety.
-    """
+    """Gives roles to the pixels of several label maps. `classes` are their ids, sorted."""
 
     def __init__(
         self,
@@ -86,7 +77,7 @@ class DisjointSplitter:
         if is_broad.any():
             is_eligible = is_broad
         qualities = np.array([quality(counts, self._wanted) for counts in kept]) * is_eligible
-        return attempts[int(np.argmax(qualities >= NEARLY * qualities.max()))]
+        return attempts[int(np.argmax(qualities >= GOOD_ENOUGH * qualities.max()))]
 
     def _attempts(self, unit: str) -> Iterator[Attempt]:
         if unit in ("auto", "scene") and len(self._maps) > 1:
@@ -100,15 +91,15 @@ class DisjointSplitter:
 
     def _by_scenes(self) -> Attempt:
         units = [np.zeros(index.shape, np.uint8) for index in self._indices]
-        return Attempt(self._across_scenes(self._deal_units(units)), WHOLE_SCENES)
+        return Attempt(self._across_scenes(self._assign_units(units)), WHOLE_SCENES)
 
     def _by_islands(self) -> Attempt:
         """Labelled pixels whose windows overlap stay together, so no pixel is lost to a buffer."""
         units = [number_islands(index > 0, self._radius) for index in self._indices]
-        roles = self._across_scenes(self._deal_units(units))
+        roles = self._across_scenes(self._assign_units(units))
         tested = (np.unique(unit[part == TEST]) for unit, part in zip(units, roles, strict=True))
-        is_starved = self._kept(roles) < SMALLEST_SHARE * self._wanted
-        is_narrow = sum(map(len, tested)) == 1 or bool(is_starved[:, TRAIN - 1].any())
+        is_lacking = self._kept(roles) < MIN_SHARE * self._wanted
+        is_narrow = sum(map(len, tested)) == 1 or bool(is_lacking[:, TRAIN - 1].any())
         return Attempt(roles, describe_objects(len(self._wanted), 0), is_narrow)
 
     def _by_blocks(self) -> Attempt:
@@ -116,13 +107,13 @@ class DisjointSplitter:
         side = max(8 * self._radius, int(np.sqrt(self._wanted.sum() / 30)), 4)
         pixels = sum(index.size for index in self._indices)
         candidates = []
-        for _ in range(int(np.clip(EFFORT / 8 / pixels, 1, MOST_TRIES))):
+        for _ in range(int(np.clip(EFFORT / 8 / pixels, 1, MAX_TRIES))):
             down, across = self._rng.integers(side, size=2)
             units = []
             for index in self._indices:
                 rows, cols = np.ogrid[: index.shape[0], : index.shape[1]]
                 units.append((rows + down) // side * (cols.size + 1) + (cols + across) // side)
-            roles = self._deal_units(units)
+            roles = self._assign_units(units)
             self._shared.align(roles, self._maps)
             keep_apart(roles, self._radius, self._shared)
             candidates.append(roles)
@@ -130,7 +121,7 @@ class DisjointSplitter:
         return Attempt(best, BLOCKS)
 
     def _by_class(self, objects: bool) -> Attempt:
-        """The smallest class places its roles first, and the larger ones give way to it."""
+        """The smallest class places its roles first, and larger classes fit around it."""
         roles = [np.zeros(index.shape, np.uint8) for index in self._indices]
         boxes = [ndimage.find_objects(index, len(self._wanted)) for index in self._indices]
         area = sum(
@@ -138,7 +129,7 @@ class DisjointSplitter:
             for index, found in zip(self._indices, boxes, strict=True)
             for box in filter(None, found)
         )
-        tries = int(np.clip(EFFORT / 4 / area, 2, MOST_TRIES))
+        tries = int(np.clip(EFFORT / 4 / area, 2, MAX_TRIES))
         margin = 2 * self._radius
         kept_whole = []
         for position in np.argsort(self._wanted.sum(1), kind="stable"):
@@ -155,13 +146,13 @@ class DisjointSplitter:
         return Attempt(self._across_scenes(roles), held_out)
 
     def _across_scenes(self, roles: list[np.ndarray]) -> list[np.ndarray]:
-        """Return roles that are apart within each scene, now also apart from scene to scene."""
+        """Add the buffers between scenes to roles that have them within each scene."""
         if self._shared.links:
             self._shared.align(roles, self._maps)
             keep_apart(roles, self._radius, self._shared)
         return roles
 
-    def _deal_units(self, units: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _assign_units(self, units: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return roles for the labelled pixels, from the number of the unit that each lies in."""
         numbers = []
         count = 0
@@ -172,10 +163,10 @@ class DisjointSplitter:
         counts = np.zeros((count, len(self._wanted)), np.int32)
         for index, own in zip(self._indices, numbers, strict=True):
             np.add.at(counts, (own, index[index > 0] - 1), 1)
-        dealt = deal_to_roles(counts, self._wanted, self._rng)
+        assigned = assign_to_roles(counts, self._wanted, self._rng)
         roles = [np.zeros(index.shape, np.uint8) for index in self._indices]
         for part, index, own in zip(roles, self._indices, numbers, strict=True):
-            part[index > 0] = dealt[own]
+            part[index > 0] = assigned[own]
         return roles
 
     def _kept(self, roles: Sequence[np.ndarray]) -> np.ndarray:

@@ -14,10 +14,6 @@ class LabelledPoints:
     """The labelled pixels of several maps as one list, with the units that they may form.
 
     Each method returns a unit number for every pixel of the list.
-
-    Args:
-        maps: Class ids, and -1 where there is no label.
-        radius: The radius of the windows that must be kept apart.
     """
 
     def __init__(self, maps: Sequence[np.ndarray], radius: int) -> None:
@@ -46,10 +42,10 @@ class LabelledPoints:
         """Pixels of any class whose windows overlap stay together, so no buffer is needed."""
         return self._islands
 
-    def parted_islands(
+    def split_islands(
         self, folds: int, whole_objects: bool, rng: np.random.Generator
     ) -> np.ndarray:
-        """Islands, of which those that hold most of a class are cut to share that class out."""
+        """Islands, with those that hold most of a class cut up to spread it over the folds."""
         positions = self._object_centres if whole_objects else self.places
         parts = np.zeros(len(positions), int)
         pairs = _renumbered(self._islands * (self.classes.max() + 1) + self.classes)
@@ -77,7 +73,7 @@ class LabelledPoints:
         """Return units of one class each, and for how many classes an object had to be cut.
 
         Objects of a class that lie close together form one unit. Where that holds too much of the
-        class, it is parted between its objects. An object is cut only if it holds more than
+        class, it is split between its objects. An object is cut only if it holds more than
         `largest_share` of its class.
         """
         cluster_shares = self._shares_of_class(self._clusters)
@@ -128,7 +124,7 @@ def _slabs(
     """
     axis = np.argmax((np.ptp(positions, axis=0) + 1) * rng.uniform(0.5, 1, 2))
     along = positions[:, axis] * rng.choice([-1, 1])
-    if len(np.unique(along)) < len(along) <= 100 * count:  # few points: a line may be parted too
+    if len(np.unique(along)) < len(along) <= 100 * count:  # few points: a line may be split too
         along = along + 1e-6 * positions[:, 1 - axis]
     which = _renumbered(along)
     sizes = np.bincount(which, counted)

@@ -1,4 +1,4 @@
-"""Places one class's roles among those of the classes before it."""
+"""Assigns roles to one class, around the roles of the classes before it."""
 
 from collections.abc import Callable
 
@@ -7,12 +7,12 @@ from scipy import ndimage
 
 from elnas.evaluate.geometry import near, near_value
 from elnas.evaluate.splits import ROLES, TEST, TRAIN, VAL
-from elnas.evaluate.splits.assignment import deal_to_roles, quality
+from elnas.evaluate.splits.assignment import assign_to_roles, quality
 from elnas.scene.labels.raster.stripwise import strips
 
-SMALLEST_SHARE = 0.3  # of the wanted pixels, below which a role counts as starved
-MOST_CUTS = 40  # objects of a class that are cut; smaller ones are dealt whole
-MOST_FORCED = 10  # pixels that a class without room takes from its neighbours, to train at all
+MIN_SHARE = 0.3  # of the wanted pixels, below which a role counts as too small
+MAX_CUTS = 40  # objects of a class that are cut; smaller ones are assigned whole
+MAX_FORCED = 10  # pixels that a class without room takes from its neighbours, to train at all
 
 
 def separate(roles: np.ndarray, radius: int) -> None:
@@ -34,8 +34,6 @@ class ClassPlacer:
         mask: The class's pixels, in a box with a margin of 2r.
         roles: The same box of the split, which is written to.
         shares: Of the class, for training, validation and test.
-        radius: The radius of the windows that are kept apart.
-        rng: The source of variety between tries.
     """
 
     def __init__(
@@ -60,22 +58,22 @@ class ClassPlacer:
         self._may_take = np.insert(close.sum(0) == close, 0, False, axis=0)
 
     def place(self, tries: int, objects: bool) -> bool:
-        """Write the best roles of so many tries, and return whether whole objects are held out.
+        """Write the best roles of `tries` attempts, and return whether whole objects are held out.
 
-        With `objects`, they are cut only where training or test would starve otherwise.
+        With `objects`, they are cut only where training or test would otherwise be too small.
         """
         keeps_whole = objects and len(self._sizes) > 1
         if keeps_whole:
-            chosen = self._best(self._deal_objects, tries)
-            has_enough = _role_counts(chosen) >= SMALLEST_SHARE * self._wanted
+            chosen = self._best(self._assign_objects, tries)
+            has_enough = _role_counts(chosen) >= MIN_SHARE * self._wanted
             keeps_whole = bool(has_enough[TRAIN - 1] and has_enough[TEST - 1])
         if not keeps_whole:
             chosen = self._best(self._cut_objects, tries)
         if self._shares[TEST - 1] and not (chosen == TEST).any():  # unscored, so all may train
             chosen = self._with_buffers(np.full(len(chosen), TRAIN, np.uint8))
         self._roles[self._mask] = chosen
-        if not (chosen == TRAIN).any():  # hemmed in by other classes, which must yield
-            forced = self._places[: int(min(self._wanted[TRAIN - 1], MOST_FORCED))]
+        if not (chosen == TRAIN).any():  # enclosed by other classes, which lose pixels to it
+            forced = self._places[: int(min(self._wanted[TRAIN - 1], MAX_FORCED))]
             self._roles[tuple(forced.T)] = TRAIN
             separate(self._roles, self._radius)
         return keeps_whole
@@ -94,22 +92,22 @@ class ClassPlacer:
         separate(canvas, self._radius)
         return canvas[self._mask]
 
-    def _deal_whole(self) -> np.ndarray:
-        dealt = deal_to_roles(self._sizes[:, None], self._wanted[None], self._rng, tries=1)
-        return dealt[self._objects]
+    def _assign_whole(self) -> np.ndarray:
+        assigned = assign_to_roles(self._sizes[:, None], self._wanted[None], self._rng, tries=1)
+        return assigned[self._objects]
 
-    def _deal_objects(self) -> np.ndarray:
+    def _assign_objects(self) -> np.ndarray:
         """Where no object is left for validation, it takes one end of the training ones."""
-        chosen = self._deal_whole()
-        if _role_counts(chosen)[VAL - 1] < SMALLEST_SHARE * self._wanted[VAL - 1]:
+        chosen = self._assign_whole()
+        if _role_counts(chosen)[VAL - 1] < MIN_SHARE * self._wanted[VAL - 1]:
             members = np.flatnonzero(chosen == TRAIN)
             chosen[members] = self._cut(members, self._shares * [1, 1, 0])
         return chosen
 
     def _cut_objects(self) -> np.ndarray:
         """Cut the largest object, and those of the next largest that have room for a buffer."""
-        chosen = self._deal_whole()
-        for rank, number in enumerate(np.argsort(-self._sizes, kind="stable")[:MOST_CUTS]):
+        chosen = self._assign_whole()
+        for rank, number in enumerate(np.argsort(-self._sizes, kind="stable")[:MAX_CUTS]):
             members = np.flatnonzero(self._objects == number)
             if rank == 0 or np.ptp(self._places[members], axis=0).max() > 4 * self._radius:
                 chosen[members] = self._cut(members, self._shares)

@@ -19,12 +19,12 @@ from elnas.evaluate.splits import (
 from elnas.evaluate.splits.assignment import check_unit
 from elnas.evaluate.splits.coarse import CoarseMaps
 from elnas.evaluate.splits.disjoint import DisjointSplitter, keep_apart
-from elnas.evaluate.splits.per_class import MOST_FORCED
+from elnas.evaluate.splits.per_class import MAX_FORCED
 from elnas.progress import log
 from elnas.scene.labels.raster.stripwise import count_ids, strips
 
 SINGLE_PIXELS = "single pixels drawn at random"
-MOST_CELLS = 6_000_000  # larger maps are split on a coarser grid
+MAX_CELLS = 6_000_000  # larger maps are split on a coarser grid
 
 Sizes = Mapping[int, Sequence[int]]  # each class's training, validation and test pixels
 
@@ -32,14 +32,7 @@ Sizes = Mapping[int, Sequence[int]]  # each class's training, validation and tes
 def make_splits(
     maps: Sequence[np.ndarray], options: SplitOptions, shared: SharedGround | None = None
 ) -> list[Split]:
-    """Return a split for each map. Shares and counts are those of all maps together.
-
-    Args:
-        maps: Class ids, and -1 where there is no label.
-        options: The protocol, the amounts, the radius and the seed.
-        shared: Where the scenes show the same ground or lie side by side. A disjoint split keeps
-            its parts apart there too.
-    """
+    """Return a split for each map. Shares and counts are those of all maps together."""
     available = count_ids(*maps)
     check_classes(list(available), "The labels")
     sizes = {key: options.sizes(count) for key, count in available.items()}
@@ -93,7 +86,7 @@ def _disjoint(
 ) -> tuple[list[np.ndarray], str]:
     """Return the roles, and what they hold out."""
     check_unit(unit, len(maps))
-    coarse = CoarseMaps(maps, radius, MOST_CELLS)
+    coarse = CoarseMaps(maps, radius, MAX_CELLS)
     cells = count_ids(*coarse.maps)
     wanted = np.ceil([np.multiply(sizes[key], n) / sum(sizes[key]) for key, n in cells.items()])
     links = shared if coarse.factor == 1 else SharedGround()
@@ -116,7 +109,7 @@ def _force_training(maps: Sequence[np.ndarray], roles: Sequence[np.ndarray], siz
     for key in sizes.keys() - trained:
         number = next(number for number, own in enumerate(counts) if key in own)
         rows = next(rows for rows in strips(maps[number].shape) if key in maps[number][rows])
-        places = np.argwhere(maps[number][rows] == key)[: min(sizes[key][0], MOST_FORCED)]
+        places = np.argwhere(maps[number][rows] == key)[: min(sizes[key][0], MAX_FORCED)]
         roles[number][rows][tuple(places.T)] = TRAIN
     return len(trained) < len(sizes)
 
@@ -148,11 +141,11 @@ def _thin(
 
 
 def _shuffled(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return the values in a random order, for at most a byte each where there are many.
+    """Return the values in a random order, in place if there are many, to save memory.
 
-    For fewer, the order is the one that a seed has always given, so that splits can be made again.
+    Small arrays use a permutation, so that a seed reproduces the splits of earlier releases.
     """
-    if len(values) > MOST_CELLS:
+    if len(values) > MAX_CELLS:
         rng.shuffle(values)
         return values
     shuffled = np.empty_like(values)

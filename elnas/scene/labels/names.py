@@ -97,6 +97,11 @@ def number_names(
     return {name: ids[folded(name)] for name in drawn}
 
 
+def names_by_id(ids: Mapping[int | str, int]) -> dict[int, str]:
+    """Invert the result of `resolve_classes`, for the classes that were given by name."""
+    return {key: value for value, key in sorted(ids.items(), key=str) if isinstance(value, str)}
+
+
 def resolve_classes(
     values: Collection[int | str], known: Mapping[int, str], source: object, known_by: object
 ) -> dict[int | str, int]:

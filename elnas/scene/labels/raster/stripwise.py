@@ -34,6 +34,13 @@ def count_ids(*maps: np.ndarray) -> dict[int, int]:
     return dict(sorted(counts.items()))
 
 
+def count_pairs(first: np.ndarray, second: np.ndarray) -> Counter[tuple[int, int]]:
+    """Count the pairs of ids in two aligned 1-D arrays. Ids may be -1."""
+    codes, counts = np.unique((first.astype(np.int64) << 32) + second + 1, return_counts=True)
+    pairs = zip((codes >> 32).tolist(), (codes % 2**32 - 1).tolist(), strict=True)
+    return Counter(dict(zip(pairs, counts.tolist(), strict=True)))
+
+
 def class_index(ids: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return each id's position in the sorted `classes`, and `len(classes)` for any other id."""
     if ids.dtype.kind == "i" and ids.itemsize >= 4 and classes[-1] < LARGEST_TABLE:

@@ -9,7 +9,7 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid
-from elnas.scene.labels.names import resolve_classes
+from elnas.scene.labels.names import names_by_id, resolve_classes
 from elnas.scene.labels.vector.attributes import MARK_FIELD
 from elnas.scene.labels.vector.drawings import is_drawing, read_drawing, read_features
 from elnas.scene.labels.vector.rasterising import rasterise
@@ -58,5 +58,5 @@ def paint_over(
         changed += int(((before >= 0) & (before != painted[has_class])).sum())
         labels[has_class] = painted[has_class]
     log.info(f"{path} labels {added:,} more pixels, and changes the class of {changed:,}.")
-    named = {key: value for value, key in sorted(ids.items(), key=str) if isinstance(value, str)}
+    named = names_by_id(ids)
     return {key: name for key, name in named.items() if key not in known and name != str(key)}
