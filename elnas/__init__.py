@@ -17,8 +17,8 @@ from elnas.lazy import lazy_names
 
 if TYPE_CHECKING:
     from elnas.api.classifier import Classifier as Classifier
-    from elnas.api.loading import load
-    from elnas.api.model import Model, Prediction
+    from elnas.api.model import Model, load
+    from elnas.api.predictions import Prediction
     from elnas.api.results import RunResult, Score
     from elnas.api.sampling import Areas, areas, propose, sample
     from elnas.api.scenes import OpenScene
@@ -57,12 +57,12 @@ _get_name, __dir__ = lazy_names(
         "GAP": "elnas.runtime.streaming",
         "Model": "elnas.api.model",
         "OpenScene": "elnas.api.scenes",
-        "Prediction": "elnas.api.model",
+        "Prediction": "elnas.api.predictions",
         "RunResult": "elnas.api.results",
         "Score": "elnas.api.results",
         "areas": "elnas.api.sampling",
         "fit": "elnas.api.training",
-        "load": "elnas.api.loading",
+        "load": "elnas.api.model",
         "open": "elnas.api.scenes",
         "propose": "elnas.api.sampling",
         "run": "elnas.api.training",

@@ -1,4 +1,4 @@
-"""Outputs that are whole or absent, never replace an input, and never pair with stale files."""
+"""Atomic writes that never replace an input or leave stale companion files."""
 
 import filecmp
 import os
@@ -9,33 +9,43 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.locks import lock_paths
 from elnas.progress import log
 
 FindDerived = Callable[[Path], Iterable[Path]]  # the files that were made from this file
 
-UNFINISHED = ".unfinished"  # the hidden folder in which a set of outputs is gathered
+UNFINISHED = ".unfinished"  # the hidden folder in which a set of outputs is collected
 
 _find_derived: ContextVar[FindDerived | None] = ContextVar("find_derived", default=None)
 
 
-def check_outputs(
+@contextmanager
+def reserve(
     outputs: Iterable[Path], inputs: Iterable[Path] = (), overwrite: bool = False
-) -> None:
-    """Refuse, before any work, outputs that are inputs, exist already or cannot be written."""
+) -> Iterator[None]:
+    """Lock the outputs during the block. Refuse any that is an input, exists or is not writable."""
+    outputs = list(outputs)
+    with lock_paths(outputs):
+        _check_outputs(outputs, inputs, overwrite)
+        yield
+
+
+def _check_outputs(outputs: list[Path], inputs: Iterable[Path], overwrite: bool) -> None:
     present = {_identity(path) for path in inputs if path.exists()}
     seen: set[Path] = set()
     for output in outputs:
         if output.resolve() in seen:
-            raise ElnasError(f"Two outputs would be written to {output}. Name them apart.")
+            raise ElnasError(f"Two outputs would be written to {output}. Rename one.")
         seen.add(output.resolve())
         if output.is_dir():
             raise ElnasError(f"{output} is a folder. Give the output a file name.")
         if output.exists() and _identity(output) in present:
             raise ElnasError(f"{output} is an input, which is never replaced. Choose another name.")
         if output.exists() and not overwrite:
-            raise ElnasError(f"{output} exists. Pass --overwrite to replace it.")
+            raise ElnasError(
+                f"{output} exists. Pass ", Option("overwrite", True), " to replace it."
+            )
         folder = next(parent for parent in output.absolute().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise ElnasError(f"Cannot write {output}: {folder} is not a writable folder.")
@@ -47,22 +57,8 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 @contextmanager
-def reserve(
-    outputs: Iterable[Path], inputs: Iterable[Path] = (), overwrite: bool = False
-) -> Iterator[None]:
-    """Lock the outputs during the block, and check them as `check_outputs` does."""
-    outputs = list(outputs)
-    with lock_paths(outputs):
-        check_outputs(outputs, inputs, overwrite)
-        yield
-
-
-@contextmanager
 def removing_derived(find: FindDerived, inputs: Iterable[Path] = ()) -> Iterator[None]:
-    """During the block, a file that is replaced takes with it the files that `find` names.
-
-    The inputs are spared.
-    """
+    """In the block, replacing a file also removes the files that `find` names, except inputs."""
     spared = {path.resolve() for path in inputs}
 
     def find_others(path: Path) -> list[Path]:
@@ -78,7 +74,7 @@ def removing_derived(find: FindDerived, inputs: Iterable[Path] = ()) -> Iterator
 class FileSet:
     """Files that belong together, such as a map, its header and its summary.
 
-    They are written under hidden names, and get their own when the `with` block ends without an
+    They are written under hidden names, and renamed when the `with` block ends without an
     error. The first one is the main file, which the others describe.
     """
 
@@ -97,7 +93,7 @@ class FileSet:
         self.draft(path).write_bytes(content.encode() if isinstance(content, str) else content)
 
     def remove(self, paths: Iterable[Path]) -> None:
-        """Name files that describe the old set and must not outlive it."""
+        """Mark files of the old set for removal when this one is published."""
         self._obsolete += paths
 
     def __enter__(self) -> "FileSet":
@@ -110,14 +106,14 @@ class FileSet:
 
 
 def publish(drafts: Mapping[Path, Path], obsolete: Iterable[Path] = ()) -> None:
-    """Rename finished drafts into place, so that no moment has old files beside new ones.
+    """Rename finished drafts into place, so that old files are never beside new ones.
 
     All that describes the old main file is removed first. Then the main file is replaced in one
     step, and the others follow in their order.
 
     Args:
         drafts: Each final path with its draft, the main file first.
-        obsolete: Old files that go without being replaced.
+        obsolete: Old files that are removed and not replaced.
     """
     for draft in drafts.values():
         with draft.open("rb+") as file:
@@ -157,7 +153,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_atomic(path: Path, content: str | bytes) -> None:
-    """Write a small file whole, text as UTF-8."""
+    """Write a small file atomically, text as UTF-8."""
     with FileSet() as files:
         files.write(path, content)
 
@@ -167,7 +163,7 @@ def staged(folder: Path, names: Sequence[Path]) -> Iterator[Path]:
     """Yield a hidden folder whose files move into `folder` when the block succeeds.
 
     After an error or a kill, the hidden folder keeps all that was written into it. The next
-    attempt takes up its hidden files, such as resume files, and writes the others again.
+    attempt reuses its hidden files, such as resume files, and writes the others again.
 
     Args:
         folder: Where the files end up.
@@ -176,27 +172,27 @@ def staged(folder: Path, names: Sequence[Path]) -> Iterator[Path]:
     """
     work = folder / UNFINISHED
     is_new = not folder.exists()
-    for path in _visible_files(work):
+    for path in visible_files(work):
         path.unlink()
     try:
         yield work
     except Exception:
         if any(path.is_file() for path in work.rglob("*")):
-            log.warning(f"The work so far is kept in {work}; the same command goes on from there.")
+            log.warning(f"The work so far is kept in {work}; the same command resumes it.")
         else:
             shutil.rmtree(work, ignore_errors=True)
             if is_new and folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()
         raise
     marker = folder / names[-1]
-    made = {folder / path.relative_to(work): path for path in _visible_files(work)}
+    made = {folder / path.relative_to(work): path for path in visible_files(work)}
     drafts = dict(sorted(made.items(), key=lambda pair: pair[0] == marker))
     marker.unlink(missing_ok=True)
     publish(drafts, [folder / name for name in names if folder / name not in drafts])
     shutil.rmtree(work)
 
 
-def _visible_files(folder: Path) -> list[Path]:
+def visible_files(folder: Path) -> list[Path]:
     """Return the files below `folder` that are neither hidden nor in a hidden folder."""
     return [
         path

@@ -1,16 +1,13 @@
-"""Locks on output paths, which the kernel holds for a process and drops when it ends.
+"""Locks on output paths, so that two commands never write the same file.
 
-No lock file is made, so a killed command leaves none. A path is locked by locking one byte, chosen
-by the path's hash, of each existing folder above it. Two commands then meet in some folder, even if
-the output's own is not made yet, or they see it under different mount points.
-
-These are Linux's open file description locks. Other systems go without.
+A command lists its paths in one file in the temp folder, and holds a file lock for that list. So
+nothing is left among the outputs, and a thousand outputs take one file descriptor. The system
+releases the lock of a command that is killed, and the next command deletes its list.
 """
 
-import hashlib
 import os
-import struct
-import sys
+import secrets
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -18,49 +15,43 @@ from pathlib import Path
 
 from elnas.errors import ElnasError
 
-FLOCK = struct.Struct("hhqqi4x")  # C's `struct flock`: type, whence, start, length, process
-
-_held: ContextVar[frozenset[Path]] = ContextVar("locked_paths", default=frozenset())
+_held: ContextVar[frozenset[str]] = ContextVar("locked_paths", default=frozenset())
 
 
 @contextmanager
 def lock_paths(paths: Iterable[Path]) -> Iterator[None]:
     """Hold these paths during the block, or refuse at once if another process or thread has one.
 
-    A block inside this one may lock the same paths again.
+    A nested block may lock the same paths again.
     """
-    wanted = {path.parent.resolve() / path.name for path in paths} - _held.get()
+    wanted = {os.path.normcase(path.parent.resolve() / path.name) for path in paths} - _held.get()
     with ExitStack() as stack:
-        descriptors: dict[Path, int] = {}
-        for folder in {folder for path in wanted for folder in path.parents}:
-            with suppress(OSError):  # the folder is not made yet, or may not be listed
-                descriptors[folder] = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptors[folder])
-        for path in sorted(wanted):
-            folders = [folder for folder in path.parents if folder in descriptors]
-            if not all(_lock(descriptors[folder], path.relative_to(folder)) for folder in folders):
-                raise ElnasError(
-                    f"Another elnas command is writing {path}. Wait until it ends, or choose "
-                    "another output."
-                )
+        if wanted:
+            with suppress(OSError, NotImplementedError):  # no usable temp folder: go without locks
+                _claim(wanted, stack)
         stack.callback(_held.reset, _held.set(_held.get() | wanted))
         yield
 
 
-def _lock(folder: int, name: Path) -> bool:
-    """Lock the name's byte of an open folder, and return whether nobody else holds it.
+def _claim(wanted: set[str], stack: ExitStack) -> None:
+    """List the paths as this command's until the stack closes, unless another has listed one."""
+    from filelock import FileLock, Timeout
 
-    A folder takes only shared locks, so this asks whether an exclusive one would be granted.
-    """
-    if sys.platform != "linux":
-        return True
-    import fcntl
-
-    byte = int.from_bytes(hashlib.sha256(os.fsencode(name)).digest()[:7], "big")
-    try:
-        fcntl.fcntl(folder, fcntl.F_OFD_SETLK, FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, byte, 1, 0))
-        question = FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, byte, 1, 0)
-        answer = fcntl.fcntl(folder, fcntl.F_OFD_GETLK, question)
-    except OSError:  # a file system without locks; the folders above it still serve
-        return True
-    return FLOCK.unpack(answer)[0] == fcntl.F_UNLCK
+    user = os.getuid() if hasattr(os, "getuid") else "user"  # Windows has a temp folder for each
+    folder = Path(tempfile.gettempdir(), f"elnas-locks-{user}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(folder / "lists.lock"):
+        for listing in folder.glob("*.paths"):
+            try:
+                with FileLock(listing.with_suffix(".lock"), timeout=0):
+                    listing.unlink()  # its command has ended
+                listing.with_suffix(".lock").unlink(missing_ok=True)
+            except Timeout:
+                if taken := wanted.intersection(os.fsdecode(listing.read_bytes()).split("\0")):
+                    raise ElnasError(
+                        f"Another elnas command is writing {min(taken)}. Wait until it ends, or "
+                        "choose another output."
+                    ) from None
+        own = folder / f"{secrets.token_hex(8)}.paths"
+        stack.enter_context(FileLock(own.with_suffix(".lock")))
+        own.write_bytes(os.fsencode("\0".join(wanted)))

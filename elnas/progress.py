@@ -1,4 +1,4 @@
-"""Progress bars and notes, on stderr."""
+"""Progress bars and log messages, on stderr."""
 
 import logging
 import sys
@@ -17,12 +17,12 @@ class _StderrHandler(logging.Handler):
     """Writes to whatever `sys.stderr` is at the time, which progress bars and tests replace."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        with suppress(OSError):  # a note that nobody reads any more must not end the work
+        with suppress(OSError):  # a closed stderr must not stop the work
             print(self.format(record), file=sys.stderr, flush=True)
 
 
 def log_to_stderr() -> None:
-    """Print the library's notes and warnings on stderr, as the commands do."""
+    """Print the library's log messages on stderr, as the commands do."""
     log.handlers = [_StderrHandler()]
     log.setLevel(logging.INFO)
 

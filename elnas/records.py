@@ -32,13 +32,14 @@ class Frozen(BaseModel):
     def from_options(cls: type[F], options: Mapping[str, Any]) -> F:
         """Build the settings from a flat set of options, as a command or an API call has them.
 
-        An option goes to every nested class that has a field of its name. The rest is ignored.
+        An option goes to every nested class that has a field of its name. Other options, and
+        those that are None, are ignored.
         """
         fields = {}
         for name, field in cls.model_fields.items():
             if nested := as_settings(field.annotation):
                 fields[name] = nested.from_options(options)
-            elif name in options:
+            elif options.get(name) is not None:
                 fields[name] = options[name]
         try:
             return cls(**fields)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from elnas.api.training import fit
 from elnas.errors import ElnasError
+from elnas.registry import NETWORK, FamilyName
 from elnas.scene.options import LabelOptions, ReadOptions
 
 # Rows are taken as they are, with the classes of `y`, so options for reading files do not apply.
@@ -46,7 +47,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: Literal["nas", "mkl"] = "nas",
+        model: FamilyName = NETWORK.name,
         *,
         effort: float | None = None,
         front: str | None = None,
@@ -104,7 +105,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if further is None:
             return named
         if not isinstance(further, Mapping):
-            raise ValueError(f"`options` is a dict, and got {type(further).__name__}.")
+            raise ValueError(f"`options` must be a dict; got {type(further).__name__}.")
         for name in further:
             if name in named:
                 own = "random_state" if name == "seed" else name

@@ -1,6 +1,6 @@
-"""How the API's objects print, as text and in a notebook. Users' names stay text in both."""
+"""How the API's objects print, in a terminal and in a notebook. Users' names are escaped."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from html import escape
 
 from elnas.report.text import one_line
@@ -8,28 +8,38 @@ from elnas.report.text import one_line
 LEFT = 'style="text-align: left"'
 
 
-def facts_text(title: str, facts: Mapping[str, str]) -> str:
-    """Return the title, and below it one aligned line for each fact."""
-    width = max(map(len, facts))
-    lines = [f"  {name:<{width}}  {one_line(fact)}" for name, fact in facts.items()]
-    return "\n".join([one_line(title), *lines])
+class PrintsFacts:
+    """Prints as a title and a table with one fact a row."""
+
+    def _facts(self) -> tuple[str, dict[str, str]]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        title, facts = self._facts()
+        width = max(map(len, facts))
+        lines = [f"  {name:<{width}}  {one_line(fact)}" for name, fact in facts.items()]
+        return "\n".join([one_line(title), *lines])
+
+    def _repr_html_(self) -> str:
+        title, facts = self._facts()
+        rows = [
+            f"<tr><th {LEFT}>{escape(name)}</th><td {LEFT}>{escape(fact)}</td></tr>"
+            for name, fact in facts.items()
+        ]
+        return f"<table><caption {LEFT}>{escape(title)}</caption>{''.join(rows)}</table>"
 
 
-def facts_html(title: str, facts: Mapping[str, str]) -> str:
-    """Return the facts as an HTML table under the title."""
-    rows = [
-        f"<tr><th {LEFT}>{escape(name)}</th><td {LEFT}>{escape(fact)}</td></tr>"
-        for name, fact in facts.items()
-    ]
-    return f"<table><caption {LEFT}>{escape(title)}</caption>{''.join(rows)}</table>"
+class PrintsText:
+    """Prints as its `str`, which is the text that the command prints."""
 
+    def __repr__(self) -> str:
+        return str(self)
 
-def text_html(text: str) -> str:
-    """Return a command's text as HTML, with its columns aligned and its sentences wrapped."""
-    return f'<pre style="white-space: pre-wrap">{escape(text)}</pre>'
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>'
 
 
 def wavelength_range(wavelengths: Iterable[float]) -> str:
-    """Return the least and the greatest wavelength, such as `400 to 2500 nm`."""
+    """Return the shortest and the longest wavelength, such as `400 to 2500 nm`."""
     ordered = sorted(wavelengths)
     return f"{ordered[0]:.0f} to {ordered[-1]:.0f} nm"

@@ -1,52 +1,72 @@
-"""A trained model, as `elnas.fit` and `elnas.load` return it."""
+"""`elnas.Model` and `elnas.load`."""
 
 import math
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elnas.api.display import facts_html, facts_text, wavelength_range
-from elnas.api.keywords import Keywords, PathLike, Source, as_path, as_switch
-from elnas.api.messages import public
-from elnas.api.predictions import Prediction, as_column, as_mask
-from elnas.api.runner import Runner
-from elnas.api.saving import ModelArtifacts
-from elnas.api.scenes import OpenScene, scene_with_options
-from elnas.api.streams import Line, Receiver, Stream, stream_request
-from elnas.errors import ElnasError
+from elnas.api.arguments import (
+    PathLike,
+    Source,
+    as_path,
+    public,
+)
+from elnas.api.backend_pool import BackendPool
+from elnas.api.display import PrintsFacts, wavelength_range
+from elnas.api.predictions import Prediction, as_column
+from elnas.api.scenes import OpenScene, as_masking, scene_with_options
+from elnas.api.streams import Callback, Line, Stream, StreamOptions, StreamRequest
+from elnas.errors import ElnasError, refuse_unused
+from elnas.files import write_atomic
+from elnas.pipeline.engines import ModelArtifacts, model_suffix, open_backend, read_model
+from elnas.pipeline.export import export_model
+from elnas.pipeline.mapping import MaskOptions, SceneMap, open_map
+from elnas.pipeline.output.claims import claim_outputs
 from elnas.pipeline.output.object_files import check_object_options, object_source
+from elnas.registry import FAMILIES
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.choice import open_onnx
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.model.card import ModelCard, Precision
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions
 from elnas.scene.labels.legend import Legend
-from elnas.scene.options import MaskOptions, ReadOptions
+from elnas.scene.opening import SceneSource, count_values
+from elnas.scene.options import ReadOptions
 
-FAMILIES = {"nas": "EL-NAS network", "mkl": "multiple-kernel SVM"}
 SHOWN_CLASSES = 20
 
 
-class Model:
+class Model(PrintsFacts):
     """A classifier for one sensor. Get one from `elnas.fit` or `elnas.load`.
 
     It can be pickled and shared between threads. As a context manager it frees its GPU memory.
     """
 
-    def __init__(self, forms: ModelArtifacts, runner: Runner) -> None:
-        self._forms = forms
-        self._runner = runner
-        self._onnx_runner: Runner | None = None  # for an engine's probabilities
+    def __init__(
+        self,
+        artifacts: ModelArtifacts,
+        running: EngineOptions | None = None,
+        file: Path | None = None,
+    ) -> None:
+        """Run the `file` if there is one, and else the ONNX bytes of `artifacts`."""
+        self._artifacts = artifacts
+        self._running = running
+        self._file = file
+        opener = partial(open_backend, file) if file else partial(_open_graph, artifacts)
+        self._backends = self._probability_backends = BackendPool(partial(opener, running))
+        if artifacts.card.engine:
+            self._probability_backends = BackendPool(partial(_open_graph, artifacts, None))
 
     @property
     def card(self) -> ModelCard:
         """All that the model's files say about it: bands, classes, cost and provenance."""
-        return self._forms.card
+        return self._artifacts.card
 
     @property
     def classes(self) -> dict[int, str]:
@@ -90,7 +110,7 @@ class Model:
         **options: Any,
     ) -> Prediction: ...
 
-    @public
+    @public(MapOptions, MaskOptions, ReadOptions)
     def predict(
         self,
         scene: Source,
@@ -120,21 +140,23 @@ class Model:
         """
         source, options = scene_with_options(scene, "scene", options)
         asked = {"probabilities": probabilities, "confidence": confidence, "novelty": novelty}
-        keywords = Keywords("predict", options, [MapOptions, MaskOptions, ReadOptions, *asked])
-        mask = as_mask(options)
-        read = keywords.build(ReadOptions)
-        wanted = [name for name, value in asked.items() if as_switch(value, name)]
-
+        wanted = [name for name, is_asked in asked.items() if is_asked]
         table_index: tuple[int | slice, ...] = ()
-        if isinstance(source, np.ndarray) and source.ndim < 3 and read.shape is None:
+        if isinstance(source, np.ndarray) and source.ndim < 3 and "shape" not in options:
             table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
             source = as_column(source, self.card)
-        mapping = keywords.build(MapOptions)
-        layers = self._runner_for(probabilities).map_scene(source, read, mapping, wanted, mask)
+        layers: dict[str, np.ndarray] = {}
+        with self._map(source, options, wanted) as (_, mapped):
+            rows = mapped.scene.grid.rows
+            for strip in mapped.strips:
+                for name, values in {"ids": strip.ids, **strip.scores}.items():
+                    if name not in layers:
+                        layers[name] = np.empty((rows, *values.shape[1:]), values.dtype)
+                    layers[name][strip.top : strip.top + len(values)] = values
         layers = {name: layer[table_index] for name, layer in layers.items()}
         return Prediction(**layers) if wanted else layers["ids"]
 
-    @public
+    @public(ObjectOptions, MapOptions, MaskOptions, ReadOptions)
     def objects(
         self,
         scene: Source,
@@ -153,19 +175,13 @@ class Model:
                 `predict`.
         """
         source, options = scene_with_options(scene, "scene", options)
-        known = (ObjectOptions, MapOptions, MaskOptions, ReadOptions)
-        keywords = Keywords("objects", options, [*known, "zones", "geometry"])
-        joining = keywords.build(ObjectOptions)
+        joining = ObjectOptions.from_options(options)
         check_object_options(joining, True, zones is not None, is_stream=False)
-        start = partial(
-            object_source,
-            options=joining,
-            zones=None if zones is None else as_path(zones, "zones"),
-            with_geometry=as_switch(geometry, "geometry"),
-        )
-        read = keywords.build(ReadOptions)
-        mapping = keywords.build(MapOptions)
-        return self._runner.find_objects(source, read, mapping, as_mask(options), start)
+        zones = None if zones is None else as_path(zones, "zones")
+        with self._map(source, options, ["confidence"]) as (mapper, mapped):
+            finder = object_source(mapper, mapped.scene.grid, joining, zones, geometry)
+            records = [record for strip in mapped.strips for record in finder.add(strip)]
+            return records + finder.end()
 
     @overload
     def stream(
@@ -187,15 +203,15 @@ class Model:
         **options: Any,
     ) -> Stream[Line]: ...
 
-    @public
+    @public(StreamOptions)
     def stream(
         self,
         lines: Iterable[ArrayLike | None],
         *,
         line_numbers: bool = False,
         confidence: bool = False,
-        objects: Receiver | None = None,
-        status: Receiver | None = None,
+        objects: Callback | None = None,
+        status: Callback | None = None,
         header: PathLike | None = None,
         **options: Any,
     ) -> Stream[Any]:
@@ -222,14 +238,16 @@ class Model:
             raise ElnasError("`lines` is an xarray. Map it with predict(), which reads its axes.")
         if isinstance(lines, str | bytes) or not np.iterable(lines):
             raise ElnasError(
-                f"`lines` is an iterable of (cols, bands) arrays, and got {type(lines).__name__}."
+                f"`lines` must be an iterable of (cols, bands) arrays; got {type(lines).__name__}."
             )
-        request = stream_request(line_numbers, confidence, objects, status, header, options)
+        header = None if header is None else as_path(header, "header")
+        settings = StreamOptions.from_options(options)
+        request = StreamRequest(settings, header, line_numbers, confidence, objects, status)
         return Stream(self, lines, request)
 
-    @public
+    @public()
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
-        """Write the model, whole or not at all, and return the path.
+        """Write the model atomically, and return the path.
 
         Args:
             path: A `.pt` file, which keeps a network for later export and adapting, or an `.onnx`
@@ -237,10 +255,27 @@ class Model:
             overwrite: Replace an existing file, and remove the exports that were made from it.
         """
         path = as_path(path, "path")
-        self._forms.save(path, as_switch(overwrite, "overwrite"))
+        name, card, _, network = self._artifacts
+        if path.suffix not in (".pt", ".onnx"):
+            raise ElnasError(f"{path}: a model is saved as .pt or .onnx. export() builds a .trt.")
+        with claim_outputs([path], overwrite=overwrite):
+            if path.suffix == ".onnx":
+                write_atomic(path, self._artifacts.graph("Saving"))
+            elif network is not None:
+                from elnas.network.checkpoint import save_model
+
+                save_model(path, network, card)
+            else:
+                family = FAMILIES[card.family]
+                subject = (
+                    f"{name} is exported, and" if family.uses_torch else family.noun.capitalize()
+                )
+                raise ElnasError(
+                    f"{subject} has no .pt form. Save it as {path.with_suffix('.onnx')}."
+                )
         return path
 
-    @public
+    @public(ReadOptions)
     def export(
         self,
         path: PathLike,
@@ -262,34 +297,47 @@ class Model:
             **options: Those of `elnas.open`, for `scene`.
         """
         path = as_path(path, "path")
+        if precision is not None and str(precision) not in get_args(Precision):
+            raise ElnasError(f'`precision` must be "fp32", "fp16" or "int8"; got {precision!r}.')
+        if path.suffix not in (".onnx", ".trt"):
+            raise ElnasError(f"{path}: a model is exported as .onnx or .trt. save() writes a .pt.")
         source = None
-        if scene is not None:
+        if scene is None:
+            refuse_unused(options, "without `scene`")
+        else:
             source, options = scene_with_options(scene, "scene", options)
-        keywords = Keywords("export", options, [ReadOptions, "precision", "scene", "overwrite"])
-        if source is None and keywords.given:
-            raise ElnasError(f"`{next(iter(keywords.given))}` has no effect without `scene`.")
-        read = keywords.build(ReadOptions)
-        self._forms.export(path, precision, source, read, as_switch(overwrite, "overwrite"))
+        is_unchanged = precision in (None, self.card.precision) and path.suffix == ".onnx"
+        if is_unchanged and self._artifacts.network is None:
+            if scene is not None:
+                raise ElnasError("`scene` has no effect: the ONNX file is written as it is.")
+            return self.save(path, overwrite=overwrite)
+        read = ReadOptions.from_options(options)
+        export_model(self._artifacts, path, precision, source, read, overwrite)
         return path
 
     def backend(
         self, values: float = math.inf, probabilities: bool = False
     ) -> AbstractContextManager[Backend]:
-        """Lend a back end for the length of a `with` block, to map so many stored values."""
-        return self._runner_for(probabilities).backend(values)
+        """Borrow a back end for a `with` block, to map about this many stored values."""
+        return (self._probability_backends if probabilities else self._backends).backend(values)
 
     def close(self) -> None:
         """Free the sessions and the GPU memory that the model holds. It can still be used."""
-        self._runner.close()
-        if self._onnx_runner:
-            self._onnx_runner.close()
+        self._backends.close()
+        self._probability_backends.close()
 
-    def _runner_for(self, probabilities: bool) -> Runner:
-        if not (probabilities and self.card.engine):
-            return self._runner
-        purpose = "An engine gives no probabilities itself, so this"
-        self._onnx_runner = self._onnx_runner or onnx_runner(self._forms, purpose)
-        return self._onnx_runner
+    @contextmanager
+    def _map(
+        self, source: SceneSource, options: Mapping[str, Any], scores: list[str]
+    ) -> Iterator[tuple[Mapper, SceneMap]]:
+        read = ReadOptions.from_options(options)
+        masking = as_masking(options.get("mask"), options.get("invert_mask"))
+        with (
+            self.backend(count_values(source), "probabilities" in scores) as backend,
+            Mapper(backend, MapOptions.from_options(options)) as mapper,
+            open_map(mapper, source, read, scores, masking) as mapped,
+        ):
+            yield mapper, mapped
 
     def __enter__(self) -> "Model":
         return self
@@ -298,15 +346,9 @@ class Model:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._forms, self._runner)
+        return Model, (self._artifacts, self._running, self._file)
 
-    def __repr__(self) -> str:
-        return facts_text("elnas model", self._facts())
-
-    def _repr_html_(self) -> str:
-        return facts_html("elnas model", self._facts())
-
-    def _facts(self) -> dict[str, str]:
+    def _facts(self) -> tuple[str, dict[str, str]]:
         card = self.card
         bands = f"{len(card.bands.used)} of {card.bands.count}"
         if card.bands.wavelengths:
@@ -317,8 +359,8 @@ class Model:
         ]
         if len(card.classes) > SHOWN_CLASSES:
             classes.append(f"and {len(card.classes) - SHOWN_CLASSES} more")
-        return {
-            "kind": f"{FAMILIES[card.family]}, {card.precision}, radius {card.radius}",
+        return "elnas model", {
+            "kind": f"{FAMILIES[card.family].title}, {card.precision}, radius {card.radius}",
             "bands": bands,
             "classes": "; ".join(classes),
             "cost": f"{card.parameters:,} parameters, {card.multiply_adds:,} multiply-adds a pixel",
@@ -326,8 +368,44 @@ class Model:
         }
 
 
-def onnx_runner(
-    forms: ModelArtifacts, purpose: str, running: EngineOptions | None = None
-) -> Runner:
-    """Return a runner of a model's ONNX form, or say that `purpose` needs it."""
-    return Runner(partial(open_onnx, forms.graph(purpose), forms.name, running))
+@public(EngineOptions)
+def load(path: PathLike, **options: Any) -> Model:
+    """Load a model. An `.onnx` file or a `.trt` engine needs no torch.
+
+    Args:
+        path: A `.pt`, `.onnx` or `.trt` file.
+        **options: `threads`, the CPU workers; `device="cuda"` or `"cpu"`, where by default a GPU
+            takes streams and large scenes; `fp16=True` to run a `.pt` model on the GPU in FP16;
+            `backend="cuda"`, `"native"` or `"onnxruntime"` to choose what runs it.
+
+    Raises:
+        ElnasError: If the file is missing, damaged or not from elnas, or the device is not usable.
+    """
+    path = as_path(path, "path")
+    running = EngineOptions.from_options(options)
+    artifacts = read_model(path)
+    if artifacts.network:
+        from elnas.export.parity import export_network
+
+        artifacts = artifacts._replace(
+            onnx=export_network(artifacts.network, artifacts.card).content
+        )
+    runs_in_torch = artifacts.network and running.device == "cuda" and running.backend == "auto"
+    runs_file = model_suffix(path) == ".trt" or runs_in_torch or running.fp16
+    model = Model(artifacts, running, path.absolute() if runs_file else None)
+    if runs_file or running.asks_for_gpu:
+        with model.backend():  # so that a device that does not work is reported now
+            pass
+    return model
+
+
+def check_model(model: object) -> Model:
+    """Return the argument `model`, which must be a `Model`."""
+    if not isinstance(model, Model):
+        raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {type(model).__name__}.")
+    return model
+
+
+def _open_graph(artifacts: ModelArtifacts, running: EngineOptions | None, values: float) -> Backend:
+    onnx = artifacts.graph("An engine gives no probabilities itself, so this")
+    return open_onnx(onnx, artifacts.name, running, values)

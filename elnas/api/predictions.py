@@ -1,21 +1,17 @@
-"""What `Model.predict` returns, and how it reads its masks and tables."""
+"""What `Model.predict` returns, and how it reads a table of spectra."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from elnas.api.display import facts_text
-from elnas.api.keywords import as_switch
-from elnas.api.runner import Mask
-from elnas.api.scenes import as_raster
+from elnas.api.display import PrintsFacts
 from elnas.errors import ElnasError
 from elnas.runtime.model.card import ModelCard
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction(PrintsFacts):
     """A map with the layers that were asked for. The others are None, and nodata is NaN.
 
     Unpacking gives `ids` and then those layers, in the order below.
@@ -35,10 +31,10 @@ class Prediction:
     def __iter__(self) -> Iterator[np.ndarray]:
         return (layer for layer in vars(self).values() if layer is not None)
 
-    def __repr__(self) -> str:
+    def _facts(self) -> tuple[str, dict[str, str]]:
         layers = {name: layer for name, layer in vars(self).items() if layer is not None}
         facts = {name: f"{layer.dtype} {layer.shape}" for name, layer in layers.items()}
-        return facts_text("elnas prediction", facts)
+        return "elnas prediction", facts
 
 
 def as_column(table: np.ndarray, card: ModelCard) -> np.ndarray:
@@ -56,14 +52,3 @@ def as_column(table: np.ndarray, card: ModelCard) -> np.ndarray:
             "is line[None], or fit with radius=0 for tables of spectra."
         )
     return table.reshape(-1, 1, table.shape[-1])
-
-
-def as_mask(options: dict[str, Any]) -> Mask:
-    """Return the mask that a call's keywords give."""
-    source = None if options.get("mask") is None else as_raster(options["mask"], "mask")
-    invert = options.get("invert_mask") is not None and as_switch(
-        options["invert_mask"], "invert_mask"
-    )
-    if invert and source is None:
-        raise ElnasError("`invert_mask` has no effect without `mask`.")
-    return Mask(source, invert)

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from elnas.api.display import text_html
-from elnas.api.loading import load
-from elnas.api.model import Model
+from elnas.api.display import PrintsText
+from elnas.api.model import Model, load
 from elnas.errors import ElnasError
-from elnas.evaluate.scores import score as scores
-from elnas.report.text import repeats_text, run_text, score_text
+from elnas.evaluate.scores.score import Score as ScoreFields
+from elnas.registry import FAMILIES
+from elnas.report.text import run_text, score_text
 
 
-class Score(scores.Score):
+class Score(PrintsText, ScoreFields):
     """A map's score. Each figure is a fraction from 0 to 1, and `model_dump()` gives a dict.
 
     Attributes:
@@ -26,16 +26,11 @@ class Score(scores.Score):
         leakage: Its `verdict` is "leak-free", "leaks" or "unverified", with an `explanation`.
     """
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return score_text(self.model_dump())
 
-    __str__ = __repr__
 
-    def _repr_html_(self) -> str:
-        return text_html(str(self))
-
-
-class RunResult(Mapping[str, Any]):
+class RunResult(PrintsText, Mapping[str, Any]):
     """What `elnas.run` made. As a mapping it is `metrics`, so `result["macro_f1"]` works.
 
     Attributes:
@@ -50,14 +45,12 @@ class RunResult(Mapping[str, Any]):
         self.score: Score | None = None
         self._model: Model | None = None
         if "repeats" in metrics:
-            self._text = repeats_text(metrics)
             return
-        self._text = run_text(metrics)
         if "unscored" not in metrics:
             self.score = Score(**{name: metrics[name] for name in Score.model_fields})
-        is_network = metrics["model"]["family"] == "nas"
+        has_checkpoint = FAMILIES[metrics["model"]["family"]].uses_torch
         # It is loaded now, since a later run may replace the folder's files.
-        self._model = load(folder / ("model.pt" if is_network else "model.onnx"))
+        self._model = load(folder / ("model.pt" if has_checkpoint else "model.onnx"))
 
     @property
     def model(self) -> Model:
@@ -76,8 +69,5 @@ class RunResult(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self.metrics)
 
-    def __repr__(self) -> str:
-        return f"{self._text}\n\nThe results are in {self.folder}."
-
-    def _repr_html_(self) -> str:
-        return text_html(str(self))
+    def __str__(self) -> str:
+        return run_text(self.metrics, self.folder)

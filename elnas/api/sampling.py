@@ -3,20 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from elnas.api.display import text_html
-from elnas.api.keywords import (
+from elnas.api.arguments import (
     ClassNames,
-    Keywords,
     PathLike,
     Source,
     as_path,
-    as_switch,
-    class_names_file,
+    public,
 )
-from elnas.api.messages import public
-from elnas.api.model import Model
-from elnas.api.scenes import as_raster, scene_with_options
-from elnas.errors import ElnasError
+from elnas.api.display import PrintsText
+from elnas.api.model import Model, check_model
+from elnas.api.scenes import as_masking, as_raster, scene_with_options
 from elnas.evaluate.areas.estimate import AreaEstimate
 from elnas.evaluate.scores.maps import MapReading
 from elnas.pipeline.areas import PointOptions, Sample, estimate_areas, sample_map
@@ -26,7 +22,7 @@ from elnas.scene.opening import count_values
 from elnas.scene.options import LabelOptions, ReadOptions
 
 
-class Areas(AreaEstimate):
+class Areas(PrintsText, AreaEstimate):
     """A map's true areas and accuracy. An interval is half the width of the 95% interval.
 
     Attributes:
@@ -37,34 +33,29 @@ class Areas(AreaEstimate):
         assumptions: What the figures rest on. `warnings` says where the sample falls short.
     """
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return areas_text(self.model_dump())
 
-    __str__ = __repr__
 
-    def _repr_html_(self) -> str:
-        return text_html(str(self))
-
-
-@public
+@public(PointOptions)
 def sample(
     ids: Source, output: PathLike, n: int | None = None, *, overwrite: bool = False, **options: Any
 ) -> Sample:
     """Write a map's stratified random sample to fill in, as `elnas sample` does.
 
     Args:
-        ids: The map: a file from any tool, or an array, which has no names and no place.
+        ids: The map: a file from any tool, or an array, which has no names and no CRS.
         output: A `.gpkg`, `.geojson` or `.csv` file.
         n: How many points; 300 by default.
         overwrite: Replace an existing file.
         **options: `min_per_class`, `background` and `seed`.
     """
-    settings = Keywords("sample", options, [PointOptions, "n", "overwrite"]).build(PointOptions)
+    settings = PointOptions.from_options(options)
     path = as_path(output, "output")
-    return sample_map(as_raster(ids, "ids"), path, n, settings, as_switch(overwrite, "overwrite"))
+    return sample_map(as_raster(ids, "ids"), path, n, settings, overwrite)
 
 
-@public
+@public(LabelOptions, MapReading)
 def areas(
     ids: Source, labels: Source, *, class_names: ClassNames | None = None, **options: Any
 ) -> Areas:
@@ -78,18 +69,13 @@ def areas(
         **options: `class_field`, `layer`, `join`, `label_crs`, `ignore` and `background` for the
             labels; `id_offset` for another tool's map.
     """
-    with class_names_file(class_names) as names:
-        keywords = Keywords("areas", options | {"class_names": names}, [LabelOptions, MapReading])
-        estimate = estimate_areas(
-            as_raster(ids, "ids"),
-            as_raster(labels, "labels"),
-            keywords.build(LabelOptions),
-            keywords.build(MapReading),
-        )
+    meaning = LabelOptions.from_options(options | {"class_names": class_names})
+    reading = MapReading.from_options(options)
+    estimate = estimate_areas(as_raster(ids, "ids"), as_raster(labels, "labels"), meaning, reading)
     return Areas(**dict(estimate))
 
 
-@public
+@public(PatchOptions, ReadOptions, LabelOptions)
 def propose(
     scene: Source,
     model: Model,
@@ -119,30 +105,14 @@ def propose(
         **options: `patch_size` and `seed`; those of `elnas.open`; and those of `fit` that say how
             the labels are read.
     """
-    if not isinstance(model, Model):
-        raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {type(model).__name__}.")
-    if as_switch(invert_mask, "invert_mask") and mask is None:
-        raise ElnasError("`invert_mask` has no effect without `mask`.")
     source, options = scene_with_options(scene, "scene", options)
-    with (
-        class_names_file(options.get("class_names")) as names,
-        model.backend(count_values(source), probabilities=True) as backend,
-    ):
-        options |= {"more_labels": more_labels, "class_names": names}
-        keywords = Keywords("propose", options, [PatchOptions, ReadOptions, LabelOptions])
-        ground = ProposalInputs(
-            scene=source,
-            read=keywords.build(ReadOptions),
-            labels=None if labels is None else as_raster(labels, "labels"),
-            meaning=keywords.build(LabelOptions),
-            mask=None if mask is None else as_raster(mask, "mask"),
-            invert_mask=invert_mask,
-        )
-        return propose_patches(
-            backend,
-            ground,
-            as_path(output, "output"),
-            n,
-            keywords.build(PatchOptions),
-            as_switch(overwrite, "overwrite"),
-        )
+    inputs = ProposalInputs(
+        scene=source,
+        read=ReadOptions.from_options(options),
+        labels=None if labels is None else as_raster(labels, "labels"),
+        meaning=LabelOptions.from_options(options | {"more_labels": more_labels}),
+        masking=as_masking(mask, invert_mask),
+    )
+    patches = PatchOptions.from_options(options)
+    with check_model(model).backend(count_values(source), probabilities=True) as backend:
+        return propose_patches(backend, inputs, as_path(output, "output"), n, patches, overwrite)

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from elnas.api.display import facts_html, facts_text, wavelength_range
-from elnas.api.keywords import Keywords, Source, as_source
-from elnas.api.messages import public
+from elnas.api.arguments import (
+    Source,
+    as_source,
+    public,
+)
+from elnas.api.display import PrintsFacts, wavelength_range
 from elnas.errors import ElnasError
+from elnas.pipeline.mapping import MaskOptions
 from elnas.scene.base import Scene
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.in_memory import BorrowedScene
@@ -20,7 +24,7 @@ from elnas.scene.options import ReadOptions
 WHOLE = slice(None)
 
 
-class OpenScene(BorrowedScene):
+class OpenScene(PrintsFacts, BorrowedScene):
     """A raster of `(rows, cols, bands)` that is read on demand. `elnas.open` makes one.
 
     It has `shape`, `wavelengths`, `grid` with the CRS and transform, and `meta` with all else that
@@ -39,7 +43,7 @@ class OpenScene(BorrowedScene):
         """Each band's wavelength in nm, or None if the file has none."""
         return self.meta.wavelengths
 
-    @public
+    @public()
     def read(self, rows: slice = WHOLE, cols: slice = WHOLE) -> np.ndarray:
         """Return a window's stored values as a new array of `(rows, cols, bands)`.
 
@@ -80,13 +84,7 @@ class OpenScene(BorrowedScene):
     def __enter__(self) -> "OpenScene":
         return self
 
-    def __repr__(self) -> str:
-        return facts_text(f"elnas scene {self.path.name}", self._facts())
-
-    def _repr_html_(self) -> str:
-        return facts_html(f"elnas scene {self.path.name}", self._facts())
-
-    def _facts(self) -> dict[str, str]:
+    def _facts(self) -> tuple[str, dict[str, str]]:
         rows, cols, bands = self.shape
         facts = {"shape": f"{rows:,} rows, {cols:,} columns, {bands:,} bands of {self.meta.dtype}"}
         if self.wavelengths is not None:
@@ -95,10 +93,11 @@ class OpenScene(BorrowedScene):
             facts["CRS"] = str(self.grid.crs)
         if self.meta.nodata is not None:
             facts["nodata"] = f"{self.meta.nodata:g}"
-        return facts | {name: str(value) for name, value in self.options.items()}
+        facts |= {name: str(value) for name, value in self.options.items()}
+        return f"elnas scene {self.path.name}", facts
 
 
-@public
+@public(ReadOptions)
 def open(source: Source, **options: Any) -> OpenScene:
     """Open a scene, a label raster or a map, without reading its pixels.
 
@@ -114,8 +113,7 @@ def open(source: Source, **options: Any) -> OpenScene:
         ElnasError: If the file is missing, damaged or ambiguous.
     """
     given, options = scene_with_options(source, "source", options)
-    keywords = Keywords("open", options, [ReadOptions])
-    read = keywords.build(ReadOptions)
+    read = ReadOptions.from_options(options)
     try:
         scene = open_scene(given, read)
     except ElnasError as no_cube:
@@ -135,8 +133,7 @@ def scene_with_options(
     A scene from `elnas.open` gives its file or array, and adds the options that it was opened with.
     """
     if isinstance(value, OpenScene):
-        given = {key: option for key, option in options.items() if option is not None}
-        return value.source, {**options, **value.options, **given}
+        return value.source, {**value.options, **options}
     return as_source(value, name), dict(options)
 
 
@@ -148,8 +145,14 @@ def as_raster(value: object, name: str) -> SceneSource:
     return source
 
 
+def as_masking(mask: object, invert_mask: object) -> MaskOptions:
+    """Return the settings for the arguments of these names."""
+    source = None if mask is None else as_raster(mask, "mask")
+    return MaskOptions.from_options({"mask": source, "invert_mask": invert_mask})
+
+
 def _window(index: Any, size: int) -> tuple[slice, int | slice]:
-    """Return the run of an axis that holds an integer or a slice, and the index into that run."""
+    """Return the window of an axis that holds an integer or a slice, and the index within it."""
     chosen = range(size)[index]
     if isinstance(chosen, int):
         return slice(chosen, chosen + 1), 0

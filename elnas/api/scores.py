@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from elnas.api.keywords import ClassNames, Keywords, Source, class_names_file
-from elnas.api.messages import public, with_keywords
-from elnas.api.model import Model, Prediction
+from elnas.api.arguments import (
+    ClassNames,
+    Source,
+    public,
+)
+from elnas.api.model import Model, check_model
+from elnas.api.predictions import Prediction
 from elnas.api.results import Score
 from elnas.api.scenes import as_raster, scene_with_options
 from elnas.errors import ElnasError
@@ -23,11 +27,10 @@ from elnas.scene.labels.vector.drawings import is_drawing, read_drawing
 from elnas.scene.opening import SceneSource, open_raster, open_scene
 from elnas.scene.options import LabelOptions, ReadOptions
 
-NAMED = ("split", "confidence", "model", "scene")
 NO_SCENE = "Nothing says which scene these ids are a map of. Give it as `scene`."
 
 
-@public
+@public(LabelOptions, MapReading, JoinOptions)
 def score(
     ids: Source | Prediction,
     labels: Source,
@@ -58,41 +61,29 @@ def score(
     if isinstance(ids, Prediction):
         confidence = ids.confidence if confidence is None else confidence
         ids = ids.ids
-    with class_names_file(class_names) as names:
-        options["class_names"] = names
-        keywords = Keywords("score", options, [LabelOptions, MapReading, JoinOptions, *NAMED])
-        truth = _label_source(labels, keywords.build(LabelOptions), scene)
-        mapped = as_raster(ids, "ids")
-        if model is not None:
-            mapped = _as_map_of(model, mapped, truth)
-        elif isinstance(mapped, np.ndarray):
-            _check_ids_are_known(truth)
-        result = evaluate(
-            mapped,
-            truth,
-            None if split is None else as_raster(split, "split"),
-            keywords.build(MapReading),
-            None if confidence is None else as_raster(confidence, "confidence"),
-            keywords.build(JoinOptions),
-        )
-    explanation = with_keywords(result.leakage.explanation)
-    leakage = result.leakage.model_copy(update={"explanation": explanation})
-    return Score(**dict(result) | {"leakage": leakage})
+    meaning = LabelOptions.from_options(options | {"class_names": class_names})
+    source, read = (None, {}) if scene is None else scene_with_options(scene, "scene", {})
+    truth = LabelSource(as_raster(labels, "labels"), meaning, source, ReadOptions(**read))
+    mapped = as_raster(ids, "ids")
+    if model is not None:
+        mapped = _as_map_of(check_model(model), mapped, truth)
+    elif isinstance(mapped, np.ndarray):
+        _check_ids_are_known(truth)
+    result = evaluate(
+        mapped,
+        truth,
+        None if split is None else as_raster(split, "split"),
+        MapReading.from_options(options),
+        None if confidence is None else as_raster(confidence, "confidence"),
+        JoinOptions.from_options(options),
+    )
+    return Score(**dict(result))
 
 
-def _label_source(labels: object, meaning: LabelOptions, scene: object) -> LabelSource:
-    if scene is None:
-        return LabelSource(as_raster(labels, "labels"), meaning)
-    source, options = scene_with_options(scene, "scene", {})
-    return LabelSource(as_raster(labels, "labels"), meaning, source, ReadOptions(**options))
-
-
-def _as_map_of(model: object, ids: SceneSource, truth: LabelSource) -> Scene:
-    """Return the array with the names and notes that `elnas infer` writes into a map file."""
-    if not isinstance(model, Model):
-        raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {type(model).__name__}.")
+def _as_map_of(model: Model, ids: SceneSource, truth: LabelSource) -> Scene:
+    """Return the array with the names and tags that `elnas infer` writes into a map file."""
     if not isinstance(ids, np.ndarray):
-        raise ElnasError("`model` has no effect on a map file, which speaks for itself.")
+        raise ElnasError("`model` has no effect on a map file, which has its own class names.")
     if truth.scene is None:
         notes = provenance_notes(model.card) | {DOUBT_KEY: NO_SCENE}
     else:

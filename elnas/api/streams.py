@@ -9,19 +9,22 @@ from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from elnas.api.keywords import Keywords, as_array, as_path, as_switch
-from elnas.api.messages import keyword_errors, public
-from elnas.errors import ElnasError
+from elnas.api.arguments import (
+    as_array,
+    keyword_errors,
+    public,
+)
+from elnas.errors import ElnasError, refuse_unused
+from elnas.pipeline.live import start_stream
 from elnas.pipeline.output.object_files import check_object_options
+from elnas.records import Frozen
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import Fault, MapOptions, Sensor, WatchOptions
-from elnas.runtime.profiling.latency import choose_batch
-from elnas.runtime.streaming import GAP, LineStream
+from elnas.runtime.streaming import GAP
 from elnas.runtime.streaming.live_map import LiveMap
 from elnas.runtime.streaming.reload import open_bound
-from elnas.runtime.streaming.status import silent_seconds
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.lines import LineReader
 from elnas.scene.options import ReadOptions
@@ -29,7 +32,7 @@ from elnas.scene.options import ReadOptions
 LINES_NAME = Path("lines")  # stands for a file name in messages
 
 Item = TypeVar("Item")
-Receiver = Callable[[dict[str, Any]], object]
+Callback = Callable[[dict[str, Any]], object]
 
 
 @runtime_checkable
@@ -64,59 +67,42 @@ class Line:
             yield self.confidence
 
 
-@dataclass(frozen=True)
-class StreamRequest:
-    """All that a caller asks of a stream. Without `meta`, the first line describes the others."""
+class StreamOptions(Frozen):
+    """The settings that `Model.stream` takes as keywords."""
 
-    meta: Metadata | None
     read: ReadOptions
     mapping: MapOptions
     sensor: Sensor
     watching: WatchOptions
     joining: ObjectOptions
+
+
+@dataclass(frozen=True)
+class StreamRequest:
+    """The checked arguments of `Model.stream`."""
+
+    options: StreamOptions
+    header: Path | None
     line_numbers: bool
     confidence: bool
-    objects: Receiver | None
-    status: Receiver | None
+    objects: Callback | None
+    status: Callback | None
 
-
-def stream_request(
-    line_numbers: object,
-    confidence: object,
-    objects: Receiver | None,
-    status: Receiver | None,
-    header: object,
-    options: dict[str, Any],
-) -> StreamRequest:
-    """Return the arguments of `Model.stream` as settings, or refuse them."""
-    named = ("line_numbers", "confidence", "objects", "status", "header")
-    settings = (Sensor, WatchOptions, ObjectOptions, MapOptions, ReadOptions)
-    keywords = Keywords("stream", options, [*settings, *named])
-    for name, receiver in (("objects", objects), ("status", status)):
-        if not (receiver is None or callable(receiver)):
-            raise ElnasError(
-                f"`{name}` is a function that takes each record, such as print or the append of a "
-                f"list, and got {receiver!r}."
+    def __post_init__(self) -> None:
+        for name, callback in (("objects", self.objects), ("status", self.status)):
+            if not (callback is None or callable(callback)):
+                raise ElnasError(
+                    f"`{name}` must be a function that takes each record, such as print or a "
+                    f"list's append; got {callback!r}."
+                )
+        options = self.options
+        if self.status is None:
+            refuse_unused(
+                options.watching.model_fields_set & {"status_seconds"}, "without `status`"
             )
-    if status is None and "status_seconds" in keywords.given:
-        raise ElnasError("`status_seconds` has no effect without `status`.")
-    read = keywords.build(ReadOptions)
-    if read.layout or read.shape:
-        raise ElnasError("`layout` and `shape` have no effect on lines, which are (cols, bands).")
-    joining = keywords.build(ObjectOptions)
-    check_object_options(joining, objects is not None, has_zones=False, is_stream=True)
-    return StreamRequest(
-        meta=None if header is None else LineReader(as_path(header, "header")).meta,
-        read=read,
-        mapping=keywords.build(MapOptions),
-        sensor=keywords.build(Sensor),
-        watching=keywords.build(WatchOptions),
-        joining=joining,
-        line_numbers=as_switch(line_numbers, "line_numbers"),
-        confidence=as_switch(confidence, "confidence"),
-        objects=objects,
-        status=status,
-    )
+        layout = options.read.model_fields_set & {"layout", "shape"}
+        refuse_unused(layout, "on lines, which are (cols, bands)")
+        check_object_options(options.joining, bool(self.objects), has_zones=False, is_stream=True)
 
 
 class Stream(Generic[Item]):
@@ -136,42 +122,42 @@ class Stream(Generic[Item]):
         """End the stream here, without the lines that it still holds."""
         self._items.close()
 
-    @public
+    @public(ReadOptions)
     def reload(self, model: ModelLike | None = None, **options: Any) -> None:
-        """Let another model or other references take over at the next lines, with none lost.
+        """Switch to another model or other references at the next lines, without losing any.
 
         Any thread may call this. A model that turns out not to suit the lines' units is refused
         then, with a warning.
 
         Args:
-            model: The new model; by default the present one.
+            model: The new model; by default the current one.
             **options: Those of `elnas.open` that change, such as `dark` and `white`. References
                 are read again in any case.
 
         Raises:
-            ElnasError: If the model or a reference does not fit. The old ones go on.
+            ElnasError: If the model or a reference does not fit. The old ones stay in use.
         """
         model = self._run.model if model is None else model
         if not isinstance(model, ModelLike):
             raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {model!r}.")
-        keywords = Keywords("reload", options, [ReadOptions])
-        present = self._run.read.model_dump(exclude_unset=True, exclude=set(keywords.given))
-        self._run.reload(model, keywords.build(ReadOptions, **present))
+        current = self._run.read.model_dump(exclude_unset=True)
+        self._run.reload(model, ReadOptions.from_options(current | options))
 
 
 class _Run:
-    """The state of a stream. It is apart from `Stream`, so that dropping that ends it at once."""
+    """The state of a stream. It is separate so that an unused `Stream` is closed at once."""
 
     def __init__(self, model: ModelLike, request: StreamRequest) -> None:
         self.model = model
-        self.read = request.read
+        self.read = request.options.read
+        self._meta = LineReader(request.header).meta if request.header else None
         self._request = request
         self._live: LiveMap | None = None
 
     def reload(self, model: ModelLike, read: ReadOptions) -> None:
         if live := self._live:
             meta = live.stream.model.binding.meta
-            live.offer(open_bound(model.backend(), self._request.mapping, meta, read))
+            live.offer(open_bound(model.backend(), self._request.options.mapping, meta, read))
         self.model = model
         self.read = read
 
@@ -192,16 +178,13 @@ class _Run:
 
     def _start(self, first: np.ndarray, stack: ExitStack) -> LiveMap:
         request = self._request
+        options = request.options
         cols, bands = first.shape
-        meta = request.meta or Metadata(Grid(1, cols), bands, first.dtype, (LINES_NAME,))
-        bound = open_bound(self.model.backend(), request.mapping, meta, self.read)
+        meta = self._meta or Metadata(Grid(1, cols), bands, first.dtype, (LINES_NAME,))
+        bound = open_bound(self.model.backend(), options.mapping, meta, self.read)
         stack.callback(bound.close)
-        batch = choose_batch(bound.mapper, cols, request.sensor)
-        scores = ("confidence",) if request.confidence or request.objects else ()
-        stream = LineStream(bound, batch, None, scores, request.watching.ignored)
-        silence = silent_seconds(request.sensor.line_rate)
-        joining = request.joining if request.objects else None
-        return LiveMap(stream, request.watching, silence, joining)
+        joining = options.joining if request.objects else None
+        return start_stream(bound, options.sensor, options.watching, joining, request.confidence)[0]
 
     def _pass_objects(self, records: list[dict[str, Any]]) -> None:
         assert self._request.objects is not None

@@ -6,23 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from elnas.api.keywords import (
+from elnas.api.arguments import (
     ClassNames,
-    Keywords,
     PathLike,
     Source,
     as_path,
-    as_switch,
-    class_names_file,
+    public,
 )
-from elnas.api.loading import model_in_memory
-from elnas.api.messages import public
 from elnas.api.model import Model
 from elnas.api.results import RunResult
-from elnas.api.saving import ModelArtifacts
 from elnas.api.scenes import as_raster, scene_with_options
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, refuse_unused
 from elnas.evaluate.splits import SplitOptions
+from elnas.pipeline.engines import ModelArtifacts
 from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.pipeline.job import Job
 from elnas.pipeline.workers import WorkerOptions
@@ -31,10 +27,10 @@ from elnas.scene.base import Scene
 from elnas.scene.opening import SceneSource
 
 SPLIT_ONLY = SplitOptions.model_fields.keys() - {"radius", "seed"}
-RUN_ONLY = {*SPLIT_ONLY, *WorkerOptions.model_fields, "folds", "refit", "repeats", "overwrite"}
+RUN_ONLY = {*SPLIT_ONLY, *WorkerOptions.model_fields, "folds", "refit"}
 
 
-@public
+@public(Job, WorkerOptions)
 def fit(
     scene: Source,
     labels: Source | None = None,
@@ -64,25 +60,20 @@ def fit(
     Raises:
         ElnasError: For bad input, and for an option that is unknown or would have no effect.
     """
-    options = {name: value for name, value in options.items() if value is not None}
     if isinstance(options.get("folds"), int) and options["folds"] == 0:
         del options["folds"]  # it asks for no score, and fit gives none
-    if unused := sorted(RUN_ONLY & options.keys()):
-        raise ElnasError(
-            f"`{unused[0]}` has no effect in fit(), which trains on all labels and gives no "
-            "score. Leave it out, or use elnas.run."
-        )
-    with class_names_file(class_names) as names:
-        options |= {"radius": radius, "model": model, "class_names": names}
-        job = _job("fit", scene, labels, split, options)
-        dataset = load_dataset(job.sources, job.splitting.radius)
+    where = "in fit(), which trains on all labels and gives no score"
+    refuse_unused(RUN_ONLY & options.keys(), where, instead=["use elnas.run"])
+    options |= {"radius": radius, "model": model, "class_names": class_names}
+    job = _job(scene, labels, split, options)
+    dataset = load_dataset(job.sources, job.splitting.radius)
     from elnas.pipeline.fitting.families import fit_model
 
     fitted = fit_model(job, dataset)
-    return model_in_memory(ModelArtifacts("The model", fitted.card, fitted.onnx, fitted.checkpoint))
+    return Model(ModelArtifacts("The model", fitted.card, fitted.onnx, fitted.checkpoint))
 
 
-@public
+@public(Job, WorkerOptions)
 def run(
     scene: Source,
     labels: Source | None = None,
@@ -107,7 +98,7 @@ def run(
         class_names: Each class's name by its id, or a CSV file of them.
         split: Roles on the scene's grid: 1 train, 2 validation, 3 test. Without it, or options
             that make one, the score comes from cross-validation and all labels train.
-        repeats: Run with this many seeds, and sum them up.
+        repeats: Run with this many seeds, and average the scores.
         overwrite: Replace the results that are in the folder.
         **options: Those of `fit`, and `folds`, `protocol`, `unit`, `train`, `val`, `refit`,
             `workers` and `cluster`.
@@ -118,26 +109,16 @@ def run(
     if output is None:
         raise ElnasError('run() needs a folder for its results, such as output="out".')
     folder = as_path(output, "output")
-    overwrite = as_switch(overwrite, "overwrite")
-    spreading = {name: options.pop(name, None) for name in WorkerOptions.model_fields}
-    workers = Keywords("run", spreading, [WorkerOptions]).build(WorkerOptions)
-    with class_names_file(class_names) as names:
-        options |= {"radius": radius, "model": model, "class_names": names}
-        job = _job("run", scene, labels, split, options)
-        from elnas.pipeline.repeats import run_repeats
-        from elnas.pipeline.run import run as run_once
+    options |= {"radius": radius, "model": model, "class_names": class_names}
+    job = _job(scene, labels, split, options)
+    from elnas.pipeline.repeats import run_job
 
-        if repeats is None:
-            metrics = run_once(job, folder, overwrite, workers)
-        else:
-            metrics = run_repeats(job, folder, repeats, workers, overwrite)
+    metrics = run_job(job, folder, repeats, WorkerOptions.from_options(options), overwrite)
     return RunResult(folder.absolute(), metrics)
 
 
-def _job(
-    function: str, scene: object, labels: object, split: object, options: Mapping[str, Any]
-) -> Job:
-    """Return the job of a call. Each option goes to all settings that have a field of its name."""
+def _job(scene: object, labels: object, split: object, options: Mapping[str, Any]) -> Job:
+    """Return the job for the arguments of `fit` or `run`."""
     if isinstance(scene, list | tuple) and any(map(_is_whole_scene, scene)):
         raise ElnasError(
             "`scene` holds several scenes. List their files in a CSV file with the columns scene "
@@ -152,10 +133,7 @@ def _job(
     if isinstance(source, np.ndarray) and source.ndim == 2 and options.get("shape") is None:
         source = _table_as_column(source, rasters.get("labels"), options)
         options["radius"] = 0
-
-    known = {*Job.option_owners(), *RUN_ONLY}
-    keywords = Keywords(function, options, known - RUN_ONLY if function == "fit" else known)
-    return keywords.build(Job, scene=source, **rasters)
+    return Job.from_options({**options, **rasters, "scene": source})
 
 
 def _is_whole_scene(item: object) -> bool:

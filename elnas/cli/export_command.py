@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite, make_app, output_option, print_json
-from elnas.cli.printing import print_table
+from elnas.cli.common import AsJson, Overwrite, make_app, output_option
+from elnas.cli.printing import print_json, print_table
 from elnas.errors import ElnasError
 from elnas.pipeline.export import export_model
 from elnas.pipeline.output.reference_vectors import INDEX

@@ -6,19 +6,21 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Engine, Overwrite, make_app, output_option, print_json
-from elnas.errors import ElnasError
+from elnas.cli.common import AsJson, Engine, Overwrite, make_app, output_option
+from elnas.cli.printing import print_json
+from elnas.errors import ElnasError, refuse_unused
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions
 from elnas.pipeline.infer import infer as infer_files
+from elnas.pipeline.mapping import MaskOptions
 from elnas.pipeline.output.object_files import ObjectFiles
 from elnas.pipeline.output.record_files import STDERR
-from elnas.pipeline.signals import Hangups
+from elnas.pipeline.signals import HangupHandler
 from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions, Sensor, WatchOptions
-from elnas.scene.options import MaskOptions, ReadOptions
+from elnas.scene.options import ReadOptions
 
 LIVE = Sensor.model_config.get("title")
 
@@ -57,7 +59,7 @@ def infer(
     read: ReadOptions,
     sensor: Sensor,
     watching: WatchOptions,
-    workers: WorkerOptions,
+    pool: WorkerOptions,
 ) -> None:
     """Map scenes, or a stream of sensor lines."""
     if header or Path("-") in scenes:
@@ -70,14 +72,13 @@ def infer(
                 "A stream gives class lines on stdout, with --confidence also theirs. -o records "
                 "them, and --status reports on them."
             )
-        if masking.mask or object_files.zones:
-            flag = "--mask" if masking.mask else "--zones"
-            raise ElnasError(f"{flag} lies on a scene's grid, and a stream has none. Leave it out.")
+        on_grid = (masking.model_fields_set | object_files.model_fields_set) & {"mask", "zones"}
+        refuse_unused(on_grid, "on a stream, which has no grid")
         object_files.check(joining, is_stream=True)
         if status is None and "status_seconds" in watching.model_fields_set:
             status = STDERR
         with (
-            Hangups() as hangups,
+            HangupHandler() as hangups,
             open_backend(engine, running) as backend,
             Mapper(backend, mapping) as mapper,
         ):
@@ -112,16 +113,17 @@ def infer(
         mapping=mapping,
         masking=masking,
         outputs=outputs,
-        workers=workers,
+        workers=pool,
         overwrite=overwrite,
         object_files=object_files,
         joining=joining,
     )
     if as_json:
         print_json({"maps": [result._asdict() for result in results]})
+    if len(results) == 1 and (error := results[0].error):
+        raise ElnasError(error)
     if failures := [f"\n  {result.scene}: {result.error}" for result in results if result.error]:
-        listing = f"{len(failures)} of {len(results)} scenes failed:{''.join(failures)}"
-        raise ElnasError(str(listing if len(results) > 1 else results[0].error))
+        raise ElnasError(f"{len(failures)} of {len(results)} scenes failed:", *failures)
 
 
 def main() -> None:

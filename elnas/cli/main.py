@@ -1,20 +1,13 @@
 """The `elnas` program."""
 
-from elnas.cli.audit_command import audit
 from elnas.cli.common import make_app
-from elnas.cli.compare_command import compare
-from elnas.cli.data_command import data
-from elnas.cli.doctor_command import doctor
-from elnas.cli.evaluate_command import evaluate
 from elnas.cli.export_command import export
 from elnas.cli.infer_command import infer
-from elnas.cli.info_command import info
+from elnas.cli.info_commands import data, doctor, info
 from elnas.cli.profile_command import profile
-from elnas.cli.run_command import run
 from elnas.cli.sample_command import sample
-from elnas.cli.search_command import search
-from elnas.cli.split_command import split
-from elnas.cli.train_command import train
+from elnas.cli.scoring_commands import audit, compare, evaluate, split
+from elnas.cli.training_commands import run, search, train
 
 app = make_app(
     run,

@@ -1,22 +1,23 @@
-"""Where each option stands in `--help`.
+"""Which options `--help` shows, and where the others are listed by `--help-all`.
 
-An option that comes from settings stands in the panel that the settings' title names. The tables
-here lift the most needed options to the top, and put the paper's switches last.
+An option is listed in the panel that its settings' title names, unless a table here moves it.
 """
 
-MOST_NEEDED = {
-    "run": (
-        "output",
-        "class_field",
-        "class_names",
-        "background",
-        "radius",
-        "effort",
-        "folds",
-        "split",
-        "model",
-        "overwrite",
-    ),
+import copy
+from inspect import Parameter
+from typing import Annotated, get_args
+
+from typer.models import OptionInfo
+
+SHORT_HELP = {  # any other command shows all its options
+    "run": "output class_field class_names background more_labels split folds radius effort "
+    "max_params model dark white seed overwrite as_json",
+    "search": "output class_field class_names background split radius effort max_params plot seed "
+    "overwrite",
+    "train": "output genotype start class_field class_names background split effort seed overwrite "
+    "as_json",
+    "infer": "engine output header confidence png unknown mask objects dark white device "
+    "overwrite as_json",
 }
 PAPER_SWITCHES = (
     "preset",
@@ -33,25 +34,23 @@ PAPER_PANEL = "The EL-NAS paper's switches, for ablations"
 MORE_PANEL = "More options"
 
 
-def panel_of(command: str, option: str, own_panel: str | None) -> str | None:
-    """The title of the option's panel, or None for the first panel.
+def arrange(command: str, parameters: list[Parameter]) -> list[Parameter]:
+    """Return the parameters in the help's order, with the rarely needed options hidden."""
+    if command not in SHORT_HELP:
+        return parameters
+    shown = SHORT_HELP[command].split()
 
-    `own_panel` is the title that the option's settings or its declaration give it.
-    """
-    if option in MOST_NEEDED.get(command, ()):
-        return None
-    if option in PAPER_SWITCHES:
-        return PAPER_PANEL
-    if own_panel is None and command in MOST_NEEDED:
-        return MORE_PANEL
-    return own_panel
+    def rank(parameter: Parameter) -> int:
+        name = parameter.name
+        return shown.index(name) if name in shown else len(shown) + (name in PAPER_SWITCHES)
 
-
-def rank_of(command: str, option: str) -> int:
-    """A sort key for the command's options. Those of equal rank keep their declared order."""
-    first = MOST_NEEDED.get(command, ())
-    if option in first:
-        return first.index(option)
-    if option in PAPER_SWITCHES:
-        return len(first) + 1
-    return len(first)
+    placed = []
+    for parameter in sorted(parameters, key=rank):
+        kind, option = get_args(parameter.annotation)
+        if isinstance(option, OptionInfo):
+            option = copy.copy(option)  # other commands share it
+            option.hidden = parameter.name not in shown
+            panel = PAPER_PANEL if parameter.name in PAPER_SWITCHES else option.rich_help_panel
+            option.rich_help_panel = (panel or MORE_PANEL) if option.hidden else None
+        placed.append(parameter.replace(annotation=Annotated[kind, option]))
+    return placed

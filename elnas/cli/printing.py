@@ -1,9 +1,17 @@
 """Prints results on stdout."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from elnas.report.text import field_name, score_text, table_text, value_text
+from pydantic_core import to_jsonable_python
+
+from elnas.report.text import field_name, table_text, value_text
+
+
+def print_json(value: object) -> None:
+    """Print a value, with the settings, records and paths in it, as JSON."""
+    print(json.dumps(to_jsonable_python(value), indent=2))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -26,8 +34,3 @@ def print_fields(fields: Mapping[str, Any], indent: str = "") -> None:
                 print(f"{indent}  {value_text(row)}")
         else:
             print(label, value_text(value))
-
-
-def print_score(score: Mapping[str, Any]) -> None:
-    """Print a score by class and in all, with its verdict on leakage."""
-    print(score_text(score))

@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Engine, Overwrite, Plot, print_json
-from elnas.cli.printing import print_fields, print_table
-from elnas.errors import ElnasError, refuse_unused
+from elnas.cli.common import AsJson, Engine, Overwrite, Plot
+from elnas.cli.printing import print_fields, print_json, print_table
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.output.claims import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs, files_of
 from elnas.runtime.options import EngineOptions, Sensor
 from elnas.runtime.profiling import Profile, profile_backend
-from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import MAX_COLS
 
@@ -39,15 +38,13 @@ def profile(
     if sensor.line_rate and not (width or scene):
         raise ElnasError("--line-rate needs the sensor's --width, or a --scene.")
     if scene is None:
-        refuse_unused(read.model_fields_set, "without --scene")
+        refuse_unused(read.model_fields_set, "without ", Option("scene"))
     outputs = []
     if plot:
         from elnas.report import charts
 
         outputs = charts.check_plot_name(plot)
-    sources = [source for source in (engine, scene, *read.references) if source]
-    inputs = [file for source in sources for file in input_files(source)]
-    with claim_outputs(outputs, inputs, overwrite):
+    with claim_outputs(outputs, files_of(engine, scene, *read.references), overwrite):
         with open_backend(engine, running) as backend:
             measured = profile_backend(backend, seconds, scene, read, width, sensor)
         if plot:
@@ -70,7 +67,9 @@ def _print_profile(measured: Profile) -> None:
         )
         for timing in measured.tiles
     ]
-    print_table(("Tile", "Runs", "p50 ms", "p95 ms", "p99 ms", "Pixels a second, one lane"), tiles)
+    print_table(
+        ("Tile", "Runs", "p50 ms", "p95 ms", "p99 ms", "Pixels a second, one worker"), tiles
+    )
 
     stages = [(stage, f"{seconds:.3f}") for stage, seconds in measured.stage_seconds.items()]
     print_table(("Stage", "Seconds a megapixel"), stages)

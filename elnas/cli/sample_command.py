@@ -5,16 +5,18 @@ from typing import Annotated, Literal
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite, output_option, print_json
+from elnas.cli.common import AsJson, Overwrite, output_option
+from elnas.cli.printing import print_json
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
 from elnas.pipeline.engines import open_backend, with_probabilities
+from elnas.pipeline.mapping import MaskOptions
 from elnas.pipeline.proposals import PatchOptions, ProposalInputs, propose_patches
 from elnas.progress import log
 from elnas.report.sample_text import proposals_text, sample_text
 from elnas.runtime.options import EngineOptions
 from elnas.scene.opening import count_values
-from elnas.scene.options import LabelOptions, MaskOptions, ReadOptions
+from elnas.scene.options import LabelOptions, ReadOptions
 
 PATCHES = PatchOptions.model_config.get("title")
 
@@ -75,9 +77,9 @@ def sample(
         first = labels[0] if labels else None
         more_labels = [*(labels or ())[1:], *(meaning.more_labels or ())]
         meaning = meaning.model_copy(update={"more_labels": more_labels})
-        ground = ProposalInputs(source, read, first, meaning, masking.mask, masking.invert_mask)
+        inputs = ProposalInputs(source, read, first, meaning, masking)
         with open_backend(with_probabilities(engine), running, count_values(source)) as backend:
-            proposals = propose_patches(backend, ground, output, count, patches, overwrite)
+            proposals = propose_patches(backend, inputs, output, count, patches, overwrite)
         drawn = proposals.model_dump()
         text = proposals_text(drawn)
         next_step = f"add to your elnas run: --more-labels {output}"

@@ -1,1 +1,1 @@
-"""The stages chained together: every command is one function here."""
+"""Chains the stages together: every command is one function here."""

@@ -22,7 +22,7 @@ MOST_POINTS = 100_000
 
 
 class SeedOptions(Frozen):
-    """What makes a sample repeatable."""
+    """The seed of a sample."""
 
     seed: int = Field(0, ge=0, lt=2**32, description="Another seed draws another sample.")
 
@@ -62,9 +62,9 @@ class Sample(Frozen):
 
 
 def check_count(count: object, most: int, noun: str) -> None:
-    """Refuse a number of points or patches that is no whole number from 1 to `most`."""
+    """Refuse a number of points or patches that is not an integer from 1 to `most`."""
     if not (isinstance(count, int | np.integer) and 1 <= count <= most):
-        raise ElnasError(f"Ask for 1 to {most:,} {noun}, and not for {count!r}.")
+        raise ElnasError(f"Ask for 1 to {most:,} {noun}; got {count!r}.")
 
 
 def sample_map(

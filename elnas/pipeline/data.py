@@ -1,33 +1,22 @@
-"""Where a fit's data comes from: scenes with their labels, and how many of those to take."""
+"""The inputs of a fit: scenes with their labels, and how many pixels and bands to use."""
 
-import os
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from pydantic import ConfigDict, Field, PlainValidator, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
+from elnas.pipeline.mapping import SourceField
+from elnas.pipeline.output.claims import files_of
 from elnas.records import Frozen
-from elnas.scene.base import Scene
 from elnas.scene.labels.reading import label_files
 from elnas.scene.labels.spectrum_labels import is_spectra
-from elnas.scene.opening import SceneSource, input_files, locate
+from elnas.scene.opening import SceneSource, locate
 from elnas.scene.options import LabelOptions, ReadOptions, SensorOptions
 from elnas.scene.schema import MAX_CHOSEN_BANDS
 from elnas.scene.tables import Entry, is_list, read_scene_list
 
-
-def _as_source(value: object) -> SceneSource:
-    if isinstance(value, str | os.PathLike):
-        return Path(value)
-    if isinstance(value, np.ndarray | Scene):
-        return value
-    raise ValueError(f"expected a path, an array or an open scene, not {type(value).__name__}")
-
-
-SourceField = Annotated[SceneSource, PlainValidator(_as_source)]
 BAND_LIMITS = {"max_bands", "band_ranges", "band_step"}  # of `SampleOptions`; a genotype keeps them
 
 
@@ -58,9 +47,15 @@ class Sources(Frozen):
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    scene: SourceField
-    labels: SourceField | None = None
-    split: SourceField | None = None
+    scene: SourceField = Field(
+        description="A cube, FILE:NAME for a variable, a CSV list, or a file of spectra."
+    )
+    labels: SourceField | None = Field(
+        None, description="A raster or mask of classes, polygons, or a CSV of points."
+    )
+    split: SourceField | None = Field(
+        None, description="Roles on the scene's grid: 1 train, 2 validation, 3 test."
+    )
     read: ReadOptions = ReadOptions()
     meaning: LabelOptions = LabelOptions()
     sensor: SensorOptions = SensorOptions()
@@ -97,13 +92,11 @@ class Sources(Frozen):
 
     def files(self) -> list[Path]:
         """Return every file that reading the scenes and labels may touch."""
-        meaning = self.label_options()
-        named = [self.scene, *meaning.files, self.sensor.resample_to]
-        files = []
+        files = files_of(self.scene, *self.label_options().files, self.sensor.resample_to)
         for entry in self.entries():
-            named += [entry.scene, entry.split, *entry.read.references]
             files += label_files(entry.labels)
-        return files + [file for item in named if item is not None for file in input_files(item)]
+            files += files_of(entry.scene, entry.split, *entry.read.references)
+        return files
 
     def _class_table(self) -> Path | None:
         labels = self.labels
@@ -142,7 +135,9 @@ class SampleOptions(Frozen):
     @model_validator(mode="after")
     def _ranges_need_a_count(self) -> "SampleOptions":
         if self.band_ranges and not self.max_bands:
-            raise ValueError("--band-ranges needs --max-bands, which says how many they may hold.")
+            raise ElnasError(Option("band_ranges"), " needs ", Option("max_bands"), ".")
         if self.band_step > (self.max_bands or 1):
-            raise ValueError("--band-step needs --max-bands of at least that many.")
+            raise ElnasError(
+                Option("band_step"), " needs ", Option("max_bands"), " of at least that many."
+            )
         return self

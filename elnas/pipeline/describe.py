@@ -12,7 +12,7 @@ from elnas.errors import ElnasError
 from elnas.evaluate.splits import PREFIX
 from elnas.network.genotype import Genotype
 from elnas.pipeline.doctor import system
-from elnas.pipeline.engines import MODEL_SUFFIXES, read_card
+from elnas.pipeline.engines import MODEL_SUFFIXES, read_model
 from elnas.runtime.model.card import ModelCard
 from elnas.scene.band_names import only_count
 from elnas.scene.formats.arrays import OpenHints
@@ -42,10 +42,10 @@ def describe(
         join: A CSV file with the classes of features or spectra.
     """
     path = locate(source)[0]
-    if path.suffix.lower() == ".pt":
-        return _describe_checkpoint(path)
     if path.suffix.lower() in MODEL_SUFFIXES:
-        return _describe_model(read_card(path))
+        _, card, _, network = read_model(path)
+        genotype_fields = {"genotype": network.genotype.model_dump(mode="json")} if network else {}
+        return _describe_model(card) | genotype_fields
     meaning = LabelOptions(class_field=class_field, layer=layer, join=join)
     if is_spectra(source):
         return _describe_raster(source, ReadOptions()) | _describe_spectra(path, meaning)
@@ -69,13 +69,6 @@ def genotype_in(facts: Mapping[str, Any]) -> Genotype | None:
     if fields is None:
         return None
     return Genotype.model_validate({name: fields[name] for name in Genotype.model_fields})
-
-
-def _describe_checkpoint(path: Path) -> dict[str, Any]:
-    from elnas.network.checkpoint import load_model
-
-    model, card = load_model(path)
-    return _describe_model(card) | {"genotype": model.genotype.model_dump(mode="json")}
 
 
 def _describe_spectra(path: Path, meaning: LabelOptions) -> dict[str, Any]:

@@ -1,11 +1,10 @@
-"""Picks the back end for a model file. Each back end is one entry of `MODEL_FORMATS`."""
+"""Reads a `.trt`, `.onnx` or `.pt` model file, and opens the back end that runs it."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.choice import open_onnx
@@ -13,54 +12,49 @@ from elnas.runtime.model.card import ModelCard
 from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
+if TYPE_CHECKING:
+    from elnas.network.checkpoint import Model
 
-class ModelFormat(NamedTuple):
-    """How to run one kind of model file, and how to read its card alone."""
-
-    open: Callable[[Path, EngineOptions, float], Backend]
-    read_card: Callable[[Path], ModelCard]
+MODEL_SUFFIXES = (".trt", ".onnx", ".pt")
 
 
-def _open_onnx(path: Path, options: EngineOptions, values: float) -> Backend:
-    return open_onnx(path.read_bytes(), path, options, values)
+class ModelArtifacts(NamedTuple):
+    """A model's card, ONNX bytes and checkpoint, in memory."""
+
+    name: str  # in messages
+    card: ModelCard
+    onnx: bytes | None = None  # None for a .pt file, and for an engine without its ONNX file
+    network: "Model | None" = None  # what a .pt file holds
+
+    def graph(self, purpose: str) -> bytes:
+        """Return the ONNX bytes, or raise an error that `purpose` needs them."""
+        if self.onnx is None:
+            beside = Path(self.name).with_suffix(".onnx")
+            raise ElnasError(f"{purpose} needs {beside} beside {self.name}. Copy it there.")
+        return self.onnx
 
 
-def _read_onnx_card(path: Path) -> ModelCard:
-    return OnnxFile(path.read_bytes(), path).card
+def read_model(path: Path) -> ModelArtifacts:
+    """Read a model file; for an engine, its card and any ONNX file beside it. No GPU is needed."""
+    suffix = model_suffix(path)
+    if suffix == ".pt":
+        from elnas.network.checkpoint import load_model
 
-
-def _open_tensorrt(path: Path, options: EngineOptions, values: float) -> Backend:
-    from elnas.runtime.backends.trt.engine_files import open_engine
-
-    if options.device == "cpu":
-        raise ElnasError(f"{path} runs only on a GPU. For the CPU, give the ONNX file.")
-    return open_engine(path)
-
-
-def _read_engine_card(path: Path) -> ModelCard:
+        network, card = load_model(path)
+        return ModelArtifacts(str(path), card, network=network)
+    if suffix == ".onnx":
+        content = path.read_bytes()
+        return ModelArtifacts(str(path), OnnxFile(content, path).card, content)
     from elnas.runtime.backends.trt.engine_files import read_engine_card
 
-    return read_engine_card(path)
+    beside = path.with_suffix(".onnx")
+    onnx = beside.read_bytes() if beside.is_file() else None
+    return ModelArtifacts(str(path), read_engine_card(path), onnx)
 
 
-def _open_torch(path: Path, options: EngineOptions, values: float) -> Backend:
-    from elnas.export.torch_backend import open_torch
-
-    return open_torch(path, options)
-
-
-def _read_torch_card(path: Path) -> ModelCard:
-    from elnas.network.checkpoint import load_model
-
-    return load_model(path)[1]
-
-
-MODEL_FORMATS = {
-    ".trt": ModelFormat(_open_tensorrt, _read_engine_card),
-    ".onnx": ModelFormat(_open_onnx, _read_onnx_card),
-    ".pt": ModelFormat(_open_torch, _read_torch_card),
-}
-MODEL_SUFFIXES = tuple(MODEL_FORMATS)
+def read_card(path: Path) -> ModelCard:
+    """Return the card of a model file."""
+    return read_model(path).card
 
 
 def open_backend(
@@ -77,10 +71,23 @@ def open_backend(
     options = options or EngineOptions()
     suffix = model_suffix(path)
     if options.fp16 and suffix != ".pt":
-        raise ElnasError(f"{path} has its precision built in; --fp16 is for .pt models on CUDA.")
+        advice = " is for .pt models on CUDA."
+        raise ElnasError(f"{path} has its precision built in; ", Option("fp16", True), advice)
     if options.backend != "auto" and suffix != ".onnx":
-        raise ElnasError(f"--backend chooses what runs an .onnx file, and {path} is none.")
-    backend = MODEL_FORMATS[suffix].open(path, options, values)
+        raise ElnasError(Option("backend"), f" needs an .onnx file; got {path}.")
+    backend: Backend
+    if suffix == ".onnx":
+        backend = open_onnx(path.read_bytes(), path, options, values)
+    elif suffix == ".pt":
+        from elnas.export.torch_backend import open_torch
+
+        backend = open_torch(path, options)
+    elif options.device == "cpu":
+        raise ElnasError(f"{path} runs only on a GPU. For the CPU, give the ONNX file.")
+    else:
+        from elnas.runtime.backends.trt.engine_files import open_engine
+
+        backend = open_engine(path)
     log.info(f"{path.name} runs in {backend.name} on {backend.device}, {backend.precision}.")
     return backend
 
@@ -98,16 +105,10 @@ def with_probabilities(model: Path) -> Path:
     return onnx
 
 
-def read_card(path: Path) -> ModelCard:
-    """Return the card of a model file. No GPU is needed."""
-    return MODEL_FORMATS[model_suffix(path)].read_card(path)
-
-
 def model_suffix(path: Path) -> str:
-    """Return a model file's suffix in lower case, or refuse a path that is no model."""
+    """Return a model file's suffix in lower case, or refuse a path that is not a model."""
     if not path.is_file():
         raise ElnasError(f"The model {path} does not exist.")
-    if path.suffix.lower() not in MODEL_FORMATS:
-        *others, last = MODEL_FORMATS
-        raise ElnasError(f"{path} is no model: expected a {', '.join(others)} or {last} file.")
+    if path.suffix.lower() not in MODEL_SUFFIXES:
+        raise ElnasError(f"{path} is not a model: expected a .trt, .onnx or .pt file.")
     return path.suffix.lower()

@@ -1,4 +1,4 @@
-"""From a model file to an ONNX file and, where TensorRT is installed, an engine."""
+"""Exports a model as an ONNX file and, where TensorRT is installed, an engine."""
 
 import shlex
 from pathlib import Path
@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.files import FileSet
-from elnas.pipeline.engines import model_suffix, read_card
-from elnas.pipeline.output.claims import claim_outputs
+from elnas.pipeline.engines import ModelArtifacts, model_suffix, read_model
+from elnas.pipeline.output.claims import claim_outputs, files_of
 from elnas.pipeline.output.reference_vectors import vector_files, write_vectors
 from elnas.progress import log
+from elnas.registry import FAMILIES
 from elnas.runtime.backends.agreement import Agreement, synthetic_pixels
 from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.trt import library as tensorrt
@@ -22,7 +23,7 @@ from elnas.runtime.backends.trt.engine_files import (
     write_engine,
 )
 from elnas.runtime.model.card import ModelCard, Precision
-from elnas.scene.opening import SceneSource, input_files, open_scene
+from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding
 from elnas.scene.values.conversion import fill_window
@@ -48,7 +49,7 @@ class Exported(NamedTuple):
 
 
 def export_model(
-    model: Path | str,
+    model: Path | str | ModelArtifacts,
     output: Path | str | None = None,
     precision: Precision | None = None,
     scene: SceneSource | None = None,
@@ -62,7 +63,7 @@ def export_model(
     is made from it is checked on synthetic pixels.
 
     Args:
-        model: A `.pt` or `.onnx` file.
+        model: A `.pt` or `.onnx` file, or its content in memory.
         output: An `.onnx` file, or a `.trt` engine with its `.onnx` file beside it. By default
             both, as far as this machine can build them, beside the model.
         precision: `fp32`, `fp16` or `int8`; by default the model's own.
@@ -71,34 +72,35 @@ def export_model(
         overwrite: Whether to replace existing files.
         test_vectors: A folder for a raw input and its expected outputs.
     """
-    model = Path(model)
     output = Path(output) if output else None
     read = read or ReadOptions()
-    if model_suffix(model) == ".trt":
-        raise ElnasError(f"{model} is an engine already. Export from the .pt or .onnx file.")
-    card = read_card(model)
-    new_precision = precision if precision != card.precision else None
-    converts = model_suffix(model) == ".pt" or new_precision is not None
+    inputs = files_of(scene, *read.references)
+    if not isinstance(model, ModelArtifacts):
+        if model_suffix(Path(model)) == ".trt":
+            raise ElnasError(f"{model} is an engine already. Export from the .pt or .onnx file.")
+        inputs.append(Path(model))
+        model = read_model(Path(model))
+    path = Path(model.name)
+    is_network = model.network is not None
+    content = b"" if is_network else model.graph("Exporting")
+    new_precision = precision if precision != model.card.precision else None
+    converts = is_network or new_precision is not None
     vectors = None if test_vectors is None else Path(test_vectors)
-    if vectors and not (converts or output) and not _wants_engine(model, overwrite):
-        onnx, engine = model, None
+    if vectors and not (converts or output) and not _wants_engine(path, overwrite):
+        onnx, engine = path, None
     else:
-        onnx, engine = _output_names(model, output, new_precision, converts)
+        onnx, engine = _output_names(path, output, new_precision, converts)
     outputs = [engine, card_path(engine)] if engine else []
-    if converts or not _holds(onnx, model.read_bytes()):
+    if converts or not _holds(onnx, content):
         outputs.insert(0, onnx)
     if vectors:
         outputs += vector_files(vectors)
-    sources = [source for source in (scene, *read.references) if source is not None]
-    inputs = [model, *(file for source in sources for file in input_files(source))]
     with claim_outputs(outputs, inputs, overwrite), FileSet() as files:
-        tiles = [] if scene is None else [sample_tiles(card, scene, read)]
+        tiles = [] if scene is None else [sample_tiles(model.card, scene, read)]
         agreement = checked_on = None
         if converts:
-            content, agreement = _convert(model, card, precision or "fp32", tiles)
-            checked_on = PIXELS_CHECKED[model_suffix(model) == ".pt", scene is not None]
-        else:
-            content = model.read_bytes()
+            content, agreement = _convert(model, precision or "fp32", tiles)
+            checked_on = PIXELS_CHECKED[is_network, scene is not None]
         if not _holds(onnx, content):  # an unchanged file keeps what was made from it
             files.write(onnx, content)
         if engine:
@@ -108,11 +110,11 @@ def export_model(
     if checked_on == PIXELS_CHECKED[False, False]:
         log.warning(
             "An ONNX file holds no real pixels, so the export was checked on synthetic ones only. "
-            "To check it on real ones, give --scene or export from the .pt file."
+            "To check it on real ones, give a scene or export from the .pt file."
         )
     if engine is None and not is_built_from(onnx.with_suffix(".trt"), content):
         log.info(
-            f"No engine was built. {_obstacle_to_building() or ''}\n"
+            f"No engine was built. {_build_obstacle() or ''}\n"
             f"To build it on the device, run: elnas-export {shlex.quote(onnx.name)}"
         )
     return Exported(onnx, engine, agreement, checked_on, vectors)
@@ -121,7 +123,7 @@ def export_model(
 def _wants_engine(onnx: Path, overwrite: bool) -> bool:
     """Return whether to build one along with the test vectors of an ONNX file."""
     is_kept = not overwrite and is_built_from(onnx.with_suffix(".trt"), onnx.read_bytes())
-    return not is_kept and _obstacle_to_building() is None
+    return not is_kept and _build_obstacle() is None
 
 
 def _output_names(
@@ -138,7 +140,7 @@ def _output_names(
     onnx = named.with_suffix(".onnx")
     if output == onnx:
         return onnx, None
-    obstacle = _obstacle_to_building()
+    obstacle = _build_obstacle()
     if obstacle and named.suffix == ".trt":
         raise ElnasError(f"Cannot build {named}. {obstacle}")
     return onnx, None if obstacle else named.with_suffix(".trt")
@@ -165,7 +167,7 @@ def sample_tiles(card: ModelCard, source: SceneSource, read: ReadOptions) -> np.
     return tiles.reshape(-1, *shape[2:])
 
 
-def _obstacle_to_building() -> str | None:
+def _build_obstacle() -> str | None:
     """Return why this machine cannot build an engine, or None if it can."""
     try:
         if not tensorrt.load().is_rtx:
@@ -176,16 +178,17 @@ def _obstacle_to_building() -> str | None:
 
 
 def _convert(
-    path: Path, card: ModelCard, precision: Precision, tiles: list[np.ndarray]
+    model: ModelArtifacts, precision: Precision, tiles: list[np.ndarray]
 ) -> tuple[bytes, Agreement]:
     """Return a checked ONNX file of this precision, from a `.pt` or an FP32 `.onnx` file."""
     from elnas.export.parity import change_precision, export_network
-    from elnas.network.checkpoint import load_model
 
-    if model_suffix(path) == ".pt":
-        return export_network(*load_model(path), precision, tiles)
-    if precision == "int8" and not tiles and card.family == "nas":
-        raise ElnasError(f"INT8 is calibrated on real pixels, and {path} holds none. Give --scene.")
+    card = model.card
+    if model.network is not None:
+        return export_network(model.network, card, precision, tiles)
+    if precision == "int8" and not tiles and FAMILIES[card.family].uses_torch:
+        reason = f"INT8 is calibrated on real pixels, and {model.name} holds none. Give "
+        raise ElnasError(reason, Option("scene"), ".")
     side = 2 * card.radius + 64
     tiles = tiles or [synthetic_pixels(card.bands, (1, side, side, len(card.bands.used)))]
-    return change_precision(path.read_bytes(), path, precision, tiles)
+    return change_precision(model.graph("Exporting"), model.name, precision, tiles)

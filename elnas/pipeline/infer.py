@@ -1,7 +1,7 @@
-"""From scene files to map files."""
+"""Maps scene files, and writes the maps with their score layers and summaries."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,17 +11,19 @@ from pydantic import ConfigDict, Field
 from elnas.errors import ElnasError
 from elnas.files import FileSet, removing_derived
 from elnas.pipeline.engines import open_backend, with_probabilities
+from elnas.pipeline.mapping import MaskOptions, open_map
 from elnas.pipeline.output.claims import (
     COMPANION_KEY,
     SCORE_LAYERS,
     claim_outputs,
     derived_files,
+    files_of,
     is_summary,
     summary_path,
 )
 from elnas.pipeline.output.object_files import ObjectFiles, ObjectJob, object_writer
 from elnas.pipeline.workers import WorkerOptions, WorkerPool
-from elnas.progress import log, track
+from elnas.progress import log
 from elnas.records import Frozen
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.summary import MapCounter, Summary
@@ -36,12 +38,9 @@ from elnas.scene.labels.legend import Legend
 from elnas.scene.opening import (
     SceneSource,
     count_values,
-    input_files,
-    locate,
-    open_scene,
     source_name,
 )
-from elnas.scene.options import MaskOptions, ReadOptions
+from elnas.scene.options import ReadOptions
 
 
 class OutputOptions(Frozen):
@@ -89,11 +88,23 @@ class Mapped(NamedTuple):
 
 
 class _Job(Frozen):
-    """One scene, and what is written of it."""
+    """One scene, and its outputs."""
 
     scene: Path
     path: Path
     objects: ObjectJob | None
+
+
+class _Config(Frozen):
+    """What all scenes of one call share."""
+
+    engine: Path
+    read: ReadOptions
+    running: EngineOptions | None
+    mapping: MapOptions
+    masking: MaskOptions
+    outputs: OutputOptions
+    inputs: list[Path]
 
 
 def infer(
@@ -111,7 +122,7 @@ def infer(
     object_files: ObjectFiles | None = None,
     joining: ObjectOptions | None = None,
 ) -> list[Mapped]:
-    """Map each scene, go on past one that fails, and return the outcomes in the scenes' order.
+    """Map each scene, continue after one that fails, and return the outcomes in the scenes' order.
 
     Args:
         scenes: The cubes' files.
@@ -128,7 +139,6 @@ def infer(
         joining: What the objects are, and which are rejected.
     """
     sources = [Path(scene) for scene in scenes]
-    engine = Path(engine)
     read = read or ReadOptions()
     outputs = outputs or OutputOptions()
     if not (workers and (workers.workers or workers.cluster)):
@@ -139,26 +149,26 @@ def infer(
     object_jobs = object_files.jobs(paths, distinct_names(sources), joining or ObjectOptions())
     files = [file for path in paths for file in outputs.files(path)]
     files += [job.path for job in object_jobs if job]
-    inputs = [
-        engine,
-        *(file for name in (*sources, *read.references) for file in input_files(name)),
-    ]
-    for drawn in filter(None, (masking.mask, object_files.zones)):
-        inputs += input_files(locate(drawn)[0])
+    inputs = files_of(engine, *sources, *read.references, masking.mask, object_files.zones)
+    config = _Config(
+        engine=Path(engine),
+        read=read,
+        running=running,
+        mapping=mapping or MapOptions(),
+        masking=masking,
+        outputs=outputs,
+        inputs=inputs,
+    )
     jobs = [
         _Job(scene=scene, path=path, objects=objects)
         for scene, path, objects in zip(sources, paths, object_jobs, strict=True)
     ]
     if workers.cluster:
         jobs = [job.absolute() for job in jobs]
-        inputs = [file.absolute() for file in inputs]
-        engine = engine.absolute()
-        read = read.absolute()
-        masking = masking.absolute()
-    mapping = mapping or MapOptions()
-    work = partial(_map_batch, engine, read, running, mapping, masking, outputs, inputs)
+        config = config.absolute()
     with claim_outputs(files, inputs, overwrite), WorkerPool(workers, eager=True) as pool:
-        pool.start(partial(work, jobs[i :: pool.size]) for i in range(min(pool.size, len(jobs))))
+        batches = [jobs[i :: pool.size] for i in range(min(pool.size, len(jobs)))]
+        pool.start(partial(_map_batch, config, batch) for batch in batches)
         done = {item.path: item for batch in pool.results() for item in batch}
     return [done[job.path] for job in jobs]
 
@@ -174,41 +184,34 @@ def map_scene(
     masking: MaskOptions | None = None,
     objects: ObjectJob | None = None,
 ) -> Summary:
-    """Write one scene's map, score layers and summary over whatever is there; return the summary.
+    """Write one scene's map, score layers and summary, replacing old ones; return the summary.
 
-    `grid` is the scene's rows and columns, where they are known. The units of a scene that the
-    model was trained on are not checked.
+    `grid` and `is_training_scene` are as for `open_map`.
     """
     layers = (outputs or OutputOptions()).layers(path)
     scores = {*layers.values()} - {"classes"}
     if objects:
         scores.add("confidence")
     name = source_name(source)
-    bands = None if grid else mapper.card.bands.counts
-    with open_scene(source, read, bands=bands, grid=grid) as scene, FileSet() as files:
-        binding = mapper.bind(scene.meta, read)
-        binding.check_scene(scene, is_training_scene)
-        wanted = None
-        if masking and masking.mask:
-            from elnas.scene.masks import read_mask  # with the readers of labels, which load slowly
-
-            wanted = read_mask(masking.mask, scene.grid, masking.invert_mask)
+    with (
+        FileSet() as files,
+        open_map(mapper, source, read, scores, masking, grid, is_training_scene) as mapped,
+        ExitStack() as stack,
+    ):
+        scene = mapped.scene
         notes = map_notes(mapper.card, scene, path)
-        tally = MapCounter(name, scene.grid, mapper.legend)
-        with ExitStack() as stack:
-            writers = []
-            for file, layer in layers.items():
-                raster = layer_raster(layer, scene.grid, mapper.legend, notes)
-                writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
-            add_objects = stack.enter_context(object_writer(objects, mapper, scene.grid, files))
-            strips = mapper.strips(scene, binding, tuple(scores), wanted)
-            stack.enter_context(closing(strips))
-            for strip in track(strips, f"Mapping {name}", scene.grid.rows, lambda s: len(s.ids)):
-                tally.add(strip)
-                add_objects(strip)
-                for layer, append in writers:
-                    append(strip.scores.get(layer, strip.ids))
-        summary = tally.finish()
+        counter = MapCounter(name, scene.grid, mapper.legend)
+        writers = []
+        for file, layer in layers.items():
+            raster = layer_raster(layer, scene.grid, mapper.legend, notes)
+            writers.append((layer, stack.enter_context(create_raster(file, raster, files))))
+        add_objects = stack.enter_context(object_writer(objects, mapper, scene.grid, files))
+        for strip in mapped.with_progress(name):
+            counter.add(strip)
+            add_objects(strip)
+            for layer, append in writers:
+                append(strip.scores.get(layer, strip.ids))
+        summary = counter.finish()
         files.write(summary_path(path), summary.as_text())
     return summary
 
@@ -222,9 +225,7 @@ def map_paths(scenes: Sequence[Path], output: Path | None, suffix: str) -> list[
     """Return each scene's map: `output` if that names a file, else `SCENE.map.SUFFIX` in it."""
     if output and output.suffix and not output.is_dir():
         if len(scenes) > 1:
-            raise ElnasError(
-                f"There are {len(scenes)} scenes, so -o must be a folder, not {output}."
-            )
+            raise ElnasError(f"{len(scenes)} scenes need a folder as the output; got {output}.")
         return [output]
     return [(output or Path()) / f"{name}.map.{suffix}" for name in distinct_names(scenes)]
 
@@ -241,36 +242,29 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
 
 
 def layer_raster(layer: str, grid: Grid, legend: Legend, notes: dict[str, str]) -> Raster:
-    """Return what describes the file of a map, or of one of its score layers."""
+    """Return the raster profile of a map, or of one of its score layers."""
     if layer == PROBABILITIES:
         return Raster(grid, None, notes, tuple(item.name for item in legend.classes))
     return Raster(grid, None if layer in SCORE_LAYERS else legend, notes)
 
 
-def _map_batch(
-    engine: Path,
-    read: ReadOptions,
-    running: EngineOptions | None,
-    mapping: MapOptions,
-    masking: MaskOptions,
-    outputs: OutputOptions,
-    inputs: Sequence[Path],
-    jobs: Sequence[_Job],
-) -> list[Mapped]:
+def _map_batch(config: _Config, jobs: Sequence[_Job]) -> list[Mapped]:
     """Map one worker's share of the scenes, with the model loaded once."""
     results = []
-    engine = with_probabilities(engine) if outputs.probabilities else engine
+    engine = with_probabilities(config.engine) if config.outputs.probabilities else config.engine
     values = sum(count_values(job.scene) for job in jobs)
     with (
-        open_backend(engine, running, values) as backend,
-        Mapper(backend, mapping) as mapper,
-        removing_derived(derived_files, inputs),  # another process does not inherit the claim
+        open_backend(engine, config.running, values) as backend,
+        Mapper(backend, config.mapping) as mapper,
+        removing_derived(derived_files, config.inputs),  # a worker does not inherit this context
     ):
         ran_on = f"{backend.name} on {backend.device}"
-        map_one = partial(map_scene, mapper, read=read, outputs=outputs, masking=masking)
+        map_one = partial(
+            map_scene, read=config.read, outputs=config.outputs, masking=config.masking
+        )
         for job in jobs:
             try:
-                summary = map_one(job.scene, job.path, objects=job.objects)
+                summary = map_one(mapper, job.scene, job.path, objects=job.objects)
             except (ElnasError, OSError) as error:
                 results.append(Mapped(job.scene, job.path, ran_on, None, str(error)))
             else:

@@ -1,4 +1,4 @@
-"""From raw lines on a pipe to class lines on another."""
+"""Classifies a sensor's lines as they arrive: the setup for any stream, and the one on pipes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,9 +12,9 @@ from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions, layer_raster, map_notes
-from elnas.pipeline.output.claims import claim_outputs, summary_path
+from elnas.pipeline.output.claims import claim_outputs, files_of, summary_path
 from elnas.pipeline.output.record_files import RecordWriter, claimed_files
-from elnas.pipeline.signals import Hangups, stopped_by_signals
+from elnas.pipeline.signals import HangupHandler, stopped_by_signals
 from elnas.progress import log
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.strips import Strip
@@ -30,8 +30,22 @@ from elnas.runtime.streaming.status import silent_seconds
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.formats.writers.write_envi import ENVI_SUFFIXES, record_envi
 from elnas.scene.lines import LineReader
-from elnas.scene.opening import input_files
 from elnas.scene.options import ReadOptions
+
+
+def start_stream(
+    model: BoundModel,
+    sensor: Sensor,
+    watching: WatchOptions,
+    joining: ObjectOptions | None,
+    confidence: bool,
+    reader: LineReader | None = None,
+) -> tuple[LiveMap, int]:
+    """Return a live map with this model, and its batch size. With `joining`, it finds objects."""
+    batch = choose_batch(model.mapper, model.binding.meta.grid.cols, sensor)
+    scores = ("confidence",) if confidence or joining else ()
+    stream = LineStream(model, batch, reader, scores, watching.ignored)
+    return LiveMap(stream, watching, silent_seconds(sensor.line_rate), joining), batch
 
 
 def infer_stream(
@@ -52,12 +66,12 @@ def infer_stream(
     watching: WatchOptions | None = None,
     engine: Path | str | None = None,
     running: EngineOptions | None = None,
-    hangups: Hangups | None = None,
+    hangups: HangupHandler | None = None,
 ) -> Summary:
     """Write and flush each line's ids as soon as they are known, and return the stream's summary.
 
-    SIGTERM and Ctrl-C end the stream as its end would: the lines in hand are given out first.
-    SIGHUP reads the references and the `engine` again.
+    SIGTERM and Ctrl-C end the stream cleanly: the buffered lines are written first.
+    SIGHUP reloads the references and the `engine`.
 
     Args:
         mapper: The model.
@@ -73,10 +87,10 @@ def infer_stream(
         objects: A file or pipe that gets a record for each object.
         joining: What the objects are, and which are rejected.
         status: A file or pipe that gets the status records, or "-" for stderr.
-        watching: The time between those, and the faults not to look for.
+        watching: The time between those, and the fault checks to skip.
         engine: The file that `mapper` was loaded from.
         running: The device and the threads for a model that is reloaded from it.
-        hangups: Has caught SIGHUP since before the model was loaded.
+        hangups: A SIGHUP handler that was installed before the model was loaded.
     """
     reader = LineReader(header)
     read = read or ReadOptions()
@@ -89,15 +103,11 @@ def infer_stream(
         raise ElnasError(f"A stream is recorded as ENVI, which can grow: name {record} .img.")
     layers = OutputOptions(confidence=confidence)
     outputs = [*(layers.files(recording) if recording else []), *claimed_files(objects, status)]
-    named = filter(None, (header, engine, *read.references))
-    inputs = [file for name in named for file in input_files(name)]
+    inputs = files_of(header, engine, *read.references)
     with claim_outputs(outputs, inputs, overwrite), ExitStack() as stack:
         model = BoundModel(mapper, mapper.bind(reader.meta, read))
-        batch = choose_batch(mapper, reader.meta.grid.cols, sensor)
-        scores = ("confidence",) if confidence or objects else ()
-        stream = LineStream(model, batch, reader, scores, watching.ignored)
-        silence = silent_seconds(sensor.line_rate)
-        live = LiveMap(stream, watching, silence, (joining or ObjectOptions()) if objects else None)
+        joining = (joining or ObjectOptions()) if objects else None
+        live, batch = start_stream(model, sensor, watching, joining, confidence, reader)
 
         object_file = _open_records(objects, "objects", stack)
         status_file = _open_records(status, "status records", stack)
@@ -106,7 +116,7 @@ def infer_stream(
             "status": status_file.lost if status_file else 0,
         }
         stack.enter_context(stopped_by_signals(reader.stop))
-        hangups = hangups or stack.enter_context(Hangups())
+        hangups = hangups or stack.enter_context(HangupHandler())
         stack.enter_context(hangups.calling(partial(_reload, live, read, engine, running)))
         keep = stack.enter_context(_recorder(live, recording, layers))
         report = (lambda record: status_file.write([record])) if status_file else None
@@ -116,17 +126,17 @@ def infer_stream(
         write_objects = object_file.write if object_file else lambda records: None
         _announce(mapper, reader.meta.grid.cols, batch, confidence)
 
-        tally = MapCounter("stream", reader.meta.grid, live.legend, live=True)
-        lines = reader.read(source.fileno(), gap_seconds, silence)
+        counter = MapCounter("stream", reader.meta.grid, live.legend, live=True)
+        lines = reader.read(source.fileno(), gap_seconds, silent_seconds(sensor.line_rate))
         try:
             with closing(live.strips(lines, write_objects)) as strips:
                 for strip in strips:
                     keep(strip)
-                    tally.set_legend(live.legend)
-                    tally.add(strip)
+                    counter.set_legend(live.legend)
+                    counter.add(strip)
                     _send(sink, _as_bytes(strip, confidence), reader)
         finally:
-            summary = tally.finish()
+            summary = counter.finish()
             if recording and summary.rows:
                 write_atomic(summary_path(recording), summary.as_text())
     if reader.is_stopped:
@@ -150,7 +160,7 @@ def _announce(mapper: Mapper, cols: int, batch: int, has_confidence: bool) -> No
 def _reload(
     live: LiveMap, read: ReadOptions, engine: Path | None, running: EngineOptions | None
 ) -> None:
-    """Offer the model and the references as their files now are, or report what is wrong."""
+    """Read the model and the references again and queue them, or log why that failed."""
     mapper, binding, _ = live.stream.model
     try:
         if engine:
@@ -159,7 +169,7 @@ def _reload(
             )
         else:
             live.offer(BoundModel(mapper, mapper.bind(binding.meta, read)))
-    except Exception as error:  # whatever a damaged file raises, the line must go on
+    except Exception as error:  # whatever a damaged file raises, the stream must continue
         live.stream.offers.refuse(error)
 
 
@@ -202,7 +212,7 @@ def _recorder(
 
 
 def _as_bytes(strip: Strip, has_confidence: bool) -> bytes:
-    """Return the lines as they leave: the ids, and then any confidence from 0 to 255."""
+    """Return the output bytes of each line: the ids, and then any confidence from 0 to 255."""
     if not has_confidence:
         return strip.ids.tobytes()
     levels = np.rint(255 * np.fmax(strip.scores["confidence"], 0)).astype(np.uint8)
@@ -214,5 +224,5 @@ def _send(sink: BinaryIO, ids: bytes, reader: LineReader) -> None:
         sink.write(ids)
         sink.flush()
     except BrokenPipeError:
-        if not reader.is_stopped:  # Ctrl-C also ends the receiver; the recording still goes on
+        if not reader.is_stopped:  # Ctrl-C also ends the receiver; the recording continues
             raise

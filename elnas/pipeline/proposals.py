@@ -1,7 +1,5 @@
-"""From a scene and its model to a file of patches to label next."""
+"""Writes a file of patches to label next, from a scene and its model."""
 
-from collections.abc import Iterable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,12 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.evaluate.proposals.candidates import Squares, find_candidates
 from elnas.evaluate.proposals.selection import choose_patches
 from elnas.pipeline.areas import SeedOptions, check_count
-from elnas.pipeline.output.claims import claim_outputs
-from elnas.progress import log, track
+from elnas.pipeline.mapping import MaskOptions, SceneMap, open_map
+from elnas.pipeline.output.claims import claim_outputs, files_of
+from elnas.progress import log
 from elnas.records import Frozen
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapper import Mapper
@@ -23,8 +22,7 @@ from elnas.scene.base import Scene
 from elnas.scene.labels.labelled import labelled_pixels
 from elnas.scene.labels.reading import label_files
 from elnas.scene.labels.vector.blank_files import Mark, check_suffix, write_squares
-from elnas.scene.masks import read_mask
-from elnas.scene.opening import SceneSource, input_files, open_scene
+from elnas.scene.opening import SceneSource
 from elnas.scene.options import LabelOptions, ReadOptions
 from elnas.scene.regions import regions
 from elnas.scene.schema import ClassInfo
@@ -36,12 +34,13 @@ PATCHES_PER_CLASS = 3
 FEWEST_PATCHES = 10  # by default
 MOST_PATCHES = 300
 REGION_LINES = 256
+LAYERS = (PROBABILITIES, "novelty")
 
 Reason = Literal["novel", "edge", "uncertain"]
 
 
 class PatchOptions(SeedOptions):
-    """What the proposed patches are like."""
+    """How patches are proposed."""
 
     model_config = ConfigDict(title="Patches for training")
 
@@ -49,19 +48,17 @@ class PatchOptions(SeedOptions):
 
 
 class ProposalInputs(NamedTuple):
-    """A scene, with what says where patches may lie in it."""
+    """A scene, with the labels and the mask that limit where patches may be."""
 
     scene: SceneSource
     read: ReadOptions = ReadOptions()
     labels: SceneSource | None = None  # no patch lies on these, or on `meaning.more_labels`
     meaning: LabelOptions = LabelOptions()
-    mask: SceneSource | None = None  # patches lie only where it marks
-    invert_mask: bool = False
+    masking: MaskOptions = MaskOptions()
 
     def files(self) -> list[Path]:
         """Return every file that reading these may touch."""
-        named = (self.scene, self.mask, *self.read.references, *self.meaning.files)
-        files = [file for item in named if item is not None for file in input_files(item)]
+        files = files_of(self.scene, self.masking.mask, *self.read.references, *self.meaning.files)
         return files if self.labels is None else [*files, *label_files(self.labels)]
 
 
@@ -85,7 +82,7 @@ class Proposals(Frozen):
 
 def propose_patches(
     backend: Backend,
-    ground: ProposalInputs,
+    inputs: ProposalInputs,
     output: Path | str,
     count: int | None = None,
     options: PatchOptions | None = None,
@@ -95,7 +92,7 @@ def propose_patches(
 
     Args:
         backend: The loaded model, which must give probabilities.
-        ground: The scene, the labels that it has, and any mask.
+        inputs: The scene, the labels that it has, and any mask.
         output: A GeoPackage or GeoJSON file.
         count: How many patches; by default three for each class, and at least ten.
         options: Their size, and the seed.
@@ -108,18 +105,18 @@ def propose_patches(
         count = min(max(PATCHES_PER_CLASS * len(classes), FEWEST_PATCHES), MOST_PATCHES)
     check_count(count, MOST_PATCHES, "patches")
     check_suffix(output, of_points=False)
-    if isinstance(ground.scene, Path | str) and is_list(ground.scene):
-        raise ElnasError(f"{ground.scene} is a list, and patches lie in one scene. Give that one.")
+    if isinstance(inputs.scene, Path | str) and is_list(inputs.scene):
+        raise ElnasError(f"{inputs.scene} is a list, and patches lie in one scene. Give that one.")
     with (
-        claim_outputs([output], ground.files(), overwrite),
-        open_scene(ground.scene, ground.read, bands=backend.card.bands.counts) as scene,
+        claim_outputs([output], inputs.files(), overwrite),
         Mapper(backend) as mapper,
+        open_map(mapper, inputs.scene, inputs.read, LAYERS, inputs.masking) as mapped,
     ):
-        squares = _choose(mapper, scene, ground, count, options)
+        squares = _choose(mapped, inputs, count, options)
         reasons = _reasons(squares)
         side = options.patch_size
         fields = {"reason": reasons}
-        write_squares(output, scene.grid, squares.corners, side, Mark("training"), fields)
+        write_squares(output, mapped.scene.grid, squares.corners, side, Mark("training"), fields)
     if len(squares) < count:
         log.warning(f"There is room for only {len(squares)} patches that do not touch.")
     patches = [
@@ -129,40 +126,33 @@ def propose_patches(
     return Proposals(path=output, patch_size=side, patches=tuple(patches), classes=classes)
 
 
-def _choose(
-    mapper: Mapper,
-    scene: Scene,
-    ground: ProposalInputs,
-    count: int,
-    options: PatchOptions,
-) -> Squares:
+def _choose(mapped: SceneMap, inputs: ProposalInputs, count: int, options: PatchOptions) -> Squares:
+    scene = mapped.scene
     side = options.patch_size
     if side > min(scene.grid.shape):
         raise ElnasError(
             f"{scene.path} has the shape {scene.grid.shape}, too small for patches of {side} "
-            "pixels a side. Lower --patch-size."
+            "pixels a side. Lower ",
+            Option("patch_size"),
+            ".",
         )
-    binding = mapper.bind(scene.meta, ground.read)
-    binding.check_scene(scene)
     labelled = None
-    if ground.labels is not None or ground.meaning.more_labels:
-        labelled = labelled_pixels(ground.labels, scene.grid, ground.meaning)
+    if inputs.labels is not None or inputs.meaning.more_labels:
+        labelled = labelled_pixels(inputs.labels, scene.grid, inputs.meaning)
     else:
-        log.info("If this scene has labels, give them with --labels, and no patch will cover them.")
-    wanted = None if ground.mask is None else read_mask(ground.mask, scene.grid, ground.invert_mask)
-    with closing(mapper.strips(scene, binding, ("novelty", PROBABILITIES), wanted)) as strips:
-        tracked = track(strips, f"Mapping {scene.path.name}", scene.grid.rows, lambda s: len(s.ids))
-        layers = ((strip.scores[PROBABILITIES], strip.scores["novelty"]) for strip in tracked)
-        candidates = find_candidates(layers, side, labelled, np.random.default_rng(options.seed))
+        log.info("If this scene has labels, pass them too, and no patch will cover them.")
+    strips = mapped.with_progress(scene.path.name)
+    layers = ((strip.scores[PROBABILITIES], strip.scores["novelty"]) for strip in strips)
+    candidates = find_candidates(layers, side, labelled, np.random.default_rng(options.seed))
     if candidates is None:
-        advice = "Lower --patch-size, or give another scene."
-        if ground.meaning.background == 0:
-            advice = "With --background 0 every pixel of a raster has a label, so leave that out."
-        raise ElnasError(
+        advice = "Lower ", Option("patch_size"), ", or give another scene."
+        if inputs.meaning.background == 0:
+            advice = "With ", Option("background", 0), " every pixel has a label, so leave it out."
+        problem = (
             f"{scene.path} has no square of {side}×{side} pixels with data and without labels. "
-            f"{advice}"
         )
-    read_spectra = partial(_mean_spectra, scene, binding.recipe, side)
+        raise ElnasError(problem, *advice)
+    read_spectra = partial(_mean_spectra, scene, mapped.binding.recipe, side)
     return choose_patches(candidates, count, side, read_spectra)
 
 
@@ -171,16 +161,13 @@ def _mean_spectra(scene: Scene, recipe: Recipe, side: int, corners: np.ndarray) 
     spectra = np.empty((len(corners), len(recipe.model_means)))
     window = np.empty((side, side, len(recipe.model_means)), np.float32)
     for region in regions(scene, side - 1, REGION_LINES):
-        for index in _within(corners, region.rows, region.cols):
+        rows, cols = region.rows, region.cols
+        is_inside = (corners >= (rows.start, cols.start)) & (corners < (rows.stop, cols.stop))
+        for index in np.flatnonzero(is_inside.all(1)):
             top, left = corners[index].tolist()
             fill_window(region.source, recipe, top, left, window)
             spectra[index] = window.mean((0, 1))
     return spectra
-
-
-def _within(corners: np.ndarray, rows: slice, cols: slice) -> Iterable[int]:
-    is_within = (corners >= (rows.start, cols.start)) & (corners < (rows.stop, cols.stop))
-    return np.flatnonzero(is_within.all(1))
 
 
 def _reasons(squares: Squares) -> list[Reason]:

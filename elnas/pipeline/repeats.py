@@ -29,6 +29,15 @@ MOST_REPEATS = 1000
 SERIAL = WorkerOptions(workers=1)
 
 
+def run_job(
+    job: Job, folder: Path, repeats: int | None, workers: WorkerOptions, overwrite: bool
+) -> dict[str, Any]:
+    """Run the job once, or `repeats` times. This is `elnas run` and `elnas.run`."""
+    if repeats is None:
+        return run(job, folder, overwrite, workers)
+    return run_repeats(job, folder, repeats, workers, overwrite)
+
+
 def run_repeats(
     job: Job,
     folder: Path | str,

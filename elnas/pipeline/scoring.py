@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.leakage.audit import Audit, audit_split
 from elnas.evaluate.leakage.nearest_neighbour import NearestNeighbourScore, probe_split
 from elnas.evaluate.leakage.verdict import evidence_from_tags
@@ -36,7 +36,7 @@ from elnas.files import FileSet, write_atomic
 from elnas.pipeline.fitting.dataset import one_role
 from elnas.pipeline.fitting.label_loading import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
-from elnas.pipeline.output.claims import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs, files_of
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.writers.create import create_raster, output_files
@@ -46,12 +46,12 @@ from elnas.scene.labels.names import BACKGROUND, real_names
 from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.reading import Labels, describe_classes, label_files, read_label_maps
 from elnas.scene.labels.vector.drawings import is_drawing
-from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
+from elnas.scene.opening import SceneSource, open_raster, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
 
 
 class LabelSource(NamedTuple):
-    """Labels, and what it takes to read them. Drawn labels get their grid from `scene`."""
+    """Labels, and the options to read them with. Drawn labels get their grid from `scene`."""
 
     labels: SceneSource
     meaning: LabelOptions = LabelOptions()
@@ -62,7 +62,7 @@ class LabelSource(NamedTuple):
         """Return the labels.
 
         Args:
-            like: Without a scene, the labels go on this raster's grid, if it has a place.
+            like: Without a scene, the labels go on this raster's grid, if it is georeferenced.
             is_map: Whether `like` is a class map, from which drawn class names take their ids.
         """
         grid = None if self.scene is None else scene_grid(self.scene, self.labels, self.read)
@@ -83,9 +83,7 @@ class LabelSource(NamedTuple):
 
     def files(self, *more: SceneSource | None) -> list[Path]:
         """Return the files of the labels, the scene and these other inputs."""
-        named = (self.scene, *self.meaning.files, *more)
-        others = [file for source in named if source is not None for file in input_files(source)]
-        return [*label_files(self.labels), *others]
+        return [*label_files(self.labels), *files_of(self.scene, *self.meaning.files, *more)]
 
 
 def split_labels(
@@ -170,8 +168,8 @@ def evaluate(
         confidence: The map's confidence, from 0 to 1.
         joining: What makes an object, where the labels have a background class.
     """
-    if joining and joining.model_fields_set and truth.meaning.background is None:
-        raise ElnasError("--min-pixels and --connectivity score objects, which need --background.")
+    if joining and truth.meaning.background is None:
+        refuse_unused(joining.model_fields_set, "without ", Option("background"))
     labels = truth.load(map_path, is_map=True)
     if split_path is None:
         split = one_role(labels, TEST)
@@ -207,11 +205,11 @@ def compare(
         overwrite: Replace an existing report.
     """
     paths = [Path(path) for path in maps]
-    for option, given in (("--confidence", confidences), ("--versus", versus)):
+    for option, given in (("confidence", confidences), ("versus", versus)):
         if len(given) not in (0, len(paths)):
-            raise ElnasError(f"There are {len(paths)} maps, so give {option} {len(paths)} times.")
+            raise ElnasError("Give ", Option(option), f" {len(paths)} times: once for each map.")
     if bool(versus) != bool(versus_split):
-        raise ElnasError("--versus and --versus-split go together.")
+        raise ElnasError(Option("versus"), " and ", Option("versus_split"), " go together.")
     if len(set(paths)) < len(paths):
         raise ElnasError("A map is listed twice.")
     inputs = truth.files(split_path, versus_split, *paths, *confidences, *versus)
@@ -274,7 +272,9 @@ def _score(
 def _split_with_test_pixels(source: SceneSource, labels: Labels) -> Split:
     split = read_split(source, labels)
     if not (split.roles == TEST).any():
-        raise ElnasError(f"{source_name(source)} has no test pixels, which it would mark with 3.")
+        raise ElnasError(
+            f"{source_name(source)} has no test pixels: expected some with the value 3."
+        )
     return split
 
 

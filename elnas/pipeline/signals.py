@@ -26,32 +26,32 @@ def stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
         first_time = min(first_time, time.monotonic())
         stop()
         if time.monotonic() - first_time > REPEAT_SECONDS:
-            signal.signal(number, usual[signal.Signals(number)])
+            signal.signal(number, previous[signal.Signals(number)])
             signal.raise_signal(number)
 
-    usual = {number: signal.signal(number, handle) for number in STOP_SIGNALS}
+    previous = {number: signal.signal(number, handle) for number in STOP_SIGNALS}
     try:
         yield
     finally:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-class Hangups:
-    """Catches SIGHUP while it is open, and keeps each one until `calling` serves it."""
+class HangupHandler:
+    """Catches SIGHUP during a `with` block, and queues each one until `calling` handles it."""
 
     def __init__(self) -> None:
         self._requests: SimpleQueue[bool] = SimpleQueue()  # unlike a lock, it is safe in a handler
-        self._usual: Any = None
+        self._previous: Any = None
 
-    def __enter__(self) -> "Hangups":
+    def __enter__(self) -> "HangupHandler":
         if threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGHUP"):
-            self._usual = signal.signal(signal.SIGHUP, lambda *_: self._requests.put(True))
+            self._previous = signal.signal(signal.SIGHUP, lambda *_: self._requests.put(True))
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._usual is not None:
-            signal.signal(signal.SIGHUP, self._usual)
+        if self._previous is not None:
+            signal.signal(signal.SIGHUP, self._previous)
 
     @contextmanager
     def calling(self, reload: Callable[[], None]) -> Iterator[None]:

@@ -49,7 +49,7 @@ SHOWN_LAYERS = 5
 
 
 class Files(NamedTuple):
-    """The model, and the scratch folder through which one step hands its files to the next."""
+    """The model, and the scratch folder in which each step leaves its files for the next."""
 
     model: Path
     folder: Path
@@ -68,7 +68,7 @@ class Files(NamedTuple):
 
 
 def try_model(model: Path | str) -> dict[str, Any]:
-    """Build, check, map and profile, going on past a step that fails. Nothing is kept.
+    """Build, check, map and profile, continuing after a step that fails. Nothing is kept.
 
     The step "cuda" tries the CUDA engine. The others use TensorRT if there is an engine for this
     GPU, and else the CPU. The report holds no pixels, and no names of classes or scenes. Call this

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from elnas.report.text import Metrics, percent, table_text
+from elnas.report.text import Metrics, class_title, percent, table_text
 
 HECTARE = 10_000  # m²
 DIGITS = 5  # of the largest area that a table shows, unless it has more before the point
@@ -78,11 +78,6 @@ def _error_matrix(estimate: Metrics) -> str:
     totals = [percent(row["share"]) for row in estimate["areas"]]
     header = ("Map down, truth across", *(str(row["id"]) for row in estimate["areas"]), "all")
     return table_text(header, [*rows, ("all", *totals, percent(1))])
-
-
-def class_title(row: Metrics) -> str:
-    """Return a class as tables show it: its id and its name."""
-    return f"{row['id']} {row['name']}"
 
 
 def _plus_minus(value: float | None, interval: float, spell: Callable[[float], str]) -> str:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from elnas.report.area_text import class_title
-from elnas.report.text import Metrics, one_line, percent, table_text
+from elnas.report.text import Metrics, class_title, one_line, percent, table_text
 
 
 def sample_text(sample: Metrics) -> str:

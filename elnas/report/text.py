@@ -1,11 +1,14 @@
 """Results as plain text. Users' names are never read as markup or as terminal codes."""
 
 import io
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 HEADLINES = {"macro_f1": "Macro-F1", "oa": "OA", "aa": "AA", "kappa": "Kappa"}
 UNLIMITED_WIDTH = 1_000_000  # so that no figure is cut, however narrow the terminal is
+WEAKEST_CLASSES = 3  # named at the end of a run
 
 Metrics = Mapping[str, Any]
 
@@ -30,6 +33,11 @@ def value_text(value: object) -> str:
         given = {name: part for name, part in value.items() if part is not None}
         return ", ".join(f"{field_name(name)} {value_text(part)}" for name, part in given.items())
     return one_line(value)
+
+
+def class_title(row: Metrics) -> str:
+    """Return a class as tables show it: its id and its name."""
+    return f"{row['id']} {row['name']}"
 
 
 def field_name(name: object) -> str:
@@ -64,20 +72,42 @@ def score_text(score: Metrics) -> str:
     return _paragraphs(_class_table(score), _headlines(score), _verdict(score))
 
 
-def run_text(metrics: Metrics) -> str:
-    """Return what `elnas run` prints: the score or why there is none, and what it covers."""
-    if "unscored" in metrics:
-        return _paragraphs(f"No score. {metrics['unscored']}", coverage_note(metrics))
-    notes = [baseline_note(metrics), folds_note(metrics), coverage_note(metrics)]
-    return _paragraphs(score_text(metrics), "\n".join(filter(None, notes)))
+def run_text(metrics: Metrics, folder: Path) -> str:
+    """Return the few lines that end a run. The report and `metrics.json` have the rest."""
+    if "repeats" in metrics:
+        return _paragraphs(_repeats_text(metrics), f"The results are in {folder}.")
+    lines = [f"No score. {metrics['unscored']}"] if "unscored" in metrics else _run_score(metrics)
+    lines.append(
+        f"Next: open {folder / 'report.html'}, or map another scene with: "
+        f"elnas infer SCENE --engine {shlex.quote(str(folder / 'model.onnx'))}"
+    )
+    return "\n".join(filter(None, lines))
 
 
-def repeats_text(metrics: Metrics) -> str:
+def _run_score(metrics: Metrics) -> list[str]:
+    """Return a line each for the score, how far to trust it, and the weakest classes."""
+    folds = metrics["cross_validation"]
+    source = f"{len(folds['folds'])}-fold cross-validation" if folds else "the test pixels"
+    score = f"Macro-F1 {percent(metrics['macro_f1'])}{_interval(metrics, 'macro_f1')}"
+    score += f" and accuracy {percent(metrics['oa'])}, from {source}."
+    if baseline := metrics["baseline"]:
+        score += f" A plain SVM gets Macro-F1 {percent(baseline['macro_f1'])}."
+    tested = sorted(
+        (row for row in metrics["per_class"] if row["pixels"]), key=lambda row: row["f1"]
+    )
+    weakest = [f"{row['name']} {percent(row['f1'])}" for row in tested[:WEAKEST_CLASSES]]
+    classes = f"Weakest classes by F1: {'; '.join(weakest)}."
+    if untested := [row["name"] for row in metrics["per_class"] if not row["pixels"]]:
+        classes += f" Not tested: {'; '.join(untested)}."
+    return [score, _chance_note(metrics), _verdict(metrics), one_line(classes)]
+
+
+def _repeats_text(metrics: Metrics) -> str:
     """Return the mean and deviation of each score, and the worst verdict of the repeats."""
     from elnas.evaluate.leakage.verdict import Leakage, worst
 
     by_class = [
-        (f"{row['id']} {row['name']}", _spread(row["f1"]), _spread(row["recall"]))
+        (class_title(row), _spread(row["f1"]), _spread(row["recall"]))
         for row in metrics["per_class"]
     ]
     in_all = [
@@ -110,8 +140,7 @@ def adaptation_text(adaptation: Metrics) -> str:
         notes.append(_leakage_note(adaptation["held_out"]["after"]["leakage"]))
     old = adaptation["old_data"]
     shares = [
-        (f"{row['id']} {row['name']}", percent(row["before"]), percent(row["after"]))
-        for row in old["shares"]
+        (class_title(row), percent(row["before"]), percent(row["after"])) for row in old["shares"]
     ]
     return _paragraphs(
         table_text(("On the new labels", "Pixels", "Macro-F1", "OA"), rows),
@@ -119,17 +148,6 @@ def adaptation_text(adaptation: Metrics) -> str:
         table_text(("On the old data", "Share before", "Share after"), shares),
         f"Of {old['pixels']:,} pixels from the old data, {old['changed']:.0%} get another class. "
         "If that is too many, keep the earlier model for it, or train on both with elnas run.",
-    )
-
-
-def baseline_note(metrics: Metrics) -> str:
-    """Return a sentence with the plain SVM's score, or nothing if it has none."""
-    if not (baseline := metrics["baseline"]):
-        return ""
-    parts = "folds" if metrics["cross_validation"] else "split"
-    return (
-        f"A plain RBF SVM on standardised spectra gets Macro-F1 {percent(baseline['macro_f1'])} "
-        f"and OA {percent(baseline['oa'])} on the same {parts}."
     )
 
 
@@ -149,14 +167,14 @@ def coverage_note(metrics: Metrics) -> str:
     shares = metrics["map"]
     note = (
         f"Of the map, {shares['edge_share']:.1%} lies at class edges and "
-        f"{shares['novel_share']:.1%} is unlike any labelled pixel."
+        f"{shares['novel_share']:.1%} is novel: unlike any labelled pixel."
     )
     if shares["scored_edge_share"] is None:
         return note
     note += f" Of the scored pixels, {shares['scored_edge_share']:.1%} lie at edges."
     if shares["scored_edge_share"] < shares["edge_share"] / 2:
-        return f"{note} The score does not cover edges or unlike ground, where errors are likelier."
-    return f"{note} The score does not cover the unlike ground."
+        return f"{note} The score does not cover edges or novel pixels, where errors are likelier."
+    return f"{note} The score does not cover novel pixels."
 
 
 def objects_note(score: Metrics) -> str:
@@ -176,16 +194,14 @@ def _class_table(score: Metrics) -> str:
         figures = [percent(row[key]) for key in ("f1", "recall", "precision")]
         if not row["pixels"]:
             figures = ["unscored", "", ""]
-        rows.append((f"{row['id']} {row['name']}", row["pixels"], row["objects"], *figures))
+        rows.append((class_title(row), row["pixels"], row["objects"], *figures))
     return table_text(("Class", "Test pixels", "Objects", "F1", "Recall", "Precision"), rows)
 
 
 def _headlines(score: Metrics) -> str:
     lines = []
     for key, title in HEADLINES.items():
-        bounds = score["intervals"].get(key)
-        interval = f"  (95%: {percent(bounds[0])} to {percent(bounds[1])})" if bounds else ""
-        lines.append(f"{title:<9}{percent(score[key]):>7}{interval}")
+        lines.append(f"{title:<9}{percent(score[key]):>7}{_interval(score, key)}")
     if score["ece"] is not None:
         lines.append(f"{'ECE':<9}{percent(score['ece']):>7}")
     if score["intervals"]:
@@ -204,6 +220,11 @@ def _headlines(score: Metrics) -> str:
     return _paragraphs("\n".join(lines), _chance_note(score))
 
 
+def _interval(score: Metrics, key: str) -> str:
+    bounds = score["intervals"].get(key)
+    return f" (95%: {percent(bounds[0])} to {percent(bounds[1])})" if bounds else ""
+
+
 def _chance_note(score: Metrics) -> str:
     from elnas.evaluate.scores.score import NEAR_CHANCE_ADVICE
 
@@ -214,10 +235,9 @@ def _verdict(score: Metrics) -> str:
     verdict = _leakage_note(score["leakage"])
     if not (clean := score["leak_free"]):
         return verdict
-    low, high = map(percent, clean["intervals"]["macro_f1"])
     return (
         f"{verdict}\nOn the {clean['pixels']:,} test pixels free of overlap: Macro-F1 "
-        f"{percent(clean['macro_f1'])} (95%: {low} to {high}), OA {percent(clean['oa'])}."
+        f"{percent(clean['macro_f1'])}{_interval(clean, 'macro_f1')}, OA {percent(clean['oa'])}."
     )
 
 

@@ -27,7 +27,7 @@ GPU_FILES = ("nvmap", "nvhost-gpu", "nvgpu/*/ctrl", "dri/renderD*")
 
 
 class SystemCheck(NamedTuple):
-    """What was found of one thing, or else the advice."""
+    """The result of one check: what was found, or advice on what is missing."""
 
     found: str | None
     advice: str | None = None

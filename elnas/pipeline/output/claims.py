@@ -1,4 +1,4 @@
-"""What every writing command does with its outputs: lock, check, and drop what they outdate."""
+"""Locks and checks a command's outputs, and removes the files that they make stale."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from elnas.runtime.mapping.summary import Summary
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.writers.create import RADIUS_KEY, SUFFIXES, output_files, sidecar_files
 from elnas.scene.formats.writers.write_envi import check_header_is_free
-from elnas.scene.opening import open_raster
+from elnas.scene.opening import SceneSource, input_files, open_raster
 
 SCORE_LAYERS = ("confidence", "novelty", "probabilities")
 COMPANION_KEY = "elnas_companion_of"  # on each raster that `infer` writes: its map's suffix
@@ -24,7 +24,7 @@ COMPANION_KEY = "elnas_companion_of"  # on each raster that `infer` writes: its 
 def claim_outputs(
     outputs: Iterable[Path], inputs: Iterable[Path] = (), overwrite: bool = False
 ) -> Iterator[None]:
-    """Own the outputs during the block. Enter it before any work.
+    """Reserve the outputs during the block. Enter it before any work.
 
     An output that another command is writing, that is an input, or that exists without
     `overwrite` is refused. When a file is replaced inside the block, what was derived from the
@@ -37,10 +37,15 @@ def claim_outputs(
         yield
 
 
+def files_of(*sources: SceneSource | None) -> list[Path]:
+    """Return every file that reading these inputs may touch. None is skipped."""
+    return [file for source in sources if source is not None for file in input_files(source)]
+
+
 def derived_files(path: Path) -> list[Path]:
     """Return the files beside a model or a map that were made from it or along with it.
 
-    A file counts only if both its name and its content say so, which spares the user's own.
+    A file counts only if both its name and its content say so, so the user's own are kept.
     """
     if path.suffix.lower() in (".pt", ".onnx"):
         return _exports_of(path)
@@ -71,14 +76,14 @@ def _exports_of(model: Path) -> list[Path]:
         for suffix in (".trt", ".onnx")
     ]
     present = [path for path in names if path != model and path.is_file()]
-    if not present or (fit := _fit_of(model)) is None:
+    if not present or (identity := _model_identity(model)) is None:
         return []
-    exports = [path for path in present if _fit_of(path) == fit]
+    exports = [path for path in present if _model_identity(path) == identity]
     return [*exports, *(card_path(path) for path in exports if path.suffix == ".trt")]
 
 
-def _fit_of(model: Path) -> object:
-    """Return what all forms of one trained model share, or None if the file is no model."""
+def _model_identity(model: Path) -> object:
+    """Return what all forms of one trained model share, or None if it is not a model."""
     try:
         card = read_card(model)
     except ElnasError:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from pydantic import ConfigDict, Field
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.files import FileSet
 from elnas.pipeline.output.record_files import json_lines
 from elnas.progress import log
@@ -40,7 +40,7 @@ class ObjectJob(Frozen):
 
 
 class ObjectFiles(Frozen):
-    """Where objects are written, and the polygons that stand in for them."""
+    """Where objects are written, and any zones to use in their place."""
 
     model_config = ConfigDict(title="Objects")
 
@@ -65,9 +65,7 @@ class ObjectFiles(Frozen):
                 return [None] * len(maps)
             paths = [path.with_suffix(f".zones{POLYGON_SUFFIX}") for path in maps]
         elif self.objects.suffix.lower() not in (*RECORD_SUFFIXES, POLYGON_SUFFIX):
-            raise ElnasError(
-                f"Objects are written as .jsonl or .gpkg, and {self.objects} is neither."
-            )
+            raise ElnasError(f"Objects are written as .jsonl or .gpkg; got {self.objects}.")
         elif len(maps) == 1:
             paths = [self.objects]
         else:
@@ -79,22 +77,21 @@ def check_object_options(
     options: ObjectOptions, has_objects: bool, has_zones: bool, is_stream: bool
 ) -> None:
     """Refuse the options that were given and would have no effect."""
-    for name in sorted(options.model_fields_set):
-        flag = f"--{name.replace('_', '-')}"
-        if has_zones and name != "reject":
-            raise ElnasError(f"{flag} has no effect with --zones, where every pixel votes.")
-        if not (has_objects or has_zones):
-            raise ElnasError(f"{flag} has no effect without --objects.")
+    given = options.model_fields_set
+    if has_zones:
+        refuse_unused(given - {"reject"}, "with ", Option("zones"), ", where every pixel votes")
+    elif not has_objects:
+        refuse_unused(given, "without ", Option("objects"))
     if options.cut_at_gaps and not is_stream:
-        raise ElnasError("--cut-at-gaps is for streams; a file has no gaps.")
+        raise ElnasError(Option("cut_at_gaps"), " is for streams; a file has no gaps.")
 
 
 def object_source(
     mapper: Mapper, grid: Grid, options: ObjectOptions, zones: Path | None, with_geometry: bool
 ) -> ObjectSource:
-    """Return what finds a scene's objects, or what votes within its zones."""
+    """Return the object tracker for a scene, or the vote counter for its zones."""
     if zones:
-        from elnas.runtime.objects.zones import ZoneVotes  # the readers of labels load slowly
+        from elnas.runtime.objects.zones import ZoneVotes  # the label readers are slow to import
 
         return ZoneVotes(zones, grid, mapper.legend, options, with_geometry)
     transform = _outline_transform(grid) if with_geometry else None

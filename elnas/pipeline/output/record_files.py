@@ -17,7 +17,7 @@ from elnas.progress import log
 STDERR = Path("-")
 QUEUED_BYTES = 8 << 20  # about 40,000 objects
 NAMED_RUNS = 20  # of lost records
-PATIENCE_SECONDS = 2.0  # with a reader that takes nothing, once the stream has ended
+PATIENCE_SECONDS = 2.0  # to wait for a stalled reader once the stream has ended
 
 Records = Iterable[dict[str, Any]]
 
@@ -34,11 +34,13 @@ def is_channel(path: Path) -> bool:
 
 
 def claimed_files(*paths: Path | None) -> list[Path]:
-    """Return those of these outputs that are files, and refuse one that is no file of records."""
+    """Return the outputs that are regular files, and refuse a GeoPackage."""
     files = [path for path in paths if path and not is_channel(path)]
     for path in files:
         if path.suffix.lower() == ".gpkg":
-            raise ElnasError(f"A stream has no place on Earth, and so no {path}. Name a .jsonl.")
+            raise ElnasError(
+                f"A stream is not georeferenced, so it cannot write {path}. Use .jsonl."
+            )
     return files
 
 
@@ -46,7 +48,7 @@ class RecordWriter:
     """Appends records from a thread of its own, so that the caller never waits for a reader.
 
     Records that cannot be written or queued are lost, and reported by their numbers from 1. An old
-    file is emptied by the first `write`. It may be emptied again at any time, as a rotation of logs
+    file is emptied by the first `write`. It may be emptied again at any time, as log rotation
     does, and a pipe may get a new reader.
 
     Args:
@@ -137,7 +139,7 @@ class RecordWriter:
         self._close_file()
 
     def _next_part(self) -> list[tuple[int, bytes]]:
-        """Wait for records. A pipe gets no more at once than it takes whole."""
+        """Wait for records. A pipe gets no more at once than it can write atomically."""
         room = select.PIPE_BUF if self._is_channel else QUEUED_BYTES
         part: list[tuple[int, bytes]] = []
         with self._changed:

@@ -8,7 +8,7 @@ from typing import Any
 
 from elnas.errors import ElnasError, refuse_unused
 from elnas.evaluate.scores.score import Score
-from elnas.files import atomic, staged, write_atomic
+from elnas.files import atomic, staged, visible_files, write_atomic
 from elnas.network.genotype import Genotype
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.fitting.checks import check_decodable, checked_samples
@@ -28,7 +28,6 @@ from elnas.pipeline.run.folder import (
     RunFiles,
     earlier_files,
     remove_empty_folders,
-    written_files,
 )
 from elnas.pipeline.run.plan import RunPlan, plan_run, write_roles
 from elnas.pipeline.run.reporting import RunResults
@@ -94,7 +93,7 @@ def _fit_fold(job: Job, dataset: Dataset, folder: Path) -> FittedModel:
 
 
 class _Run:
-    """One run, whose files are gathered in the folder `work`."""
+    """One run, whose files are collected in the folder `work`."""
 
     def __init__(self, job: Job, plan: RunPlan, files: RunFiles, work: Path) -> None:
         self.job = job
@@ -188,6 +187,7 @@ class _Run:
 
     def _metrics(self, fit: KeptFit, facts: RunFacts) -> dict[str, Any]:
         plan = self.plan
+        written = [path.relative_to(self.work).as_posix() for path in visible_files(self.work)]
         metrics: dict[str, Any] = {"format": RUN_FORMAT, "version": METRICS_VERSION}
         baseline = folds = None
         if self.score:
@@ -208,5 +208,5 @@ class _Run:
             "seconds": self.seconds,
             "search": facts.history and facts.history.model_dump(mode="json"),
             "job": self.key,
-            "files": [*written_files(self.work), REPORT, METRICS],
+            "files": [*sorted(written), REPORT, METRICS],
         }

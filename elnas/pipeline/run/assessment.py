@@ -89,6 +89,6 @@ def map_shares(
 
 
 def _plain_score(dataset: Dataset, truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    """Return the headline scores and the count of pixels whose places do not matter."""
+    """Return the headline scores and the pixel count, ignoring where the pixels are."""
     score = score_arrays([truth[None]], [predicted[None]], dataset.classes)
     return {**headlines(score), "pixels": score.pixels}

@@ -1,4 +1,4 @@
-"""A plain RBF SVM on standardised spectra, whose score a model's can be held against."""
+"""A plain RBF SVM on standardised spectra, as a baseline for the model's score."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -52,7 +52,7 @@ def predict_baseline(
 
 
 def _fit_svm(samples: Samples, seed: int) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a function from spectra to class ids. Weights make up for what thinning took away."""
+    """Return a function from spectra to class ids. Sample weights undo the subsampling."""
     train = samples.train.at_most(MOST_TRAINING_PIXELS, seed)
     kept = np.bincount(train.targets)
     weights = np.array(samples.label_counts or kept)[train.targets] / kept[train.targets]

@@ -45,14 +45,8 @@ class RunFiles:
         return [Path(folder, f"{stem}.tif") for stem in self._stems]
 
 
-def written_files(work: Path) -> list[str]:
-    """Return the names of the files that a run has gathered in `work`, without the hidden ones."""
-    names = (path.relative_to(work).as_posix() for path in work.rglob("*") if path.is_file())
-    return sorted(name for name in names if not name.startswith("."))
-
-
 def read_metrics(folder: Path) -> dict[str, Any]:
-    """Return what a finished run or set of repeats wrote to `metrics.json`, or else nothing."""
+    """Return what a finished run or set of repeats wrote to `metrics.json`, or an empty dict."""
     with suppress(OSError, ValueError):
         metrics = json.loads((folder / METRICS).read_bytes())
         if isinstance(metrics, dict) and metrics.get("format") in (RUN_FORMAT, REPEATS_FORMAT):

@@ -1,4 +1,4 @@
-"""Gathers what a run's report shows beside its metrics: the map, suspect labels and spectra."""
+"""Collects what a run's report shows beside its metrics: the map, suspect labels and spectra."""
 
 import math
 from collections.abc import Sequence

@@ -1,0 +1,227 @@
+"""The commands that split labels and score maps: `split`, `audit`, `evaluate` and `compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elnas.cli.common import AsJson, Overwrite, output_option
+from elnas.cli.printing import print_fields, print_json, print_table
+from elnas.errors import ElnasError, Option, refuse_unused
+from elnas.evaluate.scores.comparison import Comparison, ProtocolShift, SharedErrors
+from elnas.evaluate.scores.maps import MapReading
+from elnas.evaluate.splits import ROLE_NAMES, SplitOptions, count_roles
+from elnas.pipeline import scoring
+from elnas.pipeline.areas import estimate_areas
+from elnas.report.area_text import areas_text
+from elnas.report.text import HEADLINES, percent, score_text
+from elnas.runtime.objects.options import JoinOptions
+from elnas.scene.options import LabelOptions, ReadOptions
+
+LABELS_HELP = "A raster of class ids, polygons or points."
+ROLES_HELP = "Roles on the labels' grid: 1 train, 2 validation, 3 test."
+
+
+def split(
+    labels: Annotated[Path, typer.Argument(help=LABELS_HELP)],
+    *,
+    output: Annotated[Path, output_option("The split, a .tif file.")],
+    scene: Annotated[
+        Path | None, typer.Option(help="The scene, whose grid the split takes.")
+    ] = None,
+    twin_of: Annotated[
+        Path | None, typer.Option(help="Draw at random, with this split's sizes.")
+    ] = None,
+    test_mask: Annotated[
+        Path | None, typer.Option(help="Fixed test labels; LABELS are then the training labels.")
+    ] = None,
+    val_mask: Annotated[Path | None, typer.Option(help="Fixed validation labels.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    options: SplitOptions,
+    meaning: LabelOptions,
+    read: ReadOptions,
+) -> None:
+    """Give each labelled pixel a role: training, validation or test."""
+    truth = scoring.LabelSource(labels, meaning, scene, read)
+    if (val_mask and not test_mask) or (test_mask and twin_of):
+        raise ElnasError("--val-mask needs --test-mask, and neither goes with --twin-of.")
+    if test_mask:
+        made, known = scoring.split_from_masks(truth, test_mask, val_mask, output, overwrite)
+    else:
+        made, known = scoring.split_labels(truth, output, options, twin_of, overwrite)
+    counts = count_roles(known.ids, made.roles)
+    if as_json:
+        per_class = [
+            {"id": key, **dict(zip(ROLE_NAMES, sizes, strict=True))}
+            for key, sizes in counts.items()
+        ]
+        print_json({"hash": made.hash, **made.settings, "per_class": per_class})
+        return
+    rows = [(key, train, val, test or "unscored") for key, (train, val, test) in counts.items()]
+    totals = [sum(column) for column in zip(*counts.values(), strict=True)]
+    print_table(("Class", "Train", "Validation", "Test"), [*rows, ("all", *totals)])
+    print(f"Held out: {made.held_out}.")
+
+
+def audit(
+    split: Annotated[Path, typer.Argument(help=ROLES_HELP)],
+    *,
+    labels: Annotated[Path, typer.Option(help=LABELS_HELP)],
+    scene: Annotated[Path | None, typer.Option(help="The scene, for the spectral probe.")] = None,
+    radius: Annotated[
+        int | None, typer.Option(min=0, max=1000, help="Default: the split's own, else 4.")
+    ] = None,
+    as_json: AsJson = False,
+    meaning: LabelOptions,
+    read: ReadOptions,
+) -> None:
+    """Check how far a split's test pixels are from its training pixels."""
+    found, probe = scoring.audit(split, scoring.LabelSource(labels, meaning, scene, read), radius)
+    if as_json:
+        print_json({**dict(found), "probe": probe})
+        return
+    rows = [(row.radius, row.pixels, row.classes) for row in found.kept]
+    print_table(("Radius", "Test pixels kept", "Classes kept"), rows)
+    print_fields(found.model_dump(exclude={"kept"}))
+    if probe:
+        print_fields({"nearest_neighbour_macro_f1": dict(probe)})
+    if found.disjoint:
+        verdict = "the split is leak-free"
+    else:
+        verdict = f"{found.overlap_share:.1%} of the test windows overlap a training window"
+    print(f"\nAt radius {found.radius}, {verdict}.")
+
+
+def evaluate(
+    map_path: Annotated[Path, typer.Argument(metavar="MAP", help="Any tool's class map.")],
+    labels: Annotated[Path, typer.Argument(help=LABELS_HELP)],
+    *,
+    split: Annotated[Path | None, typer.Option(help=ROLES_HELP)] = None,
+    confidence: Annotated[Path | None, typer.Option(help="The map's confidence raster.")] = None,
+    areas: Annotated[
+        bool,
+        typer.Option(
+            "--areas", help="LABELS are a random sample: estimate each class's area and accuracy."
+        ),
+    ] = False,
+    as_json: AsJson = False,
+    reading: MapReading,
+    meaning: LabelOptions,
+    joining: JoinOptions,
+) -> None:
+    """Score a map on a split's test pixels, or estimate its areas from a random sample."""
+    if areas:
+        given = {"split": split, "confidence": confidence}
+        names = [name for name, value in given.items() if value]
+        refuse_unused([*names, *joining.model_fields_set], "with ", Option("areas"))
+        estimate = estimate_areas(map_path, labels, meaning, reading).model_dump()
+        if as_json:
+            print_json(estimate)
+        else:
+            print(areas_text(estimate))
+        return
+    truth = scoring.LabelSource(labels, meaning)
+    score = scoring.evaluate(map_path, truth, split, reading, confidence, joining)
+    if as_json:
+        print_json(score)
+    else:
+        print(score_text(score.model_dump()))
+
+
+def compare(
+    maps: Annotated[list[Path], typer.Argument(help="Class maps from any tools.")],
+    *,
+    labels: Annotated[Path, typer.Option(help=LABELS_HELP)],
+    split: Annotated[Path, typer.Option(help="The split that all the models were trained on.")],
+    output: Annotated[Path | None, output_option("Also write an HTML report.")] = None,
+    scene: Annotated[Path | None, typer.Option(help="The scene, for the report's picture.")] = None,
+    confidence: Annotated[
+        list[Path] | None, typer.Option(help="A confidence raster, once for each map.")
+    ] = None,
+    all_pixels: Annotated[
+        bool, typer.Option("--all-pixels", help="Also score pixels that leak.")
+    ] = False,
+    versus: Annotated[
+        list[Path] | None, typer.Option(help="Each model's map under another protocol.")
+    ] = None,
+    versus_split: Annotated[Path | None, typer.Option(help="That protocol's split.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    reading: MapReading,
+    meaning: LabelOptions,
+    read: ReadOptions,
+) -> None:
+    """Compare maps on the test pixels that are leak-free for all of them."""
+    result = scoring.compare(
+        maps,
+        scoring.LabelSource(labels, meaning, scene, read),
+        split,
+        reading,
+        confidences=confidence or (),
+        all_pixels=all_pixels,
+        versus=versus or (),
+        versus_split=versus_split,
+        report=output,
+        overwrite=overwrite,
+    )
+    if as_json:
+        print_json(result)
+    else:
+        _print_comparison(result)
+
+
+def _print_comparison(result: Comparison) -> None:
+    print(f"Scored on {result.pixels:,} of {result.test_pixels:,} test pixels.\n")
+    maps = []
+    for name, score in result.scores.items():
+        figures = [percent(getattr(score, key)) for key in (*HEADLINES, "coverage", "ece")]
+        maps.append((name, *figures, score.leakage.verdict))
+    print_table(("Map", *HEADLINES.values(), "Coverage", "ECE", "Verdict"), maps)
+    pairs = [
+        (
+            f"{pair.first} / {pair.second}",
+            f"{pair.odds_ratio:.2f}",
+            f"{pair.p_holm:.2g}",
+            percent(pair.error_overlap),
+        )
+        for pair in result.pairs
+    ]
+    print_table(("Pair", "Odds ratio", "p (Holm)", "Error overlap"), pairs)
+    _print_shared_errors(result.shared)
+    if result.versus:
+        _print_shift(result.versus)
+    for name, score in result.scores.items():
+        if score.leakage.verdict == "unverified":
+            print_fields({f"{name} is unverified": score.leakage.explanation})
+
+
+def _print_shared_errors(shared: SharedErrors) -> None:
+    counts = [(maps, f"{pixels:,}") for maps, pixels in enumerate(shared.missed_by)]
+    print_table(("Maps that are wrong", "Pixels"), counts)
+    if shared.confusions:
+        confusions = [
+            (
+                f"{item.truth} as {'no class' if item.predicted < 0 else item.predicted}",
+                percent(item.share),
+            )
+            for item in shared.confusions
+        ]
+        print_table(("Where all are wrong, class", "Share, %"), confusions)
+    if shared.mean_overlap is not None:
+        print(f"The mean error overlap is {percent(shared.mean_overlap)}%.")
+
+
+def _print_shift(shift: ProtocolShift) -> None:
+    rows = [
+        (row.name, percent(row.macro_f1), row.rank, percent(row.other_macro_f1), row.other_rank)
+        for row in shift.maps
+    ]
+    print()
+    print_table(("Map", "Macro-F1 here", "Rank", "Under the other protocol", "Rank"), rows)
+    print(
+        f"Macro-F1 is {percent(shift.mean_drop)} points higher there on average, "
+        f"and ranks move by up to {shift.largest_shift:g}."
+    )
+    if shift.spearman is not None:
+        print(f"Spearman's rank correlation is {shift.spearman:.2f}.")
