@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -29,17 +29,13 @@ from elnas.scene.base import Grid, Metadata
 from elnas.scene.lines import LineReader
 from elnas.scene.options import ReadOptions
 
+if TYPE_CHECKING:
+    from elnas.api.model import Model
+
 LINES_NAME = Path("lines")  # stands for a file name in messages
 
 Item = TypeVar("Item")
 Callback = Callable[[dict[str, Any]], object]
-
-
-@runtime_checkable
-class ModelLike(Protocol):
-    """What a stream needs of a `Model`."""
-
-    def backend(self) -> AbstractContextManager[Backend]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +104,7 @@ class StreamRequest:
 class Stream(Generic[Item]):
     """An iterator over the lines of a live map, whose model can be replaced while it runs."""
 
-    def __init__(self, model: ModelLike, lines: Iterable[Any], request: StreamRequest) -> None:
+    def __init__(self, model: "Model", lines: Iterable[Any], request: StreamRequest) -> None:
         self._run = _Run(model, request)
         self._items = self._run.items(lines)
 
@@ -123,7 +119,7 @@ class Stream(Generic[Item]):
         self._items.close()
 
     @public(ReadOptions)
-    def reload(self, model: ModelLike | None = None, **options: Any) -> None:
+    def reload(self, model: "Model | None" = None, **options: Any) -> None:
         """Switch to another model or other references at the next lines, without losing any.
 
         Any thread may call this. A model that turns out not to suit the lines' units is refused
@@ -137,9 +133,9 @@ class Stream(Generic[Item]):
         Raises:
             ElnasError: If the model or a reference does not fit. The old ones stay in use.
         """
-        model = self._run.model if model is None else model
-        if not isinstance(model, ModelLike):
-            raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {model!r}.")
+        from elnas.api.model import check_model
+
+        model = self._run.model if model is None else check_model(model)
         current = self._run.read.model_dump(exclude_unset=True)
         self._run.reload(model, ReadOptions.from_options(current | options))
 
@@ -147,14 +143,14 @@ class Stream(Generic[Item]):
 class _Run:
     """The state of a stream. It is separate so that an unused `Stream` is closed at once."""
 
-    def __init__(self, model: ModelLike, request: StreamRequest) -> None:
+    def __init__(self, model: "Model", request: StreamRequest) -> None:
         self.model = model
         self.read = request.options.read
         self._meta = LineReader(request.header).meta if request.header else None
         self._request = request
         self._live: LiveMap | None = None
 
-    def reload(self, model: ModelLike, read: ReadOptions) -> None:
+    def reload(self, model: "Model", read: ReadOptions) -> None:
         if live := self._live:
             meta = live.stream.model.binding.meta
             live.offer(open_bound(model.backend(), self._request.options.mapping, meta, read))

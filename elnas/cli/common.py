@@ -1,16 +1,18 @@
-"""What all commands share: options made from settings, and errors without tracebacks."""
+"""What all commands share: options made from settings, errors without tracebacks, printing."""
 
 import functools
 import inspect
 import io
+import json
 import sys
 from collections.abc import Callable, Mapping
 from inspect import Parameter
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import typer
+from pydantic_core import to_jsonable_python
 
 from elnas import __version__
 from elnas.cli.panels import SHORT_HELP, arrange
@@ -18,6 +20,7 @@ from elnas.errors import ElnasError, Option, optional_imports
 from elnas.progress import log_to_stderr
 from elnas.records import Frozen, as_settings
 
+T = TypeVar("T")
 Command = Callable[..., None]
 ARGUMENTS = ("scene", "labels")  # fields of settings that are given by position
 
@@ -30,6 +33,19 @@ Plot = Annotated[Path | None, typer.Option(help="Also draw a plot: .png, .svg or
 def output_option(text: str) -> Any:
     """Return the `--output` or `-o` option, with `text` as its help."""
     return typer.Option("--output", "-o", help=text)
+
+
+def print_json(value: object) -> None:
+    """Print a value, with the settings, records and paths in it, as JSON."""
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def print_result(value: T, as_json: bool, to_text: Callable[[T], str]) -> None:
+    """Print a command's result as JSON, or else as text."""
+    if as_json:
+        print_json(value)
+    else:
+        print(to_text(value))
 
 
 def make_app(*functions: Command, description: str | None = None) -> typer.Typer:

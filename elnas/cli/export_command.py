@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, make_app, output_option
-from elnas.cli.printing import print_json, print_table
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import ElnasError
 from elnas.pipeline.export import export_model
 from elnas.pipeline.output.reference_vectors import INDEX
@@ -41,7 +42,7 @@ def export(
     elif found := done.agreement:
         total = (f"all {found.pixels:,} {done.checked_on}", found.overall)
         rows = [*found.per_class.items(), total]
-        print_table(("Class", "Agreement, %"), [(key, percent(share)) for key, share in rows])
+        print(table_text(("Class", "Agreement, %"), [(key, percent(share)) for key, share in rows]))
     log.info(
         f"The model is {done.onnx}" + (f", and its engine {done.engine}." if done.engine else ".")
     )

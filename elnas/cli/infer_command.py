@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from elnas.cli.common import AsJson, Engine, Overwrite, make_app, output_option
-from elnas.cli.printing import print_json
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import ElnasError, refuse_unused
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.infer import OutputOptions
+from elnas.pipeline.infer import InferOptions, OutputOptions
 from elnas.pipeline.infer import infer as infer_files
 from elnas.pipeline.mapping import MaskOptions
-from elnas.pipeline.output.object_files import ObjectFiles
+from elnas.pipeline.output.object_files import check_object_options
 from elnas.pipeline.output.record_files import STDERR
 from elnas.pipeline.signals import HangupHandler
 from elnas.pipeline.workers import WorkerOptions
@@ -50,16 +51,9 @@ def infer(
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
-    outputs: OutputOptions,
-    mapping: MapOptions,
-    masking: MaskOptions,
-    object_files: ObjectFiles,
-    joining: ObjectOptions,
-    running: EngineOptions,
-    read: ReadOptions,
+    options: InferOptions,
     sensor: Sensor,
     watching: WatchOptions,
-    pool: WorkerOptions,
 ) -> None:
     """Map scenes, or a stream of sensor lines."""
     if header or Path("-") in scenes:
@@ -67,20 +61,21 @@ def infer(
 
         if header is None or scenes != [Path("-")]:
             raise ElnasError("A stream is given as: elnas infer - --header capture.hdr")
-        if as_json or outputs != OutputOptions(confidence=outputs.confidence):
+        if as_json or options.outputs != OutputOptions(confidence=options.outputs.confidence):
             raise ElnasError(
                 "A stream gives class lines on stdout, with --confidence also theirs. -o records "
                 "them, and --status reports on them."
             )
-        on_grid = (masking.model_fields_set | object_files.model_fields_set) & {"mask", "zones"}
-        refuse_unused(on_grid, "on a stream, which has no grid")
-        object_files.check(joining, is_stream=True)
+        given = options.masking.model_fields_set | options.object_files.model_fields_set
+        refuse_unused(given & {"mask", "zones"}, "on a stream, which has no grid")
+        objects = options.object_files.objects
+        check_object_options(options.joining, bool(objects), has_zones=False, is_stream=True)
         if status is None and "status_seconds" in watching.model_fields_set:
             status = STDERR
         with (
             HangupHandler() as hangups,
-            open_backend(engine, running) as backend,
-            Mapper(backend, mapping) as mapper,
+            open_backend(engine, options.running) as backend,
+            Mapper(backend, options.mapping) as mapper,
         ):
             pipes = sys.stdin.buffer, sys.stdout.buffer
             infer_stream(
@@ -88,36 +83,23 @@ def infer(
                 header,
                 *pipes,
                 output,
-                read,
+                options.read,
                 sensor,
                 gap_seconds,
                 overwrite,
-                confidence=outputs.confidence,
-                objects=object_files.objects,
-                joining=joining,
+                confidence=options.outputs.confidence,
+                objects=objects,
+                joining=options.joining,
                 status=status,
                 watching=watching,
                 engine=engine,
-                running=running,
+                running=options.running,
                 hangups=hangups,
             )
         return
     if status or watching.model_fields_set:
         raise ElnasError("--status, --status-seconds and --ignore-faults are for a stream's lines.")
-    results = infer_files(
-        scenes,
-        engine,
-        output,
-        read=read,
-        running=running,
-        mapping=mapping,
-        masking=masking,
-        outputs=outputs,
-        workers=pool,
-        overwrite=overwrite,
-        object_files=object_files,
-        joining=joining,
-    )
+    results = infer_files(scenes, engine, output, overwrite=overwrite, **dict(options))
     if as_json:
         print_json({"maps": [result._asdict() for result in results]})
     if len(results) == 1 and (error := results[0].error):

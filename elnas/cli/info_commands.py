@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from elnas.cli.common import AsJson, Overwrite
-from elnas.cli.printing import print_fields, print_json
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import ElnasError
 from elnas.network.genotype import Genotype
 from elnas.pipeline.describe import describe, diagnose, genotype_in
@@ -45,7 +46,7 @@ def info(
     if as_json:
         print_json(facts)
         return
-    print_fields(_readable(facts))
+    print(fields_text(_readable(facts)))
     if genotype:
         print(cells_text(genotype))
 
@@ -63,7 +64,7 @@ def _plot_cells(file: Path, genotype: Genotype | None, plot: Path, overwrite: bo
 
 
 def _readable(value: Any, name: str = "") -> Any:
-    """Return the facts, or the one of this name, without fields meant for programs."""
+    """Return the facts, or the one of this name, without the fields meant for programs."""
     if isinstance(value, list):
         return [_readable(item, name) for item in value]
     if isinstance(value, dict):
@@ -92,10 +93,7 @@ def data(
         scene, labels, class_names = fetch_scene(name, folder or Path(name), mirror, overwrite)
         credit = SCENES[name].credit
         facts = {"scene": scene, "labels": labels, "class_names": class_names, "credit": credit}
-    if as_json:
-        print_json(facts)
-    else:
-        print_fields(facts)
+    print_result(facts, as_json, fields_text)
 
 
 def doctor(
@@ -108,22 +106,17 @@ def doctor(
 ) -> None:
     """Say what this machine can run, and what is missing."""
     trial = try_model(engine) if engine else {}  # first, since `diagnose` starts CUDA
-    found = diagnose()
-    steps = trial.get("steps", [])
-    if as_json:
-        print_json(found | trial)
-    else:
-        print_fields({name: value for name, value in found.items() if name != "advice"})
-        for step in steps:
-            _print_step(step)
-        for advice in found["advice"]:
-            print(f"\n{advice}")
-    if failed := [step["name"] for step in steps if step["status"] == "failed"]:
+    print_result(diagnose() | trial, as_json, _doctor_text)
+    if failed := [step["name"] for step in trial.get("steps", []) if step["status"] == "failed"]:
         raise ElnasError(f"These steps failed: {', '.join(failed)}. The report says why.")
 
 
-def _print_step(step: dict[str, Any]) -> None:
-    print(f"\n{step['name']}: {step['status']}, {step['seconds']:.1f} s")
-    print_fields({"reason": step["reason"], **(step["result"] or {})}, "  ")
-    if step["traceback"]:
-        print(step["traceback"], end="")
+def _doctor_text(report: Metrics) -> str:
+    system = {k: v for k, v in report.items() if k not in ("advice", "model", "steps", "ok")}
+    return paragraphs(fields_text(system), *map(_step_text, report.get("steps", [])), *report["advice"])
+
+
+def _step_text(step: Metrics) -> str:
+    title = f"{step['name']}: {step['status']}, {step['seconds']:.1f} s"
+    details = fields_text({"reason": step["reason"], **(step["result"] or {})}, "  ")
+    return "\n".join(filter(None, [title, details, step["traceback"]]))

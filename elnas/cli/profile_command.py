@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from elnas.cli.common import AsJson, Engine, Overwrite, Plot
-from elnas.cli.printing import print_fields, print_json, print_table
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.output.claims import claim_outputs, files_of
@@ -49,13 +50,10 @@ def profile(
             measured = profile_backend(backend, seconds, scene, read, width, sensor)
         if plot:
             charts.save(charts.profile(measured), plot)
-    if as_json:
-        print_json(measured)
-    else:
-        _print_profile(measured)
+    print_result(measured, as_json, _profile_text)
 
 
-def _print_profile(measured: Profile) -> None:
+def _profile_text(measured: Profile) -> str:
     tiles = [
         (
             timing.tile,

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, output_option
-from elnas.cli.printing import print_json
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
 from elnas.pipeline.engines import open_backend, with_probabilities
@@ -68,7 +69,7 @@ def sample(
             given, "on a map's random sample", instead=["pass ", Option("for", "training")]
         )
         drawn = sample_map(source, output, count, points, overwrite).model_dump()
-        text = sample_text(drawn)
+        print_result(drawn, as_json, sample_text)
         next_step = f"run: elnas evaluate {source} {output} --areas"
     else:
         refuse_unused(points.model_fields_set & {"min_per_class"}, "with --for training")
@@ -80,11 +81,6 @@ def sample(
         inputs = ProposalInputs(source, read, first, meaning, masking)
         with open_backend(with_probabilities(engine), running, count_values(source)) as backend:
             proposals = propose_patches(backend, inputs, output, count, patches, overwrite)
-        drawn = proposals.model_dump()
-        text = proposals_text(drawn)
+        print_result(proposals.model_dump(), as_json, proposals_text)
         next_step = f"add to your elnas run: --more-labels {output}"
-    if as_json:
-        print_json(drawn)
-    else:
-        print(text)
     log.info(f"Wrote {output}. Fill in its field 'class' with names or ids, save, and {next_step}")

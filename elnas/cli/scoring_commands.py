@@ -1,12 +1,14 @@
 """The commands that split labels and score maps: `split`, `audit`, `evaluate` and `compare`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, output_option
-from elnas.cli.printing import print_fields, print_json, print_table
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.scores.comparison import Comparison, ProtocolShift, SharedErrors
 from elnas.evaluate.scores.maps import MapReading
@@ -60,8 +62,8 @@ def split(
         return
     rows = [(key, train, val, test or "unscored") for key, (train, val, test) in counts.items()]
     totals = [sum(column) for column in zip(*counts.values(), strict=True)]
-    print_table(("Class", "Train", "Validation", "Test"), [*rows, ("all", *totals)])
-    print(f"Held out: {made.held_out}.")
+    table = table_text(("Class", "Train", "Validation", "Test"), [*rows, ("all", *totals)])
+    print(paragraphs(table, f"Held out: {made.held_out}."))
 
 
 def audit(
@@ -82,15 +84,14 @@ def audit(
         print_json({**dict(found), "probe": probe})
         return
     rows = [(row.radius, row.pixels, row.classes) for row in found.kept]
-    print_table(("Radius", "Test pixels kept", "Classes kept"), rows)
-    print_fields(found.model_dump(exclude={"kept"}))
-    if probe:
-        print_fields({"nearest_neighbour_macro_f1": dict(probe)})
+    table = table_text(("Radius", "Test pixels kept", "Classes kept"), rows)
+    fields = found.model_dump(exclude={"kept"})
+    fields["nearest_neighbour_macro_f1"] = probe and dict(probe)
     if found.disjoint:
         verdict = "the split is leak-free"
     else:
         verdict = f"{found.overlap_share:.1%} of the test windows overlap a training window"
-    print(f"\nAt radius {found.radius}, {verdict}.")
+    print(paragraphs(table, fields_text(fields), f"At radius {found.radius}, {verdict}."))
 
 
 def evaluate(
@@ -116,17 +117,11 @@ def evaluate(
         names = [name for name, value in given.items() if value]
         refuse_unused([*names, *joining.model_fields_set], "with ", Option("areas"))
         estimate = estimate_areas(map_path, labels, meaning, reading).model_dump()
-        if as_json:
-            print_json(estimate)
-        else:
-            print(areas_text(estimate))
+        print_result(estimate, as_json, areas_text)
         return
     truth = scoring.LabelSource(labels, meaning)
     score = scoring.evaluate(map_path, truth, split, reading, confidence, joining)
-    if as_json:
-        print_json(score)
-    else:
-        print(score_text(score.model_dump()))
+    print_result(score.model_dump(), as_json, score_text)
 
 
 def compare(
@@ -165,19 +160,14 @@ def compare(
         report=output,
         overwrite=overwrite,
     )
-    if as_json:
-        print_json(result)
-    else:
-        _print_comparison(result)
+    print_result(result, as_json, _comparison_text)
 
 
-def _print_comparison(result: Comparison) -> None:
-    print(f"Scored on {result.pixels:,} of {result.test_pixels:,} test pixels.\n")
+def _comparison_text(result: Comparison) -> str:
     maps = []
     for name, score in result.scores.items():
         figures = [percent(getattr(score, key)) for key in (*HEADLINES, "coverage", "ece")]
         maps.append((name, *figures, score.leakage.verdict))
-    print_table(("Map", *HEADLINES.values(), "Coverage", "ECE", "Verdict"), maps)
     pairs = [
         (
             f"{pair.first} / {pair.second}",
@@ -187,41 +177,43 @@ def _print_comparison(result: Comparison) -> None:
         )
         for pair in result.pairs
     ]
-    print_table(("Pair", "Odds ratio", "p (Holm)", "Error overlap"), pairs)
-    _print_shared_errors(result.shared)
-    if result.versus:
-        _print_shift(result.versus)
-    for name, score in result.scores.items():
-        if score.leakage.verdict == "unverified":
-            print_fields({f"{name} is unverified": score.leakage.explanation})
+    unverified = {
+        f"{name} is unverified": score.leakage.explanation
+        for name, score in result.scores.items()
+        if score.leakage.verdict == "unverified"
+    }
+    return paragraphs(
+        f"Scored on {result.pixels:,} of {result.test_pixels:,} test pixels.",
+        table_text(("Map", *HEADLINES.values(), "Coverage", "ECE", "Verdict"), maps),
+        table_text(("Pair", "Odds ratio", "p (Holm)", "Error overlap"), pairs),
+        *_shared_errors_text(result.shared),
+        *(_shift_text(result.versus) if result.versus else ()),
+        fields_text(unverified),
+    )
 
 
-def _print_shared_errors(shared: SharedErrors) -> None:
+def _shared_errors_text(shared: SharedErrors) -> Iterator[str]:
     counts = [(maps, f"{pixels:,}") for maps, pixels in enumerate(shared.missed_by)]
-    print_table(("Maps that are wrong", "Pixels"), counts)
-    if shared.confusions:
-        confusions = [
-            (
-                f"{item.truth} as {'no class' if item.predicted < 0 else item.predicted}",
-                percent(item.share),
-            )
-            for item in shared.confusions
-        ]
-        print_table(("Where all are wrong, class", "Share, %"), confusions)
+    yield table_text(("Maps that are wrong", "Pixels"), counts)
+    rows = []
+    for item in shared.confusions:
+        predicted = "no class" if item.predicted < 0 else item.predicted
+        rows.append((f"{item.truth} as {predicted}", percent(item.share)))
+    if rows:
+        yield table_text(("Where all are wrong, class", "Share, %"), rows)
     if shared.mean_overlap is not None:
-        print(f"The mean error overlap is {percent(shared.mean_overlap)}%.")
+        yield f"The mean error overlap is {percent(shared.mean_overlap)}%."
 
 
-def _print_shift(shift: ProtocolShift) -> None:
+def _shift_text(shift: ProtocolShift) -> Iterator[str]:
     rows = [
         (row.name, percent(row.macro_f1), row.rank, percent(row.other_macro_f1), row.other_rank)
         for row in shift.maps
     ]
-    print()
-    print_table(("Map", "Macro-F1 here", "Rank", "Under the other protocol", "Rank"), rows)
-    print(
+    yield table_text(("Map", "Macro-F1 here", "Rank", "Under the other protocol", "Rank"), rows)
+    yield (
         f"Macro-F1 is {percent(shift.mean_drop)} points higher there on average, "
         f"and ranks move by up to {shift.largest_shift:g}."
     )
     if shift.spearman is not None:
-        print(f"Spearman's rank correlation is {shift.spearman:.2f}.")
+        yield f"Spearman's rank correlation is {shift.spearman:.2f}."

@@ -1,12 +1,14 @@
 """The commands that fit a model: `run`, `search` and `train`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, Plot, output_option
-from elnas.cli.printing import print_json
+from elnas.cli.common import print_json, print_result
+from elnas.report.text import Metrics, fields_text, paragraphs, table_text
 from elnas.errors import Option, refuse_unused
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import SampleOptions, Sources
@@ -39,10 +41,7 @@ def run(
 
     metrics = run_job(job, output, repeats, pool, overwrite)
     log.info(f"Wrote {output}.")
-    if as_json:
-        print_json(metrics)
-    else:
-        print(run_text(metrics, output))
+    print_result(metrics, as_json, partial(run_text, folder=output))
 
 
 def search(
@@ -92,10 +91,7 @@ def train(
     if start and not genotype:
         adaptation = adapting.adapt(sources, output, start, training, sampling, overwrite, folds)
         card = adaptation.card
-        if as_json:
-            print_json(adaptation)
-        else:
-            print(adaptation_text(adaptation.model_dump()))
+        print_result(adaptation.model_dump(), as_json, adaptation_text)
     else:
         card = learning.train(sources, output, genotype, start, training, sampling, overwrite)
         if as_json:

@@ -35,6 +35,7 @@ from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.writers.create import create_raster, output_files
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
+from elnas.scene.opening import locate
 from elnas.scene.opening import (
     SceneSource,
     count_values,
@@ -77,6 +78,19 @@ class OutputOptions(Frozen):
         return files
 
 
+class InferOptions(Frozen):
+    """The settings of `infer`."""
+
+    outputs: OutputOptions = OutputOptions()
+    mapping: MapOptions = MapOptions()
+    masking: MaskOptions = MaskOptions()
+    object_files: ObjectFiles = ObjectFiles()
+    joining: ObjectOptions = ObjectOptions()
+    running: EngineOptions = EngineOptions()
+    read: ReadOptions = ReadOptions()
+    workers: WorkerOptions = WorkerOptions()
+
+
 class Mapped(NamedTuple):
     """The outcome for one scene: a summary, or the reason why it has no map."""
 
@@ -95,32 +109,13 @@ class _Job(Frozen):
     objects: ObjectJob | None
 
 
-class _Config(Frozen):
-    """What all scenes of one call share."""
-
-    engine: Path
-    read: ReadOptions
-    running: EngineOptions | None
-    mapping: MapOptions
-    masking: MaskOptions
-    outputs: OutputOptions
-    inputs: list[Path]
-
-
 def infer(
     scenes: Sequence[Path | str],
     engine: Path | str,
     output: Path | str | None = None,
     *,
-    read: ReadOptions | None = None,
-    running: EngineOptions | None = None,
-    mapping: MapOptions | None = None,
-    outputs: OutputOptions | None = None,
-    workers: WorkerOptions | None = None,
     overwrite: bool = False,
-    masking: MaskOptions | None = None,
-    object_files: ObjectFiles | None = None,
-    joining: ObjectOptions | None = None,
+    **settings: Frozen | None,
 ) -> list[Mapped]:
     """Map each scene, continue after one that fails, and return the outcomes in the scenes' order.
 
@@ -128,47 +123,34 @@ def infer(
         scenes: The cubes' files.
         engine: A `.trt`, `.onnx` or `.pt` model.
         output: One map, or a folder. By default the maps go into the working folder.
-        read: What the scenes' files do not say about themselves.
-        running: The device and the number of threads.
-        mapping: The tile size, and which pixels become "unknown".
-        outputs: The format, and the files to write along with each map.
-        workers: The processes or the cluster that share the scenes.
         overwrite: Whether to replace existing maps.
-        masking: The part of each scene that is mapped.
-        object_files: Where the objects are written, and the zones that take their place.
-        joining: What the objects are, and which are rejected.
+        **settings: Any fields of `InferOptions`, such as `read=ReadOptions(scale=1e-4)`.
     """
+    options = InferOptions.model_validate({k: v for k, v in settings.items() if v is not None})
     sources = [Path(scene) for scene in scenes]
-    read = read or ReadOptions()
-    outputs = outputs or OutputOptions()
-    if not (workers and (workers.workers or workers.cluster)):
-        workers = WorkerOptions(workers=1)
-    masking = masking or MaskOptions()
-    paths = map_paths(sources, Path(output) if output else None, outputs.format)
-    object_files = object_files or ObjectFiles()
-    object_jobs = object_files.jobs(paths, distinct_names(sources), joining or ObjectOptions())
-    files = [file for path in paths for file in outputs.files(path)]
-    files += [job.path for job in object_jobs if job]
-    inputs = files_of(engine, *sources, *read.references, masking.mask, object_files.zones)
-    config = _Config(
-        engine=Path(engine),
-        read=read,
-        running=running,
-        mapping=mapping or MapOptions(),
-        masking=masking,
-        outputs=outputs,
-        inputs=inputs,
-    )
+    engine = Path(engine)
+    paths = map_paths(sources, Path(output) if output else None, options.outputs.format)
+    object_jobs = options.object_files.jobs(paths, distinct_names(sources), options.joining)
     jobs = [
         _Job(scene=scene, path=path, objects=objects)
         for scene, path, objects in zip(sources, paths, object_jobs, strict=True)
     ]
+    files = [file for path in paths for file in options.outputs.files(path)]
+    files += [job.path for job in object_jobs if job]
+    inputs = files_of(engine, *sources, *options.read.references)
+    for drawn in (options.masking.mask, options.object_files.zones):
+        inputs += files_of(locate(drawn)[0]) if isinstance(drawn, Path) else []
+    workers = options.workers
     if workers.cluster:
         jobs = [job.absolute() for job in jobs]
-        config = config.absolute()
+        inputs = [file.absolute() for file in inputs]
+        engine = engine.absolute()
+        options = options.absolute()
+    elif not workers.workers:
+        workers = WorkerOptions(workers=1)
     with claim_outputs(files, inputs, overwrite), WorkerPool(workers, eager=True) as pool:
         batches = [jobs[i :: pool.size] for i in range(min(pool.size, len(jobs)))]
-        pool.start(partial(_map_batch, config, batch) for batch in batches)
+        pool.start(partial(_map_batch, engine, options, inputs, batch) for batch in batches)
         done = {item.path: item for batch in pool.results() for item in batch}
     return [done[job.path] for job in jobs]
 
@@ -248,19 +230,19 @@ def layer_raster(layer: str, grid: Grid, legend: Legend, notes: dict[str, str]) 
     return Raster(grid, None if layer in SCORE_LAYERS else legend, notes)
 
 
-def _map_batch(config: _Config, jobs: Sequence[_Job]) -> list[Mapped]:
+def _map_batch(engine: Path, options: InferOptions, inputs: list[Path], jobs: Sequence[_Job]) -> list[Mapped]:
     """Map one worker's share of the scenes, with the model loaded once."""
     results = []
-    engine = with_probabilities(config.engine) if config.outputs.probabilities else config.engine
+    engine = with_probabilities(engine) if options.outputs.probabilities else engine
     values = sum(count_values(job.scene) for job in jobs)
     with (
-        open_backend(engine, config.running, values) as backend,
-        Mapper(backend, config.mapping) as mapper,
-        removing_derived(derived_files, config.inputs),  # a worker does not inherit this context
+        open_backend(engine, options.running, values) as backend,
+        Mapper(backend, options.mapping) as mapper,
+        removing_derived(derived_files, inputs),  # a worker does not inherit this context
     ):
         ran_on = f"{backend.name} on {backend.device}"
         map_one = partial(
-            map_scene, read=config.read, outputs=config.outputs, masking=config.masking
+            map_scene, read=options.read, outputs=options.outputs, masking=options.masking
         )
         for job in jobs:
             try:

@@ -124,7 +124,10 @@ def infer_stream(
         if object_file:
             stack.callback(object_file.flush)  # so that the last status counts all that is lost
         write_objects = object_file.write if object_file else lambda records: None
-        _announce(mapper, reader.meta.grid.cols, batch, confidence)
+        cols = reader.meta.grid.cols
+        more = f" and then {cols} bytes of confidence" if confidence else ""
+        line = f"{cols} {mapper.legend.dtype} ids{more}"
+        log.info(f"Each line leaves as {line}, in batches of {batch} lines.")
 
         counter = MapCounter("stream", reader.meta.grid, live.legend, live=True)
         lines = reader.read(source.fileno(), gap_seconds, silent_seconds(sensor.line_rate))
@@ -148,13 +151,6 @@ def infer_stream(
 
 def _open_records(path: Path | None, noun: str, stack: ExitStack) -> RecordWriter | None:
     return stack.enter_context(closing(RecordWriter(path, noun))) if path else None
-
-
-def _announce(mapper: Mapper, cols: int, batch: int, has_confidence: bool) -> None:
-    more = f" and then {cols} bytes of confidence" if has_confidence else ""
-    log.info(
-        f"Each line leaves as {cols} {mapper.legend.dtype} ids{more}, in batches of {batch} lines."
-    )
 
 
 def _reload(

@@ -67,15 +67,31 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
+def fields_text(fields: Mapping[str, Any], indent: str = "") -> str:
+    """Return a line for each field that is not empty, with rounded figures and nested fields."""
+    lines = []
+    for name, value in fields.items():
+        if value is None or value in ("", [], (), {}):
+            continue
+        label = f"{indent}{field_name(name)}:"
+        if isinstance(value, dict):
+            lines += [label, fields_text(value, indent + "  ")]
+        elif isinstance(value, list | tuple) and isinstance(value[0], dict):
+            lines += [label, *(f"{indent}  {value_text(row)}" for row in value)]
+        else:
+            lines.append(f"{label} {value_text(value)}")
+    return "\n".join(filter(None, lines))
+
+
 def score_text(score: Metrics) -> str:
     """Return a score by class and in all, with its verdict on leakage."""
-    return _paragraphs(_class_table(score), _headlines(score), _verdict(score))
+    return paragraphs(_class_table(score), _headlines(score), _verdict(score))
 
 
 def run_text(metrics: Metrics, folder: Path) -> str:
     """Return the few lines that end a run. The report and `metrics.json` have the rest."""
     if "repeats" in metrics:
-        return _paragraphs(_repeats_text(metrics), f"The results are in {folder}.")
+        return paragraphs(_repeats_text(metrics), f"The results are in {folder}.")
     lines = [f"No score. {metrics['unscored']}"] if "unscored" in metrics else _run_score(metrics)
     lines.append(
         f"Next: open {folder / 'report.html'}, or map another scene with: "
@@ -115,7 +131,7 @@ def _repeats_text(metrics: Metrics) -> str:
         for key, title in HEADLINES.items()
     ]
     leakage = worst([Leakage.model_validate(item) for item in metrics["leakage"]])
-    return _paragraphs(
+    return paragraphs(
         table_text(("Class", "F1", "Recall"), by_class),
         table_text((f"{metrics['repeats']} repeats", "Mean ± deviation", "Plain SVM"), in_all),
         _chance_note(metrics),
@@ -142,7 +158,7 @@ def adaptation_text(adaptation: Metrics) -> str:
     shares = [
         (class_title(row), percent(row["before"]), percent(row["after"])) for row in old["shares"]
     ]
-    return _paragraphs(
+    return paragraphs(
         table_text(("On the new labels", "Pixels", "Macro-F1", "OA"), rows),
         "\n".join(notes),
         table_text(("On the old data", "Share before", "Share after"), shares),
@@ -217,7 +233,7 @@ def _headlines(score: Metrics) -> str:
         )
     if by_object := objects_note(score):
         lines.append(by_object)
-    return _paragraphs("\n".join(lines), _chance_note(score))
+    return paragraphs("\n".join(lines), _chance_note(score))
 
 
 def _interval(score: Metrics, key: str) -> str:
@@ -249,5 +265,6 @@ def _spread(spread: Metrics | None) -> str:
     return f"{percent(spread['mean'])} ± {percent(spread['std'])}" if spread else "unscored"
 
 
-def _paragraphs(*parts: str) -> str:
+def paragraphs(*parts: str) -> str:
+    """Join the parts that are not empty, with blank lines between them."""
     return "\n\n".join(filter(None, parts))

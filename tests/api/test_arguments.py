@@ -8,8 +8,8 @@ import pytest
 
 import elnas
 from elnas import ElnasError
-from elnas.api.messages import with_keywords
 from tests.api.conftest import QUICK
+from tests.helpers import refused
 from tests.toys import toy_scene
 
 CUBE, LABELS = toy_scene()
@@ -120,23 +120,16 @@ def test_lists_numbers_and_none_stand_for_the_command_lines_text():
     assert np.array_equal(model.predict(CUBE.reshape(-1, 12), shape=(24, 30)), model.predict(CUBE))
 
 
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("Pass --overwrite to replace it.", "Pass overwrite=True to replace it."),
-        ("With --id-offset -1, or --scale 0.01.", "With id_offset=-1, or scale=0.01."),
-        ("Use --model nas or lower --radius.", 'Use model="nas" or lower `radius`.'),
-        ("Make the environment with --system-site-packages.", None),
-        ("a--b.tif and x/--c.tif exist.", None),
-        ("On this device, run: elnas-export m.onnx --overwrite", None),
-    ],
-)
-def test_options_become_keywords_except_in_names_and_commands(message, expected):
-    assert with_keywords(message) == (expected or message)
+def test_one_error_names_a_flag_in_a_command_and_a_keyword_in_python(toy):
+    flags = "--width has no effect on the kernel machine. Leave it out, or use --model nas."
+    assert refused("run scene.npy labels.npy -o out --model mkl --width 8").strip() == flags
+    with pytest.raises(ElnasError) as raised:
+        elnas.run(CUBE, LABELS, "out", model="mkl", width=8)
+    assert str(raised.value) == flags.replace("--width", "`width`").replace("--model nas", 'model="nas"')
 
 
-def test_advice_with_a_range_is_valid_python():
-    assert (
-        with_keywords("Train with --drop-bands 104-108,220.")
-        == 'Train with drop_bands="104-108,220".'
-    )
+def test_a_file_name_that_looks_like_a_flag_is_not_rewritten(machine):
+    machine.save("--overwrite.onnx")
+    with pytest.raises(ElnasError) as raised:
+        machine.save("--overwrite.onnx")
+    assert str(raised.value) == "--overwrite.onnx exists. Pass overwrite=True to replace it."

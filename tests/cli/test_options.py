@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import elnas
@@ -52,37 +53,47 @@ def test_absolute_paths_do_not_make_defaults_count_as_given():
     assert made.first.model_fields_set == {"file"}
 
 
-@pytest.mark.parametrize("program", ["main", "infer", "export"])
+@pytest.mark.parametrize("program", ["main", "infer_command", "export_command"])
 def test_every_program_tells_its_version(program):
     command = [sys.executable, "-c", f"from elnas.cli.{program} import main; main()", "--version"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == f"elnas {elnas.__version__}\n"
 
 
-def panels_of(command):
+def help_of(command, flag="--help", columns=200):
+    result = CliRunner().invoke(app, [command, flag], env={"COLUMNS": str(columns)})
+    assert result.exit_code == 0
+    return re.sub(r"\x1b\[[\d;]*m", "", result.stdout)
+
+
+def panels_of(command, flag="--help"):
     """The options in each panel of a command's help, in the order shown."""
-    text = CliRunner().invoke(app, [command, "--help"], env={"COLUMNS": "200"}).stdout
-    text = re.sub(r"\x1b\[[\d;]*m", "", text)
-    found = re.findall(r"╭─ (.*?) ─+╮\n(.*?)╰", text, re.DOTALL)
+    found = re.findall(r"╭─ (.*?) ─+╮\n(.*?)╰", help_of(command, flag), re.DOTALL)
     return {title: re.findall(r"^│ [* ]*--([\w-]+)", body, re.MULTILINE) for title, body in found}
 
 
-def test_the_help_of_run_leads_with_ten_options_and_ends_with_the_papers():
-    shown = panels_of("run")
-    assert list(shown)[:2] == ["Arguments", "Options"]
-    assert shown["Options"] == [
-        *(name.replace("_", "-") for name in panels.MOST_NEEDED["run"]),
-        "help",
-    ]
-    assert len(shown["Options"]) == 11
-    last_title, last_options = shown.popitem()
-    assert "paper" in last_title
-    assert sorted(last_options) == sorted(n.replace("_", "-") for n in panels.PAPER_SWITCHES)
+@pytest.mark.parametrize("command", panels.SHORT_HELP)
+def test_the_short_help_fits_a_screen_and_the_long_one_has_every_option(command):
+    assert len(help_of(command, columns=100).splitlines()) <= 45
+    short = panels_of(command)
+    assert list(short) == ["Arguments", "Options"]
+    assert short["Options"][-2:] == ["help-all", "help"]
+    assert len(short["Options"]) == len(panels.SHORT_HELP[command].split()) + 2
+    listed = {f"--{name}" for panel in panels_of(command, "--help-all").values() for name in panel}
+    parameters = get_command(app).commands[command].params
+    assert listed == {"--help", *(flag for p in parameters for flag in p.opts if flag[:2] == "--")}
 
 
-def test_placing_an_option_for_one_command_leaves_it_in_place_for_the_others():
-    assert "json" in panels_of("run")[panels.MORE_PANEL]
-    assert "json" in panels_of("doctor")["Options"]
+def test_the_papers_switches_come_last_and_only_on_request():
+    assert "--bilevel" not in help_of("run")
+    title, options = panels_of("run", "--help-all").popitem()
+    assert "paper" in title
+    assert "bilevel" in options
+
+
+def test_hiding_an_option_for_one_command_leaves_it_in_the_others():
+    assert "--scale" not in help_of("run")
+    assert "--scale" in help_of("export")
 
 
 def test_profile_refuses_reading_options_without_a_scene(toy):

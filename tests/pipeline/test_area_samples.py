@@ -16,7 +16,7 @@ from elnas.scene.base import Grid
 from elnas.scene.formats.writers.create import write_raster
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.raster import stripwise as strips
+from elnas.scene.labels.raster import stripwise
 from elnas.scene.schema import ClassInfo
 from tests.filling import UNPLACED, fields_of, fill, pixels_of
 from tests.helpers import UTM, cli, refused, write_tiff
@@ -80,7 +80,7 @@ def test_a_seed_repeats_a_sample_and_a_filled_one_is_not_replaced():
 
 
 def test_names_ids_and_blanks_may_be_mixed(monkeypatch):
-    monkeypatch.setattr(strips, "STRIP_PIXELS", 1)
+    monkeypatch.setattr(stripwise, "STRIP_PIXELS", 1)
     write_map()
     pixels = sampled()
     spellings = [str, NAMES.get, lambda key: f" {NAMES[key].upper()} ", lambda key: f"{key}.0"]

@@ -1,6 +1,7 @@
 """Without a split, `run` scores by cross-validation and delivers a model of all labels."""
 
 import json
+import json
 import time
 from pathlib import Path
 
@@ -84,6 +85,18 @@ def test_a_folds_labels_do_not_reach_the_model_that_maps_it(squares, monkeypatch
     cli(RUN, options, "-o second --folds 2 --workers 1")
     assert models[0] == models[2]
     assert models[1] != models[3]
+
+
+def test_a_run_ends_with_four_lines_that_agree_with_its_metrics(squares):
+    score, verdict, classes, next_step = cli(RUN, MKL, "-o out --workers 1").splitlines()
+    metrics = json.loads(Path("out/metrics.json").read_text())
+    low, high = (100 * bound for bound in metrics["intervals"]["macro_f1"])
+    assert f"Macro-F1 {100 * metrics['macro_f1']:.2f} (95%: {low:.2f} to {high:.2f})" in score
+    assert "3-fold cross-validation" in score
+    assert verdict.startswith("Leak-free")
+    assert f"F1: {min(metrics['per_class'], key=lambda row: row['f1'])['name']} " in classes
+    cli(next_step.partition("elnas ")[2].replace("SCENE", "scene.npy"))
+    assert np.array_equal(ids_of("scene.map.tif"), ids_of("out/map.tif"))
 
 
 def test_the_result_does_not_depend_on_who_fits_a_fold(squares, monkeypatch):

@@ -1,11 +1,11 @@
 """Tables keep users' names as text, and every figure whole."""
 
-from elnas.cli.printing import print_fields, print_table
+from elnas.report.text import fields_text, table_text
 
 
 def test_names_are_neither_markup_nor_terminal_codes(capsys):
-    print_table(("[b]Class", "F1"), [("[red]soil[/x] :smile:", 1), ("two\nlines\x1b[2J", 22)])
-    print_fields({"name": "a\x1b[2J"})
+    print(table_text(("[b]Class", "F1"), [("[red]soil[/x] :smile:", 1), ("two\nlines\x1b[2J", 22)]))
+    print(fields_text({"name": "a\x1b[2J"}))
     assert capsys.readouterr().out.splitlines() == [
         "[b]Class               F1",
         "[red]soil[/x] :smile:   1",
@@ -18,5 +18,5 @@ def test_names_are_neither_markup_nor_terminal_codes(capsys):
 def test_a_narrow_terminal_cuts_no_figure(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     row = ["a-long-name" * 20, *(f"{number}234567.89" for number in range(12))]
-    print_table(["Title"] * len(row), [row])
+    print(table_text(["Title"] * len(row), [row]))
     assert capsys.readouterr().out.splitlines()[1].split() == row

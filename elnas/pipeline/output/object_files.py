@@ -51,15 +51,11 @@ class ObjectFiles(Frozen):
         None, description="Vote within these polygons; into --objects, or else MAP.zones.gpkg."
     )
 
-    def check(self, options: ObjectOptions, is_stream: bool = False) -> None:
-        """Refuse options that would have no effect."""
-        check_object_options(options, bool(self.objects), bool(self.zones), is_stream)
-
     def jobs(
         self, maps: Sequence[Path], scenes: Sequence[str], options: ObjectOptions
     ) -> list[ObjectJob | None]:
         """Return each map's job. Among several, a file's name begins with that of its scene."""
-        self.check(options)
+        check_object_options(options, bool(self.objects), bool(self.zones), is_stream=False)
         if self.objects is None:
             if self.zones is None:
                 return [None] * len(maps)
