@@ -1,11 +1,11 @@
 """A stream of lines, as `Model.stream` returns it."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from elnas.errors import ElnasError, refuse_unused
 from elnas.pipeline.live import start_stream
 from elnas.pipeline.output.object_files import check_object_options
 from elnas.records import Frozen
-from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import Fault, MapOptions, Sensor, WatchOptions

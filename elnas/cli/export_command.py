@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite, make_app, output_option
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import AsJson, Overwrite, make_app, output_option, print_json
 from elnas.errors import ElnasError
 from elnas.pipeline.export import export_model
 from elnas.pipeline.output.reference_vectors import INDEX
 from elnas.progress import log
-from elnas.report.text import percent
+from elnas.report.text import percent, table_text
 from elnas.runtime.model.card import Precision
 from elnas.scene.options import ReadOptions
 

@@ -6,22 +6,23 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Engine, Overwrite, make_app, output_option
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import (
+    AsJson,
+    Engine,
+    Overwrite,
+    make_app,
+    output_option,
+    print_json,
+)
 from elnas.errors import ElnasError, refuse_unused
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import InferOptions, OutputOptions
 from elnas.pipeline.infer import infer as infer_files
-from elnas.pipeline.mapping import MaskOptions
 from elnas.pipeline.output.object_files import check_object_options
 from elnas.pipeline.output.record_files import STDERR
 from elnas.pipeline.signals import HangupHandler
-from elnas.pipeline.workers import WorkerOptions
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.objects.options import ObjectOptions
-from elnas.runtime.options import EngineOptions, MapOptions, Sensor, WatchOptions
-from elnas.scene.options import ReadOptions
+from elnas.runtime.options import Sensor, WatchOptions
 
 LIVE = Sensor.model_config.get("title")
 

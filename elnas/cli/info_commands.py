@@ -5,15 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import AsJson, Overwrite, print_json, print_result
 from elnas.errors import ElnasError
 from elnas.network.genotype import Genotype
 from elnas.pipeline.describe import describe, diagnose, genotype_in
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.pipeline.trial import try_model
 from elnas.report.cell_text import cells_text
+from elnas.report.text import Metrics, fields_text, paragraphs
 from elnas.scene.datasets import SCENES, fetch_scene
 from elnas.scene.options import ReadOptions
 
@@ -113,7 +112,9 @@ def doctor(
 
 def _doctor_text(report: Metrics) -> str:
     system = {k: v for k, v in report.items() if k not in ("advice", "model", "steps", "ok")}
-    return paragraphs(fields_text(system), *map(_step_text, report.get("steps", [])), *report["advice"])
+    return paragraphs(
+        fields_text(system), *map(_step_text, report.get("steps", [])), *report["advice"]
+    )
 
 
 def _step_text(step: Metrics) -> str:

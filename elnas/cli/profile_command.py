@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Engine, Overwrite, Plot
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import AsJson, Engine, Overwrite, Plot, print_result
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.output.claims import claim_outputs, files_of
+from elnas.report.text import fields_text, paragraphs, table_text
 from elnas.runtime.options import EngineOptions, Sensor
 from elnas.runtime.profiling import Profile, profile_backend
 from elnas.scene.options import ReadOptions
@@ -65,20 +64,19 @@ def _profile_text(measured: Profile) -> str:
         )
         for timing in measured.tiles
     ]
-    print_table(
-        ("Tile", "Runs", "p50 ms", "p95 ms", "p99 ms", "Pixels a second, one worker"), tiles
-    )
-
+    header = ("Tile", "Runs", "p50 ms", "p95 ms", "p99 ms", "Pixels a second, one worker")
     stages = [(stage, f"{seconds:.3f}") for stage, seconds in measured.stage_seconds.items()]
-    print_table(("Stage", "Seconds a megapixel"), stages)
-
     slowest = sorted(measured.layer_ms.items(), key=lambda item: -item[1])[:SHOWN_LAYERS]
     layers = [(name[:LONGEST_LAYER_NAME], f"{ms:.3f}") for name, ms in slowest]
-    print_table(("Slowest layers", "ms a tile"), layers)
-
-    print_fields(
-        measured.model_dump(exclude={"format", "version", "tiles", "stage_seconds", "layer_ms"})
-    )
+    rest = measured.model_dump(exclude={"format", "version", "tiles", "stage_seconds", "layer_ms"})
+    verdict = ""
     if replay := measured.sensor:
         verb = "keeps up" if replay.keeps_up else "does not keep up"
-        print(f"\nThe device {verb}: it can take {replay.margin:.2f} times the sensor's rate.")
+        verdict = f"The device {verb}: it can take {replay.margin:.2f} times the sensor's rate."
+    return paragraphs(
+        table_text(header, tiles),
+        table_text(("Stage", "Seconds a megapixel"), stages),
+        table_text(("Slowest layers", "ms a tile"), layers),
+        fields_text(rest),
+        verdict,
+    )

@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite, output_option
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import AsJson, Overwrite, output_option, print_result
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.areas import DEFAULT_POINTS, PointOptions, sample_map
 from elnas.pipeline.engines import open_backend, with_probabilities

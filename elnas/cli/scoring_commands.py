@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite, output_option
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import AsJson, Overwrite, output_option, print_json, print_result
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.scores.comparison import Comparison, ProtocolShift, SharedErrors
 from elnas.evaluate.scores.maps import MapReading
@@ -16,7 +14,14 @@ from elnas.evaluate.splits import ROLE_NAMES, SplitOptions, count_roles
 from elnas.pipeline import scoring
 from elnas.pipeline.areas import estimate_areas
 from elnas.report.area_text import areas_text
-from elnas.report.text import HEADLINES, percent, score_text
+from elnas.report.text import (
+    HEADLINES,
+    fields_text,
+    paragraphs,
+    percent,
+    score_text,
+    table_text,
+)
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.options import LabelOptions, ReadOptions
 

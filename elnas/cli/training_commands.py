@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from elnas.cli.common import AsJson, Overwrite, Plot, output_option
-from elnas.cli.common import print_json, print_result
-from elnas.report.text import Metrics, fields_text, paragraphs, table_text
+from elnas.cli.common import AsJson, Overwrite, Plot, output_option, print_json, print_result
 from elnas.errors import Option, refuse_unused
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import SampleOptions, Sources
@@ -16,7 +14,10 @@ from elnas.pipeline.job import MOST_FOLDS, Job
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
-from elnas.report.text import adaptation_text, run_text
+from elnas.report.text import (
+    adaptation_text,
+    run_text,
+)
 from elnas.scene.schema import MAX_RADIUS
 from elnas.search.options import SearchOptions
 from elnas.training.options import TrainOptions

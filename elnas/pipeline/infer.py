@@ -35,10 +35,10 @@ from elnas.scene.base import Grid, Scene
 from elnas.scene.formats.writers.create import create_raster, output_files
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
-from elnas.scene.opening import locate
 from elnas.scene.opening import (
     SceneSource,
     count_values,
+    locate,
     source_name,
 )
 from elnas.scene.options import ReadOptions
@@ -81,14 +81,14 @@ class OutputOptions(Frozen):
 class InferOptions(Frozen):
     """The settings of `infer`."""
 
-    outputs: OutputOptions = OutputOptions()
-    mapping: MapOptions = MapOptions()
-    masking: MaskOptions = MaskOptions()
-    object_files: ObjectFiles = ObjectFiles()
-    joining: ObjectOptions = ObjectOptions()
-    running: EngineOptions = EngineOptions()
-    read: ReadOptions = ReadOptions()
-    workers: WorkerOptions = WorkerOptions()
+    outputs: OutputOptions = Field(default_factory=OutputOptions)
+    mapping: MapOptions = Field(default_factory=MapOptions)
+    masking: MaskOptions = Field(default_factory=MaskOptions)
+    object_files: ObjectFiles = Field(default_factory=ObjectFiles)
+    joining: ObjectOptions = Field(default_factory=ObjectOptions)
+    running: EngineOptions = Field(default_factory=EngineOptions)
+    read: ReadOptions = Field(default_factory=ReadOptions)
+    workers: WorkerOptions = Field(default_factory=WorkerOptions)
 
 
 class Mapped(NamedTuple):
@@ -230,7 +230,9 @@ def layer_raster(layer: str, grid: Grid, legend: Legend, notes: dict[str, str]) 
     return Raster(grid, None if layer in SCORE_LAYERS else legend, notes)
 
 
-def _map_batch(engine: Path, options: InferOptions, inputs: list[Path], jobs: Sequence[_Job]) -> list[Mapped]:
+def _map_batch(
+    engine: Path, options: InferOptions, inputs: list[Path], jobs: Sequence[_Job]
+) -> list[Mapped]:
     """Map one worker's share of the scenes, with the model loaded once."""
     results = []
     engine = with_probabilities(engine) if options.outputs.probabilities else engine

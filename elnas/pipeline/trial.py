@@ -62,6 +62,11 @@ class Files(NamedTuple):
             return self.model.with_suffix(".onnx")
         return self.model
 
+    def read_onnx(self) -> OnnxFile:
+        if not self.onnx.is_file():
+            raise NotApplicable(f"It needs {self.onnx.name}, which is not there.")
+        return OnnxFile(self.onnx.read_bytes(), self.onnx)
+
     @property
     def engine(self) -> Path:
         return self.model if model_suffix(self.model) == ".trt" else self.folder / "model.trt"
@@ -115,7 +120,7 @@ def _read(files: Files) -> dict[str, Any]:
 
 def _cuda(files: Files) -> dict[str, Any]:
     """Compile the CUDA engine, and check, map and profile with it."""
-    file = OnnxFile(_content(files), files.onnx)
+    file = files.read_onnx()
     if reason := lowering_obstacle(file, "the CUDA engine"):
         raise NotApplicable(reason)
     try:
@@ -134,7 +139,7 @@ def _build(files: Files) -> dict[str, Any]:
         raise NotApplicable(f"{files.model.name} is an engine already, and is tried as it is.")
     if not tensorrt.installed():
         raise NotApplicable(f"The next steps run on the CPU. {tensorrt.MISSING}")
-    plan, card = build_unchecked(_content(files), files.onnx)
+    plan, card = build_unchecked(files.read_onnx().content, files.onnx)
     assert card.engine
     if card.engine.gpu != ANY_RTX:  # else there is no GPU, and the next steps take the CPU
         with FileSet() as written:
@@ -145,13 +150,13 @@ def _build(files: Files) -> dict[str, Any]:
 
 def _check(files: Files) -> dict[str, Any]:
     """Compare the engine with the CPU, or else the native engine with ONNX Runtime."""
-    content = _content(files)
+    file = files.read_onnx()
     if files.engine.exists():
         reference = _open_on_cpu(files)
-    elif reason := obstacle(OnnxFile(content, files.onnx)) or onnx_runtime_library.obstacle():
+    elif reason := obstacle(file) or onnx_runtime_library.obstacle():
         raise NotApplicable(f"There is no second back end to compare with. {reason}")
     else:
-        reference = OrtBackend(content, files.onnx)
+        reference = OrtBackend(file.content, files.onnx)
     with reference, _open(files) as backend:
         agreement = check_backend(backend, reference, "The engine")
     return {
@@ -197,19 +202,13 @@ def _profiled(backend: Backend) -> dict[str, Any]:
     }
 
 
-def _content(files: Files) -> bytes:
-    if not files.onnx.is_file():
-        raise NotApplicable(f"It needs {files.onnx.name}, which is not there.")
-    return files.onnx.read_bytes()
-
-
 def _open(files: Files) -> Backend:
     """Open the engine if there is one, even if it has failed its check."""
     return open_unchecked(files.engine) if files.engine.exists() else _open_on_cpu(files)
 
 
 def _open_on_cpu(files: Files) -> Backend:
-    file = OnnxFile(_content(files), files.onnx)
+    file = files.read_onnx()
     if obstacle(file) and (reason := onnx_runtime_library.obstacle()):
         raise ElnasError(reason)
     return open_on_cpu(file, default_threads())

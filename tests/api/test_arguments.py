@@ -125,7 +125,9 @@ def test_one_error_names_a_flag_in_a_command_and_a_keyword_in_python(toy):
     assert refused("run scene.npy labels.npy -o out --model mkl --width 8").strip() == flags
     with pytest.raises(ElnasError) as raised:
         elnas.run(CUBE, LABELS, "out", model="mkl", width=8)
-    assert str(raised.value) == flags.replace("--width", "`width`").replace("--model nas", 'model="nas"')
+    assert str(raised.value) == flags.replace("--width", "`width`").replace(
+        "--model nas", 'model="nas"'
+    )
 
 
 def test_a_file_name_that_looks_like_a_flag_is_not_rewritten(machine):

@@ -1,7 +1,6 @@
 """Without a split, `run` scores by cross-validation and delivers a model of all labels."""
 
 import json
-import json
 import time
 from pathlib import Path
 
