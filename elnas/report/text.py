@@ -111,10 +111,10 @@ def _run_score(metrics: Metrics) -> list[str]:
     tested = sorted(
         (row for row in metrics["per_class"] if row["pixels"]), key=lambda row: row["f1"]
     )
-    weakest = [f"{row['name']} {percent(row['f1'])}" for row in tested[:WEAKEST_CLASSES]]
-    classes = f"Weakest classes by F1: {'; '.join(weakest)}."
+    weakest = [f"{row['name']} ({percent(row['f1'])})" for row in tested[:WEAKEST_CLASSES]]
+    classes = f"Weakest classes by F1: {', '.join(weakest)}."
     if untested := [row["name"] for row in metrics["per_class"] if not row["pixels"]]:
-        classes += f" Not tested: {'; '.join(untested)}."
+        classes += f" Not tested: {', '.join(untested)}."
     return [score, _chance_note(metrics), _verdict(metrics), one_line(classes)]
 
 
