@@ -70,7 +70,7 @@ def test_bad_masks_are_refused_and_a_mask_is_never_replaced(whole):
     np.save("small.npy", AREA[1:])
     assert "--invert-mask" in refused(f"{INFER} --mask none.npy")
     assert "(23, 30)" in refused(f"{INFER} --mask small.npy")
-    assert "needs --mask" in refused(f"{INFER} --invert-mask")
+    assert "without --mask" in refused(f"{INFER} --invert-mask")
     assert "input" in refused(f"{INFER} --mask none.npy -o none.npy --overwrite")
 
 

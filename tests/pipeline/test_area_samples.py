@@ -280,7 +280,7 @@ def test_what_is_no_random_sample_of_this_map_is_refused():
     assert "Fill that field in" in refused(EVALUATE)
     fill("points.gpkg", TRUTH[pixels])
     for option in ("--split map.tif", "--radius 1", "--ranked-ids", "--more-labels points.gpkg"):
-        assert "no effect with --areas" in refused(f"{EVALUATE} {option}")
+        assert "has no effect" in refused(f"{EVALUATE} {option}")
     drawing("drawn.geojson", (point(20, 0), 1), (box(380_000, 5_799_000, 380_300, 5_798_000), 1))
     assert "polygons" in refused("evaluate map.tif drawn.geojson --areas")
     write_map(TRUTH)

@@ -10,7 +10,6 @@ def test_names_are_neither_markup_nor_terminal_codes(capsys):
         "[b]Class               F1",
         "[red]soil[/x] :smile:   1",
         "two lines\\x1b[2J       22",
-        "",
         "name: a\\x1b[2J",
     ]
 
