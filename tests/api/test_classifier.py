@@ -55,13 +55,13 @@ def test_its_model_maps_scenes_under_the_labels_names():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"model": "svm"}, "model='svm'"),
+        ({"model": "svm"}, 'model="svm"'),
         ({"model": "mkl", "effort": 2}, "`effort` has no effect"),
         ({"options": {"widht": 3}}, "Did you mean `width`"),
         ({"options": {"radius": 2}}, "no neighbours"),
         ({"options": {"seed": 2}}, "random_state"),
         ({"options": {"background": 1}}, "no effect"),
-        ({"options": 3}, "is a dict"),
+        ({"options": 3}, "must be a dict"),
     ],
 )
 def test_bad_parameters_are_errors_of_both_libraries(parameters, message):
