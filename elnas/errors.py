@@ -11,6 +11,7 @@ EXTRAS = {  # for each optional module, the extra that installs it
     "threadpoolctl": "train",
     "jinja2": "train",
     "pooch": "train",
+    "pypi_simple": "train",
     "matplotlib": "plot",
     "distributed": "cluster",
 }

@@ -110,7 +110,7 @@ def test_a_run_fills_its_folder_and_prints_like_the_command():
         "run flight.hdr labels.npy -o cli --radius 1 --train 30% --val 10 --model mkl",
         "--max-per-class 20",
     )
-    assert str(result).startswith(printed.strip())
+    assert str(result).splitlines()[:-1] == printed.splitlines()[:-1]  # the last names the folder
     with pytest.raises(ElnasError, match="overwrite=True"):
         elnas.run(CUBE, LABELS, "out", **options)
 
