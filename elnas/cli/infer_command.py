@@ -14,7 +14,7 @@ from elnas.cli.common import (
     output_option,
     print_json,
 )
-from elnas.errors import ElnasError, refuse_unused
+from elnas.errors import ElnasError, Option
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import InferOptions, OutputOptions
 from elnas.pipeline.infer import infer as infer_files
@@ -67,8 +67,9 @@ def infer(
                 "A stream gives class lines on stdout, with --confidence also theirs. -o records "
                 "them, and --status reports on them."
             )
-        given = options.masking.model_fields_set | options.object_files.model_fields_set
-        refuse_unused(given & {"mask", "zones"}, "on a stream, which has no grid")
+        if options.masking.mask or options.object_files.zones:
+            option = Option("mask" if options.masking.mask else "zones")
+            raise ElnasError(option, " lies on a scene's grid; a stream has none. Leave it out.")
         objects = options.object_files.objects
         check_object_options(options.joining, bool(objects), has_zones=False, is_stream=True)
         if status is None and "status_seconds" in watching.model_fields_set:
