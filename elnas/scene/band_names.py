@@ -8,7 +8,7 @@ import numpy as np
 
 from elnas.scene.base import spectral_fields
 
-SHORTEST_NM = 200  # smaller numbers without a unit count the bands
+MIN_NM = 200  # smaller numbers without a unit are band indices
 COMMON_NAMES = (  # STAC's, by wavelength
     *("coastal", "blue", "green", "yellow", "red", "rededge", "rededge1", "rededge2", "rededge3"),
     *("nir", "nir08", "nir09", "cirrus", "swir1", "swir16", "swir2", "swir22"),
@@ -17,13 +17,13 @@ COMMON_NAMES = (  # STAC's, by wavelength
 
 
 def common_name_rank(name: str) -> int | None:
-    """Return the place of a name such as `Red edge` among the common ones, or None."""
+    """Return the rank of a name such as `Red edge` among the common ones, or None."""
     plain = re.sub(r"[\W_]", "", name.lower())
     return COMMON_NAMES.index(plain) if plain in COMMON_NAMES else None
 
 
 def named_fields(names: Sequence[str], count: int) -> dict[str, Any]:
-    """Return `Metadata`'s `band_names`, if each of so many bands has a name of its own."""
+    """Return `Metadata`'s `band_names`, if each of `count` bands has a distinct name."""
     keys = band_keys(names)
     if len(keys) != count or count < 2 or not all(keys) or len(set(keys)) < count:
         return {}
@@ -34,13 +34,13 @@ def wavelengths_in_names(names: Sequence[str]) -> dict[str, Any]:
     """Return `Metadata`'s `wavelengths`, if the names are such as Wyvern's `Band_420`."""
     matches = [re.fullmatch(r"[A-Za-z]+[ _-]?(\d+(?:\.\d+)?)", name.strip()) for name in names]
     numbers = np.array([float(match[1]) for match in matches if match])
-    if len(numbers) < max(len(names), 2) or numbers.min() <= SHORTEST_NM:
+    if len(numbers) < max(len(names), 2) or numbers.min() <= MIN_NM:
         return {}
     return {} if (np.diff(numbers) == 1).all() else spectral_fields(numbers, (), "nm")
 
 
 def band_keys(names: Sequence[str]) -> list[str]:
-    """Return the names without case, padding and what all share: `SR_B02` and `b2` become `2`."""
+    """Return the names without case, padding and shared words: `SR_B02` and `b2` become `2`."""
     words = [re.findall(r"[^\W_]+", name.lower()) for name in names]
     shared = set.intersection(*map(set, words)) if len(words) > 1 else set()
     keys = ["".join(w for w in own if w not in shared) for own in words]

@@ -1,4 +1,4 @@
-"""A scene: `(rows, cols, bands)` read by window, with what travels with the pixels."""
+"""A scene: a `(rows, cols, bands)` raster that is read by window, and its metadata."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rasterio.crs import CRS
 
 MAX_ROWS = 100_000_000
-MAX_WHOLE_BYTES = 4 << 30  # for what can only be read in one piece
+MAX_WHOLE_BYTES = 4 << 30  # for formats that cannot be read by window
 
 UNRECTIFIED = "its control points or RPCs are not applied, so its map is not georeferenced"
 
@@ -37,7 +37,7 @@ NANOMETRES = {
 
 @dataclass(frozen=True)
 class Grid:
-    """A raster's size and, where it has one, its place on the Earth."""
+    """A raster's size and optional georeferencing."""
 
     rows: int
     cols: int
@@ -51,7 +51,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Metadata:
-    """All that a file says besides its pixels. A value is `stored * scale + offset`."""
+    """A file's metadata. A value is `stored * scale + offset`."""
 
     grid: Grid
     bands: int
@@ -68,8 +68,8 @@ class Metadata:
     fwhm: np.ndarray | None = None  # nm, each band's full width at half maximum
     band_names: tuple[str, ...] | None = None
     exposure: float | None = None  # the camera's integration time
-    references: Mapping[str, Path] = field(default_factory=dict)  # that came along, by option
-    notes: tuple[str, ...] = ()  # what the file declares and is not used, for the user to hear
+    references: Mapping[str, Path] = field(default_factory=dict)  # dark and white, by option name
+    notes: tuple[str, ...] = ()  # warnings about metadata that is not used
 
     def __post_init__(self) -> None:
         rows, cols = self.grid.shape
@@ -95,6 +95,7 @@ class Scene(ABC):
 
     meta: Metadata
     block: tuple[int, int] | None = None  # rows and columns that are decoded together
+    owned: Sequence[Any] = ()  # the files, arrays or other scenes that `close` closes
 
     @property
     def path(self) -> Path:
@@ -121,9 +122,10 @@ class Scene(ABC):
     @abstractmethod
     def _read(self, rows: slice, cols: slice) -> np.ndarray: ...
 
-    @abstractmethod
     def close(self) -> None:
-        """Release the file."""
+        """Release the files."""
+        for resource in self.owned:
+            resource.close()
 
     def __enter__(self) -> Scene:
         return self
@@ -134,7 +136,7 @@ class Scene(ABC):
 
 @contextmanager
 def reading_errors(path: Path) -> Iterator[None]:
-    """Blame the file for whatever a format's library raises; they share no error class."""
+    """Turn any error of a format's library into one about the file; they share no base class."""
     try:
         yield
     except ElnasError:
@@ -147,7 +149,7 @@ def reading_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
-def to_nanometres(values: Sequence[float] | np.ndarray, unit: str = "") -> np.ndarray | None:
+def _to_nanometres(values: Sequence[float] | np.ndarray, unit: str) -> np.ndarray | None:
     """Return wavelengths in nm, or None for band indices. Unitless values below 100 are µm."""
     wavelengths = np.asarray(values, np.float64).ravel()
     unit = unit.strip().lower()
@@ -165,7 +167,7 @@ def spectral_fields(
     centres: Sequence[float] | np.ndarray, widths: Sequence[float] | np.ndarray = (), unit: str = ""
 ) -> dict[str, Any]:
     """Return `Metadata`'s `wavelengths` and `fwhm`, from centres and widths in one unit."""
-    wavelengths = to_nanometres(centres, unit)
+    wavelengths = _to_nanometres(centres, unit)
     if wavelengths is None:
         return {}
     if len(widths) != len(wavelengths) or not np.any(widths) or not np.isfinite(widths).all():
@@ -174,8 +176,17 @@ def spectral_fields(
     return {"wavelengths": wavelengths, "fwhm": np.asarray(widths) * factors}
 
 
+def check_length(path: Path, needed: int) -> None:
+    """Refuse a file that is shorter than the size in bytes that its header describes."""
+    if (present := path.stat().st_size) < needed:
+        raise ElnasError(
+            f"{path} holds {present:,} bytes, but its header describes {needed:,}. "
+            "The file is cut short or the header is wrong."
+        )
+
+
 def check_whole(path: Path, size: int, what: str) -> None:
-    """Refuse to load in one piece what is above the limit."""
+    """Refuse to load more than `MAX_WHOLE_BYTES` at once."""
     if size > MAX_WHOLE_BYTES:
         raise ElnasError(
             f"{path}: {what} is read whole, up to {MAX_WHOLE_BYTES >> 30} GiB, and this is "

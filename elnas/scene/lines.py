@@ -21,15 +21,15 @@ from elnas.scene.formats.envi.reader import read_header
 BACKLOG_BYTES = 64 << 20  # read ahead, so that the sensor is not held up while a batch runs
 CHUNK_BYTES = 64 << 10  # of short lines that are read at once, if they are there
 PIPE_BYTES = 1 << 20
-REFILL_SECONDS = 0.005  # between looks at a full backlog, which is then filled up in one go
-RECENT_LINES = 256  # after a pause, in which a slip is put down to it
-POLL_SECONDS = 0.05  # between looks at whether the stream was stopped
+REFILL_SECONDS = 0.005  # the polling interval while the backlog is full
+RECENT_LINES = 256  # a misalignment within this many lines of a pause is attributed to it
+POLL_SECONDS = 0.05  # the polling interval for `stop`
 
 FLUSH = np.zeros((0, 0))  # in place of a line: no more are coming for now
 
 
 class Chunk(NamedTuple):
-    """The bytes up to the next start of a line, and perhaps more; fewer at the stream's end."""
+    """Bytes from the pipe: at least the rest of a line, unless the stream ends."""
 
     data: np.ndarray
     arrival: float
@@ -48,8 +48,8 @@ class LineReader:
         meta: The lines' metadata, as `classify_lines` takes it.
         is_bil: Whether a line comes band after band.
         is_stopped: Whether `stop` was called.
-        arrival: When the last line that was given out had arrived, on the monotonic clock.
-        is_lost: Set it while the lines are out of step. The first byte after a pause then begins
+        arrival: When the last yielded line arrived, on the monotonic clock.
+        is_lost: Set it while the lines are misaligned. The first byte after a pause then begins
             a line, as it does when the camera is started again.
     """
 
@@ -65,9 +65,9 @@ class LineReader:
             raise ElnasError(f"{header_path} says bsq, which has no whole lines; use bil or bip.")
         self._size = self.meta.grid.cols * self.meta.bands * self.meta.dtype.itemsize
         self._spare: list[bytearray] = []
-        self._whole: deque[np.ndarray] = deque()  # lines that are not given out yet
+        self._whole: deque[np.ndarray] = deque()  # lines that are not yielded yet
         self._part = np.zeros(0, np.uint8)  # and the bytes of the line after them
-        self._room = max(CHUNK_BYTES // self._size, 1) * self._size
+        self._chunk_bytes = max(CHUNK_BYTES // self._size, 1) * self._size
         self._received = 0  # bytes that have entered the queue
         self._taken = 0  # and left it
         self._origin = 0  # a byte at which a line begins
@@ -75,12 +75,12 @@ class LineReader:
 
     @property
     def backlog(self) -> int:
-        """How many lines have arrived and are not given out yet."""
+        """How many lines have arrived and are not yielded yet."""
         return len(self._whole) + (len(self._part) + self._received - self._taken) // self._size
 
     def start_after_pause(self) -> int | None:
-        """Return the byte of a line at which the camera went on after a recent pause, if any."""
-        recent = RECENT_LINES * self._size + self._room
+        """Return the byte of a line at which the camera resumed after a recent pause, if any."""
+        recent = RECENT_LINES * self._size + self._chunk_bytes
         if self._resumption is None or self._taken - self._resumption > recent:
             return None
         return (self._resumption - self._origin) % self._size
@@ -112,7 +112,7 @@ class LineReader:
             abandoned.set()
 
     def unread(self, lines: Sequence[np.ndarray], first_byte: int) -> None:
-        """Take back the last lines that were given out, and cut them anew from this byte on."""
+        """Push back the last yielded lines, and split them again starting at this byte."""
         whole = [line.ravel("K").view(np.uint8) for line in (*lines, *self._whole)]
         data = np.concatenate([*whole, self._part])[first_byte:]
         self._whole.clear()
@@ -129,17 +129,17 @@ class LineReader:
         for chunk in chunks:
             if isinstance(chunk, Chunk):
                 self._add(chunk, restarts)
-                yield from self._give_out(flushes=False)
+                yield from self._drain(flushes=False)
                 waited = 0.0
                 restarts = False
                 continue
             if waited < pause <= chunk:
-                yield from self._give_out(flushes)
+                yield from self._drain(flushes)
                 restarts = self.is_lost
             if waited < gap_seconds <= chunk or (restarts and self.is_lost):
                 yield None
             waited = chunk
-        yield from self._give_out(flushes)
+        yield from self._drain(flushes)
         if len(self._part) and not self.is_stopped:  # Ctrl-C also stops the camera, mid-line
             raise ElnasError(
                 f"The stream ended after {self._taken // self._size} whole lines and "
@@ -147,8 +147,8 @@ class LineReader:
                 f"check {self.meta.files[0]}."
             )
 
-    def _give_out(self, flushes: bool) -> Iterator[np.ndarray]:
-        """Yield the whole lines. Their receiver may `unread` some, also upon `FLUSH`."""
+    def _drain(self, flushes: bool) -> Iterator[np.ndarray]:
+        """Yield the whole lines. The consumer may `unread` some, even after `FLUSH`."""
         while True:
             while self._whole:
                 yield self._whole.popleft()
@@ -210,12 +210,12 @@ class LineReader:
             waiting_since = time.monotonic()
             left = left and left - 1
 
-    def _new_room(self) -> np.ndarray:
-        """Return room for a chunk. Fresh memory is slow, so that of dropped lines is used again."""
-        memory = self._spare.pop() if self._spare else bytearray(self._room)
-        room = np.frombuffer(memory, np.uint8)  # every view of it keeps this array alive
-        weakref.finalize(room, self._spare.append, memory)
-        return room
+    def _new_buffer(self) -> np.ndarray:
+        """Return a buffer for a chunk. Fresh memory is slow, so released buffers are reused."""
+        memory = self._spare.pop() if self._spare else bytearray(self._chunk_bytes)
+        buffer = np.frombuffer(memory, np.uint8)  # every view of it keeps this array alive
+        weakref.finalize(buffer, self._spare.append, memory)
+        return buffer
 
     def _read_ahead(
         self,
@@ -224,7 +224,7 @@ class LineReader:
         abandoned: threading.Event,
         pause: float,
     ) -> None:
-        most_chunks = max(BACKLOG_BYTES // self._room, 2)
+        most_chunks = max(BACKLOG_BYTES // self._chunk_bytes, 2)
         _widen_pipe(descriptor)
         try:
             skip = self._offset
@@ -236,8 +236,8 @@ class LineReader:
                         time.sleep(REFILL_SECONDS)
                         continue
                     begun = (self._received - self._origin) % self._size
-                    room = self._new_room()[: self._room - begun]
-                    chunk = _fill(pipe, room, self._size - begun, pause)
+                    buffer = self._new_buffer()[: self._chunk_bytes - begun]
+                    chunk = _fill(pipe, buffer, self._size - begun, pause)
                     self._received += len(chunk.data)
                     queue.put(chunk)
                     if chunk.is_last:
@@ -246,18 +246,18 @@ class LineReader:
             queue.put(error)
 
 
-def _fill(pipe: FileIO, room: np.ndarray, least: int, pause: float) -> Chunk:
-    """Read at least so many bytes, unless the stream ends. A wait beyond `pause` is noted."""
+def _fill(pipe: FileIO, buffer: np.ndarray, least: int, pause: float) -> Chunk:
+    """Read at least `least` bytes, unless the stream ends. A wait beyond `pause` is recorded."""
     filled = 0
     resumes_at = None
     now = time.monotonic()
-    while filled < least and (count := pipe.readinto(room[filled:].data)):
+    while filled < least and (count := pipe.readinto(buffer[filled:].data)):
         before = now
         now = time.monotonic()
         if now - before > pause:
             resumes_at = filled
         filled += count
-    return Chunk(room[:filled], now, filled < least, resumes_at)
+    return Chunk(buffer[:filled], now, filled < least, resumes_at)
 
 
 def _widen_pipe(descriptor: int) -> None:
@@ -265,5 +265,5 @@ def _widen_pipe(descriptor: int) -> None:
     if sys.platform == "linux":
         import fcntl
 
-        with suppress(OSError):  # it is no pipe, or the system's limit is lower
+        with suppress(OSError):  # it is not a pipe, or the system's limit is lower
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)

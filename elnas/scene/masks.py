@@ -5,6 +5,7 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, Scene
+from elnas.scene.georeferencing import gdal
 from elnas.scene.labels.raster.id_raster import IdRaster, NotAlignedError
 from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.sources import open_labels, read_whole, report_placement
@@ -16,11 +17,8 @@ from elnas.scene.opening import SceneSource
 def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarray:
     """Return which pixels of the grid are to be mapped.
 
-    Args:
-        source: Polygons, or a raster that marks pixels with values above 0. If both it and the
-            grid have a CRS, it may have other pixels and another CRS.
-        grid: The scene's.
-        invert: Map the pixels that are not marked.
+    `source` is polygons, or a raster that marks pixels with values above 0. If both the raster and
+    the grid have a CRS, it is reprojected. `invert` maps the pixels that are not marked.
     """
     if is_drawing(source):
         drawing = read_outlines(str(source))
@@ -57,8 +55,6 @@ def _marked_pixels(raster: Scene, grid: Grid) -> np.ndarray:
 def _warped(raster: Scene, grid: Grid) -> np.ndarray:
     """Return whether the raster marks each pixel's centre."""
     from rasterio.warp import reproject
-
-    from elnas.scene.formats.gdal.reader import gdal
 
     warped = np.zeros(grid.shape, np.uint8)  # 0 outside the raster, else 1 or 2
     with gdal():

@@ -34,11 +34,8 @@ def open_scene(
 ) -> Scene:
     """Open a cube.
 
-    Args:
-        source: A path, where `file.mat:name` picks a variable; an array; or an open scene.
-        options: What the source does not say about itself.
-        bands: The expected band count, or several, which settle where a bare array has its bands.
-        grid: The expected rows and columns, which settle the same.
+    `source` is a path (`file.mat:name` picks a variable), an array or an open scene. `bands` (one
+    count or several) and `grid` are the expected sizes, which determine a plain array's axes.
     """
     counts = bands if isinstance(bands, tuple) or bands is None else (bands,)
     hints = OpenHints("cube", None, options or ReadOptions(), counts or (), grid)
@@ -93,7 +90,7 @@ def _open_named(source: Path | str, hints: OpenHints) -> Scene:
 
 
 def locate(source: Path | str) -> tuple[Path, str | None]:
-    """Return the file and the variable that `file:name` stands for."""
+    """Split `file:name` into an existing file and a variable name."""
     if Path(source).is_file() or Path(source).is_dir():
         return Path(source), None
     name, _, variable = str(source).rpartition(":")
@@ -119,7 +116,7 @@ def input_files(source: SceneSource) -> list[Path]:
     if not path.exists():
         path = Path(str(source).rpartition(":")[0] or source)
     if path.is_dir():
-        with suppress(ElnasError):  # opening it says why
+        with suppress(ElnasError):  # opening it reports the error
             return [
                 file for header in specim_headers(path).values() for file in input_files(header)
             ]

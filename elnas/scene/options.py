@@ -1,11 +1,20 @@
 """How scenes and labels are read."""
 
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from elnas.errors import ElnasError, Option
 from elnas.records import Frozen
@@ -16,7 +25,7 @@ WAVELENGTH_RANGE = re.compile(
     r"(?P<low>\d+\.?\d*)(\s*(nm|[uµμ]m)?\s*-\s*(?P<high>\d+\.?\d*))?\s*(?P<unit>nm|[uµμ]m)",
     re.IGNORECASE,
 )
-NEAREST_BAND_NM = 15  # one wavelength stands for the nearest band, if that is within this
+NEAREST_BAND_NM = 15  # a single wavelength selects the nearest band within this distance
 
 # Message parts for the options that come in pairs.
 REFERENCES = (Option("dark"), " and ", Option("white"))
@@ -29,18 +38,45 @@ def _as_name_or_id(value: str | int | None) -> str | int | None:
     return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
+def _joined(separator: str) -> BeforeValidator:
+    """Return a validator that turns an integer or a sequence into the command line's text."""
+
+    def as_text(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, list | tuple | set | range):
+            return separator.join(map(str, value))
+        return str(value) if isinstance(value, int) else value
+
+    return BeforeValidator(as_text)
+
+
+def _as_class_names(value: Any) -> Path | dict[int, str] | None:
+    if value is None or isinstance(value, str | os.PathLike):
+        return None if value is None else Path(value)
+    items = value.items() if isinstance(value, Mapping) else ()
+    if not items or not all(
+        isinstance(key, int | np.integer) and key >= 0 and isinstance(name, str) and name.strip()
+        for key, name in items
+    ):
+        raise ValueError('expected a CSV file, or a dict such as {1: "corn", 2: "soil"}')
+    return {int(key): name.strip() for key, name in items}
+
+
 NameOrId = Annotated[str | int | None, AfterValidator(_as_name_or_id)]
+Ranges = Annotated[str, _joined(",")]
+ClassNames = Annotated[Path | dict[int, str] | None, BeforeValidator(_as_class_names)]
 
 
 class ReadOptions(Frozen):
-    """What a scene's file does not say about itself."""
+    """Options for reading a scene. They override or complete the file's metadata."""
 
     model_config = ConfigDict(title="Reading scenes")
 
     layout: Literal["bands-last", "bands-first"] | None = Field(
-        None, description="Where a bare array has its bands."
+        None, description="The band axis of a plain array."
     )
-    shape: str | None = Field(
+    shape: Annotated[str | None, _joined("x")] = Field(
         None,
         pattern=r"^[1-9]\d*x[1-9]\d*$",
         description="ROWSxCOLS of a bands-by-pixels matrix. Pixels run down the columns in a "
@@ -68,7 +104,7 @@ class ReadOptions(Frozen):
         description="The scene's exposure time over the white capture's; by default from their "
         "headers' tint, or else 1.",
     )
-    drop_bands: str = Field(
+    drop_bands: Ranges = Field(
         "", description="Bands to leave out, counted from 1 or by wavelength: 1-4,1340-1450nm."
     )
     resample: bool = Field(
@@ -124,17 +160,22 @@ class ReadOptions(Frozen):
         return frozenset(dropped)
 
     @property
+    def matrix_grid(self) -> tuple[int, ...]:
+        """The rows and columns that `shape` gives, or an empty tuple."""
+        return tuple(map(int, self.shape.split("x"))) if self.shape else ()
+
+    @property
     def references(self) -> list[Path]:
         """The dark and the white captures that are given."""
         return [path for path in (self.dark, self.white, self.white_dark) if path]
 
 
 class LabelOptions(Frozen):
-    """What the labels mean."""
+    """Options for reading labels."""
 
     model_config = ConfigDict(title="Reading labels")
 
-    ignore: str = Field("", description="Ids to treat as unlabelled: 255 or 7,10-12.")
+    ignore: Ranges = Field("", description="Ids to treat as unlabelled: 255 or 7,10-12.")
     background: NameOrId = Field(
         None, description="The name or id of belt or soil, which is then a class; 0 is allowed."
     )
@@ -147,7 +188,7 @@ class LabelOptions(Frozen):
     label_crs: str | None = Field(
         None, pattern=r"^[A-Za-z]+:\w+$", description="The CRS of points or polygons: EPSG:32633."
     )
-    class_names: Path | None = Field(None, description="A CSV with id, name and optionally color.")
+    class_names: ClassNames = Field(None, description="A CSV with id, name and optionally color.")
     more_labels: list[Path] | None = Field(
         None,
         description="Polygons or points to add to the labels, such as the filled-in patches of "
@@ -161,15 +202,21 @@ class LabelOptions(Frozen):
         return text
 
     @property
+    def ignored_ids(self) -> list[int]:
+        """The ids in `ignore`."""
+        return parse_ranges(self.ignore, 2**31)
+
+    @property
     def background_id(self) -> int | None:
-        """The background's id, once the labels have given a name its id."""
+        """The background's id, after a name has been resolved."""
         assert not isinstance(self.background, str)
         return self.background
 
     @property
     def files(self) -> list[Path]:
         """The files that these options name."""
-        return [path for path in (self.class_names, self.join, *(self.more_labels or ())) if path]
+        values = (self.class_names, self.join, *(self.more_labels or ()))
+        return [value for value in values if isinstance(value, Path)]
 
 
 class SensorOptions(Frozen):

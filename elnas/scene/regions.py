@@ -13,15 +13,15 @@ MAPPED_BYTES = 96 << 20
 
 
 class Excerpt(Scene):
-    """A part of a scene in memory, under the whole scene's coordinates.
+    """A part of a scene in memory, addressed in the whole scene's coordinates.
 
     Args:
         meta: The whole scene's metadata.
         values: The part's stored values.
         top: Its first row.
         left: Its first column.
-        whole: The scene that gives any other columns.
-        above: Some rows before `top`, which are joined to the others only where a window needs it.
+        whole: The scene from which any other columns are read.
+        above: Rows before `top`. They are concatenated only when a window needs them.
     """
 
     def __init__(
@@ -49,16 +49,13 @@ class Excerpt(Scene):
         first = cols.start - self._left
         last = cols.stop - self._left
         if self._whole and (first < 0 or last > self._values.shape[1]):
-            return self._whole.read(rows, cols)  # a dead column is mended from further away
+            return self._whole.read(rows, cols)  # a dead column is interpolated from further away
         start = rows.start - self._top
         stop = rows.stop - self._top
         values = self._values[max(start, 0) : max(stop, 0), first:last]
         if start >= 0 or self._above is None:
             return values
         return np.concatenate([self._above[start : stop if stop < 0 else None, first:last], values])
-
-    def close(self) -> None:
-        """It holds no file."""
 
 
 class Region(NamedTuple):
@@ -70,7 +67,7 @@ class Region(NamedTuple):
 
 
 def regions(scene: Scene, radius: int, height: int) -> Iterator[Region]:
-    """Cover the scene left to right, then downwards. `height` is the one that the caller prefers.
+    """Cover the scene left to right, then downwards. `height` is the preferred number of rows.
 
     A scene that is stored in blocks is read in whole blocks. What a region's halo shares with the
     next one is carried over, so a region's output trails its blocks by the radius.

@@ -1,4 +1,4 @@
-"""What a model remembers of its classes and of the bands that it was trained on."""
+"""The classes and band statistics that a model card stores."""
 
 from typing import Annotated, Literal
 
@@ -13,11 +13,11 @@ MAX_COLS = 100_000
 MAX_CLASSES = 1000
 MAX_RADIUS = 16
 SHAPE_GROUPS = 32  # a spectrum's shape is the means of this many groups of neighbouring bands
-GROUND_GROUPS = 8  # and the ground is described in this many
+MIXTURE_GROUPS = 8  # the number of band groups in `SceneMixture`
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 
-# Spectra that are no measurement: all zero, one other value throughout, or nowhere above zero.
+# Spectra that are not measurements: all zero, one other value throughout, or nowhere above zero.
 FillKind = Literal["zero", "flat", "negative"]
 FILL_KINDS: tuple[FillKind, ...] = ("zero", "flat", "negative")
 
@@ -46,15 +46,15 @@ class Component(Frozen):
     whitener: tuple[float, ...]  # the upper triangle of its precision's Cholesky factor, by rows
 
 
-class Ground(Frozen):
-    """What the training scenes are like, labelled or not."""
+class SceneMixture(Frozen):
+    """A mixture model of all spectra of the training scenes, labelled or not."""
 
     components: tuple[Component, ...] = Field(min_length=1)
     typical_distance: PositiveFloat  # 95% of the spectra lie within this of their cluster; squared
 
 
 class Selection(Frozen):
-    """Says that the used bands were chosen, so that a camera need not read any others."""
+    """Marks the used bands as selected, so that a camera need not read any others."""
 
     spacing: PositiveFloat | None = None  # nm, usually between the sensor's neighbouring bands
 
@@ -75,7 +75,7 @@ class Bands(Frozen):
     fill: tuple[FillKind, ...] | None = None  # see `fill_kinds`
     clipped: tuple[int, ...] = ()  # positions in `used` of the bands that often reach zero
     levels: tuple[Level, ...] = ()
-    ground: Ground | None = None
+    ground: SceneMixture | None = None
     selection: Selection | None = None
 
     @property
@@ -104,10 +104,10 @@ class Bands(Frozen):
             raise ValueError("a clipped band is not a used one")
         if any(len(level.shape) != min(len(self.used), SHAPE_GROUPS) for level in self.levels):
             raise ValueError("a class's shape does not fit the bands")
-        groups = min(len(self.used), GROUND_GROUPS)
+        groups = min(len(self.used), MIXTURE_GROUPS)
         for item in self.ground.components if self.ground else ():
             if (len(item.mean), len(item.whitener)) != (groups, groups * (groups + 1) // 2):
-                raise ValueError("the ground does not fit the bands")
+                raise ValueError("the scene mixture does not fit the bands")
         if self.names and len(self.names) != self.count:
             raise ValueError("the names do not fit the bands")
         return self

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 from elnas.errors import ElnasError
 
 DELIMITERS = ",;\t|"
-MOST_TITLE_ROWS = 100
+MAX_TITLE_ROWS = 100
 GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"  # digits in threes, as in 1,234,567
 SPACES = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3})")
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null")
@@ -32,6 +32,11 @@ class Sheet:
     def column(self, index: int) -> list[str]:
         """Return the cells of one column."""
         return [row[index] for row in self.rows]
+
+    def columns_except(self, skipped: Container[int]) -> dict[str, list[str]]:
+        """Return the titled columns by title, without those at the `skipped` indices."""
+        titled = [(index, title) for index, title in enumerate(self.titles) if title]
+        return {title: self.column(index) for index, title in titled if index not in skipped}
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Return these columns as `[rows, columns]` numbers, with NaN for a blank cell."""
@@ -53,26 +58,26 @@ class Sheet:
                 except ValueError:
                     raise ElnasError(
                         f"{self.path}, line {line}: '{cell}' under '{self.titles[columns[index]]}' "
-                        f"is no number like 1234{decimal}5. Correct it."
+                        f"is not a number like 1234{decimal}5. Correct it."
                     ) from None
         return values
 
     def _decimal_mark(self, text: str) -> str:
-        """Return "." or ",", from the first of these lines of numbers that leaves no doubt."""
-        doubtful = None
+        """Return "." or ",", from the first of these lines of numbers that is unambiguous."""
+        ambiguous = None
         for match in re.finditer(r"(?m)^[-+−]?[\d.,]*([.,])\d+(?:[eE][-+]?\d+)?$", text):
             mark = match[1]
             if match[0].count(mark) > 1:
                 return "," if mark == "." else "."
             if not re.fullmatch(GROUPED % re.escape(mark), match[0]):
                 return mark
-            doubtful = doubtful or match
-        if doubtful is None or (doubtful[1] == "." and self.delimiter != ";"):
+            ambiguous = ambiguous or match
+        if ambiguous is None or (ambiguous[1] == "." and self.delimiter != ";"):
             return "."
         if not re.search(r"(?m)^[-+]?\d{1,3}$", text):  # every number has three decimals
-            return doubtful[1]
+            return ambiguous[1]
         raise ElnasError(
-            f"{self.path}: in '{doubtful[0]}', the mark may set off decimals or thousands. Save "
+            f"{self.path}: in '{ambiguous[0]}', the mark may separate decimals or thousands. Save "
             "the numbers without thousands separators, or with another number of decimals."
         )
 
@@ -94,7 +99,7 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], object]) -> Sheet | 
         headers = []
         for delimiter in DELIMITERS:
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            for line, row in zip(range(1, MOST_TITLE_ROWS), reader, strict=False):
+            for line, row in zip(range(1, MAX_TITLE_ROWS), reader, strict=False):
                 titles = [cell.strip() for cell in row]
                 if is_header(titles):
                     headers.append((line, titles, delimiter, reader))

@@ -39,18 +39,21 @@ class Entry:
 
 
 def is_list(path: Path | str) -> bool:
-    """Return whether this is a list of scenes: a CSV file that is no table of spectra."""
+    """Return whether this is a list of scenes: a CSV file that is not a table of spectra."""
     return is_sheet(path) and not is_spectra_table(path)
 
 
-def read_scene_list(path: Path, labels: Path | None = None) -> list[Entry]:
+def read_scene_list(
+    path: Path, labels: Path | None = None, default_labels: Path | None = None
+) -> list[Entry]:
     """Return a list's scenes, whose paths are relative to the list's folder.
 
-    `labels` is one file that serves every scene, in place of a column of labels.
+    `labels` is one file that serves every scene, in place of a column of labels. With
+    `default_labels`, that column is optional, and rows without a cell in it get this path.
     """
     entries: list[Entry] = []
     listed: set[Path] = set()
-    needed = ["scene"] if labels else ["scene", "labels"]
+    needed = ["scene"] if labels or default_labels else ["scene", "labels"]
     for line, row in _read_table(path, SCENE_COLUMNS, needed, is_strict=True):
         if labels and "labels" in row:
             raise ElnasError(f"{path} is a list that names its labels. Leave {labels} out.")
@@ -64,8 +67,8 @@ def read_scene_list(path: Path, labels: Path | None = None) -> list[Entry]:
         if ("dark" in row) != ("white" in row):
             raise ElnasError(f"{path}, line {line}: calibration needs both dark and white.")
         files = {key: path.parent / cell.replace("\\", "/") for key, cell in row.items()}
-        if labels:
-            files["labels"] = labels
+        if fallback := labels or default_labels:
+            files.setdefault("labels", fallback)
         if (scene := files["scene"].resolve()) in listed:
             raise ElnasError(f"{path}, line {line}: {row['scene']} is listed twice.")
         listed.add(scene)
@@ -73,19 +76,25 @@ def read_scene_list(path: Path, labels: Path | None = None) -> list[Entry]:
     return entries
 
 
-def read_class_names(path: Path) -> tuple[dict[int, str], dict[int, Color]]:
-    """Return a table's class names and colours by id."""
+def read_class_names(
+    path: Path | Mapping[int, str] | None,
+) -> tuple[dict[int, str], dict[int, Color]]:
+    """Return the class names and colours by id, from a table or from a mapping of names."""
+    if not isinstance(path, Path):
+        return dict(path or {}), {}
     names: dict[int, str] = {}
     colors: dict[int, Color] = {}
     for line, row in _read_table(path, CLASS_COLUMNS, ["id", "name"], is_strict=False):
         number = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", row["id"])
         if not number or int(number[1]) in names:
-            raise ElnasError(f"{path}, line {line}: '{row['id']}' is no whole number, or repeats.")
+            raise ElnasError(
+                f"{path}, line {line}: '{row['id']}' is not a whole number, or repeats."
+            )
         names[int(number[1])] = re.sub(r"^'(?=[=+\-@])", "", row["name"])
         if "color" in row:
             if (color := parse_color(row["color"])) is None:
                 raise ElnasError(
-                    f"{path}, line {line}: '{row['color']}' is no colour like #1f77b4."
+                    f"{path}, line {line}: '{row['color']}' is not a colour like #1f77b4."
                 )
             colors[int(number[1])] = color
     return names, colors

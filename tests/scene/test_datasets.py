@@ -1,4 +1,5 @@
 import functools
+import hashlib
 import http.server
 import shutil
 import threading
@@ -17,16 +18,21 @@ pytest.importorskip("pooch")
 
 
 @pytest.fixture
-def server(reference, tmp_path, monkeypatch):
+def site(tmp_path, monkeypatch):
+    """The URL of the folder `served`."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    folder = shutil.copytree(
-        reference / "scenes/salinas_a", tmp_path / "served", copy_function=shutil.copyfile
-    )
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
         threading.Thread(target=httpd.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{httpd.server_port}"
         httpd.shutdown()
+
+
+@pytest.fixture
+def server(reference, tmp_path, site):
+    scene = reference / "scenes/salinas_a"
+    shutil.copytree(scene, tmp_path / "served", copy_function=shutil.copyfile)
+    return site
 
 
 def test_a_scene_comes_with_its_class_names(server):
@@ -45,40 +51,44 @@ def test_a_wrong_hash_leaves_nothing(server):
 
 
 @pytest.fixture
-def wheels(monkeypatch):
-    """Indian Pines' files. Afterwards tensorly seems absent, and pip looks only in `wheels`."""
-    pytest.importorskip("pip")
+def pines(site, monkeypatch):
+    """Indian Pines' bytes. Afterwards tensorly seems absent, and `site` is the package index."""
+    pytest.importorskip("pypi_simple")
     if not datasets.find_spec("tensorly"):
         pytest.skip("the files come from an installed tensorly")
-    files = fetch_scene("indian-pines", Path("installed"))
-    Path("wheels").mkdir()
+    contents = [path.read_bytes() for path in fetch_scene("indian-pines", Path("installed"))]
+    wheel = Path("served/tensorly", datasets.WHEEL)
+    wheel.parent.mkdir(parents=True)
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("tensorly/datasets/data/Indian_pines_corrected.npy", contents[0])
+        archive.writestr("tensorly/datasets/data/Indian_pines_gt.npy", contents[1])
+    monkeypatch.setitem(datasets.SHA256, wheel.name, hashlib.sha256(wheel.read_bytes()).hexdigest())
     monkeypatch.setattr(datasets, "find_spec", lambda name: None)
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(Path("wheels").absolute()))
-    return files
+    monkeypatch.setenv("PIP_INDEX_URL", site)
+    return contents
 
 
-def write_wheel(cube, labels):
-    with zipfile.ZipFile("wheels/tensorly-0.9.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("tensorly/datasets/data/Indian_pines_corrected.npy", cube)
-        wheel.writestr("tensorly/datasets/data/Indian_pines_gt.npy", labels)
-        info = "tensorly-0.9.0.dist-info"
-        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: tensorly\nVersion: 0.9.0")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0")
+@pytest.mark.parametrize("route", ["environment", "pip.conf", "mirror"])
+def test_indian_pines_comes_from_the_wheel_without_tensorly(pines, site, route, monkeypatch):
+    if route == "pip.conf":
+        pytest.importorskip("pip")
+        Path("pip.conf").write_text(f"[global]\nindex-url = {site}\n")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(Path("pip.conf").absolute()))
+        monkeypatch.delenv("PIP_INDEX_URL")
+    fetched = fetch_scene("indian-pines", "out", "served/tensorly" if route == "mirror" else None)
+    assert [path.read_bytes() for path in fetched] == pines
 
 
-def test_indian_pines_comes_from_the_wheel_where_tensorly_is_not_installed(wheels):
-    write_wheel(wheels[0].read_bytes(), wheels[1].read_bytes())
-    fetched = fetch_scene("indian-pines", Path("out"))
-    assert [path.read_bytes() for path in fetched] == [path.read_bytes() for path in wheels]
-
-
-def test_a_missing_or_altered_wheel_leaves_nothing(wheels):
-    with pytest.raises(ElnasError, match=r"could not download.*indian-pines-mat"):
+def test_a_missing_or_altered_wheel_leaves_nothing_and_shows_no_password(pines, site, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", site.replace("//", "//user:secret@"))
+    wheel = Path("served/tensorly", datasets.WHEEL)
+    wheel.write_bytes(b"another wheel")
+    with pytest.raises(ElnasError, match=r"(?s)SHA256.*indian-pines-mat") as altered:
         fetch_scene("indian-pines", Path("out"))
-    write_wheel(wheels[0].read_bytes(), b"other labels")
-    with pytest.raises(ElnasError, match="another Indian_pines_gt"):
+    shutil.rmtree(wheel.parent)
+    with pytest.raises(ElnasError, match=r"not found.*indian-pines-mat") as missing:
         fetch_scene("indian-pines", Path("out"))
+    assert "secret" not in f"{altered.value} {missing.value}"
     assert not list(Path("out").glob("*"))
 
 

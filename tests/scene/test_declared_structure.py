@@ -179,7 +179,7 @@ def test_padded_esri_rows_and_framed_streams_are_refused_by_name(toy):
         ("upper.img", "/vsimem/upper.img", "not a file on this machine"),
         ("upper.img", "gone.img", "gone.img"),
         ("upper.img", "mosaic.vrt", "in itself"),
-        ("upper.img", "markup.img", "no raster file"),
+        ("upper.img", "markup.img", "not a raster file"),
         ('band="1"', 'band="1" subClass="VRTDerivedRasterBand"', "VRTDerivedRasterBand"),
         ("<SimpleSource>", "<PixelFunctionCode>1</PixelFunctionCode><SimpleSource>", "PixelFunc"),
         ("<SimpleSource>", '<SimpleSource SourceFilename="lower.img">', "only a VRT that"),

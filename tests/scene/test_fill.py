@@ -39,7 +39,7 @@ def test_any_tile_and_a_stream_give_the_map_of_declared_nodata(toy, fill, tile, 
     cube = with_border(toy[0], FILLS[fill])
     expected = mapped(with_border(toy[0], np.nan))
     assert np.array_equal(mapped(cube, tile=tile), expected)
-    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+    with Mapper(OrtBackend(Path("model.onnx").read_bytes(), "model.onnx")) as mapper:
         lines = classify_lines(mapper, cube, open_scene(cube).meta, batch=batch)
         assert np.array_equal(list(lines), expected)
 

@@ -107,7 +107,7 @@ def test_a_layer_is_chosen_by_option_or_after_a_colon():
 
 def test_a_file_that_is_not_what_its_name_says_never_reaches_gdal():
     Path("x.gpkg").write_text("<OGRVRTDataSource></OGRVRTDataSource>")
-    assert "no .gpkg file" in refused("info x.gpkg")
+    assert "not a .gpkg file" in refused("info x.gpkg")
     layer("x.shp").with_suffix(".dbf").unlink()
     assert "needs x.dbf" in refused("info x.shp")
     assert "Give the .shp" in refused("info x.shx")

@@ -17,7 +17,7 @@ from elnas.scene.labels.vector.drawings import Drawing, is_drawing, read_drawing
 from elnas.scene.labels.vector.features import Geometry
 from elnas.scene.labels.vector.rasterising import locate_points
 from elnas.scene.opening import SceneSource, open_map, source_name
-from elnas.scene.options import LabelOptions, parse_ranges
+from elnas.scene.options import LabelOptions
 from elnas.scene.schema import MAX_CLASSES
 from elnas.scene.tables import read_class_names
 
@@ -53,8 +53,8 @@ class Reference:
 
 def read_reference(source: SceneSource, strata: Strata, options: LabelOptions) -> Reference:
     """Return a sample's counts under the map's ids. Classes are matched by name, else by id."""
-    table = read_class_names(options.class_names)[0] if options.class_names else {}
-    ignored = parse_ranges(options.ignore, 2**31)
+    table = read_class_names(options.class_names)[0]
+    ignored = options.ignored_ids
     if not strata.zero_is_class and options.background != 0:
         ignored.append(0)
     if is_drawing(source):

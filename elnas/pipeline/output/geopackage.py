@@ -9,7 +9,7 @@ from elnas.runtime.mapping.counts import column_names
 from elnas.runtime.objects.descriptions import VERSION, ObjectRecord
 from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
-from elnas.scene.labels.vector.ogr_writing import append_features
+from elnas.scene.labels.vector.ogr import append_features
 
 FEATURES_AT_ONCE = 20_000
 BOX_FIELDS = ("top", "left", "bottom", "right")

@@ -3,7 +3,7 @@
 import json
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -17,9 +17,8 @@ from elnas.scene.formats.arrays import (
     Axes,
     OpenHints,
     fold_matrix,
-    is_matrix,
+    infer_axes,
     pick_variable,
-    settle_axes,
     sizes,
 )
 from elnas.scene.formats.memory_map import MappedArray
@@ -36,36 +35,34 @@ def array_scene(
     hints: OpenHints,
     *,
     flipped: bool = False,
-    close: Callable[[], object] = lambda: None,
+    owned: Sequence[Any] = (),
+    axes: Axes | None = None,
     **fields: Any,
 ) -> ArrayScene:
-    """Return a scene over a bare array, after settling which axis is which.
+    """Return a scene over anything that has a shape and a dtype, and takes slices.
 
-    Args:
-        path: The array's file.
-        array: Anything with a shape and a type that takes slices.
-        hints: What the caller expects.
-        flipped: Whether the axes are stored in reverse.
-        close: Releases the array.
-        fields: More fields of `Metadata`.
+    `axes` are inferred unless given, and `flipped` says that they are stored in reverse. The scene
+    closes `owned`. `fields` go into its `Metadata`.
     """
     shape = array.shape[::-1] if flipped else array.shape
+    is_map = hints.kind == "map"
     wavelengths = fields.get("wavelengths")
-    if wavelengths is not None and (hints.kind == "map" or len(wavelengths) not in shape):
+    if not axes and wavelengths is not None and (is_map or len(wavelengths) not in shape):
         wavelengths = fields["wavelengths"] = fields["fwhm"] = None
-    axes: Axes
-    if is_matrix(shape, hints):
+    if hints.options.matrix_grid and len(shape) == 2 and not is_map:
         check_whole(path, math.prod(shape) * array.dtype.itemsize, "a matrix of spectra")
-        array = fold_matrix(path, array[:, :].T if flipped else array[:, :], hints)
+        array = fold_matrix(
+            path, array[:, :].T if flipped else array[:, :], *hints.options.matrix_grid
+        )
         axes = (0, 1, 2)
-    else:
-        axes = settle_axes(path, shape, hints, None if wavelengths is None else len(wavelengths))
+    elif not axes:
+        axes = infer_axes(path, shape, hints, None if wavelengths is None else len(wavelengths))
         if flipped:
             down, across, deep = (None if axis is None else len(shape) - 1 - axis for axis in axes)
             axes = down, across, deep
     rows, cols, bands = sizes(array.shape, axes)
     meta = Metadata(Grid(rows, cols), bands, array.dtype, (path,), **fields)
-    return ArrayScene(array, axes, meta, close)
+    return ArrayScene(array, axes, meta, owned)
 
 
 def open_npy(path: Path, hints: OpenHints) -> ArrayScene:
@@ -76,7 +73,7 @@ def open_npy(path: Path, hints: OpenHints) -> ArrayScene:
     if dtype.hasobject:
         raise ElnasError(f"{path} holds pickled Python objects, which are never loaded.")
     array = MappedArray(path, shape[::-1] if fortran else shape, dtype, offset)
-    return array_scene(path, array, hints, flipped=fortran, close=array.close)
+    return array_scene(path, array, hints, flipped=fortran, owned=[array])
 
 
 def open_npz(path: Path, hints: OpenHints) -> ArrayScene:

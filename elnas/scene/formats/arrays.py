@@ -1,6 +1,6 @@
-"""Scenes that are arrays: which variable it is, and which axis is which."""
+"""Scenes backed by arrays: picks the variable and infers the axis order."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from elnas.errors import ElnasError, Option
-from elnas.scene.base import Metadata, Scene, check_whole
+from elnas.scene.base import Metadata, Scene
 from elnas.scene.formats.memory_map import MappedArray
 from elnas.scene.options import ReadOptions
 
@@ -18,7 +18,7 @@ LAYOUTS = (Option("layout", "bands-last"), " or ", Option("layout", "bands-first
 
 @dataclass(frozen=True)
 class OpenHints:
-    """What the caller is after, and what it knows that settles a bare array's axes."""
+    """The kind of raster that the caller wants, and hints for inferring a plain array's axes."""
 
     kind: Literal["cube", "map", "any"] = "cube"
     variable: str | None = None
@@ -27,7 +27,7 @@ class OpenHints:
     grid: tuple[int, int] | None = None
 
     def fit(self, rows: int, cols: int, bands: int) -> bool:
-        """Return whether a cube of this shape agrees with what is known."""
+        """Return whether a cube of this shape matches the hints."""
         has_bands = not self.band_counts or bands in self.band_counts
         return has_bands and self.grid in (None, (rows, cols))
 
@@ -37,13 +37,11 @@ class ArrayScene(Scene):
 
     mirrored = (False, False)  # whether the rows, and the columns, are stored last to first
 
-    def __init__(
-        self, array: Any, axes: Axes, meta: Metadata, close: Callable[[], object] = lambda: None
-    ) -> None:
+    def __init__(self, array: Any, axes: Axes, meta: Metadata, owned: Sequence[Any] = ()) -> None:
         self._array = array
         self.axes = axes
         self.meta = meta
-        self._close = close
+        self.owned = owned
         self.block = _block(array, axes)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
@@ -61,9 +59,6 @@ class ArrayScene(Scene):
         if any(self.mirrored):
             return np.flip(values, tuple(np.flatnonzero(self.mirrored))).copy("K")
         return values
-
-    def close(self) -> None:
-        self._close()
 
 
 def _block(array: Any, axes: Axes) -> tuple[int, int] | None:
@@ -98,8 +93,8 @@ def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: Open
     maps = [name for name in shapes if long_axes[name] == 2]
     if hints.kind == "map":
         found = [name for name in maps if shapes[name] == hints.grid] or maps
-    elif hints.options.shape:
-        pixels = np.prod(_rows_and_cols(hints.options.shape))
+    elif hints.options.matrix_grid:
+        pixels = np.prod(hints.options.matrix_grid)
         found = [name for name in maps if pixels in shapes[name]]
         found = [name for name in found if set(hints.band_counts) & set(shapes[name])] or found
     else:
@@ -111,23 +106,16 @@ def pick_variable(path: Path, shapes: Mapping[str, tuple[int, ...]], hints: Open
     return found[0]
 
 
-def is_matrix(shape: tuple[int, ...], hints: OpenHints) -> bool:
-    """Return whether this is a matrix of spectra whose rows and columns `--shape` gives."""
-    return hints.kind != "map" and len(shape) == 2 and hints.options.shape is not None
-
-
-def fold_matrix(path: Path, matrix: np.ndarray, hints: OpenHints) -> np.ndarray:
+def fold_matrix(path: Path, matrix: np.ndarray, rows: int, cols: int) -> np.ndarray:
     """Return a matrix of spectra as a cube. Pixels run down the columns only in a MAT file."""
-    rows, cols = _rows_and_cols(str(hints.options.shape))
     if rows * cols not in matrix.shape:
         raise ElnasError(f"{path} is a {matrix.shape} matrix: it has no {rows}x{cols} pixels.")
-    check_whole(path, matrix.nbytes, "a matrix of spectra")
     spectra = matrix.T if matrix.shape[1] == rows * cols else matrix
     return spectra.reshape((rows, cols, -1), order="F" if path.suffix.lower() == ".mat" else "C")
 
 
-def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int | None) -> Axes:
-    """Return the axes of a bare array. `bands` is the length of the file's wavelength list."""
+def infer_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int | None) -> Axes:
+    """Return the axes of a plain array. `bands` is the length of the file's wavelength list."""
     axes = list(range(len(shape)))
     most = 2 if hints.kind == "map" else 3
     while len(axes) > most and (singles := [axis for axis in axes if shape[axis] == 1]):
@@ -164,8 +152,3 @@ def settle_axes(path: Path, shape: tuple[int, ...], hints: OpenHints, bands: int
             *LAYOUTS,
         )
     return fits[0] if fits else last
-
-
-def _rows_and_cols(shape: str) -> tuple[int, int]:
-    rows, cols = shape.split("x")
-    return int(rows), int(cols)

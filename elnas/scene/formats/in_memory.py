@@ -1,4 +1,4 @@
-"""Scenes that a Python caller hands over: arrays, and scenes that are open already."""
+"""Scenes that a Python caller passes in: arrays and open scenes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +9,11 @@ from elnas.scene.base import Scene
 from elnas.scene.formats.array_files import array_scene
 from elnas.scene.formats.arrays import OpenHints
 
-ARRAY_NAME = "array"  # stands for a file name in messages and summaries
+ARRAY_NAME = "array"  # replaces the file name in messages and summaries
 
 
 class BorrowedScene(Scene):
-    """Reads through the caller's open scene, and leaves it open when it is closed itself."""
+    """Reads through the caller's open scene, without closing it."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -22,9 +22,6 @@ class BorrowedScene(Scene):
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         return self._scene.read(rows, cols)
-
-    def close(self) -> None:
-        """Do nothing: the scene belongs to the caller."""
 
 
 def open_array(array: np.ndarray, hints: OpenHints) -> Scene:

@@ -16,7 +16,7 @@ from isal import isal_zlib
 HEADER_BYTES = 128
 TAG_BYTES = 8
 CHUNK_BYTES = 256 << 10  # which stay in the cache between inflating and copying
-MOST_EXTRA_BYTES = 4096  # of an array's flags, shape and name
+MAX_EXTRA_BYTES = 4096  # of an array's flags, shape and name
 COMPRESSED = 15
 IS_COMPLEX = 0x800
 BYTE_ORDERS = {b"\0\x01IM": "<", b"\x01\0MI": ">"}  # by the version and the mark that end a header
@@ -24,7 +24,7 @@ TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8",
 
 
 def read_real_array(path: Path, index: int, shape: tuple[int, ...]) -> np.ndarray | None:
-    """Return the variable at this place in the file, or None if it is complex or the file is v4.
+    """Return the variable at this index in the file, or None if it is complex or the file is v4.
 
     Its type is the stored one, which may be narrower than its MATLAB class.
     """
@@ -37,10 +37,9 @@ def read_real_array(path: Path, index: int, shape: tuple[int, ...]) -> np.ndarra
             file.seek(int(np.frombuffer(file.read(TAG_BYTES), word)[1]), 1)
         kind, size = np.frombuffer(file.read(TAG_BYTES), word).tolist()
         if kind == COMPRESSED:
-            room = np.empty(
-                8 * math.prod(shape) + MOST_EXTRA_BYTES, np.uint8
-            )  # touched as it fills
-            content = _inflate(file, size, room)[TAG_BYTES:]
+            # Only the pages that are filled become resident.
+            buffer = np.empty(8 * math.prod(shape) + MAX_EXTRA_BYTES, np.uint8)
+            content = _inflate(file, size, buffer)[TAG_BYTES:]
         else:
             content = np.asarray(np.memmap(file, np.uint8, "r", file.tell())[:size])
     (_, flags), _shape, _name, (kind, values) = islice(_elements(content, word), 4)
@@ -49,17 +48,17 @@ def read_real_array(path: Path, index: int, shape: tuple[int, ...]) -> np.ndarra
     return values.view(order + TYPES[kind]).reshape(shape, order="F")
 
 
-def _inflate(file: BinaryIO, size: int, room: np.ndarray) -> np.ndarray:
-    """Return the part of `room` that the next so many bytes inflate to, or all if they fill it."""
+def _inflate(file: BinaryIO, size: int, buffer: np.ndarray) -> np.ndarray:
+    """Inflate the next `size` bytes into `buffer`, and return the part that was filled."""
     inflater = isal_zlib.decompressobj()
     filled = 0
     for left in range(size, 0, -CHUNK_BYTES):
-        chunk = inflater.decompress(file.read(min(left, CHUNK_BYTES)), len(room) - filled)
-        room[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)
+        chunk = inflater.decompress(file.read(min(left, CHUNK_BYTES)), len(buffer) - filled)
+        buffer[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)
         filled += len(chunk)
-        if filled == len(room):
+        if filled == len(buffer):
             break
-    return room[:filled]
+    return buffer[:filled]
 
 
 def _elements(content: np.ndarray, word: np.dtype) -> Iterator[tuple[int, np.ndarray]]:

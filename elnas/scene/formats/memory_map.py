@@ -7,32 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.scene.base import check_length
 
 CACHE_LINE = 64  # bytes
 
 
 class MappedArray:
-    """A C-ordered array in a file. Each slice has a mapping of its own, which ends with it."""
+    """A C-ordered array in a file. Each slice has its own mapping, which is freed with it."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> None:
         self.shape = shape
         self.dtype = dtype
         self._offset = offset
-        needed = offset + math.prod(shape) * dtype.itemsize
-        present = path.stat().st_size
-        if present < needed:
-            raise ElnasError(
-                f"{path} holds {present:,} bytes, but its header describes {needed:,}. "
-                "The file is cut short or the header is wrong."
-            )
+        check_length(path, offset + math.prod(shape) * dtype.itemsize)
         self._file = path.open("rb")
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         first, last, _ = index[0].indices(self.shape[0])
         if last - first > 1 and self._is_sparse(index):
-            if hasattr(os, "preadv") and self._is_one_stretch(index):
-                return self._read_stretches(first, last, range(self.shape[1])[index[1]])
+            if hasattr(os, "preadv") and self._is_contiguous(index):
+                return self._read_rows(first, last, range(self.shape[1])[index[1]])
             planes = [self._slab(i, i + 1)[0][index[1:]].copy() for i in range(first, last)]
             return np.stack(planes)
         return self._slab(first, last)[(slice(None), *index[1:])]
@@ -48,24 +42,24 @@ class MappedArray:
             plane > mmap.PAGESIZE * 64 and 2 * len(range(self.shape[1])[index[1]]) < self.shape[1]
         )
 
-    def _is_one_stretch(self, index: tuple[slice, ...]) -> bool:
+    def _is_contiguous(self, index: tuple[slice, ...]) -> bool:
         """Return whether the window's values are adjacent in each plane."""
         lengths = tuple(
             len(range(size)[part]) for size, part in zip(self.shape, index, strict=False)
         )
         return index[1].step is None and lengths[2:] == self.shape[2:]
 
-    def _read_stretches(self, first: int, last: int, rows: range) -> np.ndarray:
-        """Read these rows of each plane. Planes lie a little apart, to spread over the cache."""
+    def _read_rows(self, first: int, last: int, rows: range) -> np.ndarray:
+        """Read these rows of each plane. Planes are padded to avoid cache aliasing."""
         row_bytes = math.prod(self.shape[2:]) * self.dtype.itemsize
         size = len(rows) * row_bytes
         planes = np.empty((last - first, size + CACHE_LINE), np.uint8)[:, :size]
-        for plane, stretch in enumerate(planes, first):
+        for plane, buffer in enumerate(planes, first):
             start = self._offset + (plane * self.shape[1] + rows.start) * row_bytes
-            while len(stretch):
-                if not (count := os.preadv(self._file.fileno(), [stretch.data], start)):
-                    raise EOFError("it has become shorter")
-                stretch = stretch[count:]
+            while len(buffer):
+                if not (count := os.preadv(self._file.fileno(), [buffer.data], start)):
+                    raise EOFError("the file has shrunk")
+                buffer = buffer[count:]
                 start += count
         return planes.view(self.dtype).reshape(len(planes), len(rows), *self.shape[2:])
 

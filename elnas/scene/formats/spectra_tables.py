@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.band_names import SHORTEST_NM, common_name_rank, named_fields
+from elnas.scene.band_names import MIN_NM, common_name_rank, named_fields
 from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene, OpenHints
 from elnas.scene.sheets import Sheet, is_sheet, read_sheet
@@ -25,7 +25,7 @@ THOUSANDS_SPACE = re.compile(r"(?<=^\d) (?=\d{3})")
 SUMMARIES = ("total", "sum", "mean", "average")
 PLACES = ("x", "lon", "longitude", "easting", "col")
 OTHER_TABLES = ("scene", "class", *PLACES)
-FEWEST_BANDS = 3
+MIN_BANDS = 3
 NAMES = "spectra names"
 
 
@@ -42,7 +42,7 @@ def open_spectra_table(path: Path, hints: OpenHints) -> Scene:
     table = read_spectra_table(path)
     if table is None:
         raise ElnasError(
-            f"{path} is no table of spectra, which has a column for each band under its "
+            f"{path} is not a table of spectra, which has a column for each band under its "
             "wavelength, or a first column titled 'wavelength'."
         )
     count, bands = table.values.shape
@@ -79,11 +79,7 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
         )
     if sheet.rows[-1][0].lower() in SUMMARIES:
         raise ElnasError(f"{path}, line {sheet.lines[-1]} sums up the others. Delete it.")
-    columns = {
-        title: sheet.column(index)
-        for index, title in enumerate(sheet.titles)
-        if title and index not in bands
-    }
+    columns = sheet.columns_except(bands)
     values = _spectra(sheet, list(bands))
     fields = named_fields([sheet.titles[index] for index in bands], len(bands))
     if matches := [match for match in bands.values() if match]:
@@ -93,10 +89,10 @@ def _read(path: Path, version: tuple[int, ...]) -> SpectraTable | None:
         ):
             raise ElnasError(f"{path} has no header row with a wavelength for each band. Add one.")
         marked = [m[0] for m in matches if re.fullmatch(r"\d[.,]\d{3}", m["number"])]
-        if marked and numbers.max() > SHORTEST_NM:
+        if marked and numbers.max() > MIN_NM:
             raise ElnasError(f"{path}: write the title '{marked[0]}' without a thousands mark.")
         unit = matches[0]["unit"] or ""
-        if unit or numbers.min() >= SHORTEST_NM or (numbers % 1).any():  # else they only count
+        if unit or numbers.min() >= MIN_NM or (numbers % 1).any():  # else they are indices
             fields |= spectral_fields(numbers, (), unit)
     return SpectraTable(values, fields, columns)
 
@@ -156,4 +152,4 @@ def _band_titles(titles: list[str]) -> dict[int, re.Match[str] | None]:
         ):
             by_prefix.setdefault(match["prefix"].lower(), {})[index] = match
     bands = max(by_prefix.values(), key=len, default={})
-    return bands if len(bands) >= FEWEST_BANDS else {}
+    return bands if len(bands) >= MIN_BANDS else {}

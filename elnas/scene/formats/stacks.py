@@ -1,6 +1,6 @@
 """A scene whose bands are kept in several arrays, variables or pages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,22 +14,12 @@ from elnas.scene.base import Metadata, Scene
 class StackedScene(Scene):
     """The bands of several scenes on one grid, by ascending wavelength where all have one.
 
-    A band whose wavelength is 0 is a placeholder, and is left out.
-
-    Args:
-        parts: The scenes, which are closed along with this one.
-        close: Releases what the parts share.
-        names: Of the parts, if each is one band.
+    A band whose wavelength is 0 is a placeholder, and is left out. `names` are those of the
+    parts, if each is one band. Closing this scene closes the parts.
     """
 
-    def __init__(
-        self,
-        parts: Sequence[Scene],
-        close: Callable[[], object] = lambda: None,
-        names: Sequence[str] = (),
-    ) -> None:
-        self._parts = parts
-        self._close = close
+    def __init__(self, parts: Sequence[Scene], names: Sequence[str] = ()) -> None:
+        self.owned = parts
         metas = [part.meta for part in parts]
         first = metas[0]
         if len(shapes := {meta.grid.shape for meta in metas}) > 1:
@@ -62,17 +52,12 @@ class StackedScene(Scene):
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         planes = []
-        for part in self._parts:
+        for part in self.owned:
             values = part.read(rows, cols).transpose(2, 0, 1).astype(self.meta.dtype, copy=False)
             if not self._shares_nodata:
                 values = np.where(values == part.meta.nodata, np.float32("nan"), values)
             planes.append(values)
         return np.concatenate(planes)[self._order].transpose(1, 2, 0)
-
-    def close(self) -> None:
-        for part in self._parts:
-            part.close()
-        self._close()
 
 
 def _joined(metas: Sequence[Metadata], name: str) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""Colours for classes whose labels bring none."""
+"""Colours for classes whose labels have none."""
 
 import colorsys
 import math
@@ -26,8 +26,8 @@ BY_WORD = {word: color for words, color in EXPECTED.items() for word in words.sp
 BACKGROUND_COLOR = (70, 70, 70)
 NEGATIONS = {"no", "non", "not"}
 SHADES = (0, 0.4, -0.4, 0.7)  # towards white or black, for classes of one kind
-LEAST_DISTANCE = 45  # between two classes' colours, in RGB
-MOST_TRIES = 40
+MIN_DISTANCE = 45  # between two classes' colours, in RGB
+MAX_TRIES = 40
 
 
 def choose_colors(
@@ -47,7 +47,7 @@ def choose_colors(
                 colors[key] = free[0]
     reserved = dict(colors)
     for key in names.keys() - colors.keys():
-        tries = [default_color(key + step * len(names)) for step in range(MOST_TRIES)]
+        tries = [default_color(key + step * len(names)) for step in range(MAX_TRIES)]
         colors[key] = next((color for color in tries if _is_free(color, reserved)), tries[0])
         if colors[key] != tries[0]:
             reserved[key] = colors[key]
@@ -77,4 +77,4 @@ def _shade(color: Color, amount: float) -> Color:
 
 
 def _is_free(color: Color, taken: Mapping[int, Color]) -> bool:
-    return all(math.dist(color, other) >= LEAST_DISTANCE for other in taken.values())
+    return all(math.dist(color, other) >= MIN_DISTANCE for other in taken.values())

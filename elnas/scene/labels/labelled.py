@@ -1,4 +1,4 @@
-"""Which pixels of a scene the user has labelled, or has been asked about."""
+"""Finds the pixels of a scene that are labelled, or were already proposed for labelling."""
 
 from dataclasses import replace
 
@@ -15,10 +15,7 @@ from elnas.scene.options import LabelOptions
 def labelled_pixels(first: SceneSource | None, grid: Grid, options: LabelOptions) -> np.ndarray:
     """Return which pixels have a class, or lie in a feature with or without one.
 
-    Args:
-        first: The labels that `options` describe, if there are any.
-        grid: The scene's.
-        options: What the labels mean, with any further files of them.
+    `first` is the main label file, if there is one. `options.more_labels` count too.
     """
     marked = np.zeros(grid.shape, bool)
     if is_drawing(first):

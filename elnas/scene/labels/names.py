@@ -12,7 +12,7 @@ PLACEHOLDER = re.compile(
     r"((class|region|roi|label|category|cluster|value)[ _#:-]*)?\d+|unclassified|"
 )
 WHOLE_NUMBER = re.compile(r"-?\d{1,9}")
-BACKGROUND = "background"  # also the default name of the --background class, so never a conflict
+BACKGROUND = "background"  # also the default name of the --background class, so it never conflicts
 
 
 def folded(name: str) -> str:
@@ -39,27 +39,27 @@ def match_ids(
 
     Args:
         ids: The ids to match.
-        names: Their names, as far as they have any.
+        names: Their names, where they have any.
         reference: The other side's names by id.
         sides: What a message calls this side and the other.
         taken: More ids that a new one must not be.
 
     Raises:
-        ElnasError: An id has two names, and neither side knows the other's. Nothing tells whether
-            that is one class or two.
+        ElnasError: An id has two names, and neither side knows the other's. That could be one
+            class or two.
     """
     own = real_names(names)
     theirs = real_names(reference)
     matched = {}
     for key in ids:
-        namesakes = [other for other, name in theirs.items() if name == own.get(key)]
-        if len(namesakes) > 1 and key not in namesakes:
+        same_name = [other for other, name in theirs.items() if name == own.get(key)]
+        if len(same_name) > 1 and key not in same_name:
             raise ElnasError(
-                f"'{names[key]}' of {sides[0]} could be any of the ids {namesakes} of {sides[1]}. "
+                f"'{names[key]}' of {sides[0]} could be any of the ids {same_name} of {sides[1]}. "
                 "Give each class a name of its own."
             )
-        if namesakes:
-            matched[key] = key if key in namesakes else namesakes[0]
+        if same_name:
+            matched[key] = key if key in same_name else same_name[0]
     used = set(matched.values())
     last_id = max([*ids, *reference, *taken], default=0)
     for key in sorted(set(ids) - set(matched)):
@@ -107,16 +107,12 @@ def resolve_classes(
 ) -> dict[int | str, int]:
     """Return the id of each class that a user filled in, as an id or a name, in any mixture.
 
-    A name that `known` lacks is pointed out, since it may be misspelt, and gets the next free id.
-
-    Args:
-        values: What was filled in.
-        known: Every class so far by id, with an empty name if it has none.
-        source: What a message calls the file of the values.
-        known_by: What it calls the owner of `known`.
+    A name that `known` lacks may be misspelt, so it gets a warning and the next free id. `known`
+    has every class so far, with an empty name if it has none. Messages call the file of the values
+    `source`, and the owner of `known` `known_by`.
 
     Raises:
-        ElnasError: A name is new, and the known classes have no names to tell it from.
+        ElnasError: A name is new, and the known classes have no names to compare it with.
     """
     by_name = {folded(name): key for key, name in known.items()}
     names = {value for value in values if isinstance(value, str)}

@@ -1,7 +1,7 @@
 """The labels of several scenes, with one id for each class."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,37 +9,21 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log, quiet
 from elnas.scene.base import Grid, Metadata
-from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.colors import choose_colors
 from elnas.scene.labels.names import BACKGROUND, folded, match_ids, number_names, real_names
 from elnas.scene.labels.raster.color_masks import find_label_map
 from elnas.scene.labels.raster.id_raster import UNLABELLED
 from elnas.scene.labels.raster.stripwise import count_ids, strips, translate_in_place
-from elnas.scene.labels.sources import LabelFile, read_label_files, read_whole
+from elnas.scene.labels.sources import LabelFile, Labels, read_label_files, read_whole
 from elnas.scene.labels.spectrum_labels import library_table
 from elnas.scene.labels.vector.additions import paint_over
-from elnas.scene.opening import SceneSource, input_files, open_raster, source_name
-from elnas.scene.options import LabelOptions, parse_ranges
+from elnas.scene.opening import SceneSource, input_files, open_map, source_name
+from elnas.scene.options import LabelOptions
 from elnas.scene.schema import MAX_CLASSES, ClassInfo
 from elnas.scene.tables import Color, read_class_names
 
 VOID = 255  # what annotation tools write for pixels to ignore
-VOID_DISTANCE = 50  # the least from the next id
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Class ids as int32, `UNLABELLED` elsewhere, with the names and colours that came along."""
-
-    ids: np.ndarray
-    grid: Grid
-    names: Mapping[int, str] = field(default_factory=dict)
-    colors: Mapping[int, Color] = field(default_factory=dict)
-    own_ids: Mapping[int, int] = field(
-        default_factory=dict
-    )  # each id's when the file is read alone
-    by_alphabet: bool = False  # whether some ids only count a drawing's names
-    background: int | None = None
+VOID_DISTANCE = 50  # its minimum distance from the next id
 
 
 def read_labels(
@@ -57,20 +41,18 @@ def read_label_maps(
 ) -> list[Labels]:
     """Return the labels of several scenes, in which a named class has the same id everywhere.
 
-    That id is the one in `known`, else in `--class-names`, else in the first raster that has the
-    name. A name that is only drawn gets the next free id, by alphabet. `--more-labels` are painted
-    over the result, so they leave these ids as they are.
+    That id is the one in `known`, else in `class_names`, else in the first raster that has the
+    name. A name that is only drawn gets the next free id, by alphabet. `more_labels` are painted
+    over the result, so they do not change these ids.
 
-    Args:
-        sources: Each label raster or drawing, with the grid to put it on.
-        options: What the labels mean.
-        known: A model's or a map's class names by id.
-        known_by: What messages call the owner of `known`.
+    `sources` pairs each raster or drawing with its target grid. `known` holds a model's or a map's
+    class names by id, and messages call its owner `known_by`.
     """
     options = _with_background_id(sources, options, known)
-    table, colors = read_class_names(options.class_names) if options.class_names else ({}, {})
+    table, colors = read_class_names(options.class_names)
+    table_name = options.class_names if isinstance(options.class_names, Path) else "class_names"
     files = read_label_files(sources, options, colors)
-    ignored = parse_ranges(options.ignore, 2**31)
+    ignored = options.ignored_ids
     if _marks_void(files, [table, known or {}], options):
         ignored.append(VOID)
     if options.background != 0:
@@ -82,7 +64,7 @@ def read_label_maps(
         _clear(file.ids, ignored)
         labels = Labels(file.ids, file.grid, file.names, file.colors)
         if table:
-            labels = _matched(labels, table, (source_name(sources[number][0]), options.class_names))
+            labels = _matched(labels, table, (source_name(sources[number][0]), table_name))
         with_ids[number] = replace(
             labels, names={**labels.names, **table}, colors={**labels.colors, **colors}
         )
@@ -129,10 +111,8 @@ def _with_background_id(
     name = options.background
     if not isinstance(name, str):
         return options
-    tables: list[Mapping[int, str]] = []
-    if options.class_names:
-        tables.append(read_class_names(options.class_names)[0])
-    if not any(folded(name) in map(folded, table.values()) for table in tables):
+    tables: list[Mapping[int, str]] = [read_class_names(options.class_names)[0]]
+    if folded(name) not in map(folded, tables[0].values()):
         plain = options.model_copy(update={"background": None})
         with quiet():
             tables += [labels.names for labels in read_label_maps(sources, plain, known)]
@@ -145,16 +125,10 @@ def _with_background_id(
     return options.model_copy(update={"background": ids.get(folded(name), 0)})
 
 
-def read_ids(
-    source: SceneSource, grid: Grid | None = None, keep_zero: bool = False
-) -> tuple[np.ndarray, Metadata]:
-    """Return a one-band raster of whole numbers as int32, and its metadata.
-
-    Nodata, NaN and negative values become -1. With `keep_zero`, 0 is a value even where the file
-    calls it nodata.
-    """
-    with open_raster(source, OpenHints("map", grid=grid.shape if grid else None)) as raster:
-        return read_whole(raster, grid or raster.grid, keep_zero), raster.meta
+def read_ids(source: SceneSource, keep_zero: bool = False) -> tuple[np.ndarray, Metadata]:
+    """Return a one-band raster of whole numbers as int32 (see `IdRaster`), and its metadata."""
+    with open_map(source) as raster:
+        return read_whole(raster, raster.grid, keep_zero), raster.meta
 
 
 def label_files(source: SceneSource) -> list[Path]:
@@ -214,7 +188,7 @@ def _marks_void(
         return False
     counts = count_ids(*(file.ids for file in files if file.has_ids))
     others = sorted(counts.keys() - {0, VOID})
-    if VOID not in counts or not others or VOID in parse_ranges(options.ignore, 2**31):
+    if VOID not in counts or not others or VOID in options.ignored_ids:
         return False
     if VOID - others[-1] < max(VOID_DISTANCE, 4 * np.diff([0, *others]).max()):
         return False

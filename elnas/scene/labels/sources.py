@@ -26,14 +26,23 @@ from elnas.scene.tables import Color
 
 
 @dataclass(frozen=True)
-class LabelFile:
-    """One file's labels on a grid, before they are matched with any others."""
+class Labels:
+    """Class ids as int32, `UNLABELLED` elsewhere, with their names and colours."""
 
     ids: np.ndarray
     grid: Grid
     names: Mapping[int, str] = field(default_factory=dict)
     colors: Mapping[int, Color] = field(default_factory=dict)
-    has_ids: bool = True  # False where the file only names its classes, and the ids count those
+    own_ids: Mapping[int, int] = field(default_factory=dict)  # each id if the file is read alone
+    by_alphabet: bool = False  # whether some ids come from sorting a drawing's names
+    background: int | None = None
+
+
+@dataclass(frozen=True)
+class LabelFile(Labels):
+    """One file's labels, before they are matched with any others."""
+
+    has_ids: bool = True  # False if the file has only class names, which the ids enumerate
     is_bytes: bool = False  # whether it is an 8-bit raster
 
 
@@ -81,7 +90,7 @@ def read_whole(raster: Scene, grid: Grid, keep_zero: bool = False) -> np.ndarray
 
 
 def report_placement(meta: Metadata, grid: Grid) -> None:
-    """Say what had to be assumed to lay a raster over the grid of a scene or a map."""
+    """Warn if aligning a raster with the grid of a scene or a map needs an assumption."""
     path = meta.files[0]
     if (meta.grid.transform is None) != (grid.transform is None):
         placed = f"Only {path} is" if grid.transform is None else f"{path} is not"

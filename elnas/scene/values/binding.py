@@ -30,7 +30,7 @@ from elnas.scene.values.units import Classify, Patch, check_units
 PROBE_ROWS = 8
 PROBE_COLS = 64
 PROBE_PLACES = (0.5, 0.2, 0.8, 0.0, 1.0)  # along each axis of the scene
-FIRST_PROBES = 2  # most scenes are settled by these, which saves decoding more blocks
+FIRST_PROBES = 2  # these suffice for most scenes, which saves decoding more blocks
 
 
 class SampleWindow(NamedTuple):
@@ -43,17 +43,13 @@ class SampleWindow(NamedTuple):
 class Binding:
     """A scene's metadata with the model that reads it. Mismatches are refused here.
 
-    Args:
-        bands: The model's bands.
-        meta: The scene's metadata.
-        options: How the scene is read.
-        fill: Whether to interpolate empty bands; None where the command has no such option.
-        classify: The model, which shows whether unusual light changes its map.
+    `fill` says whether to interpolate empty bands, and is None if the command has no such option.
+    `classify` runs the model, to test whether unusual light changes its map.
 
     Attributes:
         recipe: From the scene's stored values to the model's input.
-        checked: Whether pixels have been seen that show the scene to suit the model.
-        doubt: The refusal that stands unless brighter pixels follow.
+        checked: Whether a sample has confirmed that the scene suits the model.
+        doubt: The error to raise unless brighter pixels follow.
     """
 
     def __init__(
@@ -94,14 +90,14 @@ class Binding:
         self.doubt: ElnasError | None = None
 
     def check_scene(self, scene: Scene, is_training_scene: bool = False) -> None:
-        """Refuse a scene with empty bands or in other units, judged on windows from all over it.
+        """Refuse a scene with empty bands or in other units, based on windows from all over it.
 
-        A scene that the model was trained on is in its units, whatever else it shows.
+        The units of a training scene are not checked.
         """
         self._checks_units = not is_training_scene
         source = self._probes(scene)
         probes = list(islice(source, FIRST_PROBES))
-        if self._is_plainly_fine(probes):
+        if self._passes_quickly(probes):
             return
         probes += source
         if not len(self._with_data(probes)):
@@ -113,7 +109,7 @@ class Binding:
     def check(self, probes: list[SampleWindow]) -> None:
         """Refuse empty bands and other units, or set `checked` if the probes rule both out.
 
-        Probes that hold only fill, dark noise or unknown materials settle nothing.
+        Probes that hold only fill, dark noise or unknown materials are inconclusive.
         """
         while self._notes and self._checks_units:
             log.warning(f"{self.meta.files[0]}: {self._notes.pop()}.")
@@ -137,7 +133,7 @@ class Binding:
             self._model, patches, self.meta, self._options, self._classify, self.checked
         )
 
-    def _is_plainly_fine(self, probes: list[SampleWindow]) -> bool:
+    def _passes_quickly(self, probes: list[SampleWindow]) -> bool:
         recipe = self.recipe
         try:
             self.check(probes)

@@ -1,4 +1,4 @@
-"""Dark and white references, per column and band, and the dead elements that they reveal."""
+"""Dark and white references, per column and band, and dead detector elements."""
 
 from dataclasses import dataclass
 from pathlib import Path

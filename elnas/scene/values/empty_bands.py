@@ -1,19 +1,19 @@
-"""Tells a band that holds no data from one that is dark enough to be clipped at zero."""
+"""Distinguishes a band without data from one that is dark enough to be clipped at zero."""
 
 import numpy as np
 
 from elnas.scene.schema import Bands
 from elnas.scene.values.interpolation import fill_bands
 
-FEWEST_PIXELS = 64  # that can show a band to be constant
-OFTEN = 0.02  # the share of training pixels at or below zero that makes a band a clipped one
-UNLIT = 0.01  # of the training values; this dark, as behind a shutter, any band may read zero
+MIN_PIXELS = 64  # that can show a band to be constant
+CLIPPED_SHARE = 0.02  # of training pixels at or below zero make a band clipped
+DARK_SHARE = 0.01  # of the training values; below this, as behind a shutter, any band may be 0
 NEAR_ZERO = 0.5  # in deviations of the band
 
 
 def find_clipped_bands(pixels: np.ndarray) -> tuple[int, ...]:
     """Return the bands in which `[pixels, bands]` training values often reach zero."""
-    return tuple(np.flatnonzero((pixels <= 0).mean(0) >= OFTEN).tolist())
+    return tuple(np.flatnonzero((pixels <= 0).mean(0) >= CLIPPED_SHARE).tolist())
 
 
 def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np.ndarray:
@@ -30,7 +30,7 @@ def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np
     low = np.fmin.reduce(stored)
     high = np.fmax.reduce(stored)
     missing = np.isnan(low)
-    if len(stored) < FEWEST_PIXELS or np.mean(low < high) <= 0.5:
+    if len(stored) < MIN_PIXELS or np.mean(low < high) <= 0.5:
         return missing
     blank = (low == high) & (high <= 0)
     zero = blank & (high == 0)
@@ -38,7 +38,7 @@ def find_empty_bands(stored: np.ndarray, values: np.ndarray, bands: Bands) -> np
     empty = missing | (blank & (high < 0))
     if not zero.any() or not len(values):
         return empty
-    if np.abs(values).mean() < UNLIT * np.abs(bands.means).mean():
+    if np.abs(values).mean() < DARK_SHARE * np.abs(bands.means).mean():
         return empty
     deviations = np.array(bands.deviations)
     predicted = fill_bands(values, missing | blank, np.array(bands.means), deviations)[:, zero]

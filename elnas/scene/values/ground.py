@@ -1,8 +1,8 @@
-"""Fits the factor and the offset that lay a scene's spectra onto those of the training scenes.
+"""Fits the factor and the offset that align a scene's spectra with those of the training scenes.
 
-The training ground is a mixture over a few broad bands. A correction counts only if it makes the
-sample far likelier than it is as it stands. A tile of one material can be moved onto many places,
-so a sample must gain more if it is small, narrow, or untypical even when corrected.
+The training scenes are modelled as a mixture over a few broad bands (the card's `ground`). A
+correction is accepted only if it makes the sample far more likely. A tile of one material can be
+shifted onto many components, so a sample that is small, narrow or still atypical must gain more.
 """
 
 from functools import lru_cache
@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.scene.schema import GROUND_GROUPS, Component, Ground
-from elnas.scene.values.light import FEWEST_IN_RANGE, group_means
+from elnas.scene.schema import MIXTURE_GROUPS, Component, SceneMixture
+from elnas.scene.values.light import MIN_IN_RANGE, group_means
 
 COMPONENTS = 12
 PIXELS_PER_VALUE = 10  # for each component and broad band
-TAIL = 5.0  # the degrees of freedom of Student's t, so that foreign pixels pull little
+TAIL = 5.0  # the degrees of freedom of Student's t, so that outliers have little weight
 TYPICAL = 0.95  # of the training pixels count as typical
 SAMPLE = 128  # pixels of a new scene
-FIRST_STEPS = 2  # which show where a fit leads
+FIRST_STEPS = 2  # of a quick first fit
 STEPS = 12
-LEAST_GAIN = 0.6  # in log likelihood for each pixel
+MIN_GAIN = 0.6  # in log likelihood for each pixel
 FULL_AREA = 1024  # pixels; fewer must gain more, since neighbours are alike
-MOSTLY = 0.75
+MIN_TYPICAL_SHARE = 0.75
 
 
 class Correction(NamedTuple):
@@ -33,23 +33,23 @@ class Correction(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """How a sample lies on the training ground under a correction."""
+    """How well a corrected sample fits the mixture."""
 
     correction: Correction
     likelihood: float  # the mean logarithm
     typical: float  # the share of the pixels
-    narrowness: float  # the divergence of its components' shares from the ground's
+    narrowness: float  # the divergence of its components' shares from the mixture's
 
 
 class Comparison(NamedTuple):
-    """What the ground says of a sample."""
+    """The result of comparing a sample with the mixture."""
 
-    is_usual: bool  # it is typical as it stands, and no correction is conclusive
+    is_usual: bool  # it is typical without a correction, and no correction is conclusive
     may_gain: bool  # a wider sample could make one conclusive
-    correction: Correction | None = None  # the plainest conclusive one
+    correction: Correction | None = None  # the simplest conclusive one
 
 
-def fit_ground(spectra: np.ndarray) -> Ground | None:
+def fit_ground(spectra: np.ndarray) -> SceneMixture | None:
     """Return the mixture of `[pixels, bands]` spectra, or None if they are too few."""
     from sklearn.mixture import GaussianMixture  # only training needs these
     from threadpoolctl import threadpool_limits
@@ -68,14 +68,14 @@ def fit_ground(spectra: np.ndarray) -> Ground | None:
         Component(weight=weight, mean=_rounded(mean * size), whitener=_rounded(whitener[upper]))
         for weight, mean, whitener in zip(mixture.weights_, mixture.means_, whiteners, strict=True)
     )
-    sample = _Sample(Ground(components=components, typical_distance=1), values)
+    sample = _Sample(SceneMixture(components=components, typical_distance=1), values)
     _, shares, distances = sample.at(Correction())
     typical = float(np.quantile((shares * distances).sum(0), TYPICAL))
-    return Ground(components=components, typical_distance=typical)
+    return SceneMixture(components=components, typical_distance=typical)
 
 
-def joined_ground(old: Ground | None, new: Ground | None) -> Ground | None:
-    """Return the ground of a model that has trained on both. It is unknown if the old one is."""
+def joined_ground(old: SceneMixture | None, new: SceneMixture | None) -> SceneMixture | None:
+    """Return the mixture of a model that has trained on both, or None if the old one is None."""
     if old is None or new is None:
         return old
     kept = sorted(old.components, key=lambda item: -item.weight)[: 3 * COMPONENTS]
@@ -83,31 +83,31 @@ def joined_ground(old: Ground | None, new: Ground | None) -> Ground | None:
         item.model_copy(update={"weight": item.weight / 2}) for item in (*kept, *new.components)
     ]
     typical = max(old.typical_distance, new.typical_distance)
-    return Ground(components=tuple(halved), typical_distance=typical)
+    return SceneMixture(components=tuple(halved), typical_distance=typical)
 
 
-def compare_with_ground(ground: Ground, spectra: np.ndarray, area: int) -> Comparison:
-    """Compare the ground with `[pixels, bands]` spectra, which stand for so many pixels."""
+def compare_with_mixture(ground: SceneMixture, spectra: np.ndarray, area: int) -> Comparison:
+    """Compare the mixture with `[pixels, bands]` spectra that were sampled from `area` pixels."""
     sample = _Sample(ground, _broad(spectra[:: -(-len(spectra) // SAMPLE)]))
     present = sample.fit(Correction())
-    is_typical = present.typical >= MOSTLY
-    if sample.groups == GROUND_GROUPS:  # in fewer bands, a fit gains too slowly to be cut short
+    is_typical = present.typical >= MIN_TYPICAL_SHARE
+    if sample.groups == MIXTURE_GROUPS:  # in fewer bands, a fit gains too slowly to be cut short
         first = sample.best_of([Correction()] if is_typical else sample.starts(), FIRST_STEPS)
-        if first.likelihood - present.likelihood < LEAST_GAIN / 2:
+        if first.likelihood - present.likelihood < MIN_GAIN / 2:
             return Comparison(is_typical, False)
     best = sample.best_of(sample.starts(), STEPS)
     gain = best.likelihood - present.likelihood - best.narrowness
     is_conclusive = (
-        gain * best.typical**2 * min(area / FULL_AREA, 1) > LEAST_GAIN
-        and best.typical >= FEWEST_IN_RANGE
+        gain * best.typical**2 * min(area / FULL_AREA, 1) > MIN_GAIN
+        and best.typical >= MIN_IN_RANGE
         and best.narrowness < sample.groups / 3
     )
     if not is_conclusive:
         return Comparison(is_typical, True)
-    return Comparison(False, True, _plainest(sample, best))
+    return Comparison(False, True, _simplest(sample, best))
 
 
-def _plainest(sample: "_Sample", best: Fit) -> Correction:
+def _simplest(sample: "_Sample", best: Fit) -> Correction:
     """Return a power of ten, a round offset, or only one of the two, where that is as good."""
     factor, offset = best.correction
     power = 10.0 ** round(np.log10(factor))
@@ -119,7 +119,7 @@ def _plainest(sample: "_Sample", best: Fit) -> Correction:
         Correction(power, float(f"{offset_alone:.1g}")),
         Correction(power, float(f"{offset_alone:.3g}")),
     )
-    bar = best.likelihood - LEAST_GAIN / 2
+    bar = best.likelihood - MIN_GAIN / 2
     both = Correction(float(f"{factor:.4g}"), float(f"{offset:.4g}"))
     return next((item for item in candidates if sample.fit(item).likelihood > bar), both)
 
@@ -146,7 +146,7 @@ def _mixture(components: tuple[Component, ...]) -> _Mixture:
 class _Sample:
     """Spectra in each component's whitened space, where distances are quadratic in a correction."""
 
-    def __init__(self, ground: Ground, values: np.ndarray) -> None:
+    def __init__(self, ground: SceneMixture, values: np.ndarray) -> None:
         self.groups = values.shape[1]
         self._values = values
         self._typical_distance = ground.typical_distance
@@ -175,13 +175,11 @@ class _Sample:
 
     def at(self, correction: Correction) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each pixel's log density, and its share in and distance from each component."""
-        residuals = correction.factor * self._pixels + (
-            correction.offset * self._ones - self._means
-        )
+        shift = correction.offset * self._ones - self._means
+        residuals = correction.factor * self._pixels + shift
         distances = np.einsum("kng,kng->kn", residuals, residuals)
-        logs = self._mixture.log_peaks[:, None] - (TAIL + self.groups) / 2 * np.log1p(
-            distances / TAIL
-        )
+        falloff = (TAIL + self.groups) / 2 * np.log1p(distances / TAIL)
+        logs = self._mixture.log_peaks[:, None] - falloff
         highest = logs.max(0)
         densities = np.exp(logs - highest)
         totals = densities.sum(0)
@@ -198,9 +196,8 @@ class _Sample:
         )
 
     def best_of(self, starts: list[Correction], steps: int) -> Fit:
-        return max(
-            (self.improved(start, steps) for start in starts), key=lambda fit: fit.likelihood
-        )
+        fits = (self.improved(start, steps) for start in starts)
+        return max(fits, key=lambda fit: fit.likelihood)
 
     def improved(
         self,
@@ -215,7 +212,7 @@ class _Sample:
             _, shares, distances = self.at(Correction(factor, offset))
             weights = shares * (TAIL + self.groups) / (TAIL + distances) / len(self._values)
             xx, xo, xm, oo, om = self._products @ weights.ravel()
-            if fits_offset:  # the best offset for any factor is put in
+            if fits_offset:  # substitute the optimal offset for each factor
                 xx, xm = xx - xo * xo / oo, xm - xo * om / oo
             if fits_factor and xx > 0:
                 factor = max((xm + np.sqrt(xm**2 + 4 * xx * self.groups)) / (2 * xx), 1e-30)
@@ -225,7 +222,7 @@ class _Sample:
 
 
 def _broad(spectra: np.ndarray) -> np.ndarray:
-    return spectra.astype(np.float64) @ group_means(spectra.shape[1], GROUND_GROUPS)
+    return spectra.astype(np.float64) @ group_means(spectra.shape[1], MIXTURE_GROUPS)
 
 
 def _rounded(values: np.ndarray) -> list[float]:

@@ -1,6 +1,6 @@
-"""How bright a scene is beside the pixels that a model was trained on.
+"""Measures a scene's brightness relative to a model's training pixels.
 
-Brightness alone cannot tell: water is as dark as land in the wrong units. So each pixel is compared
+Brightness alone is ambiguous: water is as dark as land in the wrong units. So a pixel is compared
 with the classes whose spectra have its shape, and is in range if one of them was as bright.
 """
 
@@ -11,16 +11,16 @@ import numpy as np
 
 from elnas.scene.schema import SHAPE_GROUPS, Bands, Level
 
-MOST_LEVELS = 256
+MAX_LEVELS = 256
 LEAST_ANGLE = 0.15  # radians; another day's spectra of a class may differ this much
 LIGHT_MARGIN = 1.02  # on a class's range of brightness
-FEWEST_FAMILIAR = 0.05  # of the pixels; fewer say nothing about the units
-FEWEST_IN_RANGE = 0.25  # of the familiar pixels; the others may lie under cloud or in shadow
+MIN_FAMILIAR = 0.05  # of the pixels; fewer cannot confirm the units
+MIN_IN_RANGE = 0.25  # of the familiar pixels; the others may lie under cloud or in shadow
 
 
 @dataclass(frozen=True)
 class Light:
-    """How bright some pixels are beside the training pixels of their classes."""
+    """The brightness of some pixels relative to the training pixels of their classes."""
 
     familiar: np.ndarray  # bool for each pixel: its spectrum has the shape of a class
     factor: float  # the usual ratio of their brightness to their class's
@@ -30,7 +30,7 @@ class Light:
     @property
     def is_telling(self) -> bool:
         """Whether enough pixels are familiar. If not, all are compared with all classes."""
-        return bool(self.familiar.mean() >= FEWEST_FAMILIAR)
+        return bool(self.familiar.mean() >= MIN_FAMILIAR)
 
 
 def add_levels(bands: Bands, spectra: np.ndarray, targets: np.ndarray) -> Bands:
@@ -49,7 +49,7 @@ def add_levels(bands: Bands, spectra: np.ndarray, targets: np.ndarray) -> Bands:
         )
         levels.append(level)
     earlier = levels_of(bands) if bands.fill is None else bands.levels  # None in version 1
-    return bands.model_copy(update={"levels": (*earlier, *levels)[-MOST_LEVELS:]})
+    return bands.model_copy(update={"levels": (*earlier, *levels)[-MAX_LEVELS:]})
 
 
 def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
@@ -66,14 +66,14 @@ def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
     familiar = resembles.any(1)
     ratios = brightness[:, None] / usual
     excesses = np.maximum(brightness[:, None] / brightest, darkest / brightness[:, None])
-    if familiar.mean() >= FEWEST_FAMILIAR:
+    if familiar.mean() >= MIN_FAMILIAR:
         could_be = (angles <= spreads) | (angles <= 1.2 * nearest + 1e-3)
         excess = np.where(could_be, excesses, np.inf).min(1)[familiar]
         factor = np.take_along_axis(ratios, angles.argmin(1)[:, None], 1)[familiar]
     else:
         excess = excesses.min(1)
         factor = brightness / np.median(usual)
-    least_excess = float(np.quantile(excess, FEWEST_IN_RANGE)) / LIGHT_MARGIN
+    least_excess = float(np.quantile(excess, MIN_IN_RANGE)) / LIGHT_MARGIN
     return Light(familiar, float(np.median(factor)), max(least_excess, 1.0))
 
 

@@ -1,4 +1,4 @@
-"""Whether a scene is one that a model can read, and which of its bands to take."""
+"""Matches a scene's bands and calibration to a model's."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def match_bands(bands: Bands, meta: Metadata, options: ReadOptions) -> list[int]
     wanted = np.array(bands.wavelengths)
     present = meta.wavelengths
     spacings = [usual_spacing(wanted), usual_spacing(present)]
-    if bands.selection:  # chosen bands lie far apart, and a band's neighbour must not pass for it
+    if bands.selection:  # chosen bands lie far apart, and a band's neighbour must not match it
         spacings.append(bands.selection.spacing)
     tolerance = min(WAVELENGTH_TOLERANCE * min(filter(None, spacings), default=10), 10) + 1e-3
     if meta.bands == bands.count and (abs(present[list(bands.used)] - wanted) <= tolerance).all():
@@ -57,7 +57,7 @@ def usual_spacing(wavelengths: np.ndarray | None) -> float | None:
 
 
 def unchecked_note(bands: Bands, meta: Metadata) -> str | None:
-    """Return a note if the model says what its bands are, and the scene's cannot be compared."""
+    """Return a note if the scene's bands cannot be checked against the model's."""
     if (bands.wavelengths and meta.wavelengths is not None) or _match_by_name(bands, meta):
         return None
     if bands.wavelengths:

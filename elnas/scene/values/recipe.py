@@ -24,11 +24,11 @@ from elnas.scene.values.calibration import Calibration
 from elnas.scene.values.fill import least_flat_value
 from elnas.scene.values.interpolation import Neighbours, band_weights, live_neighbours
 
-LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, and no measurement
+LARGEST = 1e15  # beyond this a float is a marker, such as -3.4e38, not a measurement
 
 
 class Holes(NamedTuple):
-    """The detector elements that are interpolated, and the band statistics that this takes."""
+    """The detector elements that are interpolated, and the band statistics needed for that."""
 
     mask: np.ndarray  # bool [cols, used bands]
     deviations: np.ndarray
@@ -140,13 +140,8 @@ def make_recipe(
 ) -> Recipe:
     """Return the recipe that takes a scene to a model's bands and units.
 
-    Args:
-        meta: The scene's metadata.
-        options: How the scene is read.
-        calibration: The gain and offset from its references, if it has any.
-        used: The scene's index of each band that the model uses.
-        model: The model's bands.
-        filled: Positions in `used` of the bands that are interpolated from their neighbours.
+    `used` is the scene's index of each band of the model. `filled` lists the positions in `used` of
+    the bands that are interpolated from their neighbours.
     """
     bands = np.asarray(used)
     holes = np.zeros(len(bands), bool)
@@ -227,7 +222,7 @@ def stored_nodata(meta: Metadata, options: ReadOptions) -> np.float32 | None:
 
 
 def missing(stored: np.ndarray, meta: Metadata, options: ReadOptions) -> np.ndarray:
-    """Return which stored values are no measurement."""
+    """Return which stored values are not measurements."""
     nodata = stored_nodata(meta, options)
     if nodata is None and stored.dtype.kind != "f" and stored.itemsize < 8:
         return np.zeros(stored.shape, bool)

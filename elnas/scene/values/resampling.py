@@ -13,7 +13,7 @@ from elnas.scene.values.matching import missing_band_advice
 from elnas.scene.values.recipe import BandMixing, Recipe
 from elnas.scene.values.responses import SAME_NM, Sensor, resampling_matrix
 
-SLIGHT_WEIGHT = 1e-3  # a band that counts less than this everywhere is not read
+MIN_WEIGHT = 1e-3  # a band whose weights are all below this is not read
 SAME_WIDTH = 1.1  # a model's band that is wider than the scene's by more than this is blurred
 
 
@@ -30,9 +30,8 @@ def needs_resampling(bands: Bands, meta: Metadata, options: ReadOptions) -> bool
         )
     distances = np.abs(np.array(bands.wavelengths)[:, None] - meta.wavelengths)
     nearest = distances.argmin(1)
-    if distances.min(1).max() > SAME_NM or set(nearest) & (
-        meta.bad_bands | options.dropped_in(meta)
-    ):
+    unusable = meta.bad_bands | options.dropped_in(meta)
+    if distances.min(1).max() > SAME_NM or set(nearest) & unusable:
         return True
     if bands.fwhm is None or meta.fwhm is None:
         return False
@@ -45,12 +44,7 @@ def sensor_of(owner: Metadata | Bands) -> Sensor:
 
 
 class Resampling:
-    """The way from a scene's bands to a model's.
-
-    Args:
-        model: The model's bands.
-        meta: The scene's metadata.
-        unusable: The scene's bands that are marked bad, dropped or dead.
+    """Resamples a scene's bands to a model's, without the `unusable` (bad, dropped, dead) ones.
 
     Attributes:
         used: The scene's bands that are read.
@@ -62,13 +56,12 @@ class Resampling:
         self._meta = meta
         self._source = sensor_of(meta)
         self._target = sensor_of(model)
-        live = ~np.isin(np.arange(meta.bands), list(unusable))
+        self._live = live = ~np.isin(np.arange(meta.bands), list(unusable))
         matrix = resampling_matrix(self._source, self._target, live)
         if not matrix.any():
             raise self._gap_error(matrix, live)
-        counts = np.abs(matrix).max(1) >= SLIGHT_WEIGHT
+        counts = np.abs(matrix).max(1) >= MIN_WEIGHT
         span = self._source.wavelengths[counts]
-        self._live = live
         self.used = np.flatnonzero(counts)
         order = np.argsort(self._target.wavelengths)
 
@@ -92,7 +85,7 @@ class Resampling:
     def extend(self, source: Recipe, fill: bool | None) -> Recipe:
         """Return the whole conversion, or refuse a gap in the scene's bands unless `fill`.
 
-        `source` converts the `used` bands. Those that it has to fill in count for nothing.
+        `source` converts the `used` bands. Those that it interpolates get no weight.
         `fill` is None where the command has no such option.
         """
         live = np.isin(np.arange(self._meta.bands), np.delete(self.used, list(source.filled)))

@@ -11,9 +11,9 @@ import numpy as np
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 GAP_STEPS = 2.5  # bands that lie more than this many usual steps apart have a gap between them
-WIDEST_STEP = 100.0  # nm; so have any that lie further apart than this
+MAX_STEP = 100.0  # nm; so have any that lie further apart than this
 EDGE_NM = (5.0, 10.0)  # how far the last band reaches: a step within these, or else half a step
-CROWDED_STEPS = 0.4  # bands this close, as where two detectors overlap, are averaged
+MERGE_STEPS = 0.4  # bands this close, as where two detectors overlap, are averaged
 SAME_NM = 0.05
 QUADRATURE = 201  # points across a response, from -3.5 to 3.5 deviations
 NEGLIGIBLE = 1e-5
@@ -31,10 +31,7 @@ def resampling_matrix(source: Sensor, target: Sensor, live: np.ndarray | None = 
 
     Each column sums to 1, or is all 0 where the source does not cover that target band.
 
-    Args:
-        source: The bands that spectra have, in any order.
-        target: The bands that they should get.
-        live: Which of the source's bands hold data; by default all.
+    The source's bands may be in any order. `live` marks those that hold data; by default all.
     """
     steps = _usual_steps(source.wavelengths)
     widths = steps if source.fwhm is None else source.fwhm
@@ -45,7 +42,7 @@ def resampling_matrix(source: Sensor, target: Sensor, live: np.ndarray | None = 
         centres = source.wavelengths[run]
         outside = np.abs(target.wavelengths - target.wavelengths.clip(centres[0], centres[-1]))
         step = np.interp(target.wavelengths, centres, steps[run])
-        reach = np.maximum(step.clip(*EDGE_NM), np.minimum(step, WIDEST_STEP) / 2)
+        reach = np.maximum(step.clip(*EDGE_NM), np.minimum(step, MAX_STEP) / 2)
         wanted = np.flatnonzero((outside <= reach + SAME_NM) & (outside < best))
         best[wanted] = outside[wanted]
         blur = np.zeros(len(wanted))
@@ -74,7 +71,7 @@ def _usual_steps(wavelengths: np.ndarray) -> np.ndarray:
 def _runs(bands: np.ndarray, wavelengths: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
     """Return the ascending bands in stretches without a gap."""
     usual = np.maximum(steps[bands][1:], steps[bands][:-1])
-    is_gap = np.diff(wavelengths[bands]) > np.minimum(GAP_STEPS * usual, WIDEST_STEP)
+    is_gap = np.diff(wavelengths[bands]) > np.minimum(GAP_STEPS * usual, MAX_STEP)
     return [run for run in np.split(bands, np.flatnonzero(is_gap) + 1) if len(run)]
 
 
@@ -87,7 +84,7 @@ def _weights(
     knot_of = np.zeros(len(centres), int)
     first = centres[0]
     for band in range(1, len(centres)):
-        is_new = centres[band] - first > CROWDED_STEPS * steps[band]
+        is_new = centres[band] - first > MERGE_STEPS * steps[band]
         knot_of[band] = knot_of[band - 1] + is_new
         if is_new:
             first = centres[band]

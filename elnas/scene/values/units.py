@@ -1,8 +1,8 @@
-"""Refuses a scene whose values are in other units than the model's, or in light that it misreads.
+"""Refuses a scene whose units or illumination would make the model misclassify it.
 
-How much light a model tolerates differs: one that divides brightness out may take a factor of 20,
-and one that keeps it may fail at 1.05. So where the training ground or the classes call for a
-correction, the model maps a sample twice, as it is and corrected, and the maps must agree.
+Models differ in their tolerance: one that normalises brightness may accept a factor of 20, and one
+that keeps it may fail at 1.05. So if the scene mixture or the class levels suggest a correction,
+the model maps a sample with and without it, and the two maps must agree.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,20 +15,20 @@ from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values.ground import Comparison, Correction, compare_with_ground
-from elnas.scene.values.light import FEWEST_FAMILIAR, Light, measure_light
+from elnas.scene.values.ground import Comparison, Correction, compare_with_mixture
+from elnas.scene.values.light import MIN_FAMILIAR, Light, measure_light
 from elnas.scene.values.recipe import declared_scale
 
 # From `[rows, cols, bands]` values to each pixel's class and novelty.
 Classify = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-OTHER_UNITS = 40  # times beyond the training range; this is refused whatever the model makes of it
-UNTESTED_LIMIT = 8  # the same, where there is no model to ask yet
-MOST_CHANGED = 0.1  # of the sample's classes
-NOISE = 3.0  # a novelty above this, in the best light, is not that of a known material
+MAX_EXCESS = 40  # times beyond the training range; always refused
+MAX_EXCESS_WITHOUT_MODEL = 8  # the same limit before a model exists
+MAX_CHANGED = 0.1  # of the sample's classes
+NOISE = 3.0  # above this novelty at the best brightness, a spectrum is no known material
 NOVELTY_PIXELS = 40
-ENOUGH_PIXELS = 256  # to measure the light by; more are thinned, since neighbours are alike
-SPARSEST_STEP = 5
+ENOUGH_PIXELS = 256  # to measure brightness; more are subsampled, since neighbours are alike
+MAX_STEP = 5
 TRIAL_FACTORS = np.geomspace(1 / 1.5, 1.5, 55)  # around the estimate, 1.5% apart
 
 
@@ -40,10 +40,10 @@ class Patch(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a sample that is not refused shows."""
+    """The result of a check that did not raise."""
 
-    is_settled: bool  # the units are right
-    doubt: ElnasError | None = None  # the refusal, if all of the scene is as dark as this
+    is_confirmed: bool  # the units are right
+    deferred: ElnasError | None = None  # the error to raise if the whole scene is this dark
     needs_more: bool = False  # a wider sample may still show a correction
 
 
@@ -53,14 +53,14 @@ def check_units(
     meta: Metadata,
     options: ReadOptions,
     classify: Classify | None,
-    suits_classes: bool = False,
+    suits_classes: bool,
 ) -> Outcome:
-    """Refuse patches that the model would misread, with the factor and offset that mend them.
+    """Refuse patches that the model would misread, with the factor and offset that fix them.
 
-    With `suits_classes`, an earlier sample has passed, and only the ground judges these.
+    With `suits_classes`, an earlier sample has passed, and only the scene mixture is checked.
     """
     area = sum(int(patch.valid.sum()) for patch in patches)
-    step = min(area // ENOUGH_PIXELS + 1, SPARSEST_STEP)
+    step = min(area // ENOUGH_PIXELS + 1, MAX_STEP)
     lit = [_lit_pixels(patch, step) for patch in patches]
     spectra = np.concatenate([patch.values[mask] for patch, mask in zip(patches, lit, strict=True)])
     if not len(spectra):
@@ -68,35 +68,35 @@ def check_units(
     ground = Comparison(is_usual=False, may_gain=False)
     if bands.ground:
         whole = max(meta.grid.rows, len(patches[0].valid)) * meta.grid.cols  # patches may overlap
-        ground = compare_with_ground(bands.ground, spectra, min(area, whole))
+        ground = compare_with_mixture(bands.ground, spectra, min(area, whole))
     if ground.is_usual:
         return Outcome(True, needs_more=ground.may_gain)
-    is_affirmed = options.scale == 1
-    correction = None if is_affirmed else ground.correction
+    is_overridden = options.scale == 1
+    correction = None if is_overridden else ground.correction
     if classify and correction and _is_needed(correction, patches, lit, classify):
-        raise _refusal(bands, spectra, correction, meta, options)
+        raise _units_error(bands, spectra, correction, meta, options)
     if suits_classes:
         return Outcome(True)
     light = measure_light(bands, spectra)
     familiar = spectra[light.familiar]
     if not light.is_telling:  # cloud, an unknown material or a closed shutter, unless it is far off
-        is_readable = light.excess <= OTHER_UNITS
+        is_readable = light.excess <= MAX_EXCESS
     elif classify is None:
-        is_readable = light.excess <= UNTESTED_LIMIT
+        is_readable = light.excess <= MAX_EXCESS_WITHOUT_MODEL
     else:
         light = _refined(light, familiar, classify)
-        is_readable = light.excess <= OTHER_UNITS and _keeps_classes(patches, lit, light, classify)
-    if is_readable or (is_affirmed and light.excess <= OTHER_UNITS):
+        is_readable = light.excess <= MAX_EXCESS and _keeps_classes(patches, lit, light, classify)
+    if is_readable or (is_overridden and light.excess <= MAX_EXCESS):
         return Outcome(light.is_telling, needs_more=ground.may_gain)
-    correction = ground.correction or Correction(_undoing(light))
-    refusal = _refusal(bands, spectra, correction, meta, options)
+    correction = ground.correction or Correction(_inverse_factor(light))
+    error = _units_error(bands, spectra, correction, meta, options)
     if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
-        return Outcome(False, refusal)
-    raise refusal
+        return Outcome(False, error)
+    raise error
 
 
 def _lit_pixels(patch: Patch, step: int) -> np.ndarray:
-    """Return a mask of every so many valid pixels, without those that are all zero."""
+    """Return a mask of every `step`th valid pixel, without those that are all zero."""
     rows, cols = (index[::step] for index in np.nonzero(patch.valid))
     lit = np.zeros_like(patch.valid)
     lit[rows, cols] = patch.values[rows, cols].any(1)
@@ -118,12 +118,12 @@ def _novelty(spectra: np.ndarray, factors: np.ndarray, classify: Classify) -> np
 
 
 def _refined(light: Light, spectra: np.ndarray, classify: Classify) -> Light:
-    """Return the light as a model that keeps brightness sees it; any other leaves it as it is.
+    """Refine the brightness factor by minimising novelty, if the model keeps brightness.
 
-    To such a model, pixels in the wrong light are novel, and the factor that makes them known
-    again is far more exact than a comparison of brightness.
+    To such a model, pixels in the wrong light are novel. The factor that minimises their novelty is
+    far more accurate than a comparison of brightness.
     """
-    is_safe_to_run = light.excess <= OTHER_UNITS  # beyond that, values may overflow FP16
+    is_safe_to_run = light.excess <= MAX_EXCESS  # beyond that, values may overflow FP16
     if is_safe_to_run:
         present, *nearby = _novelty(spectra, np.array([1, 0.96, 1.04]), classify)
         if present <= min(1, 1.5 * min(nearby)):
@@ -143,32 +143,32 @@ def _keeps_classes(
     if light.excess == 1:
         return True
     present, corrected = _both_maps(Correction(1 / light.factor), patches, lit, classify)
-    return bool((present.classes != corrected.classes)[light.familiar].mean() <= MOST_CHANGED)
+    return bool((present.classes != corrected.classes)[light.familiar].mean() <= MAX_CHANGED)
 
 
 def _is_needed(
     correction: Correction, patches: Sequence[Patch], lit: Sequence[np.ndarray], classify: Classify
 ) -> bool:
     """Return whether the correction suits the classes too, and changes too many of them."""
-    if max(correction.factor, 1 / correction.factor) > OTHER_UNITS:
+    if max(correction.factor, 1 / correction.factor) > MAX_EXCESS:
         return False  # the values may overflow FP16, and are refused anyway
     present, corrected = _both_maps(correction, patches, lit, classify)
     known = corrected.novelty <= 1
     known_as_it_is = np.mean(present.novelty <= 1)
-    if known.mean() < max(FEWEST_FAMILIAR, 0.9 * known_as_it_is):
+    if known.mean() < max(MIN_FAMILIAR, 0.9 * known_as_it_is):
         return False
     if known_as_it_is > 0.5 and _is_uniform(present.classes) and _is_uniform(corrected.classes):
         return False  # one known material, which only looks like another in other light
     classes = corrected.classes[known]
     sizes = np.bincount(classes)
     changed = np.bincount(classes, present.classes[known] != classes)
-    is_common = sizes >= min(FEWEST_FAMILIAR * len(classes), sizes.max())
+    is_common = sizes >= min(MIN_FAMILIAR * len(classes), sizes.max())
     by_class = np.mean(changed[is_common] / sizes[is_common])  # or a wide belt hides the pieces
-    return bool(max(by_class, changed.sum() / len(classes)) > MOST_CHANGED)
+    return bool(max(by_class, changed.sum() / len(classes)) > MAX_CHANGED)
 
 
 def _is_uniform(classes: np.ndarray) -> bool:
-    return bool(np.bincount(classes).max() > (1 - FEWEST_FAMILIAR) * len(classes))
+    return bool(np.bincount(classes).max() > (1 - MIN_FAMILIAR) * len(classes))
 
 
 class _Mapped(NamedTuple):
@@ -191,7 +191,7 @@ def _both_maps(
     return maps
 
 
-def _undoing(light: Light) -> float:
+def _inverse_factor(light: Light) -> float:
     """Return the factor that undoes the light's: a power of ten where that is as good."""
     power = 10.0 ** -round(np.log10(light.factor))
     if abs(np.log(power * light.factor)) <= light.uncertainty:
@@ -199,7 +199,7 @@ def _undoing(light: Light) -> float:
     return float(f"{1 / light.factor:.3g}")
 
 
-def _refusal(
+def _units_error(
     bands: Bands, spectra: np.ndarray, correction: Correction, meta: Metadata, options: ReadOptions
 ) -> ElnasError:
     low, high = np.percentile(spectra, [1, 99])

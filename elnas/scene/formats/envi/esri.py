@@ -1,4 +1,4 @@
-"""ESRI's BIL, BIP and BSQ headers, restated as ENVI's.
+"""ESRI's BIL, BIP and BSQ headers, translated to ENVI fields.
 
 GDAL ignores their padding and the wavelengths that cameras add to them.
 """
@@ -27,7 +27,7 @@ def is_esri_header(text: str) -> bool:
 
 
 def esri_fields(path: Path, text: str) -> dict[str, str]:
-    """Return the ENVI fields that say what this ESRI header and its `.prj` file say."""
+    """Return the ENVI fields for an ESRI header and its `.prj` file."""
     text = text.upper()
     keys = dict(re.findall(r"(?m)^[ \t]*([A-Z_]+)[ \t]+(\S+)", text))
     fields = {"bands": "1", "interleave": "bil"}

@@ -19,23 +19,13 @@ from elnas.scene.formats.arrays import ArrayScene
 from elnas.scene.formats.envi.esri import esri_fields, is_esri_header
 from elnas.scene.formats.envi.storage import FramedArray, read_compressed
 from elnas.scene.formats.memory_map import MappedArray
+from elnas.scene.georeferencing import earth_crs
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 AXES = {"bsq": (1, 2, 0), "bil": (0, 2, 1), "bip": (0, 1, 2)}  # of rows, columns and bands
 DATA_SUFFIXES = (
-    "",
-    ".img",
-    ".raw",
-    ".dat",
-    ".bil",
-    ".bip",
-    ".bsq",
-    ".bin",
-    ".hyspex",
-    ".cube",
-    ".sli",
-    ".gz",
-    ".flt",
+    *("", ".img", ".raw", ".dat", ".bil", ".bip", ".bsq"),
+    *(".bin", ".hyspex", ".cube", ".sli", ".gz", ".flt"),
 )
 STORAGE_KEYS = ("major frame offsets", "minor frame offsets", "file compression")
 BAND_S_NORTHINGS = (3.5e6, 4.5e6)  # UTM's latitude band S, from 32° to 40° north
@@ -62,7 +52,7 @@ class Header:
         return int(text)
 
     def items(self, key: str) -> list[str]:
-        """Return a list field's items as text; none if the field is missing."""
+        """Return a list field's items as text, or an empty list if it is missing."""
         return [item.strip() for item in self.fields[key].split(",")] if key in self.fields else []
 
     def numbers(self, key: str) -> np.ndarray:
@@ -107,7 +97,7 @@ class Header:
         return Header(self.path, {name: text for name, text in self.fields.items() if name != key})
 
     def place(self) -> dict[str, Any]:
-        """Return the grid's `crs` and `transform`, as far as the header gives them."""
+        """Return the grid's `crs` and `transform`, if the header has them."""
         items = self.items("map info")
         wkt = self.fields.get("coordinate system string", "")
         if len(items) > 8 and items[0].upper() == "UTM" and len(items[8]) == 1:
@@ -237,9 +227,7 @@ def open_envi(data: Path, header: Header) -> ArrayScene:
         header = Header(header.path, header.fields | as_column)
     offset = header.integer("header offset", 0)
     rows = header.integer("lines")
-    if (
-        RECORDING_KEY in header.fields
-    ):  # a kill interrupted it: take the lines that reached the disk
+    if RECORDING_KEY in header.fields:  # an interrupted recording: use the lines on disk
         line = header.integer("samples") * header.integer("bands") * header.dtype.itemsize
         rows = data.stat().st_size // max(line, 1)
     padding = header.numbers("major frame offsets").astype(int).tolist()
@@ -270,11 +258,11 @@ def open_envi(data: Path, header: Header) -> ArrayScene:
             f"{described:,}. Check lines, samples, bands and data type in "
             f"{header.path.name}."
         )
-    return ArrayScene(array, axes, meta, array.close)
+    return ArrayScene(array, axes, meta, [array])
 
 
 def georeference(map_info: str, wkt: str = "", projection: str = "") -> dict[str, Any]:
-    """Return the CRS and transform that GDAL makes of ENVI's map info."""
+    """Return the CRS and transform that GDAL parses from ENVI's map info."""
     if not map_info:
         return {}
     from rasterio.io import MemoryFile
@@ -288,6 +276,4 @@ def georeference(map_info: str, wkt: str = "", projection: str = "") -> dict[str
     with MemoryFile(b"\0\0", filename="place.img") as data:
         folder = Path(data.name).parent.name
         with MemoryFile(text.encode(), dirname=folder, filename="place.hdr"), data.open() as source:
-            crs = source.crs
-            placed = crs and (crs.is_projected or crs.is_geographic)
-            return {"crs": crs if placed else None, "transform": source.transform}
+            return {"crs": earth_crs(source.crs), "transform": source.transform}

@@ -1,4 +1,4 @@
-"""How an ENVI file's values lie on the disk: plain, in padded frames, or compressed."""
+"""ENVI data files that have padded frames or are compressed."""
 
 import gzip
 import math

@@ -2,49 +2,41 @@
 
 import re
 import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from elnas.errors import ElnasError
-from elnas.scene.band_names import SHORTEST_NM, named_fields, wavelengths_in_names
-from elnas.scene.base import UNRECTIFIED, Grid, Metadata, Scene, check_whole, spectral_fields
+from elnas.scene.band_names import MIN_NM, named_fields, wavelengths_in_names
+from elnas.scene.base import (
+    UNRECTIFIED,
+    Grid,
+    Metadata,
+    Scene,
+    check_length,
+    check_whole,
+    spectral_fields,
+)
 from elnas.scene.formats.envi.reader import data_files, find_header, read_header
 from elnas.scene.formats.hdf.variables import STORED_OFFSETS, as_numbers
+from elnas.scene.georeferencing import GDAL_OPTIONS, earth_crs, gdal
 
-CACHE_BYTES = 48 << 20  # GDAL's own default is 5% of the machine's memory
 LAN_HEADER_BYTES = 128
-ALPHA_SAMPLE = 128  # the side of the window on which an alpha band is judged
+ALPHA_SAMPLE = 128  # the side of the window that is sampled to detect an alpha band
 DESCRIBED = re.compile(r"(\d+(?:\.\d+)?)\s*(nm|nanomet|µm|um|micromet)", re.IGNORECASE)
-
-
-@contextmanager
-def gdal() -> Iterator[None]:
-    """Run GDAL with a bounded cache, strict about short files, quiet about unplaced ones."""
-    with (
-        warnings.catch_warnings(),
-        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False),
-    ):
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        yield
 
 
 class GdalScene(Scene):
     """A raster that GDAL reads. Pixels that its mask or alpha band hides are read as NaN.
 
-    Args:
-        path: The file.
-        driver: GDAL's name of its format.
-        page: One of the `pages` of a TIFF, in place of the first.
+    `page` selects one of a TIFF's `pages` instead of the first.
     """
 
     def __init__(self, path: Path, driver: str, page: str | None = None) -> None:
@@ -56,6 +48,7 @@ class GdalScene(Scene):
                 with rasterio.Env(GTIFF_DIRECT_IO=True):
                     source = rasterio.open(page or path.absolute(), driver=driver)
             self._source = source
+            self.owned = [source]
             self.pages = [] if page else source.subdatasets
             self._alpha = _alpha_band(source)
             self._bands = [band for band in source.indexes if band != self._alpha]
@@ -72,7 +65,7 @@ class GdalScene(Scene):
         if self._is_direct:  # in the file's own order, so that GDAL only copies
             shape = rows.stop - rows.start, cols.stop - cols.start, self.meta.bands
             out = np.empty(shape, self.meta.dtype).transpose(2, 0, 1)
-        with self._lock, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
+        with self._lock, rasterio.Env(**GDAL_OPTIONS):
             values = self._source.read(self._bands, window=window, out=out)
             if self._alpha:
                 values = _hide(values, self._source.read(self._alpha, window=window))
@@ -93,15 +86,18 @@ class GdalScene(Scene):
             needed = sum(int(end or 0) for end in ends)
         elif source.driver == "LAN":
             needed = LAN_HEADER_BYTES + rows * cols * bands * self.meta.dtype.itemsize
-        if (present := self.path.stat().st_size) < needed:
+        try:
+            check_length(self.path, needed)
+        except ElnasError:
             self.close()
-            raise ElnasError(
-                f"{self.path} holds {present:,} bytes, but its header describes {needed:,}. "
-                "The file is cut short or the header is wrong."
-            )
+            raise
 
-    def close(self) -> None:
-        self._source.close()
+
+def _opener(driver: str) -> Callable[[Path, object], Scene]:
+    return lambda path, hints: GdalScene(path, driver)
+
+
+open_lan, open_png, open_bmp = map(_opener, ("LAN", "PNG", "BMP"))
 
 
 def _is_plain_bip(source: Any) -> bool:
@@ -135,14 +131,13 @@ def _hide(values: np.ndarray, visible: np.ndarray) -> np.ndarray:
 
 
 def _metadata(path: Path, source: Any, bands: list[int]) -> Metadata:
-    """Return what the file says of these bands, which are counted from 1."""
+    """Return the metadata of these bands, which are counted from 1."""
     if not source.count:
         raise ElnasError(f"{path} holds no single raster. Save the scene in a file of its own.")
     placed = not source.transform.is_identity and source.transform.determinant != 0
     placed = placed and (source.driver != "LAN" or bool(source.transform.c))
-    crs = source.crs if placed and source.crs else None
-    crs = crs if crs and (crs.is_projected or crs.is_geographic) else None
-    grid = Grid(source.height, source.width, crs, source.transform if placed else None)
+    georeferencing = (earth_crs(source.crs), source.transform) if placed else ()
+    grid = Grid(source.height, source.width, *georeferencing)
     bare = Metadata(grid, len(bands), np.dtype(source.dtypes[0]), (path,))
     band_tags = [{key.lower(): value for key, value in source.tags(band).items()} for band in bands]
     paletted = source.colorinterp[0] == ColorInterp.palette
@@ -173,7 +168,7 @@ def _stored_offset(tags: dict[str, str]) -> float:
 
 
 def _with_envi_header(meta: Metadata) -> Metadata:
-    """Add what an ENVI header beside the file says, unless it describes another file."""
+    """Add the metadata of an ENVI header beside the file, unless it describes another file."""
     path = meta.files[0]
     sidecar = find_header(path)
     if sidecar is None or data_files(sidecar) not in ([], [path]):
@@ -209,15 +204,13 @@ def _wavelengths(
     if len(described) == len(bands):
         return spectral_fields([float(match[1]) for match in described], (), described[0][2])
     centres = as_numbers(texts)
-    if len(centres) == len(bands) and (centres.min() > SHORTEST_NM or (centres % 1).any()):
-        return spectral_fields(centres, (), unit)  # bare numbers that do not merely count
+    if len(centres) == len(bands) and (centres.min() > MIN_NM or (centres % 1).any()):
+        return spectral_fields(centres, (), unit)  # plain numbers that are not band indices
     return wavelengths_in_names(texts)
 
 
 def _category_names(path: Path) -> dict[int, str]:
     """Return the class names that GDAL and QGIS keep beside a raster, which rasterio omits."""
-    from xml.etree import ElementTree
-
     sidecar = path.with_name(path.name + ".aux.xml")
     if not sidecar.is_file():
         return {}

@@ -20,7 +20,7 @@ class _PagesAsLines(Scene):
     """Pages that are each one line of `(cols, bands)`, as tifffile writes a bands-last array."""
 
     def __init__(self, pages: Sequence[Scene]) -> None:
-        self._pages = pages
+        self._pages = self.owned = pages
         first = pages[0].meta
         cols, bands = first.grid.shape
         self.meta = Metadata(
@@ -30,10 +30,6 @@ class _PagesAsLines(Scene):
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         return np.stack([page.read(cols)[:, :, 0] for page in self._pages[rows]])
-
-    def close(self) -> None:
-        for page in self._pages:
-            page.close()
 
 
 def open_tiff(path: Path, hints: OpenHints) -> Scene:
@@ -66,7 +62,7 @@ def open_tiff(path: Path, hints: OpenHints) -> Scene:
 
 
 def _joined(pages: Sequence[Scene], hints: OpenHints) -> Scene:
-    """Return the pages as bands, unless the options say that they are lines or only that fits."""
+    """Stack the pages as bands, or as lines if the layout or the expected shape requires it."""
     height, width = pages[0].grid.shape
     fits_bands = hints.fit(height, width, len(pages))
     fits_lines = hints.fit(len(pages), height, width)

@@ -1,10 +1,9 @@
-"""GDAL's virtual rasters, as far as they only arrange local files.
+"""GDAL's virtual rasters, restricted to those that only arrange local files.
 
-A VRT can also name addresses, services and Python code, so it is checked before GDAL sees it.
+A VRT can also name URLs, services and Python code, so it is checked before GDAL sees it.
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,6 +13,7 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.band_names import named_fields
 from elnas.scene.base import Metadata, Scene
+from elnas.scene.formats.arrays import OpenHints
 
 KNOWN_NAMES = frozenset(
     """VRTDataset rasterXSize rasterYSize SRS dataAxisToSRSAxisMapping coordinateEpoch GeoTransform
@@ -25,44 +25,40 @@ KNOWN_NAMES = frozenset(
     OverviewList Histograms HistItem HistMin HistMax BucketCount IncludeOutOfRange Approximate
     HistCounts""".split()  # noqa: SIM905
 )
-DEEPEST = 8  # VRTs inside VRTs
+MAX_DEPTH = 8  # of VRTs inside VRTs
+VRT_SIGNATURE = rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<VRTDataset"
 MARKUP = re.compile(rb'^[^\0]*(<[A-Za-z_]{6}|"type")')  # GDAL would take the file for a service
 ADVICE = "Make a GeoTIFF of it with gdal_translate."
 
 
 def source_files(path: Path, depth: int = 0) -> list[Path]:
     """Return the files that a VRT reads, or refuse one that does more than arrange local files."""
-    if depth > DEEPEST:
-        raise ElnasError(f"{path} is nested in more than {DEEPEST} VRTs, or in itself. {ADVICE}")
+    if depth > MAX_DEPTH:
+        raise ElnasError(f"{path} is nested in more than {MAX_DEPTH} VRTs, or in itself. {ADVICE}")
     files = []
-    for source in dict.fromkeys(
-        _source(path, item) for item in _parse(path).iter("SourceFilename")
-    ):
+    sources = (_source(path, item) for item in _parse(path).iter("SourceFilename"))
+    for source in dict.fromkeys(sources):
         files.append(source)
         with source.open("rb") as file:
             start = file.read(1024)
-        if is_vrt(source, start):
+        if re.match(VRT_SIGNATURE, start):
             files += source_files(source, depth + 1)
         elif MARKUP.match(start):
-            raise ElnasError(f"{path} reads {source}, which is no raster file. {ADVICE}")
+            raise ElnasError(f"{path} reads {source}, which is not a raster file. {ADVICE}")
     return files
 
 
-def is_vrt(path: Path, start: bytes) -> bool:
-    """Return whether a file with these first bytes is a VRT."""
-    return bool(re.match(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<VRTDataset", start))
+def open_vrt(path: Path, hints: OpenHints) -> Scene:
+    """Open a VRT. Bands without metadata inherit that of their sources.
 
-
-def open_vrt(path: Path, open_source: Callable[[Path], Scene]) -> Scene:
-    """Open a VRT. Bands that it says nothing of have the wavelengths of their sources.
-
-    Each source is opened with `open_source` first, which refuses one that is cut short.
+    Each source is opened first, which refuses a truncated one.
     """
     from elnas.scene.formats.gdal.reader import GdalScene
+    from elnas.scene.formats.registry import open_file
 
     sources: dict[Path, Metadata] = {}
     for source in source_files(path):
-        with open_source(source) as opened:
+        with open_file(source, OpenHints("any")) as opened:
             sources[source] = opened.meta
     origins = []  # for each band, its first source and the band there
     for band in _parse(path).iterfind("VRTRasterBand"):

@@ -35,7 +35,7 @@ def open_hdf(path: Path, hints: OpenHints) -> Scene:
     try:
         collect("", file)
         file.visititems(collect)
-        return open_variables(VariableFile(path, variables, groups, file.close, is_matlab), hints)
+        return open_variables(VariableFile(path, variables, groups, [file], is_matlab), hints)
     except BaseException:
         file.close()
         raise
@@ -60,7 +60,7 @@ def open_classic_netcdf(path: Path, hints: OpenHints) -> Scene:
                     array = _as_unsigned(array, attributes)
                 is_numeric = array.ndim > 0 and array.dtype.kind in "iuf"
                 variables[name] = Variable(name, array, attributes, item.dimensions, is_numeric)
-    return open_variables(VariableFile(path, variables, groups, lambda: None), hints)
+    return open_variables(VariableFile(path, variables, groups), hints)
 
 
 def _as_unsigned(array: np.ndarray, attributes: dict[str, Any]) -> np.ndarray:

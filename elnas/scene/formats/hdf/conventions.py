@@ -1,4 +1,4 @@
-"""From a file's variables to a scene, by what the file declares: CF, HDF-EOS, dimension scales."""
+"""Builds a scene from a file's variables, following CF, HDF-EOS and dimension scales."""
 
 import re
 from collections import defaultdict
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.scene.band_names import SHORTEST_NM, common_name_rank, named_fields, wavelengths_in_names
-from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
+from elnas.scene.band_names import MIN_NM, common_name_rank, named_fields, wavelengths_in_names
+from elnas.scene.base import Scene, spectral_fields
 from elnas.scene.formats.array_files import array_scene
-from elnas.scene.formats.arrays import ArrayScene, Axes, OpenHints, pick_variable, sizes
-from elnas.scene.formats.hdf.coordinates import axis_role, eos_dimensions, find_place
+from elnas.scene.formats.arrays import Axes, OpenHints, pick_variable
+from elnas.scene.formats.hdf.coordinates import axis_role, eos_dimensions, find_georeferencing
 from elnas.scene.formats.hdf.products import product_cubes
 from elnas.scene.formats.hdf.variables import (
     STORED_OFFSETS,
@@ -56,7 +56,7 @@ def open_variables(file: VariableFile, hints: OpenHints) -> Scene:
 
 
 def _left_out(file: VariableFile, bands: list[Variable]) -> list[str]:
-    """Return a note on the variables that lie beside these bands, and are not taken for one."""
+    """Return a note on the variables in the bands' group and of their shape that are not read."""
     taken = {item.name for item in bands}
     others = [
         item.name
@@ -97,7 +97,7 @@ def _band_variables(file: VariableFile, asked: str | None) -> list[Variable]:
     if not names:
         return []
     members = dict(sorted(series[names[0]].items()))
-    if min(members) < SHORTEST_NM:
+    if min(members) < MIN_NM:
         return list(members.values())
     return [  # the number in a name is the wavelength, unless an attribute is more exact
         replace(item, attributes={"wavelength": number, **item.attributes})
@@ -116,14 +116,15 @@ def _open_variable(file: VariableFile, variable: Variable, hints: OpenHints) -> 
     axes = None
     if not (hints.options.layout or hints.options.shape or file.is_reversed):
         axes = _declared_axes(file, variable, fields.get("wavelengths"), hints)
-    if axes is None:
-        scene = array_scene(
-            file.path, variable.array, hints, flipped=file.is_reversed, close=file.close, **fields
-        )
-    else:
-        rows, cols, bands = sizes(variable.shape, axes)
-        meta = Metadata(Grid(rows, cols), bands, variable.array.dtype, (file.path,), **fields)
-        scene = ArrayScene(variable.array, axes, meta, file.close)
+    scene = array_scene(
+        file.path,
+        variable.array,
+        hints,
+        flipped=file.is_reversed,
+        owned=file.owned,
+        axes=axes,
+        **fields,
+    )
     if hints.options.shape or file.is_reversed:
         return scene
     if (band_axis := scene.axes[2]) is not None:
@@ -131,7 +132,7 @@ def _open_variable(file: VariableFile, variable: Variable, hints: OpenHints) -> 
         if named and scene.meta.wavelengths is None:
             named |= wavelengths_in_names(named["band_names"])
         scene.meta = replace(scene.meta, **named)
-    place = find_place(file, variable, scene.axes)
+    place = find_georeferencing(file, variable, scene.axes)
     grid = replace(scene.grid, crs=place.crs, transform=place.transform)
     scene.meta = replace(scene.meta, grid=grid, notes=place.notes)
     scene.mirrored = place.mirrored
@@ -151,7 +152,7 @@ def _band_names(file: VariableFile, variable: Variable, axis: int) -> list[str]:
 def _declared_axes(
     file: VariableFile, variable: Variable, wavelengths: np.ndarray | None, hints: OpenHints
 ) -> Axes | None:
-    """Return the axes as far as their names or the number of wavelengths settle them."""
+    """Return the axes if their names or the number of wavelengths determine them."""
     shape = variable.shape
     roles = [axis_role(file, variable, axis) for axis in range(len(shape))]
     axes = list(range(len(shape)))
@@ -177,7 +178,7 @@ def _declared_axes(
 
 
 def _value_fields(variable: Variable) -> dict[str, Any]:
-    """Return the nodata value, the scale, the offset and the class names, as far as declared."""
+    """Return the nodata value, the scale, the offset and the class names, if declared."""
     fields: dict[str, Any] = {}
     if len(nodata := variable.numbers("data_ignore_value", "_fillvalue", "missing_value")):
         fields["nodata"] = float(nodata[0])
@@ -193,7 +194,7 @@ def _value_fields(variable: Variable) -> dict[str, Any]:
 
 
 def _band_fields(file: VariableFile, variable: Variable) -> dict[str, Any]:
-    """Return the wavelengths, their widths and the bad bands, as far as declared."""
+    """Return the wavelengths, their widths and the bad bands, if declared."""
     found = _band_list(file, variable, WAVELENGTH) or _band_coordinate(file, variable)
     if found is None:
         return {}
@@ -237,12 +238,12 @@ def _band_list(
 
 
 def _band_coordinate(file: VariableFile, variable: Variable) -> tuple[np.ndarray, str] | None:
-    """Return the values along the band axis, if they are wavelengths and do not merely count."""
+    """Return the values along the band axis, if they are wavelengths and not indices."""
     for axis, name in enumerate(variable.dimensions):
         scale = file.find(name, variable)
         if scale and scale.is_numeric and axis_role(file, variable, axis) == "band":
             values = scale.values()
             unit = scale.text("units", "unit")
-            if values.min() > SHORTEST_NM or (values % 1).any():
+            if values.min() > MIN_NM or (values % 1).any():
                 return values, unit
     return None

@@ -1,4 +1,4 @@
-"""What a variable's axes are and where it lies on the Earth, by CF and HDF-EOS."""
+"""A variable's axis roles and georeferencing, from CF and HDF-EOS metadata."""
 
 import re
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from elnas.errors import ElnasError
 from elnas.scene.formats.arrays import Axes, sizes
 from elnas.scene.formats.envi.reader import georeference
 from elnas.scene.formats.hdf.variables import Variable, VariableFile, as_numbers, as_text
+from elnas.scene.georeferencing import gdal
 
 ROLES = {  # what a dimension's name, or its variable's standard name, axis or units may be
     "band": r".*(band|wavelength|channel|spectral).*|wl|wvl|lambda|nm|nanomet.*|um|micro[mn].*",
@@ -17,12 +18,12 @@ ROLES = {  # what a dimension's name, or its variable's standard name, axis or u
     "x": r"x|xdim|lon|longitude|easting|projection_x_coordinate|degrees?_east|col(umn)?s?|samples?",
 }
 DEGREES = r"lon|longitude|degrees?_east"
-SMALLEST_NORTHING = 10_000  # of coordinates that are taken for a map's without being declared so
-LARGEST_UNEVENNESS = 0.25  # pixels
+MIN_NORTHING = 10_000  # undeclared coordinates above this are taken to be projected
+MAX_UNEVENNESS = 0.25  # pixels
 
 
-class Place(NamedTuple):
-    """A variable's CRS and transform, once the `mirrored` rows and columns are turned round."""
+class Georeferencing(NamedTuple):
+    """A variable's CRS and transform, after the `mirrored` axes are flipped."""
 
     crs: Any = None
     transform: Affine | None = None
@@ -37,13 +38,13 @@ def axis_role(file: VariableFile, variable: Variable, axis: int) -> str:
     return next(roles, "")
 
 
-def find_place(file: VariableFile, variable: Variable, axes: Axes) -> Place:
-    """Return where a variable lies, with north up. A swath in sensor geometry has no place."""
+def find_georeferencing(file: VariableFile, variable: Variable, axes: Axes) -> Georeferencing:
+    """Return a variable's georeferencing, north up. A swath in sensor geometry has none."""
     rows, cols, _ = sizes(variable.shape, axes)
     if grid := _eos_structure(file, variable, "Grid"):
         place = _eos_place(file, grid, rows, cols)
     elif map_info := file.find("map_info"):  # NEON
-        place = Place(**georeference(as_text(map_info.array[()])))
+        place = Georeferencing(**georeference(as_text(map_info.array[()])))
     else:
         place = _cf_place(file, variable, axes)
     if place.transform is None:
@@ -52,7 +53,7 @@ def find_place(file: VariableFile, variable: Variable, axes: Axes) -> Place:
 
 
 def eos_dimensions(file: VariableFile, variable: Variable) -> tuple[str, ...]:
-    """Return the names that HDF-EOS gives a variable's axes, if it does and it has no others."""
+    """Return a variable's axis names from HDF-EOS, unless it already has some."""
     if any(variable.dimensions):
         return ()
     structure = _eos_structure(file, variable, "Grid") or _eos_structure(file, variable, "Swath")
@@ -69,32 +70,32 @@ def _axis_words(file: VariableFile, variable: Variable, axis: int) -> list[str]:
     return [word.lower() for word in (*declared, name)]
 
 
-def _cf_place(file: VariableFile, variable: Variable, axes: Axes) -> Place:
-    """Return the place that the coordinates of the pixels' centres give."""
+def _cf_place(file: VariableFile, variable: Variable, axes: Axes) -> Georeferencing:
+    """Return the georeferencing from the coordinates of the pixel centres."""
     y, x = (_coordinates(file, variable, axis) for axis in axes[:2])
     if x is None or y is None:
         mapping = file.find(variable.text("grid_mapping"), variable)
         terms = (mapping or variable).numbers("geotransform")
         is_bottom_up = "gdal" in file.groups[""]  # as GDAL writes a raster without coordinates
         transform = Affine.from_gdal(*terms) if len(terms) == 6 else None
-        return Place(None, transform, (is_bottom_up, False))
+        return Georeferencing(None, transform, (is_bottom_up, False))
     words = _axis_words(file, variable, axes[1] or 0)
     in_degrees = any(re.fullmatch(DEGREES, word) for word in words)
-    is_far = min(np.abs(x).min(), np.abs(y).min()) > SMALLEST_NORTHING
+    is_far = min(np.abs(x).min(), np.abs(y).min()) > MIN_NORTHING
     is_on_earth = (
         in_degrees or is_far or "projection_x_coordinate" in words or _declared_crs(file, variable)
     )
     if not is_on_earth:  # indices, or millimetres on a bench: the rows stay as they are stored
-        return Place()
+        return Georeferencing()
     width, height = (np.ptp(values) / (len(values) - 1) for values in (x, y))
     mirrored = bool(y[0] < y[-1]), bool(x[0] > x[-1])
     for values, step in ((x, width), (y, height)):
         even = np.linspace(values[0], values[-1], len(values))
-        if not np.abs(values - even).max() < LARGEST_UNEVENNESS * step:
+        if not np.abs(values - even).max() < MAX_UNEVENNESS * step:
             note = "its coordinates are not evenly spaced, so its map is not georeferenced"
-            return Place(mirrored=mirrored, notes=(note,))
+            return Georeferencing(mirrored=mirrored, notes=(note,))
     transform = Affine(width, 0, x.min() - width / 2, 0, -height, y.max() + height / 2)
-    return Place(_epsg(4326) if in_degrees else None, transform, mirrored)
+    return Georeferencing(_epsg(4326) if in_degrees else None, transform, mirrored)
 
 
 def _coordinates(file: VariableFile, variable: Variable, axis: int | None) -> np.ndarray | None:
@@ -109,7 +110,7 @@ def _coordinates(file: VariableFile, variable: Variable, axis: int | None) -> np
 
 def _declared_crs(file: VariableFile, variable: Variable) -> Any:
     """Return the CRS of CF's grid mapping or of an EPSG code, or None."""
-    from rasterio.crs import CRS
+    import rasterio
 
     name = variable.text("grid_mapping").partition(":")[0]
     mapping = file.find(name or "spatial_ref", variable) or file.find("crs", variable)
@@ -121,13 +122,9 @@ def _declared_crs(file: VariableFile, variable: Variable) -> Any:
         if code := re.fullmatch(r"(?:epsg:)?([1-9]\d+)(?:\.0)?", text, re.IGNORECASE):
             return _epsg(int(code[1]))
         if "[" in text:
-            return CRS.from_wkt(text)
+            return rasterio.CRS.from_wkt(text)
     if "grid_mapping_name" not in attributes:
         return None
-    import rasterio
-
-    from elnas.scene.formats.gdal.reader import gdal
-
     with gdal(), rasterio.open(f'NETCDF:"{file.path.absolute()}":{variable.name}') as source:
         return source.crs  # GDAL knows the parameters of each of CF's projections
 
@@ -143,11 +140,11 @@ def _eos_structure(file: VariableFile, variable: Variable, kind: str) -> str:
     return match[0] if match else ""
 
 
-def _eos_place(file: VariableFile, structure: str, rows: int, cols: int) -> Place:
+def _eos_place(file: VariableFile, structure: str, rows: int, cols: int) -> Georeferencing:
     fields = dict(re.findall(r"(\w+)=(\S.*?)\s*$", structure, re.MULTILINE))
     corners = [as_numbers(fields.get(key, "")) for key in ("UpperLeftPointMtrs", "LowerRightMtrs")]
     if any(len(corner) != 2 for corner in corners):
-        return Place()
+        return Georeferencing()
     if not (origin := fields.get("GridOrigin", "UL")).endswith("UL"):
         raise ElnasError(
             f"{file.path} declares the GridOrigin {origin}, and only the upper left is read. "
@@ -162,7 +159,9 @@ def _eos_place(file: VariableFile, structure: str, rows: int, cols: int) -> Plac
         zone = int(fields.get("ZoneCode", 0))
         crs = _epsg((32600 if zone > 0 else 32700) + abs(zone)) if zone else None
     (west, north), (east, south) = corners
-    return Place(crs, Affine((east - west) / cols, 0, west, 0, (south - north) / rows, north))
+    return Georeferencing(
+        crs, Affine((east - west) / cols, 0, west, 0, (south - north) / rows, north)
+    )
 
 
 def _unpack_degrees(packed: np.ndarray) -> np.ndarray:

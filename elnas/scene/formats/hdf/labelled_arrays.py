@@ -1,4 +1,4 @@
-"""xarray's `DataArray`, whose names and coordinates say what a netCDF file's would."""
+"""xarray's `DataArray`, read by the same conventions as a netCDF file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,26 +18,27 @@ VALUES = "values"
 
 
 def open_labelled_array(array: Any) -> Scene | None:
-    """Return the raster in a `DataArray`, or None if the names of its axes say nothing.
+    """Return the raster in a `DataArray`, or None if its axis names are not recognised.
 
     Rows and columns keep their order, so that a map or plain labels line up with the array.
     """
     variables = {str(name): _variable(str(name), item) for name, item in array.coords.items()}
     variables[VALUES] = values = _variable(VALUES, array)
-    file = VariableFile(Path(ARRAY_NAME), variables, {"": {}}, _nothing)
+    file = VariableFile(Path(ARRAY_NAME), variables, {"": {}})
     roles = {axis_role(file, values, axis) for axis in range(array.ndim)}
     if not ({"x", "y"} <= roles or ("band" in roles and array.ndim == 3)):
         return None
     scene = open_variables(file, OpenHints("any", VALUES))
-    if isinstance(scene, ArrayScene) and (transform := scene.grid.transform):
+    if not isinstance(scene, ArrayScene):
+        return scene
+    if transform := scene.grid.transform:
         is_south_up, is_east_first = scene.mirrored
         if is_south_up:
             transform *= Affine(1, 0, 0, 0, -1, scene.grid.rows)
         if is_east_first:
             transform *= Affine(-1, 0, scene.grid.cols, 0, 1, 0)
         scene.meta = replace(scene.meta, grid=replace(scene.grid, transform=transform))
-    if isinstance(scene, ArrayScene):
-        scene.mirrored = (False, False)
+    scene.mirrored = (False, False)
     return scene
 
 
@@ -46,7 +47,3 @@ def _variable(name: str, item: Any) -> Variable:
     attributes = {str(key).lower(): value for key, value in item.attrs.items()}
     is_numeric = values.ndim > 0 and values.dtype.kind in "biuf"
     return Variable(name, values, attributes, tuple(map(str, item.dims)), is_numeric)
-
-
-def _nothing() -> None:
-    """There is no file to close. Unlike a lambda, this can be sent to a worker."""

@@ -1,10 +1,11 @@
-"""What is particular to one sensor's products. All else follows from conventions."""
+"""Sensor-specific handling of products. Everything else is in `conventions`."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -17,7 +18,7 @@ SPECIM_REFERENCES = {"dark": "DARKREF", "white": "WHITEREF", "white_dark": "WHIT
 
 
 def _declare_prisma(file: VariableFile, cube: Variable) -> Variable:
-    """Return a PRISMA cube with its root attributes restated as the conventions have them."""
+    """Return a PRISMA cube with its root attributes translated to the usual conventions."""
     root = replace(cube, attributes=file.groups[""])
     detector = cube.base_name.removesuffix("_cube")
     declared = {
@@ -71,7 +72,7 @@ PRODUCTS = (
 
 
 def product_cubes(file: VariableFile, asked: str | None) -> list[Variable]:
-    """Return the cubes of the first product that the file is, or only the one that was named."""
+    """Return the cubes of the first product that the file matches, or only the named one."""
     for product in PRODUCTS:
         cubes = [
             item
@@ -99,8 +100,6 @@ def with_enmap_bands(meta: Metadata) -> Metadata:
     path = enmap_metadata(meta.files[0])
     if path is None or meta.bands == 1:
         return meta
-    from xml.etree import ElementTree
-
     try:
         root = ElementTree.parse(path)
     except ElementTree.ParseError as error:

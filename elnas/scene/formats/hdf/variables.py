@@ -1,6 +1,6 @@
 """Files of named arrays with attributes, as HDF5 and netCDF both are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class Variable:
         return next((as_text(self.attributes[key]) for key in keys if key in self.attributes), "")
 
     def numbers(self, *keys: str) -> np.ndarray:
-        """Return the first of these attributes that exists as numbers, or else none."""
+        """Return the first of these attributes that exists as numbers, or an empty array."""
         found = (as_numbers(self.attributes[key]) for key in keys if key in self.attributes)
         return next(found, np.empty(0))
 
@@ -55,7 +55,7 @@ class VariableFile:
     path: Path
     variables: Mapping[str, Variable]
     groups: Mapping[str, Mapping[str, Any]]
-    close: Callable[[], object]
+    owned: Sequence[Any] = ()  # what a scene of this file must close
     is_reversed: bool = False  # MATLAB stores its axes in reverse
 
     def find(self, base_name: str, near: Variable | None = None) -> Variable | None:
@@ -81,7 +81,7 @@ def as_text(value: Any) -> str:
 
 
 def as_numbers(value: Any) -> np.ndarray:
-    """Return an attribute as a row of numbers, which text may list. Other text gives none."""
+    """Return an attribute as a 1-D array of numbers. Text is parsed; on failure it is empty."""
     items = np.ravel(value)
     if items.dtype.kind in "biuf":
         return items.astype(np.float64)

@@ -19,6 +19,7 @@ from elnas.scene.formats.envi.reader import (
     header_names,
 )
 from elnas.scene.formats.writers.raster import Append, Raster
+from elnas.scene.georeferencing import gdal
 from elnas.scene.labels.legend import Legend
 
 ENVI_SUFFIXES = (".img", ".dat", ".hdr")
@@ -57,7 +58,7 @@ def record_envi(path: Path, describe: Callable[[], Raster]) -> Iterator[Append]:
     """Append lines under the final name. Nothing is replaced before the first line comes.
 
     After each write, the header's line count is updated in place, in a field of fixed width.
-    `describe` is asked again for the last header, since classes may have been added.
+    `describe` is called again for the last header, since classes may have been added.
     """
     data, header = envi_files(path)
     raster = describe()
@@ -86,7 +87,7 @@ def record_envi(path: Path, describe: Callable[[], Raster]) -> Iterator[Append]:
 def _add_pair(files: FileSet, path: Path, header_text: bytes) -> Path:
     """Add a data file and its header to the set, and return the data's draft.
 
-    An old header under any other name goes too, since a reader might prefer it.
+    An old header under any other name is removed too, since a reader might prefer it.
     """
     data, header = envi_files(path)
     draft = files.draft(data)
@@ -140,8 +141,6 @@ def _map_info(grid: Grid) -> dict[str, str]:
     if grid.transform is None:
         return {}
     import rasterio
-
-    from elnas.scene.formats.gdal.reader import gdal
 
     profile = {"driver": "ENVI", "width": 2, "height": 1, "count": 1, "dtype": "uint8"}
     with gdal(), tempfile.TemporaryDirectory() as folder:

@@ -16,8 +16,8 @@ from rasterio.windows import Window
 
 from elnas.errors import ElnasError
 from elnas.files import FileSet, scratch
-from elnas.scene.formats.gdal.reader import gdal
 from elnas.scene.formats.writers.raster import Append, Raster
+from elnas.scene.georeferencing import gdal
 from elnas.scene.labels.legend import Legend
 
 BLOCK = 256
@@ -31,7 +31,7 @@ def create_geotiff(path: Path, raster: Raster, files: FileSet) -> Iterator[Appen
     draft = files.draft(path)
     if raster.legend:
         files.write(path.with_name(path.name + ".aux.xml"), _category_names(raster.legend))
-    with _blame_disk(path), _tiff(draft, raster) as tiff:
+    with _write_errors(path), _tiff(draft, raster) as tiff:
         yield tiff.append
 
 
@@ -42,7 +42,7 @@ def create_png(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
         raise ElnasError(f"{path}: a PNG cannot hold scores. Write a .tif.")
     paint = legend.dtype != np.uint8
     draft = files.draft(path)
-    with scratch(path.with_suffix(".tif")) as spool, _blame_disk(path):
+    with scratch(path.with_suffix(".tif")) as spool, _write_errors(path):
         with _tiff(spool, raster, paint) as tiff:
             yield (lambda rows: tiff.append(legend.paint(rows))) if paint else tiff.append
         with gdal(), rasterio.Env(GDAL_PAM_ENABLED=False):
@@ -51,12 +51,12 @@ def create_png(path: Path, raster: Raster, files: FileSet) -> Iterator[Append]:
 
 
 class _TiffWriter:
-    """Gathers rows into whole rows of blocks, so that each block is compressed once."""
+    """Buffers rows into whole rows of blocks, so that each block is compressed once."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
         self._top = 0  # rows written
-        self._held = 0  # rows gathered since
+        self._held = 0  # rows buffered since
         self._checksum = 0
         shape = (dataset.count, min(BLOCK, dataset.height), dataset.width)
         self._rows = np.empty(shape, dataset.dtypes[0]).transpose(1, 2, 0)
@@ -119,7 +119,7 @@ def _tiff(path: Path, raster: Raster, rgba: bool = False) -> Iterator[_TiffWrite
 
 
 @contextmanager
-def _blame_disk(path: Path) -> Iterator[None]:
+def _write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (RasterioError, CPLE_BaseError) as error:

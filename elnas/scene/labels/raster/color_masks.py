@@ -15,7 +15,7 @@ from elnas.scene.tables import Color
 LABEL_MAP = "labelmap.txt"
 BLACK = 0x000000
 VOID = 0xE0E0C0  # PASCAL VOC's colour for outlines and pixels to ignore
-MOST_COLORS = 64  # without names; more are a photograph, or edges that were smoothed
+MAX_COLORS = 64  # without names; more are a photograph, or edges that were smoothed
 STRAY_SHARE = 0.001  # of the pixels; an unnamed colour this rare may be a smoothed edge
 
 
@@ -53,10 +53,8 @@ def decode_colors(
 ) -> tuple[dict[int, int], dict[int, Color]]:
     """Return the id for each of a mask's colours, and the colours of the classes.
 
-    Args:
-        mask: The open file.
-        packed: Its colours as 0xRRGGBB.
-        legend: Each id's colour. Without any, the colours are numbered, or greys keep their value.
+    `packed` holds the mask's colours as 0xRRGGBB, and `legend` each id's colour. Without a legend,
+    the colours are numbered, and greys keep their value.
     """
     counts = count_ids(packed)
     ids = {BLACK: 0, VOID: UNLABELLED}
@@ -74,7 +72,7 @@ def decode_colors(
         return {color: color // 0x010101 for color in counts}, {}
     drawn = [color for color in counts if color not in ids]
     strays = [color for color in drawn if counts[color] < STRAY_SHARE * sum(counts.values())]
-    if len(drawn) > MOST_COLORS or len(strays) > max(len(drawn) / 2, 8):
+    if len(drawn) > MAX_COLORS or len(strays) > max(len(drawn) / 2, 8):
         raise ElnasError(
             f"{mask.path} has {len(drawn):,} colours, so it is a picture or has smoothed edges. "
             "Save the mask as a PNG with one colour for each class."

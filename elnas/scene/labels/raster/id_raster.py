@@ -4,15 +4,16 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Metadata, Scene
+from elnas.scene.georeferencing import to_crs
 
 UNLABELLED = -1
 MAX_ID = 2**31 - 3  # leaves room for a map's nodata and "unknown"
 CHANNELS = np.array([1 << 16, 1 << 8, 1], np.int32)
-LARGEST_DRIFT = 0.1  # pixels, between two grids that count as aligned
+MAX_DRIFT = 0.1  # pixels, between two grids that count as aligned
 
 
 class NotAlignedError(ElnasError):
-    """A raster's pixels are not those of the grid that it should lie on."""
+    """A raster is not aligned with the target grid."""
 
 
 class PackedColors(Scene):
@@ -20,6 +21,7 @@ class PackedColors(Scene):
 
     def __init__(self, picture: Scene) -> None:
         self._picture = picture
+        self.owned = [picture]
         self.meta = Metadata(picture.grid, 1, np.dtype(np.int32), picture.meta.files)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
@@ -28,19 +30,13 @@ class PackedColors(Scene):
         packed[np.isnan(values[:, :, 0]) | (values[:, :, 3:] == 0).any(2)] = UNLABELLED
         return packed[:, :, None]
 
-    def close(self) -> None:
-        self._picture.close()
-
 
 class IdRaster:
     """An open raster of whole numbers. `raster[rows]` gives int32 ids on the grid.
 
-    Nodata, NaN, negative values and what lies outside the raster are `UNLABELLED`.
-
-    Args:
-        raster: The open raster. If it and the grid are georeferenced, their extents may differ.
-        grid: The grid to read it on.
-        keep_zero: Take 0 as a value even where the file calls it nodata.
+    Nodata, NaN, negative values and what lies outside the raster are `UNLABELLED`. If both the
+    raster and the grid are georeferenced, their extents may differ. With `keep_zero`, 0 is a value
+    even if it is the file's nodata.
     """
 
     def __init__(self, raster: Scene, grid: Grid, keep_zero: bool = False) -> None:
@@ -89,7 +85,7 @@ def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
         if own.shape == grid.shape[::-1]:
             advice = "Its rows and columns may be swapped: transpose it."
         else:
-            advice = "Make it anew on the scene as it is, or georeference both."
+            advice = "Make it again on the scene as it is, or georeference both."
     elif own.crs and grid.crs and not _same_crs(own, grid):
         reason = f"its CRS is {own.crs}, not {grid.crs}"
     else:
@@ -98,7 +94,7 @@ def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
         corners = [(x, y) for x in (0, grid.cols) for y in (0, grid.rows)]
         drift = np.array([shift * corner for corner in corners]) - corners - [left, top]
         overlaps = -grid.rows < top < own.rows and -grid.cols < left < own.cols
-        if np.abs(drift).max() < LARGEST_DRIFT and overlaps:
+        if np.abs(drift).max() < MAX_DRIFT and overlaps:
             return top, left
         reason = "their pixels are not aligned"
         if not overlaps:
@@ -111,11 +107,8 @@ def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
 
 
 def _same_crs(first: Grid, second: Grid) -> bool:
-    """Whether both CRSs put a corner in one place; ENVI and GeoTIFF spell one CRS differently."""
-    from rasterio.warp import transform
-
+    """Compare two CRSs by where they put a corner; ENVI and GeoTIFF spell one CRS differently."""
     if first.crs == second.crs or first.transform is None:
         return True
-    x, y = first.transform * (0, 0)
-    (moved_x,), (moved_y,) = transform(first.crs, second.crs, [x], [y])
-    return bool(np.abs(~first.transform * (moved_x, moved_y)).max() < LARGEST_DRIFT)
+    x, y = to_crs(first, 0, 0, second.crs)[:, 0]
+    return bool(np.abs(~first.transform * (x, y)).max() < MAX_DRIFT)

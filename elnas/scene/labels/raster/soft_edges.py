@@ -7,14 +7,14 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.scene.labels.raster.stripwise import count_ids, strips
 
-DARKEST_BRUSH = 100  # a mask whose ids stay below this holds ids, not grey levels
+MIN_GREY_LEVEL = 100  # a mask whose ids stay below this holds ids, not grey levels
 SAMPLED_PIXELS = 20_000  # of each strip
-ON_A_SLOPE = 0.9  # the least share of a level's pixels, for it to be an edge's grey
+MIN_SLOPE_SHARE = 0.9  # of a level's pixels must lie on a slope for it to count as smoothing
 
 
 def refuse_soft_edges(path: Path, ids: np.ndarray) -> None:
     """Refuse ids of which most are rare, and occur only between a lower one and a higher one."""
-    if ids.max() < DARKEST_BRUSH or min(ids.shape) < 3:
+    if ids.max() < MIN_GREY_LEVEL or min(ids.shape) < 3:
         return
     counts = count_ids(ids)
     between = sorted(counts.keys() - {0})[:-1]
@@ -23,13 +23,15 @@ def refuse_soft_edges(path: Path, ids: np.ndarray) -> None:
     parts = [_slopes(ids[rows], between) for rows in strips(ids.shape)]
     levels, is_on_slope = map(np.concatenate, zip(*parts, strict=True))
     greys = [
-        level for level in np.unique(levels) if is_on_slope[levels == level].mean() >= ON_A_SLOPE
+        level
+        for level in np.unique(levels)
+        if is_on_slope[levels == level].mean() >= MIN_SLOPE_SHARE
     ]
     sizes = [counts[level] for level in greys]
     if len(greys) > len(between) / 2 and np.median(sizes) < counts[ids.max()] / 2:
         raise ElnasError(
             f"{path} has {len(greys)} grey levels that lie only along edges, so it has smoothed "
-            "edges, and they are no classes. Save the mask without smoothing, or threshold it."
+            "edges, which are not classes. Save the mask without smoothing, or threshold it."
         )
 
 

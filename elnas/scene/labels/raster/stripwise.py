@@ -7,7 +7,7 @@ import numpy as np
 
 STRIP_PIXELS = 1 << 21
 ROW_MULTIPLE = 32
-LARGEST_TABLE = 1 << 16  # ids up to this are looked up in a table, which beats sorting
+MAX_TABLE = 1 << 16  # ids up to this are looked up in a table, which beats sorting
 
 
 def strips(shape: tuple[int, ...]) -> Iterator[slice]:
@@ -24,7 +24,7 @@ def count_ids(*maps: np.ndarray) -> dict[int, int]:
     for ids in maps:
         for rows in strips(ids.shape):
             labelled = ids[rows][ids[rows] >= 0]
-            if labelled.max(initial=0) < LARGEST_TABLE:
+            if labelled.max(initial=0) < MAX_TABLE:
                 table = np.bincount(labelled)
                 keys = np.flatnonzero(table)
                 sizes = table[keys]
@@ -43,7 +43,7 @@ def count_pairs(first: np.ndarray, second: np.ndarray) -> Counter[tuple[int, int
 
 def class_index(ids: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return each id's position in the sorted `classes`, and `len(classes)` for any other id."""
-    if ids.dtype.kind == "i" and ids.itemsize >= 4 and classes[-1] < LARGEST_TABLE:
+    if ids.dtype.kind == "i" and ids.itemsize >= 4 and classes[-1] < MAX_TABLE:
         table = np.full(classes[-1] + 2, len(classes), np.int32)
         table[classes] = np.arange(len(classes))
         return table[ids.clip(-1, classes[-1] + 1)]

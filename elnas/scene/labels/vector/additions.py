@@ -1,4 +1,4 @@
-"""Paints further files of labels, such as filled-in patches, over the first ones."""
+"""Paints additional label files, such as filled-in patches, over the first ones."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -29,8 +29,8 @@ def paint_over(
         path: Polygons or points, with ids or names. Those without a class are left out.
         maps: The ids of each scene, which are changed in place, with its grid.
         known: The name of every class so far, by id.
-        ignored: The ids that are no class.
-        class_field: That of the first labels. It serves here too, if the user's file has it.
+        ignored: The ids to treat as unlabelled.
+        class_field: The main labels' class field. It is used here too if this file has it.
     """
     if not is_drawing(path):
         raise ElnasError(
@@ -40,7 +40,7 @@ def paint_over(
     grids = [grid for _, grid in maps]
     if len(grids) > 1 and not all(grid.crs for grid in grids):
         raise ElnasError(
-            f"Nothing says which scene of the list {path} belongs to, since not all have a CRS. "
+            f"It is unclear which scene of the list {path} belongs to, since not all have a CRS. "
             "Copy its features into that scene's own labels."
         )
     fields = {name.lower() for name in read_features(path, None)[1].columns}

@@ -13,9 +13,10 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.scene.base import Grid
+from elnas.scene.georeferencing import DEGREES, earth_crs, to_crs
 from elnas.scene.labels.vector.attributes import MARK_FIELD, Columns
-from elnas.scene.labels.vector.features import DEGREES, Geometry
-from elnas.scene.labels.vector.ogr_writing import append_features
+from elnas.scene.labels.vector.features import Geometry
+from elnas.scene.labels.vector.ogr import append_features
 
 Row = dict[str, Any]  # a feature's fields
 
@@ -50,7 +51,7 @@ def read_marks(path: Path, columns: Columns) -> frozenset[Mark]:
 
 
 def check_suffix(path: Path, of_points: bool) -> None:
-    """Refuse a name whose format is not written. A CSV file holds only points."""
+    """Refuse an unsupported suffix. A CSV file holds only points."""
     suffixes = (".gpkg", ".geojson", ".csv") if of_points else (".gpkg", ".geojson")
     if path.suffix.lower() not in suffixes:
         raise ElnasError(f"{path}: the suffix names the format, one of {', '.join(suffixes)}.")
@@ -90,26 +91,18 @@ def _write(path: Path, grid: Grid, places: np.ndarray, mark: Mark, fields: Colum
 
 
 def _is_on_earth(grid: Grid) -> bool:
-    return bool(grid.transform and grid.crs and (grid.crs.is_projected or grid.crs.is_geographic))
+    return bool(grid.transform and earth_crs(grid.crs))
 
 
 def _coordinates(places: np.ndarray, grid: Grid, in_degrees: bool) -> np.ndarray:
     """Return x and y. Without georeferencing they are the column and minus the row, as in QGIS."""
     rows, cols = places.reshape(-1, 2).T
-    x, y = grid.transform * (cols, rows) if grid.transform else (cols, -rows)
     if in_degrees and _is_on_earth(grid):
-        from rasterio._err import CPLE_BaseError
-        from rasterio.warp import transform
-
-        from elnas.scene.formats.gdal.reader import gdal
-
-        try:
-            with gdal():
-                x, y = transform(grid.crs, DEGREES, x, y)
-        except CPLE_BaseError as error:
-            raise ElnasError(
-                "These places have no longitude and latitude. Write a .gpkg file."
-            ) from error
+        x, y = to_crs(grid, rows, cols, DEGREES)
+        if np.isnan([x, y]).any():
+            raise ElnasError("These places have no longitude and latitude. Write a .gpkg file.")
+    else:
+        x, y = grid.transform * (cols, rows) if grid.transform else (cols, -rows)
     return np.column_stack([x, y]).astype(float).reshape(places.shape)
 
 

@@ -1,4 +1,4 @@
-"""Labels that are drawn as polygons, lines or points, in any of the files that hold such."""
+"""Labels that are drawn as polygons, lines or points, in any supported format."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from elnas.scene.sheets import is_sheet
 from elnas.scene.tables import Color
 
 JSON_SUFFIXES = (".geojson", ".json")
-LEFT_OUT = -2  # in place of an id: drawn, and yet neither a class nor background
+LEFT_OUT = -2  # the id of pixels that are drawn but are neither a class nor background
 LABELME_IDS = {"__ignore__": LEFT_OUT, "_background_": 0}
 
 
@@ -37,7 +37,7 @@ class Drawing:
     in_pixels: bool = False  # see `Features`
     image_shape: tuple[int, int] | None = None
     colors: dict[ClassKey, Color] = field(default_factory=dict)
-    blanks: int = 0  # features that were left out for want of a class
+    blanks: int = 0  # features that were left out because they have no class
     marks: frozenset[Mark] = frozenset()  # what elnas wrote the features for
 
     @property
@@ -67,7 +67,7 @@ def read_drawing(source: Path | str, options: LabelOptions, may_be_blank: bool =
     if not may_be_blank and any(mark.purpose == "areas" for mark in marks):
         log.warning(
             f"{path} is a stratified sample, in which rare classes have more than their share. "
-            "Only elnas evaluate --areas weighs its points rightly."
+            "Only elnas evaluate --areas weights its points correctly."
         )
     classes = find_classes(path, features.columns, options, "feature", may_be_blank or bool(marks))
     values = classes.values
@@ -77,22 +77,15 @@ def read_drawing(source: Path | str, options: LabelOptions, may_be_blank: bool =
     shapes = [(geometry, value) for geometry, value in pairs if value is not None]
     style = features.styles.get(classes.field, {})
     colors = {value: style[str(value)] for _, value in shapes if str(value) in style}
-    return replace(
-        _drawing(path, shapes, features),
-        crs=options.label_crs or features.crs,
-        colors=colors | classes.colors,
-        blanks=values.count(None),
-        marks=marks,
-    )
+    crs = options.label_crs or features.crs
+    drawing = Drawing(path, shapes, crs, features.in_pixels, features.image_shape)
+    return replace(drawing, colors=colors | classes.colors, blanks=values.count(None), marks=marks)
 
 
 def read_outlines(source: Path | str, layer: str | None = None) -> Drawing:
     """Return a file's features as one class with the id 1, whatever their fields."""
     path, features = read_features(source, layer)
-    return _drawing(path, [(geometry, 1) for geometry in features.geometries], features)
-
-
-def _drawing(path: Path, shapes: list[tuple[Geometry, ClassKey]], features: Features) -> Drawing:
+    shapes: list[tuple[Geometry, ClassKey]] = [(geometry, 1) for geometry in features.geometries]
     return Drawing(path, shapes, features.crs, features.in_pixels, features.image_shape)
 
 
@@ -108,5 +101,5 @@ def read_features(source: Path | str, layer: str | None) -> tuple[Path, Features
         raise ElnasError(f"{path} holds no polygons or points.")
     for number, geometry in enumerate(features.geometries, 1):
         if not is_numeric(geometry):  # rasterio would crash on text
-            raise ElnasError(f"{path}: a coordinate of feature {number} is no finite number.")
+            raise ElnasError(f"{path}: a coordinate of feature {number} is not a finite number.")
     return path, features

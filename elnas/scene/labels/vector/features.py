@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.georeferencing import DEGREES, gdal
 from elnas.scene.labels.vector.attributes import Columns
 from elnas.scene.sheets import read_sheet
 from elnas.scene.tables import Color
 
 Geometry = dict[str, Any]  # as in GeoJSON
 
-DEGREES = "OGC:CRS84"
 CIRCLE_CORNERS = 64
 POINT_COLUMNS = {  # the titles of x and y, by what they count
     "map": (
@@ -35,15 +35,13 @@ POINT_COLUMNS = {  # the titles of x and y, by what they count
 
 @dataclass(frozen=True)
 class Features:
-    """A file's geometries, and what it says about them."""
+    """A file's geometries, with their fields and metadata."""
 
     geometries: list[Geometry]
     columns: Columns
     crs: str | None = None
     in_pixels: bool = False  # whether x and y count columns and rows from the top left corner
-    image_shape: tuple[int, int] | None = (
-        None  # of a LabelMe picture, whose later shapes lie on top
-    )
+    image_shape: tuple[int, int] | None = None  # set for LabelMe, where later shapes lie on top
     styles: Mapping[str, Mapping[str, Color]] = field(default_factory=dict)  # by field and value
 
 
@@ -82,21 +80,16 @@ def read_points(path: Path) -> Features:
         if not np.isfinite(place).all():
             raise ElnasError(f"{path}, line {line} lacks a coordinate. Fill it in, or delete it.")
         if kind == "degrees" and (np.abs(place) > (360, 90)).any():
-            raise ElnasError(f"{path}, line {line}: {place} is no longitude and latitude.")
+            raise ElnasError(f"{path}, line {line}: {place} is not a longitude and latitude.")
     if kind == "pixels":
         places += 0.5
-    coordinates = {index for _, *pair in found for index in pair}
-    columns = {
-        title: sheet.column(index)
-        for index, title in enumerate(sheet.titles)
-        if title and index not in coordinates
-    }
+    columns = sheet.columns_except({index for _, *pair in found for index in pair})
     points = [{"type": "Point", "coordinates": place} for place in places.tolist()]
     return Features(points, columns, DEGREES if kind == "degrees" else None, kind == "pixels")
 
 
 def is_numeric(part: Any) -> bool:
-    """Return whether a geometry, or a nest of coordinates, ends in finite numbers throughout."""
+    """Return whether a geometry, or a nested list of coordinates, holds only finite numbers."""
     if isinstance(part, dict):
         return is_numeric(part.get("coordinates", part.get("geometries")))
     if isinstance(part, list | tuple):
@@ -107,7 +100,7 @@ def is_numeric(part: Any) -> bool:
 def _coordinate_columns(titles: list[str]) -> list[tuple[str, int, int]]:
     """Return each kind of coordinates that the titles name, with the columns of x and y.
 
-    Degrees come first, since they alone say what their CRS is.
+    Degrees come first, since only they imply a CRS.
     """
     bare = [re.sub(r"\s*[(\[].*", "", title.lower()) for title in titles]  # without a unit
     found = []
@@ -122,7 +115,7 @@ def _coordinate_columns(titles: list[str]) -> list[tuple[str, int, int]]:
 
 
 def _crs_name(path: Path, name: str | None) -> str | None:
-    """Return a GeoJSON file's CRS in a form for which GDAL opens no file or address."""
+    """Return a GeoJSON file's CRS in a form for which GDAL opens no file or URL."""
     if not name or re.fullmatch(r"\w+(:[\w.,]*)+|[A-Z]+\[.*\]", name, re.DOTALL):
         return name
     if match := re.fullmatch(r"https?://www\.opengis\.net/def/crs/(\w+)/[\d.]+/(\w+)", name):
@@ -165,8 +158,6 @@ def _labelme_geometry(path: Path, shape: dict[str, Any]) -> Geometry:
 def _labelme_mask(png: bytes, left: int, top: int) -> Geometry:
     """Return the outline of the pixels that a small picture at this corner marks."""
     from rasterio import Affine, MemoryFile, features
-
-    from elnas.scene.formats.gdal.reader import gdal
 
     with gdal(), MemoryFile(png) as file, file.open(driver="PNG") as picture:
         marked = picture.read(1) > 0

@@ -1,9 +1,12 @@
-"""Features from GeoPackages and Shapefiles, through pyogrio, with the colours that QGIS saved."""
+"""Reads GeoPackages and Shapefiles with their QGIS colours, and writes GeoPackages.
+
+pyogrio loads its own GDAL, so it and shapely are imported on use.
+"""
 
 import struct
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,25 +14,24 @@ from xml.etree import ElementTree
 import numpy as np
 
 from elnas.errors import ElnasError, Option
+from elnas.scene.base import Grid, check_length
 from elnas.scene.labels.vector.features import Features, Geometry
 from elnas.scene.tables import Color
 
 SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 STYLE_TABLE = "layer_styles"
-WKB_TYPES = (
-    "Point",
-    "LineString",
-    "Polygon",
-    "MultiPoint",
-    "MultiLineString",
-    "MultiPolygon",
-    "GeometryCollection",
-)
+FIELD_TYPES: dict[frozenset[type], type] = {  # by the types of the values; any other field is text
+    frozenset([bool]): bool,
+    frozenset([int]): int,
+    frozenset([float]): float,
+    frozenset([int, float]): float,
+}
 
 
 def read_layer(path: Path, layer: str | None) -> Features:
     """Return the features of the layer that is named, or else of the only one with geometries."""
-    import pyogrio  # it loads a GDAL of its own
+    import pyogrio
+    import shapely
 
     _check_file(path)
     name = str(path.absolute())
@@ -43,8 +45,9 @@ def read_layer(path: Path, layer: str | None) -> Features:
             f", or as {path.name}:LAYER.",
         )
     meta, _, shapes, fields = pyogrio.raw.read(name, layer=found[0], force_2d=True)
-    geometries = [_from_wkb(BytesIO(shape)) if shape else None for shape in shapes]
-    kept = [index for index, geometry in enumerate(geometries) if geometry]
+    shapes = shapely.from_wkb(shapes, on_invalid="fix")  # closes open rings
+    kept = shapely.is_geometry(shapes) & ~shapely.is_empty(shapes)
+    geometries = [shapely.geometry.mapping(shape) for shape in shapes[kept]]
     columns = {key: part[kept].tolist() for key, part in zip(meta["fields"], fields, strict=True)}
     styles = []
     if STYLE_TABLE in layers:
@@ -55,17 +58,76 @@ def read_layer(path: Path, layer: str | None) -> Features:
     if (beside := path.with_suffix(".qml")).is_file():
         styles.append(beside.read_bytes())
     crs = None if "Undefined" in (meta["crs"] or "")[:40] else meta["crs"]
-    return Features(list(filter(None, geometries)), columns, crs, styles=_colors(styles))
+    return Features(geometries, columns, crs, styles=_colors(styles))
+
+
+def append_features(
+    path: Path,
+    layer: str,
+    grid: Grid,
+    geometries: list[Geometry],
+    rows: list[dict[str, Any]],
+    kinds: dict[str, type],
+    metadata: dict[str, str] | None = None,
+    is_indexed: bool = True,
+) -> None:
+    """Add features to a layer, in a new file if there is none.
+
+    `rows` holds each feature's fields, with None for an empty cell. `kinds` gives the types of the
+    first fields; any others are inferred. `is_indexed` adds a spatial index, with which plain
+    SQLite tools cannot edit the layer.
+    """
+    import pyogrio
+    import shapely
+
+    fields = [*kinds, *(field for row in rows[:1] for field in row if field not in kinds)]
+    columns = [_column([row[field] for row in rows], kinds.get(field)) for field in fields]
+    shapes = np.array([shapely.geometry.shape(geometry) for geometry in geometries], object)
+    types = {geometry["type"] for geometry in geometries} or {"Polygon"}
+    if types == {"Polygon", "MultiPolygon"}:
+        types = {"MultiPolygon"}
+    geometry_type = types.pop() if len(types) == 1 else "Unknown"
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(extension|'crs' was not provided)")  # of the draft
+        try:
+            pyogrio.raw.write(
+                str(path.absolute()),
+                shapely.to_wkb(shapes, output_dimension=2),
+                [values for values, _ in columns],
+                fields,
+                field_mask=[is_null for _, is_null in columns],
+                layer=layer,
+                driver="GPKG",
+                geometry_type=geometry_type,
+                promote_to_multi=geometry_type == "MultiPolygon",
+                crs=grid.crs.to_wkt() if grid.crs else None,
+                append=path.exists(),
+                layer_metadata=metadata,
+                layer_options={"SPATIAL_INDEX": "YES" if is_indexed else "NO"},
+                dataset_options={"VERSION": "1.2"},  # older GDALs warn of a later one
+            )
+        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+            raise ElnasError(f"The GeoPackage cannot be written: {error}") from error
+
+
+def _column(values: list[Any], kind: type | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return a field's values as an array, and which of them are missing."""
+    if kind is None:
+        found = frozenset(type(value) for value in values if value is not None)
+        kind = FIELD_TYPES.get(found, str)
+    filled = [kind() if value is None else kind(value) for value in values]
+    is_null = np.array([value is None for value in values], bool)
+    return np.array(filled, object if kind is str else kind), is_null
 
 
 def _check_file(path: Path) -> None:
     """Refuse a file that is cut short, lacks a part, or is in another format than its name says.
 
-    GDAL goes by the content, which might name an address, and reads a short file without a word.
+    GDAL detects formats by content, which could name a URL, and reads truncated files silently.
     """
     suffix = path.suffix.lower()
     if not _start(path).startswith(SIGNATURES[suffix]):
-        raise ElnasError(f"{path} is damaged, or no {suffix} file. Save the layer again.")
+        raise ElnasError(f"{path} is damaged, or not a {suffix} file. Save the layer again.")
     if suffix == ".gpkg":
         sizes = {path: _number(path, 16, 2) * _number(path, 28, 4)}  # a page's size, and pages
     else:
@@ -74,11 +136,7 @@ def _check_file(path: Path) -> None:
         records, header, record = struct.unpack_from("<IHH", _start(table), 4)
         sizes[table] = max(header + records * record, 1)
     for part, needed in sizes.items():
-        if (present := part.stat().st_size) < needed:
-            raise ElnasError(
-                f"{part} holds {present:,} bytes, but its header describes {needed:,}. The file "
-                "is cut short."
-            )
+        check_length(part, needed)
 
 
 def _part(shapefile: Path, suffix: str) -> Path:
@@ -97,37 +155,11 @@ def _number(path: Path, position: int, size: int) -> int:
     return int.from_bytes(_start(path)[position : position + size], "big")
 
 
-def _from_wkb(stream: BytesIO) -> Geometry | None:
-    """Return the next two-dimensional well-known binary geometry, or None for an empty one."""
-    order = "<" if stream.read(1) == b"\1" else ">"
-
-    def count() -> int:
-        return struct.unpack(f"{order}I", stream.read(4))[0]
-
-    def points(number: int) -> list[list[float]]:
-        return np.frombuffer(stream.read(16 * number), f"{order}f8").reshape(-1, 2).tolist()
-
-    kind = WKB_TYPES[count() - 1]
-    coordinates: list[Any]
-    if kind == "Point":
-        coordinates = [value for value in points(1)[0] if not np.isnan(value)]
-    elif kind == "LineString":
-        coordinates = points(count())
-    elif kind == "Polygon":
-        coordinates = [points(count()) for _ in range(count())]
-    else:
-        parts = [part for _ in range(count()) if (part := _from_wkb(stream))]
-        if kind == "GeometryCollection":
-            return {"type": kind, "geometries": parts} if parts else None
-        coordinates = [part["coordinates"] for part in parts]
-    return {"type": kind, "coordinates": coordinates} if coordinates else None
-
-
 def _colors(styles: Iterable[Any]) -> dict[str, dict[str, Color]]:
     """Return the colours of QGIS's categorised styles, by field and value. A later style wins."""
     found: dict[str, dict[str, Color]] = {}
     for style in styles:
-        with suppress(ElementTree.ParseError, TypeError, ValueError):  # colours are no labels
+        with suppress(ElementTree.ParseError, TypeError, ValueError):  # colours are optional
             for renderer in ElementTree.fromstring(style).iterfind("renderer-v2[@attr]"):
                 colors = found[renderer.attrib["attr"]] = {}
                 for category in renderer.iterfind("categories/category"):

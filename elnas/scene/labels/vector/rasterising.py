@@ -1,4 +1,4 @@
-"""Puts a drawing on the grids of scenes, and says where the two do not agree."""
+"""Rasterises a drawing onto the grids of scenes, and reports mismatches."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,11 +8,12 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, reading_errors
+from elnas.scene.georeferencing import DEGREES, gdal
 from elnas.scene.labels.raster.id_raster import UNLABELLED
 from elnas.scene.labels.vector.drawings import LEFT_OUT, Drawing
-from elnas.scene.labels.vector.features import DEGREES, Geometry
+from elnas.scene.labels.vector.features import Geometry
 
-SMALLEST_EXTENT = 1.0  # pixels; features that all lie closer together are in degrees
+MIN_EXTENT = 1.0  # pixels; features that all lie closer together are in degrees
 
 
 def rasterise(
@@ -20,14 +21,9 @@ def rasterise(
 ) -> list[np.ndarray]:
     """Return class ids on each grid: `UNLABELLED` outside all features, `LEFT_OUT` in conflicts.
 
-    Args:
-        drawing: The features. Those that lie on none of the grids are reported.
-        grids: The scenes that the drawing serves.
-        ids: The id of each class name.
-        may_miss: Accept a drawing that covers no pixel, if the grids have a CRS to show that.
+    `ids` gives each class name's id. Features outside all grids are reported. With `may_miss`, a
+    drawing may cover no pixel at all, provided that the grids have a CRS.
     """
-    from elnas.scene.formats.gdal.reader import gdal
-
     maps = []
     is_used = np.zeros(len(drawing.shapes), bool)
     placed: dict[Any, tuple[list[Geometry], np.ndarray]] = {}  # by CRS
@@ -38,8 +34,8 @@ def rasterise(
             maps.append(_paint(drawing, *placed[grid.crs], grid, ids, is_used))
         if not is_used.any() and not (may_miss and all(grid.crs for grid in grids)):
             raise nothing_covered(drawing, grids[0])
-    for doubt in dict.fromkeys(filter(None, (placement_doubt(drawing, grid) for grid in grids))):
-        log.warning(f"{doubt} Check that they agree.")
+    for warning in dict.fromkeys(filter(None, (placement_doubt(drawing, grid) for grid in grids))):
+        log.warning(f"{warning} Check that they agree.")
     if drawing.image_shape is None:
         _report_conflicts(drawing, maps)
     if missed := (np.flatnonzero(~is_used) + 1).tolist():
@@ -62,8 +58,6 @@ def place(drawing: Drawing, grid: Grid) -> tuple[list[Geometry], Any, np.ndarray
 
 def locate_points(drawing: Drawing, grid: Grid) -> np.ndarray:
     """Return the row and column of each of a drawing's points, or -1 for one beyond the grid."""
-    from elnas.scene.formats.gdal.reader import gdal
-
     with gdal(), reading_errors(drawing.path):
         bounds = _reprojected(drawing, grid)[1]
         cols, rows = ~_pixel_transform(drawing, bounds, grid) * (bounds[:, 0], bounds[:, 1])
@@ -71,8 +65,8 @@ def locate_points(drawing: Drawing, grid: Grid) -> np.ndarray:
         is_inside = ((places >= 0) & (places < grid.shape)).all(1)
         if not is_inside.any():
             raise nothing_covered(drawing, grid)
-    if doubt := placement_doubt(drawing, grid):
-        log.warning(f"{doubt} Check that they agree.")
+    if warning := placement_doubt(drawing, grid):
+        log.warning(f"{warning} Check that they agree.")
     return np.where(is_inside[:, None], places, -1).astype(int)
 
 
@@ -164,7 +158,7 @@ def _pixel_transform(drawing: Drawing, bounds: np.ndarray, grid: Grid) -> Any:
     if grid.transform is not None:
         return grid.transform
     extent = (bounds[:, 2:].max(0) - bounds[:, :2].min(0)).max()
-    is_tiny = extent < SMALLEST_EXTENT and (len(bounds) > 1 or drawing.crs)
+    is_tiny = extent < MIN_EXTENT and (len(bounds) > 1 or drawing.crs)
     if is_tiny or drawing.crs == DEGREES:
         raise nothing_covered(drawing, grid)
     return Affine.scale(1, -1 if bounds[:, [1, 3]].mean() < 0 else 1)
@@ -180,7 +174,7 @@ def _pixel_bounds(bounds: np.ndarray, transform: Any, grid: Grid) -> tuple[np.nd
 
 
 def placement_doubt(drawing: Drawing, grid: Grid) -> str | None:
-    """Return what had to be assumed to put the drawing on the grid."""
+    """Return a warning if placing the drawing on the grid needs an assumption."""
     if drawing.in_pixels or not drawing.crs or grid.crs:
         return None
     if grid.transform is None:
