@@ -4,9 +4,8 @@ import difflib
 import functools
 import inspect
 import os
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ParamSpec, TypeVar, get_args
 
@@ -17,7 +16,6 @@ from elnas.errors import ElnasError, Option, optional_imports
 from elnas.records import Frozen
 from elnas.scene.base import Scene
 from elnas.scene.opening import SceneSource
-from elnas.scene.tables import class_names_csv
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -74,8 +72,7 @@ def public(
                 elif value is not None and name in fields and name not in RASTERS:
                     kwargs[name] = _as_option(value, name, fields[name].annotation)
             try:
-                with keyword_errors(), ExitStack() as stack:
-                    kwargs.update({k: _as_text(k, v, stack) for k, v in kwargs.items()})
+                with keyword_errors():
                     return function(*args, **kwargs)
             except OSError as error:
                 raise ElnasError(str(error)) from error
@@ -138,23 +135,9 @@ def _as_option(value: object, name: str, annotation: object) -> object:
         return [as_path(file, name) for file in files]
     if Path in get_args(annotation) and not isinstance(value, Mapping):
         return as_path(value, name)
+    if name == "ops" and isinstance(value, list | tuple | set):
+        return ",".join(map(str, value))
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-def _as_text(name: str, value: object, stack: ExitStack) -> object:
-    """Convert the value for the fields that still take only text or a file."""
-    if name == "class_names" and isinstance(value, Mapping) and value:
-        if not all(isinstance(key, int | np.integer) and key >= 0 for key in value):
-            raise ElnasError('`class_names` is a CSV file, or a dict such as {1: "corn"}.')
-        path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "class_names.csv")
-        path.write_text(class_names_csv(dict(value)), encoding="utf-8")
-        return path
-    lists = ("drop_bands", "ignore", "ops")
-    if name in (*lists, "shape") and isinstance(value, list | tuple | set | range):
-        return ("x" if name == "shape" else ",").join(map(str, value))
-    if name in ("train", "val") and isinstance(value, float) and 0 <= value <= 1:
-        return f"{100 * value:g}%"
-    return str(value) if name in (*lists, "train", "val") and isinstance(value, int) else value
 
 
 def _unknown_keyword(function: str, name: str, known: Collection[str]) -> ElnasError:
