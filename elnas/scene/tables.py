@@ -109,7 +109,7 @@ def class_names_csv(names: dict[int, str]) -> str:
 
 
 def parse_color(text: str) -> Color | None:
-    """Return the colour that `#1f77b4` stands for, or None for other text."""
+    """Parse a colour such as `#1f77b4`, or return None."""
     if not re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
         return None
     red, green, blue = bytes.fromhex(text.removeprefix("#"))

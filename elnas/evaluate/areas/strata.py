@@ -42,7 +42,7 @@ class Strata:
     Attributes:
         sizes: Each stratum by its id, ascending.
         names: The map's class names by id, including classes that it never predicts.
-        unknown: The id that stands for "unknown", if the map has one.
+        unknown: The id of "unknown", if the map has one.
         zero_is_class: Whether 0 is a class. Otherwise it is nodata.
     """
 

@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,26 @@ CACHE_LINE = 64  # bytes
 
 
 class MappedArray:
-    """A C-ordered array in a file. Each slice has its own mapping, which is freed with it."""
+    """A C-ordered array in a file. Each slice has its own mapping, which is freed with it.
 
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> None:
+    A plane is a slice along the first axis. `padding` is the bytes before and after each plane.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        offset: int,
+        padding: Sequence[int] = (0, 0),
+    ) -> None:
         self.shape = shape
         self.dtype = dtype
         self._offset = offset
-        check_length(path, offset + math.prod(shape) * dtype.itemsize)
+        self._plane = slice(padding[0], padding[0] + math.prod(shape[1:]) * dtype.itemsize)
+        self._stride = self._plane.stop + padding[1]
+        self._is_padded = any(padding)
+        check_length(path, offset + shape[0] * self._stride)
         self._file = path.open("rb")
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
@@ -37,10 +51,8 @@ class MappedArray:
         The kernel maps whole runs of cached pages around each one that is touched, so reading
         such planes through one mapping would make much of the file resident.
         """
-        plane = math.prod(self.shape[1:]) * self.dtype.itemsize
-        return (
-            plane > mmap.PAGESIZE * 64 and 2 * len(range(self.shape[1])[index[1]]) < self.shape[1]
-        )
+        is_large = self._stride > mmap.PAGESIZE * 64
+        return is_large and 2 * len(range(self.shape[1])[index[1]]) < self.shape[1]
 
     def _is_contiguous(self, index: tuple[slice, ...]) -> bool:
         """Return whether the window's values are adjacent in each plane."""
@@ -55,7 +67,7 @@ class MappedArray:
         size = len(rows) * row_bytes
         planes = np.empty((last - first, size + CACHE_LINE), np.uint8)[:, :size]
         for plane, buffer in enumerate(planes, first):
-            start = self._offset + (plane * self.shape[1] + rows.start) * row_bytes
+            start = self._offset + plane * self._stride + self._plane.start + rows.start * row_bytes
             while len(buffer):
                 if not (count := os.preadv(self._file.fileno(), [buffer.data], start)):
                     raise EOFError("the file has shrunk")
@@ -64,17 +76,14 @@ class MappedArray:
         return planes.view(self.dtype).reshape(len(planes), len(rows), *self.shape[2:])
 
     def _slab(self, first: int, last: int) -> np.ndarray:
-        plane = math.prod(self.shape[1:])
-        start = self._offset + first * plane * self.dtype.itemsize
+        start = self._offset + first * self._stride
         lead = start % mmap.ALLOCATIONGRANULARITY
-        count = (last - first) * plane
-        pages = mmap.mmap(
-            self._file.fileno(),
-            lead + count * self.dtype.itemsize,
-            access=mmap.ACCESS_READ,
-            offset=start - lead,
-        )
-        return np.frombuffer(pages, self.dtype, count, lead).reshape(last - first, *self.shape[1:])
+        length = lead + (last - first) * self._stride
+        pages = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_READ, offset=start - lead)
+        planes = np.frombuffer(pages, np.uint8, offset=lead).reshape(last - first, self._stride)
+        if self._is_padded:
+            planes = planes[:, self._plane].copy()
+        return planes.view(self.dtype).reshape(last - first, *self.shape[1:])
 
     def close(self) -> None:
         self._file.close()

@@ -98,7 +98,8 @@ def read_label_maps(
         )
     maps = [with_ids[number] for number in range(len(sources))]
     for path in options.more_labels or ():
-        maps = _with_more(maps, path, table | reference, options, ignored)
+        present = {item.id: item.name for item in describe_classes(maps, options.background_id)}
+        maps = paint_over(path, maps, table | reference | present, ignored, options.class_field)
     return [replace(labels, background=options.background_id) for labels in maps]
 
 
@@ -160,22 +161,6 @@ def describe_classes(maps: Sequence[Labels], background: int | None) -> tuple[Cl
     }
     colors = choose_colors(names, colors, background)
     return tuple(ClassInfo(id=key, name=names[key], color=colors[key]) for key in present)
-
-
-def _with_more(
-    maps: Sequence[Labels],
-    path: Path,
-    names: Mapping[int, str],
-    options: LabelOptions,
-    ignored: Sequence[int],
-) -> list[Labels]:
-    """Return the labels with a drawing painted over them. Their arrays are changed in place."""
-    classes = describe_classes(maps, options.background_id)
-    known = {**names, **{item.id: item.name for item in classes}}
-    scenes = [(labels.ids, labels.grid) for labels in maps]
-    new = paint_over(path, scenes, known, ignored, options.class_field)
-    named = {key: known[key] for key in real_names(known)} | new
-    return [replace(labels, names={**labels.names, **named}) for labels in maps]
 
 
 def _marks_void(

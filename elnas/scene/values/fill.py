@@ -18,7 +18,7 @@ MIN_SHARE_OF_FILL = 0.9  # of the labelled fill must be in that class
 
 
 def least_flat_value(model: Bands, used: int) -> float:
-    """Return the model's value above which one value in so many bands is flat fill."""
+    """Return the model's value above which a constant spectrum of `used` bands is flat fill."""
     if used >= MIN_FLAT_BANDS:
         return -np.inf
     if used == 1 or model.high <= 0:

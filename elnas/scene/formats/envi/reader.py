@@ -4,6 +4,7 @@ GDAL reads a band-interleaved file several times slower than a memory map does, 
 short one with zeros, so it is used here for the map info alone.
 """
 
+import gzip
 import math
 import re
 from dataclasses import dataclass
@@ -14,10 +15,16 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.band_names import named_fields, wavelengths_in_names
-from elnas.scene.base import UNRECTIFIED, Grid, Metadata, reading_errors, spectral_fields
+from elnas.scene.base import (
+    UNRECTIFIED,
+    Grid,
+    Metadata,
+    check_whole,
+    reading_errors,
+    spectral_fields,
+)
 from elnas.scene.formats.arrays import ArrayScene
 from elnas.scene.formats.envi.esri import esri_fields, is_esri_header
-from elnas.scene.formats.envi.storage import FramedArray, read_compressed
 from elnas.scene.formats.memory_map import MappedArray
 from elnas.scene.georeferencing import earth_crs
 
@@ -242,12 +249,8 @@ def open_envi(data: Path, header: Header) -> ArrayScene:
     size = (*meta.grid.shape, meta.bands)
     shape = tuple(size[axes.index(i)] for i in range(3))
     if is_compressed:
-        return ArrayScene(read_compressed(data, shape, meta.dtype, offset), axes, meta)
-    array: FramedArray | MappedArray
-    if is_framed:
-        array = FramedArray(data, shape, meta.dtype, offset, (padding[0], padding[1]))
-    else:
-        array = MappedArray(data, shape, meta.dtype, offset)
+        return ArrayScene(_read_compressed(data, shape, meta.dtype, offset), axes, meta)
+    array = MappedArray(data, shape, meta.dtype, offset, padding if is_framed else (0, 0))
     present = data.stat().st_size
     described = offset + math.prod(size) * meta.dtype.itemsize + rows * sum(padding)
     smallest_plane = math.prod(size) // max(size) * meta.dtype.itemsize
@@ -259,6 +262,22 @@ def open_envi(data: Path, header: Header) -> ArrayScene:
             f"{header.path.name}."
         )
     return ArrayScene(array, axes, meta, [array])
+
+
+def _read_compressed(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int
+) -> np.ndarray:
+    """Return the whole array of a gzip file."""
+    size = offset + math.prod(shape) * dtype.itemsize
+    check_whole(path, size, "a compressed ENVI file")
+    with gzip.open(path) as file:
+        content = file.read(size + 1)
+    if len(content) != size:
+        amount = "more" if len(content) > size else f"{len(content):,}"
+        raise ElnasError(
+            f"{path}: its header describes {size:,} bytes, and it unpacks to {amount}."
+        )
+    return np.frombuffer(content, dtype, offset=offset).reshape(shape)
 
 
 def georeference(map_info: str, wkt: str = "", projection: str = "") -> dict[str, Any]:

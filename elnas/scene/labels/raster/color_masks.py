@@ -1,4 +1,4 @@
-"""Masks in which a colour stands for a class, as annotation tools export them."""
+"""Masks with one colour per class, as annotation tools export them."""
 
 import re
 from collections.abc import Mapping

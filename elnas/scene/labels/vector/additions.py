@@ -1,6 +1,6 @@
 """Paints additional label files, such as filled-in patches, over the first ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
-from elnas.scene.base import Grid
-from elnas.scene.labels.names import names_by_id, resolve_classes
+from elnas.scene.labels.names import names_by_id, real_names, resolve_classes
+from elnas.scene.labels.sources import Labels
 from elnas.scene.labels.vector.attributes import MARK_FIELD
 from elnas.scene.labels.vector.drawings import is_drawing, read_drawing, read_features
 from elnas.scene.labels.vector.rasterising import rasterise
@@ -18,26 +18,22 @@ from elnas.scene.options import LabelOptions
 
 def paint_over(
     path: Path,
-    maps: Sequence[tuple[np.ndarray, Grid]],
+    maps: Sequence[Labels],
     known: Mapping[int, str],
-    ignored: Collection[int],
+    ignored: Sequence[int],
     class_field: str | None,
-) -> dict[int, str]:
-    """Write a drawing's classes into each scene's ids, and return the names of any new classes.
+) -> list[Labels]:
+    """Return the labels with a drawing painted over them. Their arrays are changed in place.
 
-    Args:
-        path: Polygons or points, with ids or names. Those without a class are left out.
-        maps: The ids of each scene, which are changed in place, with its grid.
-        known: The name of every class so far, by id.
-        ignored: The ids to treat as unlabelled.
-        class_field: The main labels' class field. It is used here too if this file has it.
+    Features without a class, or with one of the `ignored` ids, are left out. `known` names every
+    class so far. `class_field` is that of the main labels, and is used if this file has it too.
     """
     if not is_drawing(path):
         raise ElnasError(
             Option("more_labels"),
             f" takes polygons or points; got {path}. Give a raster as the first labels.",
         )
-    grids = [grid for _, grid in maps]
+    grids = [labels.grid for labels in maps]
     if len(grids) > 1 and not all(grid.crs for grid in grids):
         raise ElnasError(
             f"It is unclear which scene of the list {path} belongs to, since not all have a CRS. "
@@ -51,12 +47,13 @@ def paint_over(
     numbered = replace(drawing, shapes=[(shape, ids[value]) for shape, value in drawing.shapes])
     added = 0
     changed = 0
-    for (labels, _), painted in zip(maps, rasterise(numbered, grids, {}), strict=True):
-        has_class = (painted >= 0) & ~np.isin(painted, list(ignored))
-        before = labels[has_class]
+    for labels, painted in zip(maps, rasterise(numbered, grids, {}), strict=True):
+        has_class = (painted >= 0) & ~np.isin(painted, ignored)
+        before = labels.ids[has_class]
         added += int((before < 0).sum())
         changed += int(((before >= 0) & (before != painted[has_class])).sum())
-        labels[has_class] = painted[has_class]
+        labels.ids[has_class] = painted[has_class]
     log.info(f"{path} labels {added:,} more pixels, and changes the class of {changed:,}.")
-    named = names_by_id(ids)
-    return {key: name for key, name in named.items() if key not in known and name != str(key)}
+    names = {key: known[key] for key in real_names(known)}
+    names |= {k: name for k, name in names_by_id(ids).items() if k not in known and name != str(k)}
+    return [replace(labels, names={**labels.names, **names}) for labels in maps]
