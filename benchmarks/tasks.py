@@ -178,6 +178,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["baselines", "elnas"], help="run just this part")
     parser.add_argument("--options", default="", help="for elnas run, as --options='--folds 0'")
     parser.add_argument("--folder", default="tasks", help="in runs/, for the results of elnas")
+    parser.add_argument("--time", action="store_true", help=f"only time a run of {FIRST_TASK}")
     parser.add_argument("--plot", type=Path, help=f"draw {FIRST_TASK} and its map")
     given = parser.parse_args()
     options = shlex.split(given.options)
@@ -188,6 +189,8 @@ def main() -> None:
         arguments = task_folder(name), results / name, options
         return remembered(results / f"{name}.json", score_elnas, *arguments)
 
+    if given.time:
+        return print(f"{FIRST_TASK}: {elnas_result(FIRST_TASK)['cpu_minutes']:.1f} CPU-minutes")
     baselines: Results = defaultdict(list)
     ours: Results = defaultdict(list)
     for name in given.names or task_names():
