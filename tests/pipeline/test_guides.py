@@ -1,4 +1,4 @@
-"""Runs the commands of the guides, on small scenes."""
+"""Runs the commands of the guides, today's and those of release 0.2.0, on small scenes."""
 
 import json
 import os
@@ -8,19 +8,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.belts import records_of
 from tests.helpers import ids_of, write_envi, write_tiff
-from tests.pages import QUICK_NETWORK, blocks
+from tests.pages import QUICK_NETWORK, blocks, editions
 from tests.scene.test_labels import box, drawing
 from tests.toys import toy_scene
 
 
 def follow(page):
     """Run a guide's commands in a shell, and return what they print."""
-    script = "".join(blocks(f"docs/{page}", "sh")).replace(
-        "elnas run", f"elnas run {QUICK_NETWORK}"
-    )
+    script = "".join(blocks(page, "sh")).replace("elnas run", f"elnas run {QUICK_NETWORK}")
     return shell(script)
 
 
@@ -33,7 +32,8 @@ def shell(script):
     return done.stdout
 
 
-def test_the_drone_guide():
+@pytest.mark.parametrize("page", editions("docs/drone.md", "sh"))
+def test_the_drone_guide(page):
     gain = np.random.default_rng(0).uniform(1, 2, (30, 12))
     captures = {
         "flight": toy_scene(48)[0],
@@ -48,20 +48,21 @@ def test_the_drone_guide():
         "fields.geojson",
         *((box(x, -y, x + 4, -y - 4), name) for x, name in names.items() for y in (2, 14, 26, 38)),
     )
-    assert "Held out: whole fields or objects" in follow("drone.md")
+    assert "Held out: whole fields or objects" in follow(page)
     assert (ids_of("next-map.img") == np.arange(30) // 10 + 1).mean() > 0.85
     summary = json.loads(Path("next-map.img.json").read_text())
     assert [item["name"] for item in summary["classes"]] == list(names.values())
 
 
-def test_the_conveyor_guide(capsys):
+@pytest.mark.parametrize("page", editions("docs/conveyor.md", "sh", "python", "ini"))
+def test_the_conveyor_guide(page, capsys):
     pixels = toy_scene(64, 192)[0].reshape(64, 3, 64, 12)
     pieces = np.zeros((64, 64), np.uint8)
     for index, (top, left) in enumerate(np.ndindex(4, 4)):
         pieces[16 * top + 4 : 16 * top + 11, 16 * left + 4 : 16 * left + 11] = 1 + index % 2
     write_envi("belt.raw", np.take_along_axis(pixels, pieces[:, None, :, None], 1)[:, 0])
     write_tiff("pieces.tif", pieces)
-    printed = follow("conveyor.md")
+    printed = follow(page)
     assert "False positives on the background" in printed
     assert "times the sensor's rate" in printed
     assert (np.fromfile("classes.raw", np.uint8).reshape(64, 64) == pieces).mean() > 0.9
@@ -69,13 +70,13 @@ def test_the_conveyor_guide(capsys):
     assert [item["reject"] for item in records_of("pieces.jsonl")].count(True) == 8
     assert records_of("status.jsonl")[-1]["faulty_lines"] == {}
 
-    exec(blocks("docs/conveyor.md", "python")[0], {})
+    exec(blocks(page, "python")[0], {})
     assert capsys.readouterr().out.count("Eject") == 8
 
     for name, command in (("camera", "cat belt.raw"), ("valves", "wc -c")):
         Path(name).write_text(f"#!/bin/sh\n{command}\n")
         Path(name).chmod(0o755)
-    (unit,) = blocks("docs/conveyor.md", "ini")
+    (unit,) = blocks(page, "ini")
     start = re.search(r"^ExecStart=(.*)", unit.replace("\\\n", " "), re.MULTILINE)[1]
     assert int(shell(f"INVOCATION_ID=1 {start}")) == pieces.size
     assert len(records_of("pieces-1.jsonl")) == 16
