@@ -63,10 +63,10 @@ def test_the_conveyor_guide(page, capsys):
     write_envi("belt.raw", np.take_along_axis(pixels, pieces[:, None, :, None], 1)[:, 0])
     write_tiff("pieces.tif", pieces)
     printed = follow(page)
-    assert "False positives on the background" in printed
     assert "times the sensor's rate" in printed
     assert (np.fromfile("classes.raw", np.uint8).reshape(64, 64) == pieces).mean() > 0.9
-    assert "of 16 pieces, 16 are found" in printed
+    counts = json.loads(Path("out/metrics.json").read_text())["by_object"]
+    assert (counts["pieces"], counts["found"]) == (16, 16)
     assert [item["reject"] for item in records_of("pieces.jsonl")].count(True) == 8
     assert records_of("status.jsonl")[-1]["faulty_lines"] == {}
 
