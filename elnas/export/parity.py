@@ -1,4 +1,4 @@
-"""ONNX files that have been compared with the model that they come from."""
+"""Exports ONNX files, and checks each against the model that it comes from."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -35,7 +35,7 @@ class CheckedGraph(NamedTuple):
 def export_network(
     model: Model, card: ModelCard, precision: Precision = "fp32", tiles: Sequence[np.ndarray] = ()
 ) -> CheckedGraph:
-    """Checked on every pixel of the windows that the model kept, and on `tiles` of a scene."""
+    """Export a network. It is checked on every pixel of its stored windows, and on `tiles`."""
     rim = ((0, 0), (card.radius,) * 2, (card.radius,) * 2, (0, 0))
     pixels = [np.pad(model.windows.values, rim, "reflect"), *tiles]
     reference = TorchBackend(model, card, torch.device("cpu")).predict
@@ -56,14 +56,10 @@ def change_precision(
 def export_kernel_machine(
     machine: KernelMachine, card: ModelCard, windows: Windows
 ) -> CheckedGraph:
-    content = seal(kernel_graph(machine, card).SerializeToString())
     shares = softmax(machine.inverse_temperature * machine.scores(windows), axis=1)
     expected = Prediction(shares.argmax(1), shares.max(1), machine.novelty(windows.centres))
-    pixels = windows.within(card.radius)
-    found = Prediction.join([OrtBackend(content, "The export").predict(pixels)])
-    agreement = check_agreement(expected, found, card, "The export")
-    _check_native(content, [pixels], expected)
-    return CheckedGraph(content, agreement)
+    pixels = [windows.within(card.radius)]
+    return _checked(kernel_graph(machine, card), card, "fp32", lambda _: expected, pixels)
 
 
 def _checked(
@@ -86,14 +82,11 @@ def _checked(
     found = [backend.predict(part) if exact else run_rounded(graph, part) for part in pixels]
     expected = Prediction.join([reference(part) for part in pixels])
     agreement = check_agreement(expected, Prediction.join(found), backend.card, "The export")
-    _check_native(content, pixels, expected)
-    return CheckedGraph(content, agreement)
-
-
-def _check_native(content: bytes, pixels: Sequence[np.ndarray], expected: Prediction) -> None:
-    """Compare the native engine with the model too, if it is built and takes this file."""
     file = OnnxFile(content, "The export")
     if obstacle(file) is None:
-        with NativeBackend(file) as backend:
-            found = Prediction.join([backend.predict(part) for part in pixels])
-        check_agreement(expected, found, file.card, "The export, in the native engine,")
+        with NativeBackend(file) as native:
+            found = [native.predict(part) for part in pixels]
+        check_agreement(
+            expected, Prediction.join(found), file.card, "The export, in the native engine,"
+        )
+    return CheckedGraph(content, agreement)

@@ -1,6 +1,7 @@
 """Lowers the `body/` of an FP32 graph to FP16 or INT8. Front end, stem and head stay FP32."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def has_body(model: onnx.ModelProto) -> bool:
 
 def to_fp16(model: onnx.ModelProto, card: ModelCard) -> onnx.ModelProto:
     nodes, converted = [], set()
-    for node in _copy(model).graph.node:
+    for node in deepcopy(model).graph.node:
         for i, name in enumerate(node.input):
             if _in_body(name) != _in_body(node.name):
                 kind = TensorProto.FLOAT if _in_body(name) else TensorProto.FLOAT16
@@ -44,7 +45,7 @@ def to_int8(
 ) -> onnx.ModelProto:
     """Symmetric Q/DQ before each convolution: weights by channel, activations by tensor."""
     constants = {item.name: numpy_helper.to_array(item) for item in model.graph.initializer}
-    original = list(_copy(model).graph.node)
+    original = list(deepcopy(model).graph.node)
     convolutions = [node for node in original if node.op_type == "Conv" and _in_body(node.name)]
     ranges, nodes = _ranges(model, [node.input[0] for node in convolutions], pixels), []
 
@@ -72,7 +73,7 @@ def to_int8(
 
 
 def _state_kernel_shape(convolution: onnx.NodeProto, kernels: np.ndarray) -> None:
-    """Add what TensorRT 10.3 needs for dequantised kernels, and files of elnas 0.1 lack."""
+    """Add `kernel_shape`, which TensorRT 10.3 needs for INT8 and which elnas 0.1 left out."""
     if all(attribute.name != "kernel_shape" for attribute in convolution.attribute):
         convolution.attribute.append(helper.make_attribute("kernel_shape", kernels.shape[2:]))
 
@@ -80,7 +81,7 @@ def _state_kernel_shape(convolution: onnx.NodeProto, kernels: np.ndarray) -> Non
 def _ranges(
     model: onnx.ModelProto, names: Sequence[str], pixels: Sequence[np.ndarray]
 ) -> dict[str, np.ndarray]:
-    probe, names = _copy(model), list(dict.fromkeys(names))
+    probe, names = deepcopy(model), list(dict.fromkeys(names))
     probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
     session = start_session(probe.SerializeToString(), "The export")
     batches = (part[i : i + 16] for part in pixels for i in range(0, len(part), 16))
@@ -95,10 +96,6 @@ def _in_body(name: str) -> bool:
     return name.startswith(f"{BODY}/")
 
 
-def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
-    return onnx.ModelProto.FromString(model.SerializeToString())
-
-
 def _rebuilt(
     model: onnx.ModelProto,
     nodes: Sequence[onnx.NodeProto],
@@ -106,7 +103,7 @@ def _rebuilt(
     card: ModelCard,
     precision: Precision,
 ) -> onnx.ModelProto:
-    result = _copy(model)
+    result = deepcopy(model)
     del result.graph.node[:], result.graph.initializer[:]
     result.graph.node.extend(nodes)
     result.graph.initializer.extend(

@@ -1,4 +1,4 @@
-"""Writes ONNX graphs that keep the runtime's contract.
+"""Writes ONNX graphs with the inputs, outputs and metadata that the runtime expects.
 
 A node's name starts with its scope. Only `body/` may be lowered to FP16 or INT8.
 """
@@ -141,10 +141,10 @@ class GraphWriter:
 
 
 def _probabilities_extension(powers: str, confidence: str, class_count: int) -> str:
-    """The bytes, in base64, that add the output `probabilities` when appended to the ONNX file.
+    """Return, in base64, the bytes that add the output `probabilities` when appended to the file.
 
-    Protobuf merges messages that follow each other, so a reader needs no ONNX library for that,
-    and a graph that is not asked for probabilities spends nothing on them.
+    Protobuf merges concatenated messages, so a reader needs no ONNX library for this, and a graph
+    that is not asked for probabilities does not compute them.
     """
     graph = GraphWriter()
     with graph.scope("probabilities"):

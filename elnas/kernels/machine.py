@@ -59,7 +59,7 @@ class KernelMachine:
 
     @property
     def radius(self) -> int:
-        """How far the machine really reads: 0 where it chose no window."""
+        """The radius that the machine reads: 0 if it chose no window."""
         window = self.features.window
         return 0 if window is None else len(window) // 2
 
@@ -109,8 +109,8 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
 
     machine = fit(samples.train)
     known, held = pairs[0]
-    judged = machine if known is samples.train else fit(known)
-    inverse_temperature = fit_inverse_temperature(judged.scores(held), held.targets)[0]
+    validated = machine if known is samples.train else fit(known)
+    inverse_temperature = fit_inverse_temperature(validated.scores(held), held.targets)[0]
     machine = replace(machine, inverse_temperature=inverse_temperature)
     _undo_thinning(machine, samples)
     return machine
@@ -129,9 +129,9 @@ def _undo_thinning(machine: KernelMachine, samples: Samples) -> None:
 def _choose_features(
     pairs: Sequence[tuple[Windows, Windows]], options: KernelOptions
 ) -> tuple[Kind, int, Features]:
-    """Return the front end's kind and size and the window with which a plain SVM is most right.
+    """Return the front end's kind and size, and the window, that score best with a plain SVM.
 
-    Of those that tie, the first wins, which has no window.
+    In a tie the first wins, which has no window.
     """
     first = pairs[0][0]
     kinds: tuple[Kind, ...] = ("mnf", "pca") if options.front == "auto" else (options.front,)
@@ -139,7 +139,7 @@ def _choose_features(
     windows: list[tuple[float, np.ndarray | None]] = [(1.0, None)]
     if first.radius:
         windows += [(centre, round_weights(first.radius, decay)) for decay, centre in WINDOWS]
-    right: Counter[tuple[int, Kind, int]] = Counter()
+    correct: Counter[tuple[int, Kind, int]] = Counter()
     for known, held in track(pairs, "Choosing features"):
         statistics = SpectralStatistics(known, not options.keep_brightness)
         for kind in kinds:
@@ -149,6 +149,6 @@ def _choose_features(
                 features = Features(front, *windows[index])
                 fitted, asked = (features.stack(part[..., :count]) for part in planes)
                 predicted = SVC(C=30).fit(fitted, known.targets).predict(asked)
-                right[index, kind, count] += int(np.sum(predicted == held.targets))
-    index, kind, count = max(sorted(right), key=right.__getitem__)
+                correct[index, kind, count] += int(np.sum(predicted == held.targets))
+    index, kind, count = max(sorted(correct), key=correct.__getitem__)
     return kind, count, Features(front, *windows[index])

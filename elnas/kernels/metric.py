@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from L to a loss and its gradient
-MOST_PIXELS = 600  # the objectives take all pairs of these
+MAX_PIXELS = 600  # the objectives take all pairs of these
 
 
 def squared_distances(points: np.ndarray) -> np.ndarray:
@@ -94,7 +94,7 @@ class _Metric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         check_classification_targets(y)
         size = X.shape[1]
         scale = np.sqrt(X.var(0).mean()) or 1.0
-        chosen = np.random.default_rng(0).permutation(len(X))[:MOST_PIXELS]
+        chosen = np.random.default_rng(0).permutation(len(X))[:MAX_PIXELS]
         points = (X - X.mean(0))[chosen] / scale
         objective = self._objective(points, y[chosen, None] == y[chosen])
 
@@ -128,7 +128,7 @@ class LMNN(_Metric):
         n_neighbors: How many points of its own class each point pulls in.
         push: The weight of moving other classes away, against that pull.
         stiffness: How firmly L is held near a multiple of the identity.
-        max_iter: The most steps of L-BFGS.
+        max_iter: The maximum number of steps of L-BFGS.
     """
 
     def __init__(
@@ -164,7 +164,7 @@ class ITML(_Metric):
 
     Args:
         slack: The weight of the broken bounds, against staying near the Euclidean metric.
-        max_iter: The most steps of L-BFGS.
+        max_iter: The maximum number of steps of L-BFGS.
     """
 
     def __init__(self, slack: float = 1.0, max_iter: int = 40) -> None:

@@ -8,12 +8,12 @@ from elnas.records import Frozen
 
 
 class KernelOptions(Frozen):
-    """What the kernel machine is made of."""
+    """The kernel machine's kernel, metric and features."""
 
     model_config = ConfigDict(title="The kernel machine (--model mkl)")
 
-    kernel: Literal["gaussian", "polynomial"] = Field("gaussian", description="The kernels' kind.")
-    metric: Literal["lmnn", "itml", "euclidean"] = Field("lmnn", description="Their distance.")
+    kernel: Literal["gaussian", "polynomial"] = Field("gaussian", description="The type of kernel.")
+    metric: Literal["lmnn", "itml", "euclidean"] = Field("lmnn", description="The distance metric.")
     weighting: Literal["simplex", "equal", "nmf", "knmf", "single"] = Field(
         "simplex", description="How the ten scales are combined; simplex is SimpleMKL."
     )

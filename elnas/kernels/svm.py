@@ -66,9 +66,9 @@ class MultipleKernelSVC(ClassifierMixin, BaseEstimator):
             root = np.eye(X.shape[1])
         else:
             root = clone(self.metric).fit(X, y).components_
-        usual_distance = np.sqrt(2 * (X @ root.T).var(0).sum()) or 1.0
+        rms_distance = np.sqrt(2 * (X @ root.T).var(0).sum()) or 1.0
         self.mean_ = X.mean(0)
-        self.components_ = root / usual_distance
+        self.components_ = root / rms_distance
         points = (X - self.mean_) @ self.components_.T
 
         pairwise = self._pairwise(points, points)
@@ -141,24 +141,24 @@ class MultipleKernelSVC(ClassifierMixin, BaseEstimator):
             raise ValueError(f"{self.weighting!r} is not a known weighting.")
         weights, C = max(
             ((weights, C) for weights in candidates for C in self.Cs),
-            key=lambda choice: _count_right(combine(bank, choice[0]), y, C=choice[1]),
+            key=lambda choice: _count_correct(combine(bank, choice[0]), y, C=choice[1]),
         )
         if self.weighting == "simplex":
             weights = simple_mkl(bank, y, C)
         return weights, C
 
 
-def _count_right(kernel: np.ndarray, y: np.ndarray, C: float) -> int:
-    """How many points are classified right over stratified folds.
+def _count_correct(kernel: np.ndarray, y: np.ndarray, C: float) -> int:
+    """How many points are classified correctly over stratified folds.
 
     A class of one point trains in all of them.
     """
     fold = np.empty(len(y), int)
     fold[np.argsort(y, kind="stable")] = np.arange(len(y)) % FOLDS
     fold[np.bincount(y)[y] == 1] = -1
-    right = 0
+    correct = 0
     for index in np.unique(fold[fold >= 0]):
         held = fold == index
         svm = SVC(C=C, kernel="precomputed").fit(kernel[np.ix_(~held, ~held)], y[~held])
-        right += int((svm.predict(kernel[np.ix_(held, ~held)]) == y[held]).sum())
-    return right
+        correct += int((svm.predict(kernel[np.ix_(held, ~held)]) == y[held]).sum())
+    return correct

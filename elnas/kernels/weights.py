@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.svm import SVC
 
 DUALITY_GAP = 0.01  # of the objective
-MOST_STEPS = 40
-SHORTEST_STEP = 1e-4
+MAX_STEPS = 40
+MIN_STEP = 1e-4
 
 
 class Dual(NamedTuple):
@@ -59,7 +59,7 @@ def simple_mkl(bank: np.ndarray, y: np.ndarray, C: float) -> np.ndarray:
     weights = np.full(len(bank), 1 / len(bank))
     dual = solve_dual(bank, y, weights, C)
     step = 1.0
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         if not dual.objective > 0 or duality_gap(dual, weights) < DUALITY_GAP:
             break
         direction = _descent_direction(dual.gradient, weights)
@@ -72,7 +72,7 @@ def simple_mkl(bank: np.ndarray, y: np.ndarray, C: float) -> np.ndarray:
             if trial_dual.objective <= dual.objective:
                 break
             step = min(step, step_to_zero) / 3
-            if step < SHORTEST_STEP:
+            if step < MIN_STEP:
                 return weights
         weights = trial / trial.sum()
         dual = trial_dual

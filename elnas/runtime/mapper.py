@@ -1,4 +1,4 @@
-"""Maps scenes in tiles that run side by side, one on each of a back end's workers."""
+"""Maps scenes in tiles, which run in parallel on a back end's workers."""
 
 import math
 import time
@@ -12,7 +12,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Outputs, spans
-from elnas.runtime.mapping.strips import Strip, StripPainter
+from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.runtime.options import MapOptions
 from elnas.scene.base import Metadata, Scene
@@ -24,15 +24,13 @@ from elnas.scene.values.conversion import fill_window, reflect
 from elnas.scene.values.recipe import Recipe
 
 NARROW_COLS = 16  # fewer would leave most of each vector empty
-MASK_COLS = 64  # that are left out together if a mask wants none of them
+MASK_COLS = 64  # columns that are skipped together if the mask excludes them all
 
 
 class Mapper:
-    """A back end with its worker threads. It serves any number of scenes and streams in turn.
+    """A back end with worker threads, for any number of scenes and streams in turn.
 
-    Args:
-        backend: The loaded model, which stays the caller's to close.
-        options: The tile size, which pixels become "unknown", and whether to fill empty bands.
+    Closing the mapper stops the threads. The caller still closes the back end.
     """
 
     def __init__(self, backend: Backend, options: MapOptions | None = None) -> None:
@@ -42,13 +40,12 @@ class Mapper:
         self._fills_bands = options.fill_bands if options else None
         marks_unknown = self.options.unknown or self.options.min_confidence > 0
         self.legend = Legend(self.card.classes, marks_unknown)
-        self.painter = StripPainter(self.legend, self.options)
         self.tile = backend.tile_size(self.options.tile)
         self.seconds = {"decode": 0.0, "run": 0.0}  # summed over the threads
         self._pool = ThreadPoolExecutor(backend.workers)
 
     def bind(self, meta: Metadata, read: ReadOptions | None = None) -> Binding:
-        """Return the link between this model and a scene, or refuse bands that do not match."""
+        """Bind the model to a scene, or raise if their bands do not match."""
         read = read or ReadOptions()
         return Binding(self.card.bands, meta, read, self._fills_bands, self._classify)
 
@@ -62,10 +59,9 @@ class Mapper:
         """Yield the map from top to bottom. The next region is read while the workers run.
 
         Args:
-            scene: The scene to map.
-            binding: Its checked link to the model; by default one without read options.
+            binding: The checked result of `bind`; by default one without read options.
             scores: The layers to keep, of "confidence", "novelty" and "probabilities".
-            where: The `[rows, cols]` pixels to map. The others are nodata, but serve as neighbours.
+            where: A `[rows, cols]` mask. Pixels outside it are nodata, but are read as neighbours.
         """
         if binding is None:
             binding = self.bind(scene.meta)
@@ -77,9 +73,9 @@ class Mapper:
         try:
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:
-                    strip = self.painter.new_strip(region.rows, cols, scores)
-                work = self._tiles(region, binding.recipe, strip, sweeps, where, is_followed=True)
-                tiles = [self._pool.submit(tile) for tile in work]
+                    strip = Strip(self.legend, region.rows, cols, scores)
+                work = self._tiles(region, binding.recipe, strip, sweeps, where, is_pipelined=True)
+                tiles = [self._pool.submit(tile) for tile in list(work)]
                 running.append((tiles, strip if region.cols.stop == cols else None))
                 while len(running) > 1 + self.backend.workers // max(2 * len(tiles), 1):
                     yield from _finish(*running.popleft())
@@ -98,11 +94,11 @@ class Mapper:
         sweeps: Sweeps,
         scores: tuple[str, ...] = (),
     ) -> Strip:
-        """Return these lines of the map, once they are done. `sweeps` are those of their stream."""
-        strip = self.painter.new_strip(rows, scene.grid.cols, scores)
+        """Map these lines of a stream with its `sweeps`, and wait for the result."""
+        strip = Strip(self.legend, rows, scene.grid.cols, scores)
         region = Region(rows, slice(0, scene.grid.cols), scene)
-        work = self._tiles(region, recipe, strip, sweeps)
-        own = work.pop() if len(work) <= self.backend.workers else None  # to save a handover
+        work = list(self._tiles(region, recipe, strip, sweeps))
+        own = work.pop() if len(work) <= self.backend.workers else None  # run one on this thread
         tiles = [self._pool.submit(tile) for tile in work]
         try:
             if own:
@@ -133,7 +129,7 @@ class Mapper:
         return found["classes"][0], found["novelty"][0]
 
     def _timed(self, source: Iterator[Region]) -> Iterator[Region]:
-        """Yield the regions, and count the time that reading them takes."""
+        """Yield the regions, timing their reads."""
         while True:
             start = time.perf_counter()
             region = next(source, None)
@@ -149,55 +145,38 @@ class Mapper:
         strip: Strip,
         sweeps: Sweeps,
         where: np.ndarray | None = None,
-        is_followed: bool = False,
-    ) -> list[Callable[[], None]]:
-        """Return the work for each tile of the region, which writes its part of the strip.
+        is_pipelined: bool = False,
+    ) -> Iterator[Callable[[], None]]:
+        """Yield a job for each tile of the region, which stores its part of the strip."""
+        scene = region.source
 
-        A region `is_followed` if the next one starts before its last tiles are done.
-        """
-        work: list[Callable[[], None]] = []
+        def map_tile(rows: slice, cols: slice) -> None:
+            start = time.perf_counter()
+            if self.card.radius == 0 and scene.grid.cols < NARROW_COLS:
+                found = self._map_spectra(scene, recipe, rows, cols, sweeps.probabilities)
+            else:
+                found = sweeps.map(scene, recipe, rows, cols)
+            with strip.lock:
+                self.seconds["run"] += time.perf_counter() - start
+            _check_finite(found)
+            if where is not None:
+                found["invalid"] = found["invalid"] | ~where[rows, cols]
+            strip.store(found, rows, cols, self.options)
+
         for rows in spans(region.rows, self.tile):
             for part, is_wanted in _wanted_columns(where, rows, region.cols):
                 if not is_wanted:
-                    self.painter.store_nodata(strip, rows, part)
-                    continue
-                for cols in self._split(part, rows.stop - rows.start, is_followed):
-                    arguments = region.source, recipe, rows, cols, strip, sweeps, where
-                    work.append(partial(self._map_tile, *arguments))
-        return work
-
-    def _split(self, cols: slice, height: int, is_followed: bool) -> list[slice]:
-        if self.options.tile:
-            return list(spans(cols, self.tile))
-        return self.backend.split_columns(cols, height, is_followed)
-
-    def _map_tile(
-        self,
-        scene: Scene,
-        recipe: Recipe,
-        rows: slice,
-        cols: slice,
-        strip: Strip,
-        sweeps: Sweeps,
-        where: np.ndarray | None,
-    ) -> None:
-        start = time.perf_counter()
-        if self.card.radius == 0 and scene.grid.cols < NARROW_COLS:
-            found = self._map_spectra(scene, recipe, rows, cols, sweeps.probabilities)
-        else:
-            found = sweeps.map(scene, recipe, rows, cols)
-        done = time.perf_counter()
-        _check_finite(found)
-        if where is not None:
-            found["invalid"] = found["invalid"] | ~where[rows, cols]
-        self.painter.store(found, strip, rows, cols)
-        with strip.lock:
-            self.seconds["run"] += done - start
+                    strip.store_nodata(rows, part)
+                elif self.options.tile:
+                    yield from (partial(map_tile, rows, cols) for cols in spans(part, self.tile))
+                else:
+                    parts = self.backend.split_columns(part, rows.stop - rows.start, is_pipelined)
+                    yield from (partial(map_tile, rows, cols) for cols in parts)
 
     def _map_spectra(
         self, scene: Scene, recipe: Recipe, rows: slice, cols: slice, probabilities: bool
     ) -> Outputs:
-        """Return the outputs of a table of spectra, which a back end can take as one long line."""
+        """Map a table of spectra, which the back end runs as one long line."""
         shape = rows.stop - rows.start, cols.stop - cols.start, len(recipe.model_means)
         values = np.empty(shape, np.float32)
         invalid = fill_window(scene, recipe, rows.start, cols.start, values)
@@ -219,7 +198,7 @@ def _wanted_columns(
 
 
 def _check_finite(found: Outputs) -> None:
-    """Refuse outputs in which something has overflowed."""
+    """Raise if the outputs have overflowed."""
     if not math.isfinite(found["confidence"].sum()):
         raise ElnasError(
             "The model's scores are not finite. The scene's values may be far outside its "
@@ -238,6 +217,6 @@ def _finish(tiles: list[Future[None]], strip: Strip | None) -> list[Strip]:
 
 
 def _abandon(tiles: list[Future[None]]) -> None:
-    """Leave no tile running, since its scene is about to be closed."""
+    """Cancel or wait for every tile, since the scene is about to be closed."""
     for tile in [tile for tile in tiles if not tile.cancel()]:
         tile.exception()

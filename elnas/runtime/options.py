@@ -1,4 +1,4 @@
-"""How a model is run."""
+"""Options for running a model."""
 
 from typing import Any, Literal, get_args
 
@@ -17,14 +17,16 @@ class EngineOptions(Frozen):
 
     model_config = ConfigDict(title="Running the model")
 
-    device: Device = Field("auto", description="Where to run. A GPU that is asked for must work.")
+    device: Device = Field(
+        "auto", description="Where to run. With cuda, a missing GPU is an error."
+    )
     backend: Literal["auto", "cuda", "native", "onnxruntime"] = Field(
         "auto",
-        description="What runs an .onnx model; by default the CUDA engine where a GPU pays, and "
+        description="What runs an .onnx model; by default the CUDA engine if a GPU is faster, "
         "else the native engine.",
     )
     threads: int | None = Field(
-        None, ge=1, le=256, description="CPU workers; by default one a core, at most 8."
+        None, ge=1, le=256, description="CPU workers; by default one per core, at most 8."
     )
     fp16: bool = Field(False, description="Run a .pt model in FP16, on CUDA.")
 
@@ -43,7 +45,9 @@ class MapOptions(Frozen):
     )
     unknown: bool = Field(False, description="Write novel pixels as 'unknown'.")
     max_novelty: float = Field(
-        NOVELTY_THRESHOLD, gt=0, description="A pixel is novel above this; more marks fewer."
+        NOVELTY_THRESHOLD,
+        gt=0,
+        description="A pixel is novel above this; a higher value marks fewer.",
     )
     min_confidence: float = Field(
         0.0, ge=0, le=1, description="Write pixels below this confidence as 'unknown'."
@@ -52,23 +56,23 @@ class MapOptions(Frozen):
 
 
 class Sensor(Frozen):
-    """The pace of a push-broom sensor, and how its lines are batched."""
+    """A push-broom sensor's line rate, and how its lines are batched."""
 
     model_config = ConfigDict(title="Live lines")
 
-    line_rate: float | None = Field(None, gt=0, description="The sensor's lines a second.")
+    line_rate: float | None = Field(None, gt=0, description="The sensor's lines per second.")
     batch: int | None = Field(
         None, ge=1, le=4096, description="Lines classified together; 32 without --max-latency."
     )
     max_latency: float | None = Field(
         None,
         gt=0,
-        description="Pick the batch so that a line's classes leave within these seconds.",
+        description="Pick the batch size that sends each line's classes within these seconds.",
     )
 
 
 class WatchOptions(Frozen):
-    """How a stream is watched."""
+    """A stream's status records and fault checks."""
 
     model_config = ConfigDict(title="Live lines")
 
@@ -76,7 +80,7 @@ class WatchOptions(Frozen):
         1.0, ge=0.01, description="The time between status records; alone, they go to stderr."
     )
     ignore_faults: str = Field(
-        "", description=f"Faults not to look for: all, or some of {','.join(FAULTS)}."
+        "", description=f"Faults not to check for: all, or some of {','.join(FAULTS)}."
     )
 
     @field_validator("ignore_faults", mode="before")
@@ -84,11 +88,13 @@ class WatchOptions(Frozen):
     def _names_faults(cls, value: Any) -> str:
         parts = value if isinstance(value, list | tuple | set) else str(value).split(",")
         names = [name for part in parts if (name := str(part).strip().lower())]
-        if strange := [name for name in names if name not in ("all", *FAULTS)]:
-            raise ValueError(f"'{strange[0]}' is no fault. Give all, or some of {','.join(FAULTS)}")
+        if unknown := [name for name in names if name not in ("all", *FAULTS)]:
+            raise ValueError(
+                f"'{unknown[0]}' is not a known fault. Give all, or some of {','.join(FAULTS)}"
+            )
         return ",".join(FAULTS if "all" in names else names)
 
     @property
     def ignored(self) -> frozenset[str]:
-        """The faults not to look for."""
+        """The faults not to check for."""
         return frozenset(self.ignore_faults.split(","))

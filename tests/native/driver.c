@@ -19,9 +19,9 @@ static void send(const void *from, size_t size) {
 static void serve(const char *kernels) {
     char job[TEXT];
     int64_t count;
-    Array arrays[MOST_ARRAYS];
-    char *memory[MOST_ARRAYS];
-    int64_t sizes[MOST_ARRAYS];
+    Array arrays[MAX_ARRAYS];
+    char *memory[MAX_ARRAYS];
+    int64_t sizes[MAX_ARRAYS];
     receive(job, TEXT);
     receive(&count, sizeof count);
     for (int i = 0; i < count; i++) {
@@ -42,7 +42,7 @@ static void serve(const char *kernels) {
 }
 
 int main(void) {
-    const Kernels *found[MOST_KERNELS];
+    const Kernels *found[MAX_KERNELS];
     int count = elnas_list_kernels(found);
     for (int i = 0; i < count; i++) printf("%s=%d ", found[i]->name, found[i]->block);
     printf("\n");

@@ -18,8 +18,8 @@ from elnas.export.parity import export_network
 from elnas.export.precision import to_fp16, to_int8
 from elnas.pipeline.engines import open_backend
 from elnas.runtime.backends.native import backend as native
-from elnas.runtime.backends.native import schedule as plan
-from elnas.runtime.backends.native.sweep import NativeSweep
+from elnas.runtime.backends.native import schedule
+from elnas.runtime.backends.native.backend import NativeSweep
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping import sweeps
 from elnas.runtime.model.checksum import seal
@@ -124,11 +124,11 @@ def test_an_export_is_refused_if_the_engine_disagrees(monkeypatch):
     model, file = random_network(3)
     assert export_network(model, file.card).content == file.content
 
-    def wrong_plan(*arguments):
-        made = plan.make_plan(*arguments)
+    def wrong_schedule(*arguments):
+        made = schedule.make_schedule(*arguments)
         return made._replace(weights=made.weights * np.float32(1.1))
 
-    monkeypatch.setattr(native, "make_plan", wrong_plan)
+    monkeypatch.setattr(native, "make_schedule", wrong_schedule)
     with pytest.raises(ElnasError, match="in the native engine"):
         export_network(model, file.card)
 

@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 
 from elnas.cli.main import app
 from elnas.pipeline import trial
-from elnas.pipeline.doctor import system as machine
+from elnas.pipeline.doctor import system
 from elnas.runtime import profiling
+from elnas.runtime.backends import base
 from tests.helpers import cli, refused
 from tests.runtime.test_tensorrt import install_fakes
 from tests.toys import toy_model
@@ -27,6 +28,7 @@ pytestmark = [
 def quick(toy, monkeypatch):
     monkeypatch.setattr(profiling, "SYNTHETIC_BYTES", 1 << 18)
     monkeypatch.setattr(profiling, "TILES", (16,))
+    monkeypatch.setattr(base, "GPU_TILE_BYTES", 1 << 19)  # the emulation times a default tile
     monkeypatch.setattr(trial, "PROFILE_SECONDS", 0.01)
     monkeypatch.setitem(trial.SCENE_SIZES, "dense", (24, 40))
 
@@ -118,9 +120,9 @@ def test_a_missing_dla_compiler_gets_its_remedy(monkeypatch, tmp_path):
 def test_a_gpu_that_the_user_may_not_open_names_the_groups(fake, monkeypatch):
     Path("dri").mkdir()
     Path("dri/renderD128").touch()
-    monkeypatch.setattr(machine, "DEVICES", Path())
-    monkeypatch.setattr(machine.os, "access", lambda *_: False)
+    monkeypatch.setattr(system, "DEVICES", Path())
+    monkeypatch.setattr(system.os, "access", lambda *_: False)
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    advice = machine.probe_all()["gpu"].advice
+    advice = system.probe_all()["gpu"].advice
     assert "dri/renderD128" in advice
     assert "video,render" in advice

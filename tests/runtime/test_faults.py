@@ -181,7 +181,7 @@ def test_a_fault_can_be_ignored(stream):
     cube = counts(SPECTRA[KINDS])
     cube[40:60] = cube[39]
     assert not any(stream(cube, ignore_faults=["frozen"])[1])
-    with pytest.raises(ElnasError, match="no fault"):
+    with pytest.raises(ElnasError, match="not a known fault"):
         stream(cube, ignore_faults="smoke")
 
 

@@ -265,7 +265,7 @@ def test_a_model_that_the_receiver_would_misread_is_refused(models, ids, options
         ("- --header x.hdr --objects o.jsonl --background sand", "no such class"),
         ("- --header x.hdr --objects o.jsonl --status o.jsonl", "Two outputs"),
         ("- --header x.hdr --status model.onnx --overwrite", "is an input"),
-        ("- --header x.hdr --ignore-faults smoke", "no fault"),
+        ("- --header x.hdr --ignore-faults smoke", "not a known fault"),
         ("x.hdr --status s.jsonl", "for a stream"),
     ],
 )

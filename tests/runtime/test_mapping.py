@@ -45,7 +45,9 @@ def test_tiles_equal_patches_up_to_the_borders(rows, cols, radius, tile, mode, b
     )
     padded = np.pad(cube.astype(np.float32), ((radius,) * 2, (radius,) * 2, (0, 0)), "reflect")
     patches = np.moveaxis(sliding_window_view(padded, (size, size), (0, 1)), 2, 4)
-    index = OrtBackend.open(model).predict(patches.reshape(-1, size, size, 12)).classes
+    index = (
+        OrtBackend(model.read_bytes(), model).predict(patches.reshape(-1, size, size, 12)).classes
+    )
     assert np.array_equal(
         mapped(cube, tile=tile, backend=backend), np.array(IDS)[index].reshape(rows, cols)
     )
@@ -182,7 +184,7 @@ def test_columns_without_a_wanted_pixel_are_skipped(toy, monkeypatch):
     tiles = []
     run = Sweeps.map
     monkeypatch.setattr(Sweeps, "map", lambda *given: tiles.append(given[-1]) or run(*given))
-    with Mapper(OrtBackend.open(Path("model.onnx"))) as mapper:
+    with Mapper(OrtBackend(Path("model.onnx").read_bytes(), "model.onnx")) as mapper:
         found = np.concatenate([s.ids for s in mapper.strips(open_scene(cube), where=where)])
     assert np.array_equal(found, expected * where)
     assert tiles == [slice(300, 360)]

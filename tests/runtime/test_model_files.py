@@ -59,4 +59,4 @@ def test_a_file_that_another_tool_rewrote_still_opens(toy):
 @pytest.mark.skipif(CUDA in onnxruntime.get_available_providers(), reason="there is a provider")
 def test_a_gpu_that_is_asked_for_must_be_there(toy):
     with pytest.raises(ElnasError, match="no CUDA provider"):
-        OrtBackend.open(Path("model.onnx"), cuda=True)
+        OrtBackend(Path("model.onnx").read_bytes(), "model.onnx", cuda=True)

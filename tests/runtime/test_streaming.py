@@ -16,7 +16,7 @@ from elnas.errors import ElnasError
 from elnas.pipeline.engines import open_backend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.options import EngineOptions, Sensor
-from elnas.runtime.profiling import latency as pacing
+from elnas.runtime.profiling import latency
 from elnas.runtime.streaming import GAP, LineStream, classify_lines
 from elnas.runtime.streaming.reload import BoundModel
 from elnas.scene.lines import LineReader
@@ -165,17 +165,17 @@ def test_bsq_has_no_lines(toy):
 
 
 def test_the_batch_is_the_largest_within_the_latency(toy, monkeypatch):
-    monkeypatch.setattr(pacing, "batch_seconds", lambda mapper, cols, batch: 0.02 + 0.001 * batch)
+    monkeypatch.setattr(latency, "batch_seconds", lambda mapper, cols, batch: 0.02 + 0.001 * batch)
     with Mapper(open_backend("model.onnx")) as mapper:
-        assert pacing.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.25)) == 16
-        with pytest.raises(ElnasError, match=r"least delay is 0\.086"):
-            pacing.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.05))
+        assert latency.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.25)) == 16
+        with pytest.raises(ElnasError, match=r"shortest delay is 0\.086"):
+            latency.choose_batch(mapper, 30, Sensor(line_rate=100, max_latency=0.05))
 
 
 def test_a_replay_keeps_the_sensors_pace(toy):
     with Mapper(open_backend("model.onnx")) as mapper:
         start = time.perf_counter()
-        found = pacing.replay(mapper, 30, Sensor(line_rate=200, batch=8), 0.25)
+        found = latency.replay(mapper, 30, Sensor(line_rate=200, batch=8), 0.25)
     assert time.perf_counter() - start >= 19 / 200
     assert found.delay_p99_ms >= 1e3 * (8 - 1 + 2) / 200
 
@@ -192,10 +192,10 @@ def test_a_slow_start_that_is_worked_off_keeps_up(toy, monkeypatch, first, later
             clock.sleep(later if top else first)
             yield SimpleNamespace(top=top, ids=[None])
 
-    monkeypatch.setattr(pacing, "time", clock)
-    monkeypatch.setattr(pacing, "stream_strips", strips)
-    monkeypatch.setattr(pacing, "batch_seconds", lambda *_: 0.004)
+    monkeypatch.setattr(latency, "time", clock)
+    monkeypatch.setattr(latency, "stream_strips", strips)
+    monkeypatch.setattr(latency, "batch_seconds", lambda *_: 0.004)
     with Mapper(open_backend("model.onnx")) as mapper:
-        found = pacing.replay(mapper, 30, Sensor(line_rate=100, batch=1), 2)
+        found = latency.replay(mapper, 30, Sensor(line_rate=100, batch=1), 2)
     assert found.keeps_up == keeps_up
     assert (found.backlog_lines >= 18) == (first == 0.2)

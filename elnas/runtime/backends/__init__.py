@@ -1,1 +1,1 @@
-"""What runs a model: ONNX Runtime and TensorRT, behind one interface."""
+"""The back ends that run a model (native, CUDA, TensorRT, ONNX Runtime), behind one interface."""

@@ -1,4 +1,4 @@
-"""Whether two forms of a model give the same map, and made-up pixels to ask that on."""
+"""Checks that two forms of a model give the same map, and makes synthetic pixels for that."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,17 +12,17 @@ from elnas.runtime.backends.base import Prediction
 from elnas.runtime.model.card import ModelCard, Precision, Shape
 from elnas.scene.schema import Bands
 
-FEWEST_PIXELS = 50  # of a class, for its agreement to be judged
-MOST_PATCHES = 1500  # for each set of pixels, in patch mode
+MIN_PIXELS = 50  # of a class, for its agreement to count
+MAX_PATCHES = 1500  # for each set of pixels, in patch mode
 NOVELTY_GAP = 0.01  # relative; novelty is FP32 at every precision
-MOST_PRESUMED_TIES = 0.05  # of all pixels, where ties are told by confidence alone
-MOST_PRESUMED_TIES_IN_CLASS = 0.2
+MAX_PRESUMED_TIES = 0.05  # of all pixels, where only the confidence shows a tie
+MAX_PRESUMED_TIES_IN_CLASS = 0.2
 
 
 class Tolerance(NamedTuple):
-    """How far a model of one precision may be from its reference."""
+    """How far a model of one precision may differ from its reference."""
 
-    overall: float  # the least share of pixels with the same class, ties aside
+    overall: float  # the minimum share of pixels with the same class, ties aside
     per_class: float
     confidence_gap: float  # the largest mean difference
     tie: float  # two classes whose probabilities differ by less are tied
@@ -51,18 +51,16 @@ def check_agreement(
     what: str,
     margins: np.ndarray | None = None,
 ) -> Agreement:
-    """Return how well two forms of a model agree, or raise if that is outside the tolerance.
+    """Return how well a candidate agrees with a reference, or raise if it is out of tolerance.
 
     A pixel whose best classes are tied may get either. Without `margins`, a tie is presumed where
-    both forms give the same confidence of at most one half. Since a mix-up of hesitant classes
-    looks the same, only a small share of the pixels is excused in that way.
+    both give the same confidence of at most one half. Swapped low-confidence classes look the
+    same, so only a small share of the pixels is excused that way.
 
     Args:
-        reference: The outputs of the form that is trusted.
-        candidate: The outputs of the other, on the same pixels.
         card: The candidate's card, whose precision sets the tolerance.
         what: The candidate's name in the error.
-        margins: For each pixel, the reference's largest probability less its second largest.
+        margins: For each pixel, the reference's largest probability minus its second largest.
     """
     if not (np.isfinite(candidate.confidence).all() and np.isfinite(candidate.novelty).all()):
         raise ElnasError(f"{what} gives scores that are not finite.")
@@ -78,24 +76,26 @@ def check_agreement(
         excused = (tied & ~same)[members].mean()
         return float(same[members].mean() + min(excused, most_presumed if margins is None else 1))
 
-    faults = []
-    overall = agreeing(np.ones_like(same), MOST_PRESUMED_TIES)
+    problems = []
+    overall = agreeing(np.ones_like(same), MAX_PRESUMED_TIES)
     if overall < tolerance.overall and (1 - overall) * same.size > 1.5:  # one pixel may differ
-        faults.append(f"{overall:.2%} of all pixels agree, not {tolerance.overall:.1%}")
+        problems.append(f"{overall:.2%} of all pixels agree, not {tolerance.overall:.1%}")
     classes = {item.id: reference.classes == index for index, item in enumerate(card.classes)}
     for key, members in classes.items():
-        if members.sum() >= FEWEST_PIXELS:
-            share = agreeing(members, MOST_PRESUMED_TIES_IN_CLASS)
+        if members.sum() >= MIN_PIXELS:
+            share = agreeing(members, MAX_PRESUMED_TIES_IN_CLASS)
             if share < tolerance.per_class:
-                faults.append(f"{share:.1%} of class {key} agrees, not {tolerance.per_class:.0%}")
+                problems.append(f"{share:.1%} of class {key} agrees, not {tolerance.per_class:.0%}")
     gap = float(gaps.mean())
     if not gap <= tolerance.confidence_gap:
-        faults.append(f"confidence differs by {gap:.3g}, not at most {tolerance.confidence_gap}")
+        problems.append(f"confidence differs by {gap:.3g}, not at most {tolerance.confidence_gap}")
     drift = np.abs(reference.novelty - candidate.novelty) / (1 + np.abs(reference.novelty))
     if not drift.max() <= NOVELTY_GAP:
-        faults.append(f"novelty differs by {drift.max():.1%}")
-    if faults:
-        raise ElnasError(f"{what} is outside the {card.precision} tolerance: {'; '.join(faults)}.")
+        problems.append(f"novelty differs by {drift.max():.1%}")
+    if problems:
+        raise ElnasError(
+            f"{what} is outside the {card.precision} tolerance: {'; '.join(problems)}."
+        )
     per_class = {
         key: float(same[members].mean()) for key, members in classes.items() if members.any()
     }
@@ -105,10 +105,9 @@ def check_agreement(
 
 
 def synthetic_pixels(bands: Bands, shape: Shape, seed: int = 0) -> np.ndarray:
-    """Return smooth random spectra about the band means, in noisy patches of 8×8 pixels.
+    """Return smooth random spectra around the band means, in noisy patches of 8×8 pixels.
 
-    Their distance from the mean spans two orders of magnitude, so that both hesitant and sure
-    answers occur.
+    Their distance from the mean spans two orders of magnitude, to get low and high confidences.
     """
     rng = np.random.default_rng(seed)
     count, rows, cols, depth = shape
@@ -121,13 +120,13 @@ def synthetic_pixels(bands: Bands, shape: Shape, seed: int = 0) -> np.ndarray:
 
 
 def as_inputs(card: ModelCard, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Return tiles `[N, H+2r, W+2r, bands]` as the graph takes them: whole, or some patches."""
+    """Turn tiles `[N, H+2r, W+2r, bands]` into graph inputs: whole, or a sample of patches."""
     if card.mode == "dense":
         return list(tiles)
     size = 2 * card.radius + 1
     inputs = []
     for batch in tiles:
         patches = np.moveaxis(sliding_window_view(batch, (size, size), (1, 2)), 3, 5)
-        drawn = np.random.default_rng(0).permutation(np.prod(patches.shape[:3]))[:MOST_PATCHES]
+        drawn = np.random.default_rng(0).permutation(np.prod(patches.shape[:3]))[:MAX_PATCHES]
         inputs.append(patches[np.unravel_index(drawn, patches.shape[:3])])
     return inputs

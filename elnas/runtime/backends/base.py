@@ -1,8 +1,4 @@
-"""The one interface over every back end: stored lines and their recipe in, named outputs out.
-
-A *sweep* takes some columns of a scene through a model, from top to bottom. The native and the CUDA
-engine keep the last lines' results in it. `tiling` adapts runtimes that take whole tiles.
-"""
+"""The interface of every back end: stored lines and their recipe in, named outputs out."""
 
 import math
 import threading
@@ -24,7 +20,8 @@ ALL_CPU_TILES_BYTES = 64 << 20
 GPU_TILE_BYTES = 160 << 20
 MAX_TILE_BYTES = 2 << 30
 WIDEST_SWEEP = 1100  # columns
-KEPT_SWEEPS = 4  # that `Backend.run` holds on to
+TIMED_RUNS = 5  # for `layer_seconds`
+KEPT_SWEEPS = 4  # cached by `Backend.run`
 
 
 class Prediction(NamedTuple):
@@ -36,20 +33,20 @@ class Prediction(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Prediction"], shape: Sequence[int] = (-1,)) -> "Prediction":
-        """Return the parts' pixels one after another, in this shape."""
+        """Concatenate the parts' pixels into this shape."""
         outputs = zip(*parts, strict=True)
         return Prediction(*(np.concatenate(output, axis=None).reshape(shape) for output in outputs))
 
 
 class Outputs(dict[str, np.ndarray]):
-    """Arrays by name: a `Prediction`'s, "invalid", and on request "probabilities".
+    """Arrays by name: those of a `Prediction`, "invalid", and on request "probabilities".
 
-    The last has one more axis than the others, for the classes.
+    The probabilities have an extra last axis for the classes.
     """
 
     @classmethod
     def empty(cls, shape: Sequence[int], probabilities: int = 0) -> "Outputs":
-        """Return arrays to fill, with so many probabilities a pixel. No pixel is invalid yet."""
+        """Allocate outputs with this many probabilities per pixel. All pixels start as valid."""
         outputs = cls(
             classes=np.empty(shape, np.int32),
             confidence=np.empty(shape, np.float32),
@@ -65,46 +62,45 @@ class Outputs(dict[str, np.ndarray]):
         return Prediction(*(self[name] for name in Prediction._fields))
 
     def put(self, index: Any, part: dict[str, np.ndarray]) -> None:
-        """Copy each of the part's arrays to this index of its namesake."""
+        """Copy each array of `part` to this index of the array with the same name."""
         for name, values in part.items():
             self[name][index] = values
 
 
 class Sweep(ABC):
-    """Maps lines of some columns. One thread uses it at a time, and closes it in the end."""
+    """Maps the lines of one range of columns. Not thread-safe; the caller closes it."""
 
     window: slice  # the scene's columns that `run` takes
-    nbytes = 0  # of memory that it holds
-    resources: ExitStack | None = None  # what it holds on a device
-    keeps_lines = True  # else every run needs its halo above
+    nbytes = 0  # of its buffers
+    resources: ExitStack | None = None  # its device memory
+    keeps_lines = True  # has rings; otherwise every run needs the halo above it
 
     @abstractmethod
     def run(self, stored: np.ndarray, rows: np.ndarray, continues: bool) -> Outputs:
-        """Take in lines, and return the `[lines, cols]` outputs that they complete.
+        """Feed in lines, and return the `[lines, cols]` outputs that they complete.
 
         Args:
             stored: `[rows, window, bands]` of any real type, in any memory order.
-            rows: The lines to take of it, in order.
-            continues: Whether they follow the last run's. If not, the first 2 × radius of them
-                complete nothing.
+            rows: The indices into `stored` of the lines to feed, in order.
+            continues: Whether they follow the previous run's lines. If not, the first 2 × radius
+                of them are halo and give no output.
         """
 
     def close(self) -> None:
-        """Free what the sweep holds on a device."""
+        """Free the sweep's device memory."""
         if self.resources:
             self.resources.close()
 
 
 class Backend(ABC):
-    """A loaded model. As a context manager it owns its device memory.
+    """A loaded model. As a context manager it frees its device memory on exit.
 
     Attributes:
-        name: What really runs, such as "ONNX Runtime 1.23.2".
+        name: The runtime and its version, such as "ONNX Runtime 1.23.2".
         device: "CPU", or the GPU's name.
-        workers: How many sweeps can run side by side.
-        seconds: The time that has gone into "convert" on the host, and into "copy" to and from
-            a device, summed over the workers.
-        resources: What it holds on a device.
+        workers: How many sweeps can run in parallel.
+        seconds: Time spent in "convert" (on the host) and "copy" (to and from the device), summed
+            over the workers.
     """
 
     def __init__(self, card: ModelCard, name: str, device: str, workers: int) -> None:
@@ -120,13 +116,13 @@ class Backend(ABC):
 
     @abstractmethod
     def open_sweep(self, recipe: Recipe, columns: np.ndarray, probabilities: bool) -> Sweep:
-        """Return a sweep. `columns` is the scene's column for each pixel of a line with its rim."""
+        """Return a sweep. `columns` has the scene's column for each pixel, halo included."""
 
     @abstractmethod
-    def split_columns(self, cols: slice, height: int, is_followed: bool) -> list[slice]:
-        """Return the columns of each sweep over so many lines.
+    def split_columns(self, cols: slice, height: int, is_pipelined: bool) -> list[slice]:
+        """Split columns into sweeps, for a strip of this height.
 
-        The lines are followed if the next ones start before these are done, as in a file.
+        `is_pipelined`: the next strip starts before this one is done, as in a file.
         """
 
     @abstractmethod
@@ -135,46 +131,46 @@ class Backend(ABC):
 
     @property
     def precision(self) -> Precision:
-        """What it computes in."""
+        """The precision that it computes in."""
         return self.card.precision
 
     @property
     def tile_bytes(self) -> int:
-        """The working memory from which a tile's default size follows."""
+        """The memory budget that sets the default tile size."""
         share = min(CPU_TILE_BYTES, ALL_CPU_TILES_BYTES // self.workers)
         return share if self.device == "CPU" else GPU_TILE_BYTES
 
     def tile_size(self, asked: int | None = None) -> int:
-        """Return the side of a tile's output. The map does not depend on it, so limits cap it.
+        """Return the side of a tile's output: the one asked for, within the memory limit.
 
-        At a long radius a tile may exceed its memory budget, to keep the halo under half the work.
+        At a long radius a tile may exceed its budget, to keep the halo under half the work.
         """
-        rim = 2 * self.card.radius
+        halo = 2 * self.card.radius
         side = math.isqrt(
             (MAX_TILE_BYTES if asked else self.tile_bytes) // self.card.bytes_per_pixel
         )
-        largest = max(side, 4 * rim + 1) - rim
+        largest = max(side, 4 * halo + 1) - halo
         return min(largest, asked or largest)
 
     def run(self, pixels: np.ndarray, probabilities: bool = False) -> Outputs:
         """Return the `[N, H, W]` outputs of `[N, H+2r, W+2r, bands]` in the model's units.
 
-        The tiles go through sweeps side by side, and at radius 0 as one long line.
+        The tiles are laid side by side and swept together; at radius 0, as one long line.
         """
         count, rows, cols, bands = pixels.shape
-        rim = 2 * self.card.radius
-        tiles = pixels if rim else pixels.reshape(-1, 1, cols, bands)
+        halo = 2 * self.card.radius
+        tiles = pixels if halo else pixels.reshape(-1, 1, cols, bands)
         lines = tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1, bands)
-        found = self.new_outputs((len(lines) - rim, lines.shape[1]), probabilities)
+        found = self.new_outputs((len(lines) - halo, lines.shape[1]), probabilities)
         with self._running:
-            for part in spans(slice(0, lines.shape[1] - rim), WIDEST_SWEEP):
-                stored = lines[:, part.start : part.stop + rim]
+            for part in spans(slice(0, lines.shape[1] - halo), WIDEST_SWEEP):
+                stored = lines[:, part.start : part.stop + halo]
                 sweep = self._kept_sweep(stored.shape[1], probabilities)
                 found.put(np.s_[:, part], sweep.run(stored, np.arange(len(lines)), False))
         for name, values in found.items():
             by_tile = values.reshape(len(values), -1, cols, *values.shape[2:]).swapaxes(0, 1)
-            shape = count, rows - rim, cols - rim, *values.shape[2:]
-            found[name] = by_tile[:, :, : cols - rim].reshape(shape)
+            shape = count, rows - halo, cols - halo, *values.shape[2:]
+            found[name] = by_tile[:, :, : cols - halo].reshape(shape)
         return found
 
     def predict(self, pixels: np.ndarray) -> Prediction:
@@ -182,23 +178,20 @@ class Backend(ABC):
         return self.run(pixels).prediction
 
     def new_outputs(self, shape: Sequence[int], probabilities: bool) -> Outputs:
-        """Return arrays for this model's outputs."""
+        """Allocate this model's outputs."""
         return Outputs.empty(shape, len(self.card.classes) if probabilities else 0)
 
     @contextmanager
     def sweep_resources(self) -> Iterator[ExitStack]:
-        """Yield the stack of a sweep that is being opened. An error closes it, or else `close`."""
+        """Yield the exit stack for a new sweep. `close` unwinds it if the sweep has not."""
         stack = ExitStack()
         self._sweep_resources.add(stack)
         stack.callback(self._sweep_resources.discard, stack)
-        try:
+        with closing_on_error(stack):
             yield stack
-        except BaseException:
-            stack.close()
-            raise
 
     def close(self) -> None:
-        """Free what the back end holds, with any sweeps that are still open."""
+        """Free the back end's resources, and those of any sweeps that are still open."""
         self._kept.clear()
         with self.resources:
             for stack in list(self._sweep_resources):
@@ -223,8 +216,18 @@ class Backend(ABC):
 
 
 def spans(whole: slice, longest: int) -> Iterator[slice]:
-    """Yield the fewest equal parts within `longest`; a sliver at the end would be mostly halo."""
+    """Split into the fewest equal parts of at most `longest`; a sliver would be mostly halo."""
     length = whole.stop - whole.start
     count = -(-length // longest)
     for i in range(count):
         yield slice(whole.start + i * length // count, whole.start + (i + 1) * length // count)
+
+
+@contextmanager
+def closing_on_error(resource: Any) -> Iterator[None]:
+    """Close the resource if the block raises."""
+    try:
+        yield
+    except BaseException:
+        resource.close()
+        raise

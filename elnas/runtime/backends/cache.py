@@ -1,4 +1,4 @@
-"""The user's cache of what is slow to make on a device: plans, cubins and passed checks."""
+"""The user's disk cache for what is slow to make: TensorRT plans, cubins and passed checks."""
 
 import hashlib
 import os
@@ -10,18 +10,18 @@ from elnas.progress import log
 
 
 def sha256(content: bytes) -> str:
-    """Return the hash in hexadecimal."""
+    """Return the hex digest."""
     return hashlib.sha256(content).hexdigest()
 
 
 def cache_file(*key: str, suffix: str) -> Path:
-    """Return the file in the user's cache that belongs to this key."""
+    """Return the cache path for this key."""
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(home) / "elnas" / (sha256("\n".join(key).encode())[:32] + suffix)
 
 
-def remember(path: Path, content: str | bytes) -> None:
-    """Write to the cache. A read-only home only costs time at the next start."""
+def write_cache(path: Path, content: str | bytes) -> None:
+    """Write a cache file. A read-only home is not an error; it only slows the next start."""
     try:
         write_atomic(path, content)
     except OSError as error:
@@ -29,8 +29,8 @@ def remember(path: Path, content: str | bytes) -> None:
 
 
 def check_once(check: Callable[[], object], *key: str) -> None:
-    """Run a check that raises, unless it has passed before under this key."""
+    """Run a check that raises on failure, unless it has already passed under this key."""
     passed = cache_file(*key, suffix=".checked")
-    if not os.path.exists(passed):  # noqa: PTH110 (Path's own raises in a closed folder)
+    if not os.path.exists(passed):  # noqa: PTH110 (Path.exists raises without permission)
         check()
-        remember(passed, b"")
+        write_cache(passed, b"")

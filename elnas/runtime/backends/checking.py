@@ -1,4 +1,4 @@
-"""Compares a back end with the CPU's reference, on the device that it runs on."""
+"""Compares a back end, on its own device, with the CPU reference."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,7 +11,7 @@ from elnas.runtime.backends.agreement import Agreement, as_inputs, check_agreeme
 from elnas.runtime.backends.base import Backend, Prediction
 from elnas.runtime.backends.trt.build import shape_profile
 from elnas.runtime.mapping.sweeps import Sweeps
-from elnas.runtime.mapping.tiling import without_rim
+from elnas.runtime.mapping.tiling import without_halo
 from elnas.runtime.model.card import NOVELTY_THRESHOLD, ModelCard, Shape
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.options import ReadOptions
@@ -21,22 +21,22 @@ from elnas.scene.values.conversion import fill_window
 from elnas.scene.values.recipe import Recipe, make_recipe
 
 CHECKED_PATCHES = 512
-CHECKED_ROWS = 56  # of the output; an oblong shows swapped axes
+CHECKED_ROWS = 56  # of the output; not square, to catch swapped axes
 CHECKED_COLS = 73
 CHECKED_LINES = 8  # of stored values
-LARGEST_COUNT = 30_000
+MAX_COUNT = 30_000
 NODATA = 65_535
 STORED_FORMS = {"<u2": (0, 2, 1), ">f4": (0, 1, 2)}  # each type's axes in memory: BIL and BIP
 
 
 def checked_shape(card: ModelCard) -> Shape:
-    """Return the shape of an input that is large enough to judge by, and fits any engine."""
+    """Return an input shape that is large enough for a check, and fits any engine."""
     count, rows, cols, bands = shape_profile(card)[1]
-    rim = 2 * card.radius
+    halo = 2 * card.radius
     return (
         min(count, CHECKED_PATCHES),
-        min(rows, CHECKED_ROWS + rim),
-        min(cols, CHECKED_COLS + rim),
+        min(rows, CHECKED_ROWS + halo),
+        min(cols, CHECKED_COLS + halo),
         bands,
     )
 
@@ -44,16 +44,10 @@ def checked_shape(card: ModelCard) -> Shape:
 def check_backend(
     backend: Backend, reference: Backend, what: str, samples: Sequence[np.ndarray] = ()
 ) -> Agreement:
-    """Compare a back end with the reference, or raise if it is outside the tolerance.
+    """Return a back end's lowest agreement with the reference, or raise if out of tolerance.
 
-    Args:
-        backend: The back end in doubt.
-        reference: The one that is trusted.
-        what: The name of `backend` in the error.
-        samples: Tiles of real pixels, to compare on after the synthetic ones.
-
-    Returns:
-        The lowest agreement that was found.
+    It compares on synthetic pixels and then on `samples`, which are tiles of real ones. `what`
+    names the back end in the error.
     """
     card = backend.card
     shapes = checked_shape(card), shape_profile(card)[0]
@@ -72,14 +66,14 @@ def check_backend(
 
 
 def check_conversion(backend: Backend, what: str) -> None:
-    """Raise unless stored lines, given in two parts, map as NumPy's conversion of them does."""
+    """Raise unless stored lines, fed in two parts, map the same as NumPy's conversion of them."""
     card = backend.card
     radius = card.radius
     rows, cols = (min(size, backend.tile_size()) for size in (CHECKED_LINES, CHECKED_COLS))
     for dtype, order in STORED_FORMS.items():
         scene, recipe = _synthetic_capture(card, rows, cols, np.dtype(dtype), order)
         pixels = np.empty((rows + 2 * radius, cols + 2 * radius, len(recipe.bands)), np.float32)
-        invalid = without_rim(fill_window(scene, recipe, -radius, -radius, pixels), radius)
+        invalid = without_halo(fill_window(scene, recipe, -radius, -radius, pixels), radius)
         with closing(Sweeps(backend)) as sweeps:
             halves = slice(0, rows // 2), slice(rows // 2, rows)
             parts = [sweeps.map(scene, recipe, half, slice(0, cols)) for half in halves]
@@ -91,16 +85,16 @@ def check_conversion(backend: Backend, what: str) -> None:
 
 
 def compare(expected: Prediction, found: Prediction, card: ModelCard, what: str) -> Agreement:
-    """Do as `check_agreement`, where only one of the two sides quantises.
+    """Like `check_agreement`, for when only one of the two sides quantises.
 
-    The native engine computes an INT8 file in FP32. Real INT8 saturates on spectra far from those
-    that it was calibrated on, so novel pixels are left out, though never more than half of all.
+    The native engine computes an INT8 file in FP32. Real INT8 saturates on spectra far from its
+    calibration data, so novel pixels are left out, though never more than half of all.
     """
     if card.precision != "int8":
         return check_agreement(expected, found, card, what)
-    judged = expected.novelty <= max(NOVELTY_THRESHOLD, np.median(expected.novelty))
-    expected = Prediction(*(output[judged] for output in expected))
-    found = Prediction(*(output[judged] for output in found))
+    compared = expected.novelty <= max(NOVELTY_THRESHOLD, np.median(expected.novelty))
+    expected = Prediction(*(output[compared] for output in expected))
+    found = Prediction(*(output[compared] for output in found))
     return check_agreement(expected, found, card, what)
 
 
@@ -111,7 +105,7 @@ def _synthetic_capture(
     bands = len(card.bands.used)
     values = synthetic_pixels(card.bands, (1, rows, cols, bands))[0]
     offset = np.broadcast_to(values.min((0, 1)), (cols, bands))
-    gain = np.random.default_rng(0).uniform(1, 2, (cols, bands)) / LARGEST_COUNT
+    gain = np.random.default_rng(0).uniform(1, 2, (cols, bands)) / MAX_COUNT
     gain *= np.ptp(values, (0, 1)) + 1e-20
     counts = ((values - offset) / gain).round()
     counts[-1, 0, 0] = NODATA

@@ -1,6 +1,6 @@
-"""Picks what runs an ONNX file: the CUDA engine where that pays, and else the CPU.
+"""Picks the back end for an ONNX file: the CUDA engine if it is faster, else the CPU.
 
-The CUDA engine's modules are imported on first use, which keeps a small job's start short.
+The CUDA modules are imported on first use, so that a small job starts quickly.
 """
 
 import math
@@ -14,7 +14,7 @@ from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
-CORE_MULTIPLY_ADDS = 2e10  # a second; between an Orin's core and a server's
+CORE_MULTIPLY_ADDS = 2e10  # per second; between an Orin's core and a server's
 GPU_START_SECONDS = 0.5  # for the driver and a context
 COMPILE_SECONDS = 5.0  # where the cache has no cubin
 
@@ -22,13 +22,10 @@ COMPILE_SECONDS = 5.0  # where the cache has no cubin
 def open_onnx(
     content: bytes, source: object, options: EngineOptions | None = None, values: float = math.inf
 ) -> Backend:
-    """Load an ONNX file's content. A back end or a device that is asked for must work.
+    """Load an ONNX file's bytes. If a requested back end or device fails, that is an error.
 
-    Args:
-        content: The file's bytes.
-        source: What errors call it.
-        options: The back end, the device and the number of threads.
-        values: About how many stored values are to be mapped. A small job stays on the CPU.
+    `source` names the file in errors. `values` is roughly how many stored values will be mapped:
+    a small job stays on the CPU.
     """
     options = options or EngineOptions()
     threads = options.threads or default_threads()
@@ -45,7 +42,7 @@ def open_onnx(
 
 
 def _open_on_gpu(file: OnnxFile, options: EngineOptions, threads: int) -> Backend:
-    """Return the CUDA engine. Unless it is named, ONNX Runtime's provider may stand in for it."""
+    """Return the CUDA engine. Unless it was requested by name, fall back on ONNX Runtime."""
     from elnas.runtime.backends.cuda.toolchain import Toolchain
 
     if options.backend == "native":
@@ -69,7 +66,7 @@ def _open_on_gpu(file: OnnxFile, options: EngineOptions, threads: int) -> Backen
 
 
 def _try_gpu(file: OnnxFile, threads: int, cpu_seconds: float) -> Backend | None:
-    """Return the CUDA engine, if there is a GPU on which it works and would end first."""
+    """Return the CUDA engine, if there is a working GPU that would finish before the CPU."""
     if cpu_seconds < GPU_START_SECONDS or lowering_obstacle(file, "the CUDA engine"):
         return None
     from elnas.runtime.backends.cuda.driver import Cuda

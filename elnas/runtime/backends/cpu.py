@@ -1,4 +1,4 @@
-"""What runs an ONNX file on a CPU: the native engine, wherever that can."""
+"""Picks the CPU back end for an ONNX file: the native engine whenever it can run it."""
 
 import os
 
@@ -9,7 +9,7 @@ from elnas.runtime.backends.native.backend import NativeBackend, obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.model.onnx_file import OnnxFile
 
-MAX_DEFAULT_THREADS = 8  # each one holds working memory of its own
+MAX_DEFAULT_THREADS = 8  # each one has its own buffers
 
 
 def default_threads() -> int:
@@ -28,10 +28,10 @@ def open_on_cpu(file: OnnxFile, threads: int, must_be_native: bool = False) -> B
     try:
         onnx_runtime_library.load()
     except ElnasError as error:
-        raise ElnasError(f"{reason} That leaves ONNX Runtime. {error}") from error
+        raise ElnasError(f"{reason} That leaves ONNX Runtime. ", error) from error
     return OrtBackend(file.content, file.source, threads)
 
 
 def open_reference(content: bytes, source: object) -> Backend:
-    """Return the back end that others are compared with: the CPU's, on one core."""
+    """Return the reference that other back ends are compared with: the CPU, on one core."""
     return open_on_cpu(OnnxFile(content, source), threads=1)

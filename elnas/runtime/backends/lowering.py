@@ -1,8 +1,8 @@
-"""Turns a model's layers into the operations of the C and the CUDA engine, each with its stage.
+"""Lowers a model's layers to the operations of the C and CUDA engines, and assigns their stages.
 
 A layer that looks r lines ahead lags r lines behind its sources. Layers with the same lag form a
-stage, and go through a line together. The stage's number is twice the lag, or one more for sums
-along the line, which need no later line but must wait until their own is complete.
+stage. The stage's number is twice the lag, plus one for sums along the line: those need no later
+line, but must wait until their own line is complete.
 """
 
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from elnas.runtime.model import layers
 from elnas.runtime.model.card import ModelCard
@@ -23,13 +24,6 @@ Operation = IntEnum(  # as in native/c/engine.h
     "SQUARED_LENGTH MINIMUM GAUSSIANS VOTES DEPTHWISE SUM_ACROSS SUM_DOWN OUTPUT",
     start=0,
 )
-WITHOUT_WEIGHTS = {
-    "divide": Operation.DIVIDE,
-    "product": Operation.PRODUCT,
-    "squared_length": Operation.SQUARED_LENGTH,
-    "minimum": Operation.MINIMUM,
-    "votes": Operation.VOTES,
-}
 LATE_ACTIVATIONS = {"Sigmoid": Operation.SIGMOID, "Abs": Operation.ABSOLUTE}
 
 
@@ -41,7 +35,7 @@ class Task:
     name: str  # for profiles
     stage: int
     outputs: int  # channels of the result
-    channels: int  # that the operation goes over
+    channels: int  # that the operation loops over
     blocks: list["Task"] = field(default_factory=list)  # sources that it reads at the same pixels
     rings: list["Task"] = field(default_factory=list)  # and those whose neighbours it reads
     weights: np.ndarray = field(default_factory=lambda: np.empty(0))  # of a mix, only the bias
@@ -64,7 +58,7 @@ class Lowered(NamedTuple):
     classes: int
 
     def ring_depths(self) -> dict[Task, int]:
-        """Return each result that a later stage reads, with the lines back to its oldest use."""
+        """Return each result that a later stage reads, with the number of lines to keep of it."""
         depths: dict[Task, int] = {}
         for task in self.tasks:
             looks_up = task.operation in (Operation.DEPTHWISE, Operation.SUM_DOWN)
@@ -76,7 +70,7 @@ class Lowered(NamedTuple):
 
 
 def lowering_obstacle(file: OnnxFile, engine: str) -> str | None:
-    """Return why the engine of this name cannot run a file, or None if the file suits it."""
+    """Return why the named engine cannot run a file, or None if it can."""
     if file.card.mode == "patch":
         return f"{file.source} is a patch-mode model, and {engine} runs only dense ones."
     if not file.layers_json:
@@ -90,7 +84,7 @@ def lowering_obstacle(file: OnnxFile, engine: str) -> str | None:
 
 
 def lower(model: FusedModel, card: ModelCard, recipe: Recipe | None = None) -> Lowered:
-    """Return a dense model's tasks. If the recipe resamples, they read the scene's own bands."""
+    """Return a dense model's tasks. If the recipe resamples, they read the scene's bands."""
     centre = next(layer.mean for layer in model.layers if isinstance(layer, layers.Project))
     if recipe and recipe.resampling:
         centre = recipe.means
@@ -119,10 +113,10 @@ def lower(model: FusedModel, card: ModelCard, recipe: Recipe | None = None) -> L
 def _projection(
     layer: layers.Project, name: str, centre: np.ndarray, recipe: Recipe | None
 ) -> Task:
-    """Return the task that reads the centred bands, and after them a 1 at invalid pixels.
+    """Return the task that reads the centred bands, followed by a flag for invalid pixels.
 
     Resampling is folded into the matrix. An invalid pixel then arrives as the scene's band means,
-    and the weight of its mark takes it on to the model's.
+    and the flag's weight shifts it to the model's means.
     """
     matrix = layer.matrix.astype(np.float64)
     origin = centre.astype(np.float64)  # as the model sees it
@@ -153,7 +147,7 @@ def _pointwise(layer: layers.AnyLayer, name: str, sources: list[Task], outputs: 
         gaussians.size = len(layer.terms)
         return [gaussians]
     if not isinstance(layer, layers.Mix):
-        return [task(WITHOUT_WEIGHTS[layer.kind])]
+        return [task(Operation[layer.kind.upper()])]  # a layer without weights
     mix = task(Operation.MIX, layer.bias)
     mix.channels = outputs
     mix.terms = layer.terms
@@ -183,3 +177,27 @@ def _neighbourhood(layer: layers.AnyLayer, name: str, sources: list[Task]) -> li
     rates = np.array([layer.decay, layer.edge_stop])
     across = task(Operation.SUM_ACROSS, 2 * lag + 1, sources, rates)
     return [across, task(Operation.SUM_DOWN, last_stage, [across, sources[1]], rates)]
+
+
+class ArrayPool:
+    """Packs arrays into one long array, each padded with zeros to a multiple of `alignment`."""
+
+    def __init__(self, dtype: type, alignment: int = 1) -> None:
+        self.size = 0
+        self._parts: list[np.ndarray] = []
+        self._dtype = dtype
+        self._alignment = alignment
+
+    def add(self, values: ArrayLike) -> int:
+        """Append values, and return their offset."""
+        start = self.size
+        self._parts.append(np.ravel(values))
+        self.size += self._parts[-1].size
+        if padding := -self.size % self._alignment:
+            self._parts.append(np.zeros(padding, self._dtype))
+            self.size += padding
+        return start
+
+    def joined(self) -> np.ndarray:
+        with np.errstate(over="ignore"):  # an overflow shows in the scores
+            return np.concatenate(self._parts, dtype=self._dtype, casting="unsafe")

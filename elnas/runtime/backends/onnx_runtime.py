@@ -4,7 +4,9 @@ The library is imported only when a session is made.
 """
 
 import base64
+import functools
 import json
+import math
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -14,8 +16,17 @@ import numpy as np
 
 from elnas.errors import ElnasError, Option
 from elnas.runtime.backends import onnx_runtime_library as library
-from elnas.runtime.mapping.tiling import HostLane, TiledBackend
-from elnas.runtime.model.card import INPUT, OUTPUTS, PROBABILITIES, PROBABILITIES_KEY, ModelCard
+from elnas.runtime.backends.base import TIMED_RUNS
+from elnas.runtime.backends.native.library import aligned_zeros
+from elnas.runtime.mapping.tiling import Lane, TiledBackend
+from elnas.runtime.model.card import (
+    INPUT,
+    OUTPUTS,
+    PROBABILITIES,
+    PROBABILITIES_KEY,
+    ModelCard,
+    Shape,
+)
 from elnas.runtime.model.onnx_file import OnnxFile
 
 CPU = "CPUExecutionProvider"
@@ -25,13 +36,9 @@ CUDA = "CUDAExecutionProvider"
 def start_session(
     model: bytes, source: object, cuda: bool = False, profile: Path | None = None
 ) -> Any:
-    """Return a single-threaded session. All of elnas's are made here.
+    """Return a single-threaded session for an ONNX file's bytes. Every session is made here.
 
-    Args:
-        model: An ONNX file's content.
-        source: What errors call it.
-        cuda: Whether to run on the CUDA provider.
-        profile: The start of the name of a file for the session's timings.
+    `source` names the file in errors. `profile` is the path prefix for a file of timings.
     """
     onnxruntime = library.load()
     if cuda and CUDA not in onnxruntime.get_available_providers():
@@ -70,15 +77,10 @@ class OrtBackend(TiledBackend):
         super().__init__(self._file.card, name, "CUDA device 0" if cuda else "CPU")
         for _ in range(2 if cuda else threads):
             self.add_lane(_OrtLane(self))
-        _check_contract(self.lanes[0].session(), self.card, source)
-
-    @classmethod
-    def open(cls, path: Path, threads: int = 1, cuda: bool = False) -> "OrtBackend":
-        """Load an ONNX file."""
-        return cls(path.read_bytes(), path, threads, cuda)
+        _check_contract(self.lanes[0].session(False), self.card, source)
 
     def new_session(self, probabilities: bool = False, profile: Path | None = None) -> Any:
-        """Return another session. For probabilities, the file's metadata extends its graph."""
+        """Create a session. For probabilities, the graph is extended from the file's metadata."""
         file = self._file
         if probabilities and PROBABILITIES_KEY not in file.metadata:
             raise ElnasError(
@@ -92,7 +94,7 @@ class OrtBackend(TiledBackend):
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
             session = self.new_session(profile=Path(folder) / "profile")
-            for _ in range(5):
+            for _ in range(TIMED_RUNS):
                 session.run(None, {INPUT: pixels})
             events = json.loads(Path(session.end_profiling()).read_bytes())
         times = defaultdict(list)
@@ -102,25 +104,24 @@ class OrtBackend(TiledBackend):
         return {name: float(np.median(runs)) for name, runs in times.items()}
 
 
-class _OrtLane(HostLane):
+class _OrtLane(Lane):
     def __init__(self, backend: OrtBackend) -> None:
-        super().__init__()
-        self._backend = backend
-        self._sessions: dict[bool, Any] = {}
+        self._memory = self._input = np.empty(0, np.float32)
+        self.session = functools.cache(backend.new_session)  # by outputs, made on first use
 
-    def session(self, probabilities: bool = False) -> Any:
-        """Return the lane's session for these outputs, which is made at its first use."""
-        if probabilities not in self._sessions:
-            self._sessions[probabilities] = self._backend.new_session(probabilities)
-        return self._sessions[probabilities]
+    def buffer(self, shape: Shape) -> np.ndarray:
+        if (size := math.prod(shape)) > len(self._memory):
+            self._memory = aligned_zeros(size)
+        self._input = self._memory[:size].reshape(shape)
+        return self._input
 
     def run(self, probabilities: bool = False) -> dict[str, np.ndarray]:
         session = self.session(probabilities)
         names = (*OUTPUTS, PROBABILITIES) if probabilities else OUTPUTS
         try:
-            found = dict(zip(names, session.run(names, {INPUT: self.input}), strict=True))
+            found = dict(zip(names, session.run(names, {INPUT: self._input}), strict=True))
         except Exception as error:
-            raise ElnasError(f"ONNX Runtime failed on {self.input.shape}: {error}") from error
+            raise ElnasError(f"ONNX Runtime failed on {self._input.shape}: {error}") from error
         if probabilities:
             found[PROBABILITIES] = np.moveaxis(found[PROBABILITIES], 1, 3)
         return found

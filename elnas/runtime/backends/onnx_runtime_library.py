@@ -35,7 +35,7 @@ onnxruntime.InferenceSession(get_example("sigmoid.onnx"), options, ["CPUExecutio
 
 
 class Cores(NamedTuple):
-    """How many CPU cores are switched on, and how many the machine has."""
+    """The number of CPU cores that are online, and that the machine has."""
 
     online: int
     present: int
@@ -46,7 +46,7 @@ class Cores(NamedTuple):
 
 
 def count_cores() -> Cores | None:
-    """Return the numbers that Linux gives, or None on another system."""
+    """Return the counts from sysfs, or None on another system."""
     try:
         return Cores(*(_count((CPU_FOLDER / name).read_text()) for name in Cores._fields))
     except (OSError, ValueError):
@@ -54,47 +54,47 @@ def count_cores() -> Cores | None:
 
 
 def load() -> Any:
-    """Return the module `onnxruntime`, or say why it cannot run here."""
+    """Return the module `onnxruntime`, or raise with the reason why it cannot run here."""
     cores = count_cores()
     if cores and cores.some_are_offline and (reason := obstacle()):
         raise ElnasError(reason)
     try:
         import onnxruntime
     except ImportError as error:
-        raise ElnasError(_advice(f"cannot be imported ({error})", None)) from error
+        raise ElnasError(_advice(f"cannot be imported ({error})", blames_cores=False)) from error
     return onnxruntime
 
 
 @functools.cache
 def obstacle() -> str | None:
-    """Return why a child process cannot start a session and what to do, or None if it can."""
+    """Try a session in a child process. Return the error message, or None if it works."""
     command = [sys.executable, "-c", PROBE, *map(str, sys.path)]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return _advice(f"did not start within {PROBE_SECONDS} s", count_cores())
+        return _advice(f"did not start within {PROBE_SECONDS} s")
     except OSError as error:
-        return _advice(f"could not be tried in a child process ({error})", count_cores())
+        return _advice(f"could not be tried in a child process ({error})")
     if done.returncode == 0:
         return None
     if done.returncode < 0:
-        return _advice(f"kills its process ({signal.strsignal(-done.returncode)})", count_cores())
+        return _advice(f"kills its process ({signal.strsignal(-done.returncode)})")
     last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return _advice(f"does not start ({last_line or done.returncode})", count_cores())
+    return _advice(f"does not start ({last_line or done.returncode})")
 
 
-def _advice(fault: str, cores: Cores | None) -> str:
-    if cores and cores.some_are_offline:
+def _advice(problem: str, blames_cores: bool = True) -> str:
+    if blames_cores and (cores := count_cores()) and cores.some_are_offline:
         return (
-            f"ONNX Runtime {fault}. Only {cores.online} of {cores.present} CPU cores are online, "
+            f"ONNX Runtime {problem}. Only {cores.online} of {cores.present} CPU cores are online, "
             "and its releases 1.19 to 1.23 for Arm abort unless all are. On a Jetson, choose a "
             "power mode with all cores: /etc/nvpmodel.conf lists the modes, and "
             "sudo nvpmodel -m ID sets one. Dense models run without ONNX Runtime in any mode, on "
             "the native engine or on TensorRT."
         )
-    return f"ONNX Runtime {fault}. Run: pip install --force-reinstall onnxruntime"
+    return f"ONNX Runtime {problem}. Run: pip install --force-reinstall onnxruntime"
 
 
 def _count(cpu_list: str) -> int:

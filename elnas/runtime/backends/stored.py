@@ -1,4 +1,4 @@
-"""What the C and the CUDA converter share: a recipe's rules as float32, and the types they read."""
+"""Helpers shared by the C and CUDA converters of stored values."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from elnas.scene.values.recipe import Recipe
 
 
 def as_readable(stored: np.ndarray) -> np.ndarray:
-    """Return the values in a type that the engines read: any real one but the long double."""
+    """Cast long doubles to float32. The engines read every other real type as it is."""
     if stored.itemsize <= 8:
         return stored
     with np.errstate(over="ignore"):
@@ -14,12 +14,12 @@ def as_readable(stored: np.ndarray) -> np.ndarray:
 
 
 def window_of(columns: np.ndarray) -> slice:
-    """Return the least run of columns that holds these."""
+    """Return the smallest slice that covers these columns."""
     return slice(int(columns.min()), int(columns.max()) + 1)
 
 
 def zero_levels(recipe: Recipe) -> np.ndarray:
-    """Return float32 levels that a float32 is at or below exactly where it is for the recipe's."""
+    """Round the recipe's zero levels down to float32, so that comparisons stay exact."""
     with np.errstate(over="ignore"):
         nearest = recipe.zero_level.astype(np.float32)
     lower = np.nextafter(nearest, np.float32(-np.inf))

@@ -12,8 +12,8 @@ from elnas.runtime.mapping.strips import Strip
 from elnas.scene.base import Grid
 from elnas.scene.labels.legend import Legend
 
-STRETCH = 32  # lines that are judged together
-MOSTLY = 0.5
+STRETCH = 32  # lines that are checked for novelty together
+MAJORITY = 0.5
 MAX_STRETCHES = 100
 
 
@@ -49,7 +49,7 @@ class Summary(Record):
 
 
 class MapCounter:
-    """Adds up strips in order. A live one reports a novel stretch as it begins."""
+    """Adds up strips in order. With `live`, it warns as soon as a novel stretch begins."""
 
     def __init__(self, name: str, grid: Grid, legend: Legend, live: bool = False) -> None:
         self._name = name
@@ -59,7 +59,7 @@ class MapCounter:
         self._counts = np.zeros(len(legend.values), np.int64)
         self._areas = np.zeros(len(legend.values))
         self._lines = self._novel = 0
-        self._unjudged: list[tuple[int, int]] = []  # each line's valid and novel pixels
+        self._pending: list[tuple[int, int]] = []  # each line's valid and novel pixels
         self._area = 0.0  # of a pixel
         self._area_row = -math.inf  # where that was measured
         self._stretches: list[tuple[int, int]] = []
@@ -76,12 +76,12 @@ class MapCounter:
         self._lines += len(strip.ids)
         novel = strip.novel.tolist()
         self._novel += sum(novel)
-        self._unjudged += zip(strip.valid.tolist(), novel, strict=True)
-        while len(self._unjudged) >= STRETCH:
-            self._judge_stretch()
+        self._pending += zip(strip.valid.tolist(), novel, strict=True)
+        while len(self._pending) >= STRETCH:
+            self._check_stretch()
 
     def set_legend(self, legend: Legend) -> None:
-        """Go on under a `merged` legend."""
+        """Switch to a `merged` legend."""
         if legend is self._legend:
             return
         self._legend = legend
@@ -90,11 +90,11 @@ class MapCounter:
 
     def finish(self) -> Summary:
         """Return the summary, and warn of a map that is mostly novel or wholly nodata."""
-        if self._unjudged:
-            self._judge_stretch()
+        if self._pending:
+            self._check_stretch()
         valid = int(self._counts[:-1].sum())
         share = self._novel / max(valid, 1)
-        if share > MOSTLY:
+        if share > MAJORITY:
             log.warning(
                 f"{self._name}: {share:.0%} of the pixels are unlike every training class. Do not "
                 "trust this map; check calibration and light, or add labels from this scene."
@@ -118,17 +118,17 @@ class MapCounter:
             unknown=self._counts[-2],
             nodata=self._counts[-1],
             novel_share=round(share, 4),
-            mostly_novel=share > MOSTLY,
+            mostly_novel=share > MAJORITY,
             novel_lines=tuple(self._stretches),
         )
 
-    def _judge_stretch(self) -> None:
-        """Take the next stretch of lines, and note it if most of its pixels are novel."""
-        first = self._lines - len(self._unjudged)
-        lines = self._unjudged[:STRETCH]
-        self._unjudged = self._unjudged[STRETCH:]
+    def _check_stretch(self) -> None:
+        """Record the next stretch of lines if most of its pixels are novel."""
+        first = self._lines - len(self._pending)
+        lines = self._pending[:STRETCH]
+        self._pending = self._pending[STRETCH:]
         valid, novel = np.sum(lines, axis=0)
-        if novel <= MOSTLY * valid:
+        if novel <= MAJORITY * valid:
             return
         last = first + len(lines) - 1
         continues = bool(self._stretches) and self._stretches[-1][1] == first - 1
@@ -140,9 +140,9 @@ class MapCounter:
 
 
 def pixel_area(grid: Grid, row: float) -> float:
-    """Return the ground under one pixel in the middle of this row, in m²; 0 without a CRS.
+    """Return the area in m² of the middle pixel of this row, or 0 without a CRS.
 
-    It is measured in an equal-area projection: Web Mercator, for one, inflates areas.
+    It is measured in an equal-area projection, since Web Mercator and others inflate areas.
     """
     if grid.crs is None or grid.transform is None:
         return 0.0
@@ -155,7 +155,7 @@ def pixel_area(grid: Grid, row: float) -> float:
     try:
         with gdal():
             x, y = transform(grid.crs, "EPSG:6933", *zip(*corners, strict=True))
-    except CPLE_BaseError:  # a place that is not on Earth
+    except CPLE_BaseError:  # coordinates outside the CRS's range
         return 0.0
     area = abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
     return float(area) if np.isfinite(area) else 0.0

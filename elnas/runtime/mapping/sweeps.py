@@ -1,32 +1,33 @@
-"""Keeps a back end's sweeps between strips, so that each goes on where it stopped."""
+"""Caches a back end's sweeps between strips, so that each continues where it stopped."""
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, Outputs, Sweep
+from elnas.runtime.backends.base import Backend, Outputs, Sweep, closing_on_error
 from elnas.scene.base import Scene
 from elnas.scene.values.conversion import reflect
 from elnas.scene.values.recipe import Recipe
 
 KEPT_BYTES = 96 << 20
-MOST_KEPT = 256
+MAX_KEPT = 256
 
 
-class _Idle(NamedTuple):
+@dataclass(eq=False)
+class _Idle:
     sweep: Sweep
     recipe: Recipe
     cols: slice
-    next_row: int | None
+    next_row: float  # -inf after a restart
 
 
 class Sweeps:
-    """The sweeps of one scene or stream, for any number of threads. Close it in the end.
+    """The sweeps of one scene or stream. Thread-safe; the caller closes it.
 
-    A tile takes the sweep that has just mapped the lines above it. If that is still at work, or
-    was not kept, the tile starts another, which costs 2 × radius lines more and gives the same map.
+    A tile reuses the sweep that mapped the lines just above it. If that is busy or was evicted, the
+    tile starts another, which costs 2 × radius extra lines and gives the same map.
     """
 
     def __init__(self, backend: Backend, probabilities: bool = False) -> None:
@@ -45,24 +46,20 @@ class Sweeps:
             sweep = self._backend.open_sweep(recipe, columns, self.probabilities)
         continues = idle is not None and idle.next_row == rows.start and sweep.keeps_lines
         top = rows.start + radius if continues else rows.start - radius
-        try:
+        with closing_on_error(sweep):
             found = sweep.run(*read_lines(scene, top, rows.stop + radius, sweep.window), continues)
-        except BaseException:
-            sweep.close()
-            raise
         self._keep(_Idle(sweep, recipe, cols, rows.stop), rows)
         return found
 
     def drop_rows(self, count: int) -> None:
-        """Move all rows up by so many, as a timing does to map the same lines as the next ones."""
-        self._idle = [
-            idle if idle.next_row is None else idle._replace(next_row=idle.next_row - count)
-            for idle in self._idle
-        ]
+        """Shift all row numbers up, so that a benchmark can feed the same lines as new ones."""
+        for idle in self._idle:
+            idle.next_row -= count
 
     def restart(self) -> None:
-        """Note that the next rows have nothing to do with those so far."""
-        self._idle = [idle._replace(next_row=None) for idle in self._idle]
+        """Note that the next rows do not continue the earlier ones."""
+        for idle in self._idle:
+            idle.next_row = -np.inf
 
     def close(self) -> None:
         """Free the sweeps. Later tiles start new ones."""
@@ -70,7 +67,7 @@ class Sweeps:
             self._close_where(lambda idle: True)
 
     def _take(self, recipe: Recipe, rows: slice, cols: slice) -> _Idle | None:
-        """Remove and return the idle sweep of these columns that suits best, if there is one."""
+        """Remove and return an idle sweep of these columns, preferably one that stopped here."""
         with self._lock:
             self._close_where(lambda idle: idle.recipe is not recipe)
             places = [i for i, idle in enumerate(self._idle) if idle.cols == cols]
@@ -79,10 +76,10 @@ class Sweeps:
             return self._idle.pop(max(places, key=lambda i: self._idle[i].next_row == rows.start))
 
     def _keep(self, done: _Idle, rows: slice) -> None:
-        """Keep a sweep that has mapped these rows, if need be in place of those left behind."""
+        """Cache a sweep. If the cache is full, first evict the sweeps that fell behind."""
         with self._lock:
             if self._is_full():
-                self._close_where(lambda idle: (idle.next_row or 0) < rows.start)
+                self._close_where(lambda idle: idle.next_row < rows.start)
             if self._is_full():
                 done.sweep.close()
             else:
@@ -90,18 +87,16 @@ class Sweeps:
 
     def _is_full(self) -> bool:
         kept_bytes = sum(idle.sweep.nbytes for idle in self._idle)
-        return len(self._idle) >= MOST_KEPT or kept_bytes >= KEPT_BYTES
+        return len(self._idle) >= MAX_KEPT or kept_bytes >= KEPT_BYTES
 
-    def _close_where(self, is_useless: Callable[[_Idle], bool]) -> None:
-        useless = list(filter(is_useless, self._idle))
-        if useless:
-            self._idle = [idle for idle in self._idle if not is_useless(idle)]
-        for idle in useless:
+    def _close_where(self, is_stale: Callable[[_Idle], bool]) -> None:
+        for idle in list(filter(is_stale, self._idle)):
+            self._idle.remove(idle)
             idle.sweep.close()
 
 
 def read_lines(scene: Scene, top: int, stop: int, cols: slice) -> tuple[np.ndarray, np.ndarray]:
-    """Return stored values, and each line's row in them. Beyond the scene, lines are mirrored."""
+    """Return stored values and each line's row in them. Lines outside the scene are mirrored."""
     if top >= 0 and stop <= scene.grid.rows:
         return scene.read(slice(top, stop), cols), np.arange(stop - top)
     rows = reflect(top, stop, scene.grid.rows)

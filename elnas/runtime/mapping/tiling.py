@@ -13,18 +13,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from elnas.runtime.backends.base import Backend, Outputs, Sweep, spans
-from elnas.runtime.backends.native.library import aligned_zeros
 from elnas.runtime.backends.native.source import TileReader
 from elnas.runtime.model.card import ModelCard, Shape
 from elnas.scene.values.recipe import Recipe
 
 PATCH_TILE = 64
-LARGEST_PATCH_TILE = 512
-LARGEST_BATCH = 64  # tiles, where the runtime has no limit of its own
+MAX_PATCH_TILE = 512
+MAX_BATCH = 64  # tiles, where the runtime has no limit of its own
 
 
 class Lane(ABC):
-    """A runtime's session with buffers of its own, used by one thread at a time."""
+    """One worker's session and buffers. Not thread-safe."""
 
     @abstractmethod
     def buffer(self, shape: Shape) -> np.ndarray:
@@ -32,7 +31,7 @@ class Lane(ABC):
 
     @abstractmethod
     def run(self, probabilities: bool = False) -> dict[str, np.ndarray]:
-        """Classify the last buffer, leaving it as it is. The caller owns the `[N, H, W]` arrays."""
+        """Classify the last buffer without changing it. The caller owns the `[N, H, W]` arrays."""
 
     def classify(self, pixels: np.ndarray, probabilities: bool = False) -> dict[str, np.ndarray]:
         """Copy an input into the buffer, and return its outputs."""
@@ -41,22 +40,8 @@ class Lane(ABC):
         return self.run(probabilities)
 
 
-class HostLane(Lane):
-    """A lane whose input is in ordinary memory."""
-
-    def __init__(self) -> None:
-        self._memory = np.empty(0, np.float32)
-        self.input: np.ndarray = self._memory
-
-    def buffer(self, shape: Shape) -> np.ndarray:
-        if (size := math.prod(shape)) > len(self._memory):
-            self._memory = aligned_zeros(size)
-        self.input = self._memory[:size].reshape(shape)
-        return self.input
-
-
 class TiledBackend(Backend):
-    """A back end of lanes: one for each core on a CPU, one for each stream on a GPU."""
+    """A back end with one lane for each CPU core, or for each GPU stream."""
 
     max_shape: Shape | None = None  # the largest input on each axis, where there is a limit
 
@@ -72,7 +57,7 @@ class TiledBackend(Backend):
 
     @contextmanager
     def lane(self) -> Iterator[Lane]:
-        """Borrow the lane that has been idle longest, waiting for one if need be."""
+        """Borrow the lane that has been idle longest, waiting if all are busy."""
         lane = self._idle.get()
         try:
             yield lane
@@ -84,14 +69,14 @@ class TiledBackend(Backend):
 
     def tile_size(self, asked: int | None = None) -> int:
         if self.card.mode == "patch":
-            return min(asked or PATCH_TILE, LARGEST_PATCH_TILE)
+            return min(asked or PATCH_TILE, MAX_PATCH_TILE)
         side = super().tile_size(asked)
         if self.max_shape:
             return min(side, min(self.max_shape[1:3]) - 2 * self.card.radius)
         return side
 
-    def split_columns(self, cols: slice, height: int, is_followed: bool) -> list[slice]:
-        """A low tile gets a square one's area, as long as every lane has work."""
+    def split_columns(self, cols: slice, height: int, is_pipelined: bool) -> list[slice]:
+        """Widen a short tile to a square one's area, as long as every lane has work."""
         tile = self.tile_size()
         halo = 2 * self.card.radius
         width = (tile + halo) ** 2 // (height + halo) - halo
@@ -116,25 +101,25 @@ class TiledBackend(Backend):
         self._idle = SimpleQueue()
 
     def _tiles(self, pixels: np.ndarray) -> Iterator[tuple[object, np.ndarray]]:
-        """Yield inputs within the runtime's limits, each after the index of its outputs."""
+        """Yield the output index and the input of each batch within the runtime's limits."""
         halo = 2 * self.card.radius
         count, rows, cols, _ = pixels.shape
-        most = self.max_shape or (LARGEST_BATCH, rows, cols)
+        limit = self.max_shape or (MAX_BATCH, rows, cols)
         for batch, down, across in product(
-            spans(slice(0, count), most[0]),
-            spans(slice(0, rows - halo), most[1] - halo),
-            spans(slice(0, cols - halo), most[2] - halo),
+            spans(slice(0, count), limit[0]),
+            spans(slice(0, rows - halo), limit[1] - halo),
+            spans(slice(0, cols - halo), limit[2] - halo),
         ):
             tile = pixels[batch, down.start : down.stop + halo, across.start : across.stop + halo]
             yield (batch, down, across), tile
 
     def _patches(self, pixels: np.ndarray) -> Iterator[tuple[object, np.ndarray]]:
-        """Yield batches of the pixels' windows, each after the index of its outputs."""
+        """Yield the output index and the input of each batch of patches."""
         size = 2 * self.card.radius + 1
         windows = np.moveaxis(sliding_window_view(pixels, (size, size), (1, 2)), 3, 5)
         shape = windows.shape[:3]
-        most = max(self.tile_bytes // (size**2 * self.card.bytes_per_pixel), 1)
-        for batch in spans(slice(0, math.prod(shape)), min(most, (self.max_shape or [most])[0])):
+        limit = max(self.tile_bytes // (size**2 * self.card.bytes_per_pixel), 1)
+        for batch in spans(slice(0, math.prod(shape)), min(limit, (self.max_shape or [limit])[0])):
             index = np.unravel_index(np.arange(batch.start, batch.stop), shape)
             yield tuple(axis[:, None, None] for axis in index), windows[index]
 
@@ -163,7 +148,7 @@ class _TileSweep(Sweep):
             invalid = self._convert(stored, rows, pixels)
             found = backend.run(pixels, self._probabilities)
         outputs = Outputs({name: values[0] for name, values in found.items()})
-        outputs["invalid"] = without_rim(invalid, backend.card.radius)
+        outputs["invalid"] = without_halo(invalid, backend.card.radius)
         return outputs
 
     def _convert(self, stored: np.ndarray, rows: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -173,6 +158,6 @@ class _TileSweep(Sweep):
         return invalid
 
 
-def without_rim(tile: np.ndarray, radius: int) -> np.ndarray:
-    """Return the pixels of a tile that have an output."""
+def without_halo(tile: np.ndarray, radius: int) -> np.ndarray:
+    """Crop the halo from a tile."""
     return tile[radius : len(tile) - radius, radius : tile.shape[1] - radius]

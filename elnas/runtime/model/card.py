@@ -1,4 +1,4 @@
-"""The model card: all that the runtime needs to know about a model."""
+"""The model card: everything that the runtime needs to know about a model."""
 
 from typing import Any, ClassVar, Literal
 
@@ -6,13 +6,14 @@ from pydantic import Field, model_validator
 
 from elnas import __version__
 from elnas.records import Frozen, Record
+from elnas.registry import FamilyName
 from elnas.scene.schema import MAX_CLASSES, MAX_RADIUS, Bands, ClassInfo
 
 CARD_KEY = "elnas.card"  # in the ONNX metadata
-PROBABILITIES_KEY = "elnas.probabilities"  # there too: bytes that add an output to the graph
+PROBABILITIES_KEY = "elnas.probabilities"  # also there: bytes that add an output to the graph
 INPUT = "pixels"
 OUTPUTS = ("classes", "confidence", "novelty")
-PROBABILITIES = "probabilities"  # the added one, float32 [N, classes, H, W]
+PROBABILITIES = "probabilities"  # the added output, float32 [N, classes, H, W]
 NOVELTY_THRESHOLD = 1.0  # the graph scales its distance so that a larger one is novel
 
 Mode = Literal["dense", "patch"]
@@ -22,7 +23,7 @@ Footprint = tuple[float, float, float, float]  # west, south, east and north, in
 
 
 class SeenScene(Frozen):
-    """One scene under one split, of which a fit read the training and validation windows."""
+    """One scene under one split, whose training and validation windows a fit has read."""
 
     name: str
     shape: tuple[int, int]
@@ -37,12 +38,12 @@ class SeenScene(Frozen):
 
 
 class Seen(Frozen):
-    """What a genotype or a model has seen. The verdict on a score is drawn from this."""
+    """The data that a genotype or a model has seen, from which leakage is assessed."""
 
     radius: int = Field(ge=0, le=MAX_RADIUS)  # of the training windows
     scenes: tuple[SeenScene, ...] = ()
     omitted: int = 0  # scenes that the record had no room for
-    gap: str | None = None  # says what else went into the fit and left no record
+    gap: str | None = None  # describes data that the fit used but that is not recorded
 
 
 class Provenance(Frozen):
@@ -59,7 +60,7 @@ class Provenance(Frozen):
 
 
 class EngineInfo(Frozen):
-    """What ties a TensorRT plan to its ONNX file and to one device."""
+    """Ties a TensorRT plan to its ONNX file and to one device."""
 
     onnx_sha256: str
     plan_sha256: str
@@ -78,7 +79,7 @@ class ModelCard(Record):
     format: Literal["elnas-model"] = "elnas-model"
     version: Literal[3] = 3
 
-    family: Literal["nas", "mkl"]
+    family: FamilyName
     mode: Mode
     radius: int = Field(ge=0, le=MAX_RADIUS)  # how far the model reads
     precision: Precision = "fp32"
@@ -94,7 +95,7 @@ class ModelCard(Record):
     @model_validator(mode="before")
     @classmethod
     def _from_earlier_versions(cls, fields: Any) -> Any:
-        """Versions 2 and 3 only add fields, whose defaults say that they are not known."""
+        """Versions 2 and 3 only add fields, whose defaults mean "unknown"."""
         if isinstance(fields, dict) and fields.get("version") in (1, 2):
             return {**fields, "version": 3}
         return fields

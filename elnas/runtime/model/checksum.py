@@ -1,7 +1,7 @@
-"""A checksum in an ONNX file's metadata, since protobuf has none of its own.
+"""A checksum in an ONNX file's metadata, since protobuf has none.
 
-It is the last entry of the file, and gives the length and the CRC-32 of all that comes before it.
-A file that another tool has rewritten no longer has that length, and is taken as it is.
+It is the file's last entry, and holds the length and CRC-32 of everything before it. A file that
+another tool has rewritten no longer has that length, and is accepted unchecked.
 """
 
 import zlib

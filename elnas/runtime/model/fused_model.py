@@ -1,6 +1,6 @@
-"""The one description of an exported model: a list of layers, and how it is kept in ONNX metadata.
+"""A model's list of fused layers, and its form in the ONNX metadata.
 
-The text names each array by the graph's tensor that holds it, so weights are stored once.
+The JSON refers to each array by the name of the graph's tensor, so weights are stored once.
 """
 
 import base64
@@ -23,19 +23,19 @@ from elnas.runtime.model.layers import AnyLayer, Depthwise, PatchMean, Positive,
 LAYERS_KEYS = ("elnas.layers.1", "elnas.layers.2")
 
 # Above what the largest genotype and kernel machine need. They bound the engine's memory.
-MOST_LAYERS = 1000
-MOST_CHANNELS = 1 << 16  # of all layers together
-MOST_WEIGHTS = 1 << 26
+MAX_LAYERS = 1000
+MAX_CHANNELS = 1 << 16  # of all layers together
+MAX_WEIGHTS = 1 << 26
 
 
 class FusedModel(Frozen):
-    """Layers, each after its sources. An instance is consistent: every size fits.
+    """A validated list of layers, each after its sources.
 
     The class probabilities are the softmax of the `scores` layer times `inverse_temperature`.
-    That layer has a channel for each class, and perhaps some spare ones after them.
+    That layer has a channel for each class, and may have padding channels after them.
     """
 
-    layers: tuple[AnyLayer, ...] = Field(min_length=1, max_length=MOST_LAYERS)
+    layers: tuple[AnyLayer, ...] = Field(min_length=1, max_length=MAX_LAYERS)
     scores: int = Field(ge=0)
     novelty: int = Field(ge=0)
     inverse_temperature: Positive
@@ -54,7 +54,7 @@ class FusedModel(Frozen):
 
     @cached_property
     def reaches(self) -> list[int]:
-        """How far each layer looks through all that come before it."""
+        """Each layer's receptive radius, through all the layers before it."""
         found: list[int] = []
         for layer in self.layers:
             found.append(layer.reach + max((found[i] for i in layer.sources), default=0))
@@ -62,15 +62,15 @@ class FusedModel(Frozen):
 
     @model_validator(mode="after")
     def _consistent(self) -> "FusedModel":
-        if sum(self.channels) > MOST_CHANNELS:
-            raise ValueError(f"there are more than {MOST_CHANNELS:,} channels")
+        if sum(self.channels) > MAX_CHANNELS:
+            raise ValueError(f"there are more than {MAX_CHANNELS:,} channels")
         if max(self.scores, self.novelty) >= len(self.layers):
-            raise ValueError("an output is no layer")
+            raise ValueError("an output refers to a layer that does not exist")
         if self.channels[self.novelty] != 1:
             raise ValueError("the novelty has several channels")
         return self
 
-    def misfit(self, card: ModelCard) -> str | None:
+    def mismatch(self, card: ModelCard) -> str | None:
         """Return how the layers contradict a model card, or None if they do not."""
         bands = {len(layer.mean) for layer in self.layers if isinstance(layer, Project)}
         if bands != {len(card.bands.used)}:
@@ -108,19 +108,19 @@ class FusedModel(Frozen):
     def parse(
         cls, text: str, tensors: Mapping[str, np.ndarray], card: ModelCard, source: object
     ) -> "FusedModel":
-        """Return the checked layers of `as_metadata`; `source` names the file in an error."""
+        """Parse and validate the JSON of `as_metadata`; `source` names the file in errors."""
         try:
             model = cls.model_validate(json.loads(text), context=_ArrayFinder(tensors))
         except (ValueError, RecursionError) as error:
-            fault = explain(error) if isinstance(error, ValidationError) else error
-            raise ElnasError(f"{source}: the list of layers is damaged ({fault}).") from error
-        if misfit := model.misfit(card):
-            raise ElnasError(f"{source}: the layers do not match the model card: {misfit}.")
+            problem = explain(error) if isinstance(error, ValidationError) else error
+            raise ElnasError(f"{source}: the list of layers is damaged ({problem}).") from error
+        if mismatch := model.mismatch(card):
+            raise ElnasError(f"{source}: the layers do not match the model card: {mismatch}.")
         return model
 
 
 class _Reference(Frozen):
-    """An array in the text. With neither a tensor nor values it is all zero."""
+    """An array in the JSON. With neither a tensor nor values, it is all zeros."""
 
     shape: tuple[int, ...] = Field(min_length=1, max_length=3)
     tensor: str | None = None
@@ -128,11 +128,11 @@ class _Reference(Frozen):
 
 
 class _ArrayFinder:
-    """Returns the array for each reference, until they add up to too many weights."""
+    """Resolves references to arrays, and raises once they add up to too many weights."""
 
     def __init__(self, tensors: Mapping[str, np.ndarray]) -> None:
         self._tensors = tensors
-        self._left = MOST_WEIGHTS
+        self._left = MAX_WEIGHTS
 
     def __call__(self, fields: Any) -> np.ndarray:
         reference = _Reference.model_validate(fields)

@@ -1,7 +1,7 @@
 """The fused layers of an exported model, as plain values.
 
-A layer gives each pixel some channels, from those of the earlier layers in its `sources`.
-`runtime.fused_model` lists them. ONNX is written from that list, and the engines run it.
+A layer computes channels for each pixel from the earlier layers in its `sources`. `fused_model`
+holds the list. The ONNX graph is written from that list, and the engines run it.
 """
 
 from typing import Annotated, Any, ClassVar, Literal
@@ -12,11 +12,11 @@ from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo, 
 from elnas.records import Frozen
 from elnas.scene.schema import MAX_RADIUS
 
-LARGEST_FLOAT = float(np.finfo(np.float32).max)
+MAX_FLOAT = float(np.finfo(np.float32).max)
 
 
 def _read_weights(value: Any, info: ValidationInfo) -> np.ndarray:
-    """Take an array, or let the validation's context find the array that a file names."""
+    """Accept an array, or resolve a file's reference to one through the validation context."""
     if not isinstance(value, np.ndarray):
         if not info.context:
             raise ValueError("expected an array")
@@ -31,18 +31,18 @@ def _write_weights(value: np.ndarray, info: SerializationInfo) -> Any:
 
 
 Weights = Annotated[np.ndarray, PlainValidator(_read_weights), PlainSerializer(_write_weights)]
-Positive = Annotated[float, Field(ge=1e-30, le=LARGEST_FLOAT)]
-Rate = Annotated[float, Field(ge=0, le=LARGEST_FLOAT)]
+Positive = Annotated[float, Field(ge=1e-30, le=MAX_FLOAT)]
+Rate = Annotated[float, Field(ge=0, le=MAX_FLOAT)]
 Scope = Literal["front", "novelty", "stem", "body", "kernel", "head"]
 
 
-def _require(condition: object, fault: str) -> None:
+def _require(condition: object, message: str) -> None:
     if not condition:
-        raise ValueError(fault)
+        raise ValueError(message)
 
 
 class Layer(Frozen):
-    """By default a layer has one source, keeps its channels and looks at no neighbour."""
+    """By default a layer has one source, keeps its channels and reads no neighbours."""
 
     source_count: ClassVar[int | None] = 1  # None for any number
 
@@ -85,7 +85,7 @@ class Brightness(Layer):
 
 
 class Divide(Layer):
-    """The first source over the one channel of the second."""
+    """The first source divided by the second, which has one channel."""
 
     source_count = 2
     kind: Literal["divide"] = "divide"
@@ -96,11 +96,11 @@ class Divide(Layer):
 
 
 class Log(Layer):
-    """The logarithm of the source, after that is clipped."""
+    """The logarithm of the clipped source."""
 
     kind: Literal["log"] = "log"
     low: Positive
-    high: Positive = LARGEST_FLOAT
+    high: Positive = MAX_FLOAT
 
 
 class Term(Frozen):
@@ -143,7 +143,7 @@ class Product(Layer):
 
 
 class Reduce(Layer):
-    """One channel: the sum of the squares of the source's, or the least of them."""
+    """One channel: the sum of squares, or the minimum, of the source's channels."""
 
     kind: Literal["squared_length", "minimum"]
 
@@ -159,7 +159,7 @@ class Gaussians(Layer):
 
 
 class Votes(Layer):
-    """The roots of the class probabilities, from halved logits."""
+    """The square roots of the class probabilities, from halved logits."""
 
     kind: Literal["votes"] = "votes"
 

@@ -27,12 +27,7 @@ FIXED_SIZES = {1: 8, 5: 4}
 
 
 class OnnxFile:
-    """An ONNX file's content, which is refused if it is foreign or damaged.
-
-    Args:
-        content: The file's bytes.
-        source: What errors call it.
-    """
+    """An ONNX file's bytes. Raises if it is damaged or not from elnas; `source` names it."""
 
     def __init__(self, content: bytes, source: object) -> None:
         self.content = content
@@ -52,7 +47,7 @@ class OnnxFile:
 
     @property
     def is_as_exported(self) -> bool:
-        """Whether no other tool has rewritten the file, so that its layers are still its graph."""
+        """Whether the file is unchanged since export, so that its layers still match its graph."""
         return is_intact(self.content, self.metadata.get(SEAL_KEY, ""))
 
     @property
@@ -62,7 +57,7 @@ class OnnxFile:
 
     @cached_property
     def fused_model(self) -> FusedModel:
-        """The checked list of layers, which the metadata must hold."""
+        """The validated list of layers. The file must have one."""
         try:
             tensors = dict(self._float_tensors())
         except ValueError as error:
@@ -70,7 +65,7 @@ class OnnxFile:
         return FusedModel.parse(self.layers_json, tensors, self.card, self.source)
 
     def _float_tensors(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield the name and the values, along one axis, of the graph's float constants."""
+        """Yield the name and the flat values of each float constant of the graph."""
         for graph in _messages(self.content, MODEL_GRAPH):
             for tensor in _messages(graph, GRAPH_INITIALIZER):
                 fields = dict(_fields(tensor))
@@ -110,7 +105,7 @@ def _fields(message: bytes | memoryview) -> Iterator[tuple[int, int | memoryview
 
 
 def _varint(view: memoryview, start: int) -> tuple[int, int]:
-    """Return the number at `start`, and the place after it."""
+    """Return the number at `start`, and the offset after it."""
     value = 0
     for index, byte in enumerate(view[start : start + 10]):
         value |= (byte & 0x7F) << 7 * index

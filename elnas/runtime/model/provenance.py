@@ -1,4 +1,4 @@
-"""The notes in which a map says what its model has seen, so that it can be judged later."""
+"""The tags in which a map records what its model has seen, for later leakage checks."""
 
 import hashlib
 import math
@@ -49,7 +49,7 @@ def _hash(scene: Scene, pixels: Sequence[np.ndarray]) -> str:
 
 
 def comparable(values: np.ndarray) -> np.ndarray:
-    """Return the values as float32 in which equal numbers, and all NaNs, have equal bits."""
+    """Return the values as float32, with one bit pattern for each number and one for NaN."""
     with np.errstate(over="ignore"):
         floats = np.nan_to_num(values.astype("<f4", order="C"), copy=False)
     floats += 0  # turns -0 into 0

@@ -1,1 +1,1 @@
-"""Objects: the pixels of a map joined into pieces, or gathered in the user's own polygons."""
+"""Objects: connected pixels of a map, or the pixels inside the user's polygons."""

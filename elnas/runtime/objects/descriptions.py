@@ -1,4 +1,4 @@
-"""What is written of an object: its class by vote, its place, and whether a rule rejects it."""
+"""An object's record: its majority class, its position, and whether a rule rejects it."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ ObjectRecord = dict[str, Any]
 
 
 def find_background(card: ModelCard, options: ObjectOptions) -> list[int]:
-    """Return the ids between objects: those asked for, the model's own, or one that is so named."""
+    """Return the background ids: from the options, else the card, else a class name like belt."""
     legend = Legend(card.classes)
     if options.background is not None:
         if ids := _ids_called(options.background, legend):  # a name may hold a comma, or be "none"
@@ -57,7 +57,7 @@ def background_note(legend: Legend, background: list[int]) -> str:
 
 
 class Describer:
-    """Turns objects into records, under a legend and the user's rules."""
+    """Turns objects into records, and applies the reject rules."""
 
     def __init__(self, legend: Legend, options: ObjectOptions) -> None:
         self._ids = legend.values.tolist()
@@ -77,7 +77,7 @@ class Describer:
             self._rules.append((rule, columns))
 
     def __call__(self, objects: Objects, first_number: int) -> list[ObjectRecord]:
-        """Return a record for each object. One without pixels, as a zone may be, has no class."""
+        """Return a record for each object. One without pixels (an empty zone) has no class."""
         if not len(objects):
             return []
         pixels = objects.counts.sum(1)
@@ -114,21 +114,21 @@ class Describer:
         for index in np.flatnonzero(pixels == 0):
             records[index] |= dict.fromkeys(["class", "name", "row", "col", "box", "confidence"])
         if self._rules:
-            verdicts = self._rejected(objects.counts, divisors[:, 0]) & (pixels > 0)
-            for record, verdict in zip(records, verdicts.tolist(), strict=True):
-                record["reject"] = verdict
+            rejects = self._rejected(objects.counts, divisors[:, 0]) & (pixels > 0)
+            for record, is_rejected in zip(records, rejects.tolist(), strict=True):
+                record["reject"] = is_rejected
         return records
 
     def _rejected(self, counts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         rejected = np.zeros(len(counts), bool)
         for rule, columns in self._rules:
             excess = (counts[:, columns].sum(1) / pixels - rule.share).round(12)
-            rejected |= excess > 0 if rule.is_most else excess < 0
+            rejected |= excess > 0 if rule.is_maximum else excess < 0
         return rejected
 
 
 def _ids_called(text: str, legend: Legend) -> list[int]:
-    """Return the classes of this name, or else the one of this id."""
+    """Return the ids of the classes with this name, or else with this id."""
     entries = legend.entries
     named = [key for key, item in entries.items() if folded(item.name) == folded(text)]
     return named or [key for key in entries if str(key) == text.strip()]

@@ -1,4 +1,4 @@
-"""Joins a map's pixels into objects a strip at a time, and gives each out once it has passed."""
+"""Joins a map's pixels into objects strip by strip, and emits each as soon as it is complete."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -10,13 +10,13 @@ from elnas.runtime.objects.options import JoinOptions
 from elnas.runtime.objects.runs import components, run_starts, touching
 from elnas.scene.labels.legend import Legend
 
-MOST_COUNTS = 1 << 23  # that the lines of one step could need, if each pixel were an object
+MAX_COUNTS = 1 << 23  # cells of `counts` in one step, if every pixel were an object
 NO_RUNS = np.empty((4, 0), np.int64)
 
 
 @dataclass(frozen=True)
 class Objects:
-    """All that is kept of some objects, with a row for each."""
+    """The statistics of some objects, with one array row for each."""
 
     counts: np.ndarray  # pixels of each of the legend's values
     sums: np.ndarray  # of the pixels' rows, columns and confidences
@@ -25,7 +25,7 @@ class Objects:
 
     @classmethod
     def empty(cls, count: int, legend: Legend) -> "Objects":
-        """Return objects without a pixel."""
+        """Return objects with no pixels yet."""
         boxes = np.empty((count, 4), np.int64)
         boxes[:, :2] = np.iinfo(np.int64).max
         boxes[:, 2:] = 0
@@ -36,7 +36,7 @@ class Objects:
         return len(self.counts)
 
     def take(self, chosen: np.ndarray) -> "Objects":
-        """Return the objects of these indices."""
+        """Return the objects at these indices."""
         runs = self.runs
         if runs.size:
             places = np.full(len(self), -1)
@@ -46,7 +46,7 @@ class Objects:
         return Objects(self.counts[chosen], self.sums[chosen], self.boxes[chosen], runs)
 
     def view(self, index: int) -> "Objects":
-        """Return one object, in the memory of these."""
+        """Return one object, as a view of these arrays."""
         own = slice(index, index + 1)
         return Objects(self.counts[own], self.sums[own], self.boxes[own], NO_RUNS)
 
@@ -57,7 +57,7 @@ class Objects:
         places: tuple[np.ndarray, np.ndarray, np.ndarray],
         confidences: np.ndarray,
     ) -> None:
-        """Count runs in.
+        """Add runs of pixels to their objects.
 
         Args:
             owners: Each run's object.
@@ -74,7 +74,7 @@ class Objects:
         self._widen(owners, rows, lefts, rows + 1, rights)
 
     def add_objects(self, owners: np.ndarray, parts: "Objects") -> None:
-        """Count other objects in, each as a part of its owner."""
+        """Merge other objects into their owners."""
         np.add.at(self.counts, owners, parts.counts)
         np.add.at(self.sums, owners, parts.sums)
         self._widen(owners, *parts.boxes.T)
@@ -86,15 +86,11 @@ class Objects:
 
 
 class ObjectFinder:
-    """Keeps the last line's runs, and sums for each object that they belong to.
-
-    So its memory depends on the width alone, however long an object is.
+    """Keeps only the last line's runs and their objects' sums, so memory depends on width alone.
 
     Args:
-        legend: The values of the map.
         background: The ids between objects. Without any, each patch of one class is an object.
-        options: The smallest size and the connectivity.
-        keeps_runs: Whether objects come with their runs, whose memory grows with their size.
+        keeps_runs: Whether objects keep their runs, which takes memory in proportion to their size.
     """
 
     def __init__(
@@ -112,15 +108,15 @@ class ObjectFinder:
         self.set_classes(legend, background)
 
     def set_classes(self, legend: Legend, background: Collection[int]) -> None:
-        """Go on under a legend that begins with the classes of the present one."""
+        """Switch to a legend that begins with the current one's classes."""
         self._open = replace(self._open, counts=widened(self._open.counts, legend))
         self._legend = legend
         self._joins_classes = bool(background)
         self._is_foreground = ~np.isin(legend.values, [*background, legend.nodata])
 
     def add(self, ids: np.ndarray, confidence: np.ndarray) -> Iterator[Objects]:
-        """Take in the next `[lines, cols]` of the map, and yield the objects that have passed."""
-        step = max(MOST_COUNTS // (ids.shape[1] * len(self._legend.values)), 1)
+        """Add the next `[lines, cols]` of the map, and yield the objects that they complete."""
+        step = max(MAX_COUNTS // (ids.shape[1] * len(self._legend.values)), 1)
         for top in range(0, len(ids), step):
             yield self._add(ids[top : top + step], confidence[top : top + step])
 
@@ -166,7 +162,7 @@ class ObjectFinder:
     def _join(
         self, values: np.ndarray, rows: np.ndarray, lefts: np.ndarray, rights: np.ndarray, cols: int
     ) -> tuple[int, np.ndarray, np.ndarray]:
-        """Return the number of objects, that of each open one, and that of each new run."""
+        """Return the number of objects, the object of each open one, and that of each new run."""
         last_owners, last_values, last_lefts, last_rights = self._last
         line_starts = (rows + 1) * (cols + 1)
         starts = np.concatenate([last_lefts, line_starts + lefts])

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, ValidatorFunctionWrapHandler, field_validator
 
 from elnas.records import Frozen
 
@@ -14,7 +14,7 @@ class Rule(NamedTuple):
     """A limit on the share that one class has in an object."""
 
     name: str  # the class's name or id
-    is_most: bool  # whether a larger share is rejected, or a smaller one
+    is_maximum: bool  # whether a larger share is rejected, or a smaller one
     share: float
 
 
@@ -37,7 +37,7 @@ class JoinOptions(Frozen):
 
 
 class ObjectOptions(JoinOptions):
-    """What the objects of a model's map are, and what their records say."""
+    """How a model's map is split into objects, and which are rejected."""
 
     background: str | None = Field(
         None,
@@ -49,25 +49,21 @@ class ObjectOptions(JoinOptions):
     )
     cut_at_gaps: bool = Field(False, description="End every object at a gap in a stream.")
 
-    @field_validator("reject", mode="before")
+    @field_validator("reject", mode="wrap")
     @classmethod
-    def _as_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
-
-    @field_validator("reject")
-    @classmethod
-    def _parse(cls, texts: list[str] | None) -> list[str] | None:
+    def _parse(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> list[str] | None:
+        texts = validate([value] if isinstance(value, str) else value)
         for text in texts or ():
             parse_rule(text)
         return texts
 
 
 def parse_rule(text: str) -> Rule:
-    """Return the rule that a text such as `PVC>10%` or `3<0.9` states."""
+    """Parse a rule such as `PVC>10%` or `3<0.9`."""
     match = RULE.fullmatch(text.strip())
     if not match:
         raise ValueError(
-            f"'{text}' is no rule. Write a class, > or <, and a share, in quotes: 'PVC>10%'."
+            f"'{text}' is not a rule. Write a class, > or <, and a share, in quotes: 'PVC>10%'."
         )
     share = float(match["number"]) / (100 if match["percent"] else 1)
     if share > 1:

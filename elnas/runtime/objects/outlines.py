@@ -10,14 +10,10 @@ SHARED_ROWS = 512  # objects up to this high are traced on one canvas, and talle
 
 
 def outlines(objects: Objects, transform: Any, connectivity: int) -> list[dict[str, Any]]:
-    """Return each object's Polygon, or under a connectivity of 8 its MultiPolygon.
+    """Return each object's Polygon, or with a connectivity of 8 its MultiPolygon.
 
-    Pixels that share only a corner lie in different polygons, which keeps those valid.
-
-    Args:
-        objects: Objects with their runs.
-        transform: From a pixel's column and row to the coordinates of the result.
-        connectivity: That which joined the pixels.
+    The objects must have their runs. `transform` maps a column and row to output coordinates.
+    Pixels that share only a corner go in different polygons, which keeps the geometry valid.
     """
     is_tall = objects.boxes[:, 2] - objects.boxes[:, 0] > SHARED_ROWS
     groups = [np.flatnonzero(~is_tall), *np.flatnonzero(is_tall)[:, None]]
@@ -31,7 +27,7 @@ def outlines(objects: Objects, transform: Any, connectivity: int) -> list[dict[s
 
 
 def _traced(objects: Objects, transform: Any) -> list[tuple[int, Any]]:
-    """Return each polygon's rings after the index of its object."""
+    """Return the object index and the coordinates of each polygon."""
     from rasterio import Affine, features
 
     from elnas.scene.formats.gdal.reader import gdal

@@ -38,10 +38,10 @@ def touching(starts: np.ndarray, stops: np.ndarray, cols: int, connectivity: int
 
 
 def components(count: int, pairs: Pairs) -> tuple[int, np.ndarray]:
-    """Return the number of components among so many nodes, and each node's, in order of appearance.
+    """Return the number of connected components, and each node's label in order of appearance.
 
-    Each round hangs every tree on its lowest neighbour, and then flattens the trees. SciPy's
-    `connected_components` takes longer to check its input than this does for a batch of lines.
+    Each round links every tree to its lowest neighbour and then flattens the trees. SciPy's
+    `connected_components` spends longer validating its input than this takes for a batch of lines.
     """
     nodes = np.arange(count)
     parents = nodes.copy()

@@ -18,13 +18,9 @@ from elnas.scene.labels.legend import Legend
 
 
 class ObjectTracker:
-    """Numbers and describes the objects of one map, each as soon as it has passed.
+    """Numbers and describes one map's objects, each as soon as it is complete.
 
-    Args:
-        card: The model, whose background lies between the objects.
-        legend: The values of the map.
-        options: What the objects are, and which are rejected.
-        transform: If given, each record gets a "geometry" in the coordinates that it leads to.
+    With a `transform`, each record also gets a "geometry" in that transform's coordinates.
     """
 
     def __init__(
@@ -39,7 +35,7 @@ class ObjectTracker:
         log.info(background_note(legend, background))
 
     def add(self, strip: Strip) -> list[ObjectRecord]:
-        """Take in the next lines with their confidence, and return the objects that have passed."""
+        """Add a strip that has its confidence, and return the objects that it completes."""
         passed = self._finder.add(strip.ids, strip.scores["confidence"])
         return [record for objects in passed for record in self._records(objects)]
 
@@ -48,12 +44,12 @@ class ObjectTracker:
         return self._records(self._finder.end())
 
     def check_model(self, card: ModelCard, legend: Legend) -> None:
-        """Refuse a model that lacks a class which the options name."""
+        """Raise if a model lacks a class that the options name."""
         find_background(card, self.options)
         Describer(legend, self.options)
 
     def set_model(self, card: ModelCard, legend: Legend) -> None:
-        """Go on with another model, under a `merged` legend. Open objects stay open."""
+        """Switch to another model, under a `merged` legend. Open objects stay open."""
         self._describe = Describer(legend, self.options)
         self._finder.set_classes(legend, find_background(card, self.options))
 

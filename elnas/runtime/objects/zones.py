@@ -20,14 +20,10 @@ TAKEN_FIELDS = ("fid", "geom", "geometry", "top", "left", "bottom", "right")  # 
 
 
 class ZoneVotes:
-    """Counts the pixels whose centres lie in each zone. Zones may overlap, and every class votes.
+    """Counts the pixels whose centres lie in each polygon of the file `source`.
 
-    Args:
-        source: A file of polygons.
-        grid: The scene's.
-        legend: The values of the map.
-        options: The rules that reject a zone.
-        with_geometry: Whether each record gets its zone's "geometry", in the scene's CRS.
+    Zones may overlap, and every class votes. `with_geometry` adds each zone's "geometry" to its
+    record, in the scene's CRS.
     """
 
     def __init__(
@@ -50,7 +46,7 @@ class ZoneVotes:
         self._zones = Objects.empty(len(shapes), legend)
 
     def add(self, strip: Strip) -> list[ObjectRecord]:
-        """Count the next lines. No record is due before the end, where they keep their order."""
+        """Count a strip. Returns no records: they all come from `end`, in the file's order."""
         first = np.maximum(self._first, (strip.top, 0))
         last = np.minimum(self._last, (strip.top + len(strip.ids), strip.ids.shape[1]))
         with gdal(), reading_errors(self._path):

@@ -38,7 +38,7 @@ class TileTiming(Frozen):
 
 
 class Profile(Record):
-    """All that `elnas profile` measures."""
+    """The results of `elnas profile`."""
 
     noun: ClassVar[str] = "profile"
     format: Literal["elnas-profile"] = "elnas-profile"
@@ -77,9 +77,9 @@ def profile_backend(
         backend: The loaded model.
         seconds: About how long each measurement takes.
         scene: The file to map; by default a synthetic one.
-        read: What that file does not say about itself.
-        width: The sensor's pixels a line.
-        sensor: Its pace. With a line rate, a stream is replayed too.
+        read: The read options for that file.
+        width: The sensor's pixels per line.
+        sensor: With a line rate, a stream is replayed at that rate too.
     """
     card = backend.card
     default = backend.tile_size()
@@ -96,12 +96,9 @@ def profile_backend(
             with power.sampled_watts() as readings:
                 rate, stages = _end_to_end(mapper, source, binding, Path(folder), seconds)
         peak = _peak_megabytes()
-        paced = sensor and (sensor.line_rate or sensor.max_latency)
-        replayed = (
-            replay(mapper, width or meta.grid.cols, sensor, 3 * seconds)
-            if sensor and paced
-            else None
-        )
+        replayed = None
+        if sensor and (sensor.line_rate or sensor.max_latency):
+            replayed = replay(mapper, width or meta.grid.cols, sensor, 3 * seconds)
     tiles = tuple(_time_tile(backend, size, seconds) for size in sorted(sizes | {default}))
     side = 2 * card.radius + (default if card.mode == "dense" else 1)
     layers = backend.layer_seconds(
@@ -176,7 +173,7 @@ def _synthetic_file(mapper: Mapper, folder: Path, cols: int) -> Path:
 def _end_to_end(
     mapper: Mapper, scene: Scene, binding: Binding, folder: Path, seconds: float
 ) -> tuple[float, dict[str, float]]:
-    """Return the pixels a second from file to GeoTIFF, and each stage's seconds a megapixel."""
+    """Return the pixels per second from file to GeoTIFF, and each step's seconds per megapixel."""
     pixels = 0
     waiting = 0.0
     mapper.backend.seconds.clear()

@@ -1,4 +1,4 @@
-"""Keeping a sensor's pace: the batch for a latency limit, and a replay that measures delay."""
+"""Stream latency: picks the batch size for a limit, and measures delay in a replay."""
 
 import time
 from collections.abc import Iterator
@@ -26,22 +26,22 @@ SLACK = 1.5  # on a batch's measured time, for jitter
 
 
 class Replay(Frozen):
-    """How a device fared with lines that came at a sensor's pace."""
+    """The results of replaying lines at a sensor's rate."""
 
     width: int
     line_rate: float
     batch: int
-    margin: float  # the rate that the device can hold, over the sensor's
+    margin: float  # the device's sustained rate divided by the sensor's
     keeps_up: bool
     delay_p50_ms: float
     delay_p99_ms: float
-    backlog_lines: int  # the most that had arrived but were not yet taken in
+    backlog_lines: int  # the peak number that had arrived but were not yet read
 
 
 def choose_batch(mapper: Mapper, cols: int, sensor: Sensor) -> int:
-    """Return the largest batch whose first line has its classes within the limit, by measurement.
+    """Return the largest batch size whose measured latency is within the limit.
 
-    That line waits for the rest of its batch and for `radius` more lines, then for the model.
+    A batch's first line waits for the rest of the batch, `radius` more lines, and the model.
     """
     if sensor.max_latency is None:
         return sensor.batch or DEFAULT_BATCH
@@ -65,7 +65,9 @@ def choose_batch(mapper: Mapper, cols: int, sensor: Sensor) -> int:
         if delay > sensor.max_latency and delays:
             break
     if best is None:
-        reason = f"the least delay is {min(delays):.3g} s" if delays else "it cannot keep up at all"
+        reason = (
+            f"the shortest delay is {min(delays):.3g} s" if delays else "it cannot keep up at all"
+        )
         raise ElnasError(
             f"This device cannot give classes within {sensor.max_latency} s at {sensor.line_rate} "
             f"lines a second of {cols} pixels: {reason}. Use a smaller radius or a faster model."
@@ -91,7 +93,7 @@ def batch_seconds(mapper: Mapper, cols: int, batch: int) -> float:
 
 
 def replay(mapper: Mapper, cols: int, sensor: Sensor, seconds: float) -> Replay:
-    """Feed synthetic lines at the sensor's pace, and time each from its arrival to its classes."""
+    """Feed synthetic lines at the sensor's rate, and time each from arrival to output."""
     if (rate := sensor.line_rate) is None:
         raise ElnasError("A replay needs ", Option("line_rate"), ".")
     batch = choose_batch(mapper, cols, sensor)

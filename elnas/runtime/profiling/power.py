@@ -1,4 +1,4 @@
-"""A Jetson's power mode and the watts that it draws. Elsewhere there are none to read."""
+"""Reads a Jetson's power mode and power draw. Other machines report neither."""
 
 import re
 import shutil
@@ -31,7 +31,7 @@ def power_mode() -> str | None:
 
 
 def watts() -> float | None:
-    """Return the total, or None where its rails are absent or need root."""
+    """Return the total power, or None if its rails are missing or need root."""
     try:
         rails = _read_rails()
     except (OSError, ValueError):

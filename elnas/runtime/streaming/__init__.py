@@ -1,8 +1,9 @@
-"""From a push-broom sensor's lines to lines of classes."""
+"""Classifies a push-broom sensor's lines as they arrive."""
 
 import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 
 import numpy as np
 
@@ -11,18 +12,17 @@ from elnas.progress import log
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.options import Fault
-from elnas.runtime.streaming.buffer import HeldLines
-from elnas.runtime.streaming.faults.layout import Layout
-from elnas.runtime.streaming.faults.watch import Verdict, Watch
+from elnas.runtime.streaming.buffer import LineBuffer
+from elnas.runtime.streaming.faults.detector import Diagnosis, FaultDetector
 from elnas.runtime.streaming.reload import BoundModel, PendingReload
 from elnas.scene.base import Metadata
 from elnas.scene.lines import BACKLOG_BYTES, FLUSH, LineReader
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding
 
-GAP = None  # in place of a line: no window spans this point
+GAP = None  # in place of a line: the model never looks across a gap
 DEFAULT_BATCH = 32
-CATCH_UP_LINES = 64  # that are classified together if they are all there, whatever the batch
+CATCH_UP_LINES = 64  # mapped together if they have all arrived, whatever the batch size
 MAX_BATCH_BYTES = 1 << 30
 
 Event = Strip | BoundModel | None  # the next lines, the model that maps from here on, or `GAP`
@@ -37,9 +37,9 @@ def classify_lines(
 ) -> Iterator[np.ndarray]:
     """Yield `[cols]` class ids for each `[cols, bands]` line, radius + batch lines later at most.
 
-    The lines of a fault are nodata, and one that may begin a fault waits for up to three more.
-    Lines are copied as they come, so the source may reuse its buffer. If it raises an
-    `ElnasError` or `KeyboardInterrupt`, the lines before that are given out first.
+    Faulty lines are nodata, and a line that may start a fault waits for up to three more. Lines
+    are copied on arrival, so the source may reuse its buffer. If the source raises `ElnasError` or
+    `KeyboardInterrupt`, the lines before that are yielded first.
 
     Args:
         mapper: The model.
@@ -61,19 +61,17 @@ def stream_strips(
 
 
 class LineStream:
-    """Passes lines through the watch for faults, and the healthy ones through a model.
+    """Checks lines for faults, and maps the healthy ones in batches.
 
     Args:
-        model: The first model.
-        batch: How many lines are classified together.
-        reader: Where the lines come from. They then need no copying, a stream that has fallen
-            behind takes several batches at once, and after a slip they can be cut anew.
+        reader: The source of the lines, if it is a pipe. Lines then need no copying, a stream that
+            has fallen behind maps several batches at once, and a slip can be reframed.
         scores: The layers to keep, of "confidence" and "novelty".
-        ignored: The faults not to look for.
+        ignored: The faults not to check for.
 
     Attributes:
-        offers: Models that are to take over.
-        waiting_since: When it began to wait for the next line, while it does.
+        offers: The model that waits to take over, if any.
+        waiting_since: When the wait for the next line began; None while it is not waiting.
     """
 
     def __init__(
@@ -97,38 +95,32 @@ class LineStream:
         self._batch = batch
         self._reader = reader
         self._scores = scores
-        self._most_lines = min(CATCH_UP_LINES, BACKLOG_BYTES // line_bytes)
-        layout = Layout(*shape[1:], is_bil=reader.is_bil) if reader else None
-        self._watch = Watch(model, layout, ignored)
-        self._held = HeldLines(meta, model.mapper)
-        self._unjudged: list[np.ndarray] = []
-        self._arrivals: deque[float] = deque()  # of the lines that have not left
-        self._faults: deque[Fault | None] = deque()  # of the held lines, some of which may be fill
-        self._given = 0
+        self._max_lines = min(CATCH_UP_LINES, BACKLOG_BYTES // line_bytes)
+        self.detector = FaultDetector(model, reader, ignored)
+        self._buffer = LineBuffer(meta, model.mapper)
+        self._unchecked: list[np.ndarray] = []
+        self._arrivals: deque[float] = deque()  # of the lines not yet sent
+        self._faults: deque[Fault | None] = deque()  # of the buffered lines, which may be fill
+        self._lines_out = 0
 
     @property
     def lines_in(self) -> int:
         """How many lines have arrived."""
-        return self._given + len(self._arrivals) + (self._reader.backlog if self._reader else 0)
-
-    @property
-    def dim_lines(self) -> int:
-        """How many lines were mapped though they are darker than every class."""
-        return self._watch.dim_lines
+        return self._lines_out + len(self._arrivals) + (self._reader.backlog if self._reader else 0)
 
     @property
     def needs_restart(self) -> bool:
-        """Whether a pipe's bytes have slipped, and the start of its lines has not been found."""
-        return bool(self._reader and self._watch.slips.reading)
+        """Whether a pipe has slipped, and the start of its lines has not been found."""
+        return bool(self._reader and self.detector.slips.framing)
 
     def events(self, lines: Iterable[np.ndarray | None]) -> Iterator[Event]:
         """Yield the map of these lines, its gaps, and each model as it takes over."""
-        with self._held:
+        with self._buffer:
             yield from self._events(iter(lines))
 
     def close(self) -> None:
-        """Free the present model and those that were offered."""
-        self._held.close()
+        """Free the current model and any pending one."""
+        self._buffer.close()
         self.offers.close()
         self.model.close()
 
@@ -144,15 +136,15 @@ class LineStream:
                 raise
             if line is GAP:
                 yield from self._end()
-                self._watch.slips.reading = None
+                self.detector.slips.framing = None
                 self._tell_reader()
                 yield GAP
             elif line is FLUSH:
-                yield from self._judge(is_last=True)
-                yield from self._map(self._held.waiting - self.model.mapper.card.radius)
+                yield from self._diagnose(is_last=True)
+                yield from self._map(self._buffer.waiting - self.model.mapper.card.radius)
             elif self._take(line):
-                yield from self._judge(is_last=False)
-                ready = max(self._held.waiting - self.model.mapper.card.radius, 0)
+                yield from self._diagnose(is_last=False)
+                ready = max(self._buffer.waiting - self.model.mapper.card.radius, 0)
                 yield from self._map(ready - ready % self._batch)
         self.waiting_since = None
         yield from self._end()
@@ -160,7 +152,7 @@ class LineStream:
             raise self.model.binding.doubt
 
     def _take(self, line: np.ndarray) -> bool:
-        """Take a line in, and return whether it may complete a batch."""
+        """Queue a line, and return whether it may complete a batch."""
         expected = self._meta.grid.cols, self._meta.bands
         if line.shape != expected or not np.can_cast(line.dtype, self._meta.dtype):
             raise ElnasError(
@@ -169,45 +161,43 @@ class LineStream:
             )
         reader = self._reader
         self.waiting_since = None
-        self._unjudged.append(line.astype(self._meta.dtype, copy=reader is None))
+        self._unchecked.append(line.astype(self._meta.dtype, copy=reader is None))
         self._arrivals.append(reader.arrival if reader else time.monotonic())
         ready = len(self._arrivals) - self.model.mapper.card.radius
         if ready < self._batch:
             return False
-        return ready >= self._most_lines or reader is None or not reader.backlog
+        return ready >= self._max_lines or reader is None or not reader.backlog
 
     def _end(self) -> Iterator[Event]:
         """Yield all waiting lines, mapped as the bottom of a scene."""
-        yield from self._judge(is_last=True)
+        yield from self._diagnose(is_last=True)
         yield from self._end_stretch()
 
     def _end_stretch(self) -> Iterator[Strip]:
-        yield from self._map(self._held.waiting)
-        self._held.restart()
+        yield from self._map(self._buffer.waiting)
+        self._buffer.restart()
 
-    def _judge(self, is_last: bool) -> Iterator[Event]:
-        """Hold the healthy lines for the model, and yield the others as nodata."""
-        if self.offers and self._unjudged and self._watch.fault != "slip":
-            is_healthy = self._watch.fault is None
-            if model := self.offers.suitable(self._unjudged, self._given, is_healthy):
+    def _diagnose(self, is_last: bool) -> Iterator[Event]:
+        """Buffer the healthy lines for the model, and yield the faulty ones as nodata."""
+        if self.offers and self._unchecked and self.detector.fault != "slip":
+            is_healthy = self.detector.fault is None
+            if model := self.offers.suitable(self._unchecked, self._lines_out, is_healthy):
                 yield self._take_over(model)
-        if self._reader:
-            self._watch.start_after_pause = self._reader.start_after_pause()
         faulty: list[np.ndarray] = []
         fault = None
-        while self._unjudged and (verdict := self._watch.judge(self._unjudged, is_last)):
-            is_mapped = verdict.is_fill or not verdict.fault
-            if faulty and (is_mapped or verdict.fault != fault):
+        while self._unchecked and (diagnosis := self.detector.diagnose(self._unchecked, is_last)):
+            is_mapped = diagnosis.is_fill or not diagnosis.fault
+            if faulty and (is_mapped or diagnosis.fault != fault):
                 yield self._blank(faulty, fault)
                 faulty = []
-            fault = verdict.fault
-            if verdict.spoils_previous and self._held.waiting:
-                faulty += self._held.newest(1)
-                self._held.drop_last()
+            fault = diagnosis.fault
+            if diagnosis.taints_previous and self._buffer.waiting:
+                faulty += self._buffer.newest(1)
+                self._buffer.drop_last()
                 self._faults.pop()
-            lines = self._next_lines(verdict)
+            lines = self._next_lines(diagnosis)
             if is_mapped:
-                self._held.extend(lines)
+                self._buffer.extend(lines)
                 self._faults.extend([fault] * len(lines))
             else:
                 yield from self._end_stretch()
@@ -220,60 +210,55 @@ class LineStream:
         if self._reader:
             self._reader.is_lost = self.needs_restart
 
-    def _next_lines(self, verdict: Verdict) -> list[np.ndarray]:
-        """Remove the judged lines from those that wait, and return the ones that count."""
-        lines = self._unjudged
-        count = verdict.lines
-        self._unjudged = lines[count:]
-        if self._reader and verdict.next_start is not None:
-            were_dropped = verdict.next_start > lines[0].nbytes // 2  # else bytes were inserted
+    def _next_lines(self, diagnosis: Diagnosis) -> list[np.ndarray]:
+        """Remove the diagnosed lines from the queue, and return those that get an output line."""
+        lines = self._unchecked
+        count = diagnosis.lines
+        self._unchecked = lines[count:]
+        if self._reader and diagnosis.next_start is not None:
+            were_dropped = diagnosis.next_start > lines[0].nbytes // 2  # else bytes were inserted
             count = int(were_dropped)
-            self._reader.unread(lines, verdict.next_start)
-            self._unjudged = []
+            self._reader.unread(lines, diagnosis.next_start)
+            self._unchecked = []
             for _ in lines[count:]:
                 self._arrivals.pop()
         return lines[:count]
 
     def _take_over(self, model: BoundModel) -> BoundModel:
-        self._held.set_mapper(model.mapper)
+        self._buffer.set_mapper(model.mapper)
         self.model.close()
         self.model = model
-        self._watch.set_model(model)
-        log.info(f"The reloaded model and references take over at line {self._given}.")
+        self.detector.set_model(model)
+        log.info(f"The reloaded model and references take over at line {self._lines_out}.")
         return model
 
     def _map(self, count: int) -> Iterator[Strip]:
-        """Yield the map of so many held lines, in one strip for each run of fill or of data."""
-        if count > 0 and not (self.model.binding.checked or self._watch.is_in_shadow):
-            self._check(self._held.newest(self._held.waiting))
-        while count > 0:
-            fault = self._faults.popleft()
-            lines = 1
-            while lines < count and self._faults[0] == fault:
-                self._faults.popleft()
-                lines += 1
-            count -= lines
-            strip = self._held.map(lines, self.model.binding.recipe, self._scores)
+        """Map this many buffered lines, with one strip for each run of fill or of data."""
+        if count > 0 and not (self.model.binding.checked or self.detector.is_in_shadow):
+            self._check(self._buffer.newest(self._buffer.waiting))
+        for fault, run in groupby([self._faults.popleft() for _ in range(count)]):
+            strip = self._buffer.map(len(list(run)), self.model.binding.recipe, self._scores)
             yield self._numbered(strip, fault)
 
     def _blank(self, lines: list[np.ndarray], fault: Fault | None) -> Strip:
-        if fault == "lamp" and not (self.model.binding.checked or self._given):
+        if fault == "lamp" and not (self.model.binding.checked or self._lines_out):
             self._check(lines)
-        painter = self.model.mapper.painter
-        strip = painter.blank_strip(len(lines), self._meta.grid.cols, self._scores)
+        rows = slice(0, len(lines))
+        strip = Strip(self.model.mapper.legend, rows, self._meta.grid.cols, self._scores)
+        strip.store_nodata(rows, slice(None))
         return self._numbered(strip, fault)
 
     def _numbered(self, strip: Strip, fault: Fault | None) -> Strip:
-        strip.top = self._given
+        strip.top = self._lines_out
         strip.fault = fault
         strip.arrival = self._arrivals[0]
         for _ in range(len(strip.ids)):
             self._arrivals.popleft()
-        self._given += len(strip.ids)
+        self._lines_out += len(strip.ids)
         return strip
 
     def _check(self, lines: list[np.ndarray]) -> None:
-        """Refuse lines in other units than the model's."""
+        """Raise if the lines are not in the model's units."""
         self.model.check(lines)
-        if self.model.binding.doubt and self._given == 0:
+        if self.model.binding.doubt and self._lines_out == 0:
             log.warning("The first lines are far darker than the model's. Is the shutter closed?")

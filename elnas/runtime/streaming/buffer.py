@@ -1,4 +1,4 @@
-"""The lines of a stream that wait for their classes, and the few before them."""
+"""Buffers the lines of a stream that wait to be mapped, and the halo above them."""
 
 import numpy as np
 
@@ -10,24 +10,23 @@ from elnas.scene.schema import MAX_RADIUS
 from elnas.scene.values.recipe import Recipe
 
 
-class HeldLines(Scene):
-    """The lines since the last gap, as a scene that has forgotten all but the latest.
+class LineBuffer(Scene):
+    """The lines since the last gap, as a scene that keeps only its latest lines.
 
-    Attributes:
-        waiting: How many of them are not mapped yet.
+    `waiting` is the number of lines that are not mapped yet.
     """
 
     def __init__(self, meta: Metadata, mapper: Mapper) -> None:
         self.meta = meta
         self.waiting = 0
         self._lines: list[np.ndarray] = []
-        self._grid = Grid(0, meta.grid.cols)
+        self._dropped = 0  # lines above those
         self._mapper = mapper
         self._sweeps = Sweeps(mapper.backend)
 
     @property
     def grid(self) -> Grid:
-        return self._grid
+        return Grid(self._dropped + len(self._lines), self.meta.grid.cols)
 
     def set_mapper(self, mapper: Mapper) -> None:
         """Map the waiting lines and all later ones with this model."""
@@ -39,13 +38,11 @@ class HeldLines(Scene):
         """Add `[cols, bands]` lines, which must not change afterwards."""
         self._lines += lines
         self.waiting += len(lines)
-        self._grid = Grid(self._grid.rows + len(lines), self._grid.cols)
 
     def drop_last(self) -> None:
-        """Take the last line back. It must be a waiting one."""
+        """Remove the last line, which must still be waiting."""
         self._lines.pop()
         self.waiting -= 1
-        self._grid = Grid(self._grid.rows - 1, self._grid.cols)
         self._sweeps.restart()
 
     def newest(self, count: int) -> list[np.ndarray]:
@@ -53,18 +50,19 @@ class HeldLines(Scene):
         return self._lines[len(self._lines) - min(count, self.waiting) :]
 
     def map(self, count: int, recipe: Recipe, scores: tuple[str, ...]) -> Strip:
-        """Return the map of the first waiting lines. The last line counts as a scene's bottom."""
+        """Map the first waiting lines. The last buffered line acts as the bottom of a scene."""
         top = self.grid.rows - self.waiting
         strip = self._mapper.map_lines(self, slice(top, top + count), recipe, self._sweeps, scores)
         self.waiting -= count
-        surplus = max(len(self._lines) - self.waiting - MAX_RADIUS - 1, 0)  # for any next model
+        surplus = max(len(self._lines) - self.waiting - MAX_RADIUS - 1, 0)  # halo for any reload
         del self._lines[:surplus]
+        self._dropped += surplus
         return strip
 
     def restart(self) -> None:
-        """Forget all lines, so that the next one is the top of a scene."""
+        """Drop all lines, so that the next one is the top of a scene."""
         self._lines = []
-        self._grid = Grid(0, self._grid.cols)
+        self._dropped = 0
         self._sweeps.restart()
 
     def close(self) -> None:
@@ -72,10 +70,11 @@ class HeldLines(Scene):
         self._sweeps.close()
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
-        forgotten = self._grid.rows - len(self._lines)
-        lines = self._lines[rows.start - forgotten : rows.stop - forgotten]
+        lines = self._lines[rows.start - self._dropped : rows.stop - self._dropped]
         if len(lines) == 1:
             return lines[0][None, cols]
-        if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, so that a copy is plain
+        if (
+            lines[0].strides[0] < lines[0].strides[1]
+        ):  # BIL stays BIL, so that the copy needs no transpose
             return np.array([line[cols].T for line in lines]).swapaxes(1, 2)
         return np.array([line[cols] for line in lines])

@@ -1,9 +1,10 @@
-"""A stream with all that runs beside its map: objects, status and reloads."""
+"""Combines a stream with its side outputs: objects, status and reloads."""
 
 from collections.abc import Callable, Generator, Iterable
 
 import numpy as np
 
+from elnas.runtime.backends.base import closing_on_error
 from elnas.runtime.mapping.counts import merged, positions
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.descriptions import ObjectRecord
@@ -18,17 +19,15 @@ WriteObjects = Callable[[list[ObjectRecord]], object]
 
 
 class LiveMap:
-    """Follows a stream's events, for the command and for Python alike.
+    """Handles a stream's events, for both the command line and the Python API.
 
     Args:
-        stream: The stream. For objects, it must keep the confidence.
-        watching: How it is watched.
-        silence: The seconds without a line that make a camera silent.
-        joining: What the objects are, if they are wanted.
+        stream: For objects, it must keep the confidence.
+        silence: The seconds without a line after which a camera counts as silent.
+        joining: The options for objects, or None for no objects.
 
     Attributes:
-        legend: The classes of all models so far, by which each strip's counts go.
-        monitor: Reports on the stream.
+        legend: The classes of all models so far. Each strip's counts follow it.
     """
 
     def __init__(
@@ -43,23 +42,20 @@ class LiveMap:
         self.legend = mapper.legend
         self.monitor = Monitor(stream, watching, silence)
         self._tracker = ObjectTracker(mapper.card, mapper.legend, joining) if joining else None
-        self._columns: np.ndarray | None = None  # of the present model's values, after a reload
+        self._columns: np.ndarray | None = None  # of the current model's values, after a reload
 
     def offer(self, model: BoundModel) -> None:
-        """Let a model take over at the next lines, or free and refuse it. Any thread may call."""
-        try:
+        """Queue a model to take over, or close it and raise if it does not fit. Thread-safe."""
+        with closing_on_error(model):
             check_same_bytes(self.legend, model.mapper.legend)
             if self._tracker:
                 self._tracker.check_model(model.mapper.card, model.mapper.legend)
-        except BaseException:
-            model.close()
-            raise
         self.stream.offers.put(model)
 
     def strips(
         self, lines: Iterable[np.ndarray | None], write_objects: WriteObjects
     ) -> Generator[Strip, None, None]:
-        """Yield the map. The objects that have passed with a strip are passed on first."""
+        """Yield the map. The objects that end in a strip are written before it is yielded."""
         tracker = self._tracker
 
         def write(records: list[ObjectRecord]) -> None:
@@ -71,7 +67,10 @@ class LiveMap:
                 if isinstance(event, Strip):
                     if tracker:
                         write(tracker.add(event))
-                    self._recount(event)
+                    if self._columns is not None:
+                        counts = np.zeros(len(self.legend.values), np.int64)
+                        counts[self._columns] = event.counts
+                        event.counts = counts
                     yield event
                     self.monitor.add(event)
                 elif event is not GAP:
@@ -89,9 +88,3 @@ class LiveMap:
         self.monitor.note_reload(self.legend)
         if self._tracker:
             self._tracker.set_model(model.mapper.card, self.legend)
-
-    def _recount(self, strip: Strip) -> None:
-        if self._columns is not None:
-            counts = np.zeros(len(self.legend.values), np.int64)
-            counts[self._columns] = strip.counts
-            strip.counts = counts

@@ -1,8 +1,8 @@
-"""A model that takes over a running stream, and the checks that it must pass first."""
+"""Hot reloading: a model that replaces a running stream's, and the checks it must pass first."""
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
-from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
@@ -19,26 +19,26 @@ from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
 from elnas.scene.values.binding import PROBE_ROWS, Binding, SampleWindow
 
-PROBE_PIXELS = 1024  # as many as settle most files; checking them holds the stream up
+PROBE_PIXELS = 1024  # enough for most data; checking more would stall the stream
 RETRY_LINES = 32  # between checks of a model on lines that have a fault
 
 
 class BoundModel(NamedTuple):
-    """A model with its link to a stream's lines, and what frees it when it has served."""
+    """A model bound to a stream's lines, and the callback that frees it."""
 
     mapper: Mapper
     binding: Binding
     close: Callable[[], object] = lambda: None
 
     def check(self, lines: list[np.ndarray]) -> np.ndarray:
-        """Let the binding check the last few of these lines, and return those."""
+        """Check the units of the last few of these lines, and return those lines."""
         cols = len(lines[0])
         newest = np.stack(lines[-min(-(-PROBE_PIXELS // cols), PROBE_ROWS) :])
         self.binding.check([SampleWindow(newest, slice(0, cols))])
         return newest
 
     def suits(self, lines: list[np.ndarray], is_healthy: bool) -> bool:
-        """Return whether it can map these lines, or False if they cannot tell; or refuse it."""
+        """Return True if it can map these lines, or False if they are inconclusive; else raise."""
         newest = self.check(lines)
         binding = self.binding
         if not (binding.checked or is_healthy):
@@ -54,24 +54,22 @@ class BoundModel(NamedTuple):
 
 
 class PendingReload:
-    """The model that waits to take over. It is true while there is one.
+    """Holds the model that waits to take over, and is truthy while there is one.
 
-    Attributes:
-        refusals: How many reloads have failed.
+    `refusals` counts the failed reloads.
     """
 
     def __init__(self) -> None:
         self.refusals = 0
-        self._new: SimpleQueue[BoundModel] = SimpleQueue()
-        self._waiting: BoundModel | None = None
+        self._models: deque[BoundModel] = deque()  # only the newest counts
         self._next_check = 0
 
     def __bool__(self) -> bool:
-        return self._waiting is not None or not self._new.empty()
+        return bool(self._models)
 
     def put(self, model: BoundModel) -> None:
-        """Offer a model in place of any earlier one. Any thread may call this."""
-        self._new.put(model)
+        """Queue a model, replacing any earlier one. Thread-safe."""
+        self._models.append(model)
         log.info("The reload is ready, and waits for the next line.")
 
     def refuse(self, error: Exception) -> None:
@@ -80,43 +78,33 @@ class PendingReload:
         log.warning(f"The reload is refused, and the old model and references go on. {error}")
 
     def suitable(self, lines: list[np.ndarray], number: int, is_healthy: bool) -> BoundModel | None:
-        """Hand the model over if it suits these lines, which come at this number of the stream."""
-        self._keep_newest()
-        model = self._waiting
-        if model is None or number < self._next_check:
+        """Hand over the model if it can map these lines, which start at this line number."""
+        while len(self._models) > 1:
+            self._pop().close()
+        if number < self._next_check:
             return None
         self._next_check = number + RETRY_LINES
         try:
-            if not model.suits(lines, is_healthy):
-                return None
+            return self._pop() if self._models[0].suits(lines, is_healthy) else None
         except ElnasError as error:
             self.refuse(error)
-            self._drop()
+            self._pop().close()
             return None
-        self._waiting = None
-        return model
 
     def close(self) -> None:
         """Free the models that never took over."""
-        self._keep_newest()
-        self._drop()
+        while self._models:
+            self._pop().close()
 
-    def _keep_newest(self) -> None:
-        while not self._new.empty():
-            self._drop()
-            self._waiting = self._new.get()
-            self._next_check = 0
-
-    def _drop(self) -> None:
-        if self._waiting:
-            self._waiting.close()
-        self._waiting = None
+    def _pop(self) -> BoundModel:
+        self._next_check = 0
+        return self._models.popleft()
 
 
 def open_bound(
     backend: AbstractContextManager[Backend], options: MapOptions, meta: Metadata, read: ReadOptions
 ) -> BoundModel:
-    """Return a model that holds this back end until it is closed, or refuse its bands."""
+    """Return a model that owns this back end until it is closed. Raises if the bands differ."""
     with ExitStack() as stack:
         mapper = stack.enter_context(Mapper(stack.enter_context(backend), options))
         binding = mapper.bind(meta, read)
@@ -124,7 +112,7 @@ def open_bound(
 
 
 def check_same_bytes(old: Legend, new: Legend) -> None:
-    """Refuse a model whose ids the receiver of a stream would misread."""
+    """Raise if the stream's receiver would misread the new model's ids."""
     if (new.dtype, new.nodata) != (old.dtype, old.nodata):
         raise ElnasError(
             f"Its ids are {new.dtype} with nodata {new.nodata}, and the stream's are {old.dtype} "

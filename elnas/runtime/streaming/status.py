@@ -1,4 +1,4 @@
-"""What a running stream reports: its faults in words, and status records."""
+"""A running stream's reports: fault messages and status records."""
 
 import threading
 import time
@@ -19,12 +19,12 @@ from elnas.runtime.streaming import LineStream
 from elnas.scene.labels.legend import Legend
 
 VERSION = 1
-SILENT_SECONDS = 0.9  # without a line, so that with the next look it is noticed within a second
+SILENT_SECONDS = 0.9  # without a line, so that with polling it is noticed within a second
 SILENT_LINES = 5  # that a slow camera may miss instead
-LOOK_SECONDS = 0.05
-LONG_SLIP = 64  # lines, after which the user hears what to do
+POLL_SECONDS = 0.05
+LONG_SLIP = 64  # lines, after which the user is told to restart the camera
 MESSAGES = {
-    "slip": "the bytes have slipped, and the lines are out of step",
+    "slip": "bytes were dropped or inserted, so the lines are out of step",
     "frozen": "the camera is frozen, and repeats one line",
     "blank": "the camera seems dead, and sends blank lines",
     "lamp": "the lines are too dark to map: the lamp has failed, or the shutter is closed",
@@ -34,24 +34,19 @@ StatusRecord = dict[str, Any]
 
 
 def silent_seconds(line_rate: float | None) -> float:
-    """Return how long a camera of this pace sends nothing before it counts as silent."""
+    """Return the seconds without a line after which a camera at this rate counts as silent."""
     return max(SILENT_SECONDS, SILENT_LINES / line_rate) if line_rate else SILENT_SECONDS
 
 
 class Monitor:
-    """Counts what leaves a stream. A thread of its own reports, also while the stream is stuck.
-
-    Args:
-        stream: The stream.
-        options: The time between records, and whether silence is a fault.
-        silence: The seconds without a line that make a camera silent.
+    """Counts a stream's output, and reports from its own thread, even if the stream is stuck.
 
     Attributes:
-        objects: How many records of objects have left, if there are any.
-        count_lost: Gives how many records each side output has lost.
+        objects: The number of object records written, if objects are on.
+        count_lost: A callback that returns how many records each side output has lost.
     """
 
-    _counts: np.ndarray  # these three are of the present interval
+    _counts: np.ndarray  # these three cover the current interval
     _novel: int
     _delay: float
 
@@ -71,7 +66,7 @@ class Monitor:
         self._start_interval()
 
     def add(self, strip: Strip) -> None:
-        """Count lines that have left, and report a fault as it begins and ends."""
+        """Count a strip that was sent, and report a fault's start and end."""
         lines = len(strip.ids)
         with self._lock:
             self._lines += lines
@@ -84,12 +79,12 @@ class Monitor:
                 self._change_fault(strip)
         if self._stream.needs_restart and strip.top < self._fault_start + LONG_SLIP <= self._lines:
             log.warning(
-                "The start of the lines cannot be found beyond doubt, so they stay nodata. Restart "
-                "the camera: after a pause of a second, its first byte begins a line."
+                "The start of the lines is uncertain, so they stay nodata. Restart the "
+                "camera: after a pause of a second, its first byte begins a line."
             )
 
     def note_reload(self, legend: Legend) -> None:
-        """Go on under a `merged` legend."""
+        """Switch to a `merged` legend."""
         with self._lock:
             self._legend = legend
             self._counts = widened(self._counts, legend)
@@ -97,7 +92,7 @@ class Monitor:
 
     @contextmanager
     def reporting(self, write: Callable[[StatusRecord], object] | None) -> Iterator[None]:
-        """During the block, look out for silence, and pass each record to `write`."""
+        """During the block, detect silence and pass each status record to `write`."""
         records = self._records = SimpleQueue()
         thread = threading.Thread(target=self._report, args=(records, write), daemon=True)
         thread.start()
@@ -106,14 +101,16 @@ class Monitor:
         finally:
             self._queue_record()
             records.put(None)
-            thread.join(timeout=5)  # a reader that is stuck must not keep the stream from ending
+            thread.join(timeout=5)  # a stuck reader must not block the exit
 
     def _change_fault(self, strip: Strip) -> None:
         if strip.fault:
-            log.warning(f"From line {strip.top} on, {MESSAGES[strip.fault]}. They leave as nodata.")
+            log.warning(
+                f"From line {strip.top} on, {MESSAGES[strip.fault]}. They are sent as nodata."
+            )
         else:
             lines = strip.top - self._fault_start
-            log.warning(f"From line {strip.top} on, the lines are sound again, after {lines:,}.")
+            log.warning(f"From line {strip.top} on, the lines are healthy again, after {lines:,}.")
         self._fault = strip.fault
         self._fault_start = strip.top
         self._queue_record()
@@ -125,12 +122,12 @@ class Monitor:
     ) -> None:
         due = time.monotonic() + self._interval
         while True:
-            self._look_for_silence()
+            self._check_silence()
             if (now := time.monotonic()) >= due:
                 due = max(due + self._interval, now)
                 self._queue_record()
             try:
-                record = records.get(timeout=min(LOOK_SECONDS, due - now))
+                record = records.get(timeout=min(POLL_SECONDS, due - now))
             except Empty:
                 continue
             if record is None:
@@ -139,10 +136,10 @@ class Monitor:
                 if write:
                     write(record)
             except OSError as error:
-                log.warning(f"The status cannot be written, and the stream goes on: {error}")
+                log.warning(f"The status cannot be written, but the stream continues: {error}")
                 write = None
 
-    def _look_for_silence(self) -> None:
+    def _check_silence(self) -> None:
         since = self._stream.waiting_since
         is_silent = since is not None and time.monotonic() - since > self._silence
         if is_silent == self._is_silent or not self._stream.lines_in:
@@ -162,7 +159,7 @@ class Monitor:
         self._delay = 0.0
 
     def _queue_record(self) -> None:
-        """Close the present interval with a record."""
+        """Close the current interval with a record."""
         if self._records is None:
             return
         with self._lock:
@@ -191,7 +188,7 @@ class Monitor:
             "novel_share": round(self._novel / max(int(self._counts[:-1].sum()), 1), 6),
             "shares": dict(zip(column_names(self._legend)[:-SPECIAL], shares, strict=True)),
             "faulty_lines": dict(self._faulty_lines),
-            "dim_lines": self._stream.dim_lines,
+            "dim_lines": self._stream.detector.dim_lines,
             "objects": self.objects,
             "lost_records": self.count_lost(),
             "reloads": self._reloads,

@@ -1,1 +1,1 @@
-"""The CUDA engine: it writes kernels for a model, and runs them on stored lines."""
+"""The CUDA engine: generates kernels for a model, and runs them on stored lines."""

@@ -1,4 +1,4 @@
-"""The kernels' arguments. Each has the fields of the struct of its name in `kernels/`."""
+"""ctypes mirrors of the structs in `kernels/` that the kernels take as arguments."""
 
 from ctypes import Structure, c_float, c_int, c_longlong, c_void_p
 

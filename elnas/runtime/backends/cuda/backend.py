@@ -6,7 +6,7 @@ from queue import LifoQueue
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, Outputs, Sweep
+from elnas.runtime.backends.base import TIMED_RUNS, Backend, Outputs, Sweep
 from elnas.runtime.backends.cuda.compiler import Compiler
 from elnas.runtime.backends.cuda.driver import WARP, Cuda
 from elnas.runtime.backends.cuda.program import write_program
@@ -18,28 +18,20 @@ from elnas.runtime.model.card import Precision
 from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.values.recipe import Recipe
 
-MOST_WORKERS = 4  # host threads, which only copy
+MAX_WORKERS = 4  # host threads, which only copy
 WIDEST_SWEEP = 8192  # columns
-NARROWEST_SWEEP = 256
-TIMED_RUNS = 5
+MIN_SWEEP_COLS = 256
 
 
 class CudaBackend(Backend):
-    """Runs a file that has no `lowering_obstacle`, and owns the device memory that this takes.
-
-    Args:
-        file: The model.
-        cuda: The device.
-        compiler: NVRTC.
-        threads: The host threads that it may use.
-    """
+    """Runs a file that has no `lowering_obstacle`, and owns the device memory for it."""
 
     def __init__(self, file: OnnxFile, cuda: Cuda, compiler: Compiler, threads: int = 1) -> None:
         name = f"the CUDA engine ({cuda.architecture}, {compiler.name})"
-        super().__init__(file.card, name, cuda.gpu, min(threads, MOST_WORKERS))
+        super().__init__(file.card, name, cuda.gpu, min(threads, MAX_WORKERS))
         self.cuda = cuda
         self._layers = file.fused_model
-        self._idle: LifoQueue[Transfers] = LifoQueue()  # so that a stream keeps to one's buffers
+        self.transfers: LifoQueue[Transfers] = LifoQueue()  # LIFO, so a stream reuses one set
         program = write_program(self._layers, self.card)
         cubin = compiler.cubin(program.source, cuda.architecture)
         with ExitStack() as stack:
@@ -48,7 +40,7 @@ class CudaBackend(Backend):
             weights, projection = cuda.upload(stack, program.weights, program.projection)
             self.model = LoadedModel(program, self.card.radius, kernels, weights, projection)
             for _ in range(self.workers):
-                self._idle.put(Transfers(cuda, stack, self.seconds))
+                self.transfers.put(Transfers(cuda, stack, self.seconds))
             self.resources = stack.pop_all()
 
     @property
@@ -65,26 +57,16 @@ class CudaBackend(Backend):
             stages = Stages(self.cuda, stack, model, recipe, columns)
             return _CudaSweep(self, stages, probabilities, stack)
 
-    def split_columns(self, cols: slice, height: int, is_followed: bool) -> list[slice]:
-        """A file's lines are shared among the threads that copy them. A stream's stay whole."""
+    def split_columns(self, cols: slice, height: int, is_pipelined: bool) -> list[slice]:
+        """Split a file's lines among the threads that copy them. A stream's lines stay whole."""
         width = cols.stop - cols.start
-        parts = self.workers + 1 if is_followed and self.workers > 1 else 1
-        count = max(min(parts, width // NARROWEST_SWEEP), -(-width // WIDEST_SWEEP))
+        parts = self.workers + 1 if is_pipelined and self.workers > 1 else 1
+        count = max(min(parts, width // MIN_SWEEP_COLS), -(-width // WIDEST_SWEEP))
         starts = [cols.start + i * width // count // WARP * WARP for i in range(count)]
         return [slice(*ends) for ends in pairwise([*starts, cols.stop])]
 
-    def transfer(
-        self, stages: Stages, stored: np.ndarray, rows: np.ndarray, found: Outputs
-    ) -> None:
-        """Do `Transfers.run` on streams and buffers that are idle, waiting for some if need be."""
-        transfers = self._idle.get()
-        try:
-            transfers.run(stages, stored, rows, found)
-        finally:
-            self._idle.put(transfers)
-
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
-        """Return the time of each kernel, since the layers within one cannot be told apart."""
+        """Return the time of each kernel; the layers inside one cannot be timed separately."""
         cuda = self.cuda
         names = list(self.model.program.kernels.values())
         lines = np.ascontiguousarray(np.hstack(list(pixels)))
@@ -108,7 +90,7 @@ class CudaBackend(Backend):
 
 
 class _CudaSweep(Sweep):
-    """Keeps its rings and its recipe's tables on the device, and borrows streams for each run."""
+    """Keeps its rings and recipe tables on the device, and borrows `Transfers` for each run."""
 
     def __init__(
         self, backend: CudaBackend, stages: Stages, probabilities: bool, resources: ExitStack
@@ -124,8 +106,12 @@ class _CudaSweep(Sweep):
         stages = self._stages
         if not continues:
             stages.lines_done = 0
-        silent = max(2 * self._backend.card.radius - stages.lines_done, 0)
-        shape = max(len(rows) - silent, 0), stages.cols
+        warm_up = max(2 * self._backend.card.radius - stages.lines_done, 0)
+        shape = max(len(rows) - warm_up, 0), stages.cols
         found = self._backend.new_outputs(shape, self._probabilities)
-        self._backend.transfer(stages, as_readable(stored), rows, found)
+        transfers = self._backend.transfers.get()
+        try:
+            transfers.run(stages, as_readable(stored), rows, found)
+        finally:
+            self._backend.transfers.put(transfers)
         return found

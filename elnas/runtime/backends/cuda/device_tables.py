@@ -1,12 +1,13 @@
 """Turns a recipe into the tables of `kernels/recipe.cuh`, on the device."""
 
 from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 
 from elnas.runtime.backends.cuda import arguments
 from elnas.runtime.backends.cuda.driver import WARP, Cuda, round_up
-from elnas.runtime.backends.cuda.weight_pool import STEP
+from elnas.runtime.backends.cuda.weight_layout import STEP
 from elnas.runtime.backends.stored import validity_rules, window_of, zero_levels
 from elnas.scene.values.conversion import index_runs
 from elnas.scene.values.recipe import Recipe
@@ -21,19 +22,15 @@ NO_TABLE = np.empty(0, np.int32)
 
 
 class RecipeTables:
-    """A recipe for some columns of a scene, in device memory.
+    """A recipe for some columns of a scene, in device memory that `stack` frees.
 
-    Args:
-        cuda: The device.
-        stack: What frees the memory.
-        recipe: How stored values become the model's.
-        columns: The scene's column for each pixel of a line. The last one fills the last warp.
-        centre: The spectrum that is subtracted from every pixel.
+    `columns` has the scene's column for each pixel of a line, and `centre` is subtracted from
+    every pixel.
 
     Attributes:
-        window: The scene's columns that the kernels are to be given.
-        aligned_column: One of those, which should be aligned in memory for wide loads.
-        warps: How many there are along a line.
+        window: The scene's columns that the kernels need.
+        aligned_column: The column of that window to align in memory, for wide loads.
+        warps: The number of warps along a line.
     """
 
     def __init__(
@@ -63,15 +60,11 @@ class RecipeTables:
         )
         self.nbytes = sum(table.nbytes for table in tables)
         self._fields = *cuda.upload(stack, *tables), len(bands) // STEP, self.warps
-        self._recipe = recipe
-        self._by_type: dict[np.dtype, arguments.Recipe] = {}
+        self._rules = cache(lambda dtype: tuple(validity_rules(recipe, dtype).tolist()))
 
     def argument(self, dtype: np.dtype) -> arguments.Recipe:
         """Return the kernels' `Recipe` for stored values of this type."""
-        if dtype not in self._by_type:
-            rules = tuple(validity_rules(self._recipe, dtype).tolist())
-            self._by_type[dtype] = arguments.Recipe(*self._fields, rules)
-        return self._by_type[dtype]
+        return arguments.Recipe(*self._fields, self._rules(dtype))
 
 
 def _bands(recipe: Recipe, bands: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -88,7 +81,7 @@ def _bands(recipe: Recipe, bands: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def _scales(
     recipe: Recipe, columns: np.ndarray, shares: np.ndarray, bands: np.ndarray, centre: np.ndarray
 ) -> np.ndarray:
-    """Return `[warps, bands, quads, gain or offset, pixel]`, unless the bands' table suffices."""
+    """Return `[warps, bands, quads, gain or offset, pixel]`, if scales vary by column."""
     if not recipe.scales_by_column and recipe.dead_columns is None:
         return NO_TABLE
     gain, offset = recipe.scale(columns[:, None], bands)
@@ -99,7 +92,7 @@ def _scales(
 def _repairs(
     recipe: Recipe, columns: np.ndarray, shares: np.ndarray, bands: np.ndarray, centre: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return where each thread's list of holes begins, and the lists."""
+    """Return the start of each thread's list of holes, and the lists."""
     if recipe.holes is None:
         return NO_TABLE, NO_TABLE
     holes = recipe.repairs(columns)
@@ -115,7 +108,7 @@ def _repairs(
     entries["weights"] = weights * shares[pixel, None]
 
     thread = pixel // 4 * 4 + place % STEP // 4
-    lengths = np.bincount(thread, minlength=len(columns)) + 1  # with the entry that ends it
+    lengths = np.bincount(thread, minlength=len(columns)) + 1  # plus the end marker
     lists = np.zeros(lengths.sum(), REPAIR)
     lists["step"] = -1
     order = np.lexsort((place, thread))

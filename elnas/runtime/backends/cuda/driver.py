@@ -1,4 +1,4 @@
-"""The CUDA driver, with every status checked and every resource on an exit stack."""
+"""Wraps the CUDA driver: every status is checked, and every resource is on an exit stack."""
 
 import ctypes
 import importlib
@@ -12,34 +12,32 @@ from elnas.errors import ElnasError
 WARP = 32
 LINES_IN_BLOCK = 4  # as in kernels/warp.cuh
 ALIGNMENT = 256  # bytes, between arrays that share an allocation
-LONGEST_NAME = 256
+NAME_BYTES = 256
 NULL_STREAM = 0
+INSTALL = (
+    "In a clone of elnas, run "
+    'pip install ".[jetpack6]", ".[jetpack7]" or ".[cuda]" for your platform.'
+)
 
 
 class Cuda:
-    """The driver and device 0. Creating it raises if there is no GPU that works.
+    """The driver and device 0. The constructor raises if there is no working GPU.
 
-    Attributes:
-        gpu: The device's name.
-        capability: Its compute capability, such as (8, 7).
-        is_integrated: Whether it shares the host's memory, as on a Jetson.
+    `gpu` is the device's name, and `is_integrated` says whether it shares the host's memory.
     """
 
     def __init__(self) -> None:
         try:
             self.api = importlib.import_module("cuda.bindings.driver")
         except ImportError as error:
-            raise ElnasError(
-                "Running on a GPU needs NVIDIA's CUDA bindings. In a clone of elnas, run "
-                'pip install ".[jetpack6]", ".[jetpack7]" or ".[cuda]" for your platform.'
-            ) from error
+            raise ElnasError(f"Running on a GPU needs NVIDIA's CUDA bindings. {INSTALL}") from error
         try:
             self.call("cuInit", 0)
             self._device = self.call("cuDeviceGet", 0)
         except (ElnasError, RuntimeError) as error:  # the bindings raise without a driver
             reason = str(error).rstrip(".")
             raise ElnasError(f"No usable NVIDIA GPU: {reason}. Run elnas doctor.") from error
-        name = self.call("cuDeviceGetName", LONGEST_NAME, self._device)
+        name = self.call("cuDeviceGetName", NAME_BYTES, self._device)
         self.gpu: str = name.split(b"\0")[0].decode()
         self.capability = (
             self._attribute("COMPUTE_CAPABILITY_MAJOR"),
@@ -55,24 +53,20 @@ class Cuda:
         return "sm_{}{}".format(*self.capability)
 
     def call(self, function: str, *arguments: object) -> Any:
-        """Call a driver function, raise on a failure, and return its first result."""
-        status, *results = getattr(self.api, function)(*arguments)
-        if int(status):
-            raise ElnasError(f"{function} failed with {status.name} ({int(status)}).")
-        return results[0] if results else None
+        return checked_call(self.api, function, *arguments)
 
     def open_context(self, stack: ExitStack) -> None:
-        """Hold the device's primary context, which TensorRT and torch use too, and activate it."""
+        """Retain and activate the primary context, which TensorRT and torch also use."""
         self._context = self.call("cuDevicePrimaryCtxRetain", self._device)
         stack.callback(self.call, "cuDevicePrimaryCtxRelease", self._device)
         self.activate()
 
     def activate(self) -> None:
-        """Make the context current. Each thread must, before its other calls."""
+        """Make the context current. Each thread must do this before any other call."""
         self.call("cuCtxSetCurrent", self._context)
 
     def own(self, stack: ExitStack, release: str, create: str, *arguments: object) -> Any:
-        """Return the handle that `create` makes, and have the stack `release` it."""
+        """Call `create`, return its handle, and register `release` on the stack."""
         self.activate()
         handle = self.call(create, *arguments)
         stack.callback(self.call, release, handle)
@@ -80,7 +74,7 @@ class Cuda:
         return handle
 
     def new_stream(self, stack: ExitStack) -> Any:
-        """Return a stream that waits for no other."""
+        """Return a non-blocking stream."""
         flags = int(self.api.CUstream_flags.CU_STREAM_NON_BLOCKING)
         return self.own(stack, "cuStreamDestroy", "cuStreamCreate", flags)
 
@@ -88,11 +82,11 @@ class Cuda:
         return self.own(stack, "cuEventDestroy", "cuEventCreate", 0)
 
     def seconds_between(self, start: Any, end: Any) -> float:
-        """Return the time between two events that have happened."""
+        """Return the time between two completed events."""
         return float(self.call("cuEventElapsedTime", start, end)) / 1e3
 
     def allocate(self, stack: ExitStack, size: int) -> int:
-        """Return the address of so many bytes of device memory, which are not cleared."""
+        """Allocate uninitialised device memory, and return its address."""
         return int(self.own(stack, "cuMemFree", "cuMemAlloc", max(size, 1)))
 
     def allocate_pinned(self, stack: ExitStack, size: int) -> np.ndarray:
@@ -102,7 +96,7 @@ class Cuda:
         return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
     def mapped_address(self, address: int) -> int | None:
-        """Return where kernels see this byte of host memory, or None if it is not pinned."""
+        """Return the device address of this host address, or None if it is not pinned."""
         status, mapped = self.api.cuMemHostGetDevicePointer(address, 0)
         return None if int(status) else int(mapped)
 
@@ -118,15 +112,15 @@ class Cuda:
         return [address + start if x.size else 0 for start, x in zip(starts, arrays, strict=False)]
 
     def load(self, stack: ExitStack, cubin: bytes, *names: str) -> list[Any]:
-        """Return the kernels of these names."""
-        image = np.frombuffer(cubin, np.uint8).copy()  # which aligns it
+        """Load a cubin, and return the kernels with these names."""
+        image = np.frombuffer(cubin, np.uint8).copy()  # the copy is aligned
         module = self.own(stack, "cuModuleUnload", "cuModuleLoadData", image.ctypes.data)
         return [self.call("cuModuleGetFunction", module, name.encode()) for name in names]
 
     def launch(
         self, kernel: Any, warps: int, lines: int, job: ctypes.Structure, stream: Any
     ) -> None:
-        """Queue a kernel with a warp for each place along each line. `job` is its one argument."""
+        """Queue a kernel with `warps` warps for each line. `job` is its only argument."""
         grid = warps, -(-lines // LINES_IN_BLOCK), 1
         arguments = ctypes.c_void_p(ctypes.addressof(job))
         shape = *grid, WARP, LINES_IN_BLOCK, 1
@@ -144,16 +138,9 @@ class Cuda:
 
 
 class Buffer:
-    """Pinned host memory and where kernels see it. It grows on request, while it is idle.
+    """A growable buffer: pinned bytes `host`, and the address `device` that kernels use.
 
-    Args:
-        cuda: The device, with its context open.
-        stack: What frees the memory.
-        in_place: Whether kernels use the host's memory itself, and nothing is copied.
-
-    Attributes:
-        host: The bytes on the host.
-        device: The address for kernels.
+    With `in_place`, kernels use the host memory directly and nothing is copied.
     """
 
     def __init__(self, cuda: Cuda, stack: ExitStack, in_place: bool = False) -> None:
@@ -165,10 +152,10 @@ class Buffer:
         stack.callback(self._free)
 
     def reserve(self, size: int) -> None:
-        """Make room for so many bytes. If it must grow, its contents are lost."""
+        """Grow to at least this many bytes, which loses the contents. The buffer must be idle."""
         if size <= len(self.host):
             return
-        size = max(size, len(self.host) * 5 // 4)  # so that it seldom has to
+        size = max(size, len(self.host) * 5 // 4)  # so that it seldom grows
         self._free()
         cuda = self._cuda
         host = cuda.allocate_pinned(self._memory, size)
@@ -178,10 +165,11 @@ class Buffer:
             self.device = cuda.allocate(self._memory, size)
         self.host = host
 
-    def upload(self, size: int, stream: Any) -> None:
-        """Queue a copy of the first bytes to the device."""
+    def upload(self, size: int, stream: Any, source: np.ndarray | None = None) -> None:
+        """Queue a copy of the first bytes to the device, from `host` or other pinned memory."""
         if not self.in_place:
-            self._cuda.call("cuMemcpyHtoDAsync", self.device, self.host.ctypes.data, size, stream)
+            address = (self.host if source is None else source).ctypes.data
+            self._cuda.call("cuMemcpyHtoDAsync", self.device, address, size, stream)
 
     def download(self, size: int, stream: Any) -> None:
         """Queue a copy of the first bytes from the device."""
@@ -195,3 +183,11 @@ class Buffer:
 
 def round_up(number: int, step: int) -> int:
     return -(-number // step) * step
+
+
+def checked_call(api: Any, function: str, *arguments: object) -> Any:
+    """Call a function of NVIDIA's bindings, raise if it fails, and return its first result."""
+    status, *results = getattr(api, function)(*arguments)
+    if int(status):
+        raise ElnasError(f"{function} failed with {status.name} ({int(status)}).")
+    return results[0] if results else None

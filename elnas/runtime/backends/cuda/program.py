@@ -1,4 +1,4 @@
-"""Writes a model as CUDA: a kernel for each stage, with a statement for each layer.
+"""Generates a model's CUDA source: one kernel for each stage, one statement for each layer.
 
 The source depends only on the model's structure. Weights, bands, stored types and the recipe are
 arguments, so one cubin serves every scene and every retraining.
@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.runtime.backends.cuda.weight_pool import (
+from elnas.registry import KERNEL_MACHINE, NETWORK
+from elnas.runtime.backends.cuda.weight_layout import (
     TILE,
-    WeightPool,
     by_tile,
     fragments,
     padded,
     projection_fragments,
 )
-from elnas.runtime.backends.lowering import Lowered, Operation, Task, lower
+from elnas.runtime.backends.lowering import ArrayPool, Lowered, Operation, Task, lower
 from elnas.runtime.model.card import ModelCard
 from elnas.runtime.model.fused_model import FusedModel
 from elnas.runtime.model.layers import Term
@@ -31,7 +31,7 @@ REGISTER_CHANNELS = 128  # the widest result that `EACH` in warp.cuh keeps in re
 # The BF16 parts of a number in a matrix product. Three are needed where sums cancel: in the
 # projection of a dark pixel, and in the kernel machine.
 PROJECTION_PARTS = 3
-MIX_PARTS = {"nas": 2, "mkl": 3}
+MIX_PARTS = {NETWORK.name: 2, KERNEL_MACHINE.name: 3}
 
 HELD_RESULTS = {  # functions that give a `Held`; the others give a `Lazy`
     Operation.BRIGHTNESS,
@@ -44,19 +44,19 @@ HELD_RESULTS = {  # functions that give a `Held`; the others give a `Lazy`
 
 
 class Program(NamedTuple):
-    """A model's kernels, and what launching them takes."""
+    """A model's CUDA source, and the data needed to launch it."""
 
     source: str
     kernels: dict[str, str]  # in order, each with the layers that it runs
     weights: np.ndarray
-    projection: np.ndarray  # the weights whose number goes by the scene's bands
+    projection: np.ndarray  # separate, since its size depends on the scene's bands
     centre: np.ndarray  # the spectrum that the recipe's tables subtract
     ring_channels: int
     history: int  # lines before a batch that the rings must still hold
 
 
 def headers(*names: str) -> str:
-    """Return the text of these files of `kernels/`, one after another."""
+    """Concatenate these headers from `kernels/`."""
     folder = files(f"{__package__}.kernels")
     return "".join(
         f'#line 1 "{name}.cuh"\n{folder.joinpath(f"{name}.cuh").read_text("utf-8")}'
@@ -65,7 +65,7 @@ def headers(*names: str) -> str:
 
 
 def converter_source() -> str:
-    """Return the kernels that fill another runtime's input."""
+    """Return the kernels that convert stored lines for TensorRT."""
     return headers(*READING_HEADERS, "convert")
 
 
@@ -80,15 +80,7 @@ def write_program(model: FusedModel, card: ModelCard, recipe: Recipe | None = No
         name = f"stage_{len(kernels)}"
         writer.add_stage(name, tasks, blank)
         kernels[name] = " to ".join(dict.fromkeys([tasks[0].name, tasks[-1].name]))
-    source = "\n".join(
-        [
-            f"constexpr int PROJECTION_PARTS = {PROJECTION_PARTS};",
-            f"constexpr int MIX_PARTS = {MIX_PARTS[card.family]};",
-            headers(*READING_HEADERS, *LAYER_HEADERS),
-            '#line 1 "model.cu"',
-            *writer.lines,
-        ]
-    )
+    source = "\n".join(writer.lines)
     history = max(lowered.ring_depths().values(), default=1) - 1
     arrays = writer.pool.joined(), writer.projection, lowered.centre
     return Program(source, kernels, *arrays, writer.ring_channels, history)
@@ -98,11 +90,16 @@ class _Writer:
     """Writes one stage after another. A task's result is a variable of its stage's kernel."""
 
     def __init__(self, model: Lowered, parts: int) -> None:
-        self.lines: list[str] = []
+        self.lines = [
+            f"constexpr int PROJECTION_PARTS = {PROJECTION_PARTS};",
+            f"constexpr int MIX_PARTS = {parts};",
+            headers(*READING_HEADERS, *LAYER_HEADERS),
+            '#line 1 "model.cu"',
+        ]
         self.ring_channels = 0
         self._model = model
         self._parts = parts
-        self.pool = WeightPool()
+        self.pool = ArrayPool(np.float32, TILE)  # aligned for vector loads
         self.projection = np.empty(0, np.float32)
         self._names = {task: f"x{index}" for index, task in enumerate(model.tasks)}
         self._readers = Counter(source for task in model.tasks for source in task.blocks)
@@ -120,12 +117,12 @@ class _Writer:
         self._add(f"const Place at = place_of(job.rings, {lag}, {str(is_first).lower()});")
         if is_first:
             self._add_projections([t for t in tasks if t.operation == Operation.PROJECT], blank)
-        at_hand = set(tasks)
+        loaded = set(tasks)
         for task in tasks:
             for source in task.blocks:
-                if source not in at_hand:
+                if source not in loaded:
                     self._add_load(source)
-                    at_hand.add(source)
+                    loaded.add(source)
             self._add_task(task)
             if task in self._rings:
                 self._add(f"store({self._rings[task]}, at, {self._names[task]});")
@@ -134,18 +131,22 @@ class _Writer:
     def _add(self, statement: str) -> None:
         self.lines.append(f"    {statement}")
 
+    def _weights(self, values: np.ndarray) -> str:
+        """Store weights, and return the expression for their address."""
+        return f"job.weights + {self.pool.add(values)}"
+
     def _add_load(self, task: Task) -> None:
         load = f"load({self._rings[task]}, at)"
         is_wide = task.outputs > REGISTER_CHANNELS
         self._add(f"auto {self._names[task]} = {load if is_wide else f'hold({load})'};")
 
     def _add_projections(self, tasks: list[Task], blank: np.ndarray) -> None:
-        """Add one pass over the stored values, for all the projections side by side."""
+        """Add one pass over the stored values that computes all projections together."""
         matrix = np.vstack([padded(_matrix_of(task.terms[0], task, task), TILE) for task in tasks])
         bias = np.concatenate([padded(task.weights, TILE) for task in tasks])
         blank_result = bias + matrix @ np.append(blank.astype(float) - self._model.centre, 1)
         self.projection = projection_fragments(matrix[:, :-1].T, PROJECTION_PARTS)
-        arguments = f"{self.pool.add(bias)}, {self.pool.add(blank_result)}, job.projection"
+        arguments = f"{self._weights(bias)}, {self._weights(blank_result)}, job.projection"
         self._add("Held<1> marks;")
         self._add(f"auto planes = project<{len(bias)}>(job.lines, job.recipe, {arguments}, marks);")
         first_tile = 0
@@ -158,7 +159,7 @@ class _Writer:
         if task.operation == Operation.MARKS:
             self._add(f"auto {self._names[task]} = marks;")
         elif task.operation == Operation.OUTPUT:
-            arguments = ", ".join([*sources, self.pool.add(task.weights)])
+            arguments = ", ".join([*sources, self._weights(task.weights)])
             self._add(f"output<{task.outputs}>(job.outputs, at, {arguments});")
         elif task.operation == Operation.MIX:
             self._add_mix(task)
@@ -178,27 +179,27 @@ class _Writer:
         if task.rings:
             arguments.append("at")
         if weights.size:
-            arguments.append(self.pool.add(weights))
+            arguments.append(self._weights(weights))
         if task.operation == Operation.GAUSSIANS:
             arguments.append(str(task.size))
         return f"{function}({', '.join(arguments)})"
 
     def _add_mix(self, task: Task) -> None:
         """Add a mix. A wide one of narrow sources can be computed a tile at a time."""
-        terms = [self.pool.add(task.weights)]
+        terms = [self._weights(task.weights)]
         is_lazy = task.outputs > REGISTER_CHANNELS
         for term, source in zip(task.terms, task.blocks, strict=True):
             if term.matrix is None and term.first % TILE == 0:
                 terms.append(f"plus({self._names[source]}, {term.first // TILE})")
             else:
                 matrix = fragments(_matrix_of(term, task, source).T, self._parts)
-                terms.append(f"times({self._names[source]}, {self.pool.add(matrix)})")
+                terms.append(f"times({self._names[source]}, {self._weights(matrix)})")
                 is_lazy &= source.outputs <= REGISTER_CHANNELS
         function = "lazy_mix" if is_lazy else "mix"
         self._define(task, f"{function}<{task.outputs}>({', '.join(terms)})", is_lazy)
 
     def _define(self, task: Task, expression: str, is_lazy: bool) -> None:
-        """Add a result. It stays lazy only if it is too wide for registers, and is read once."""
+        """Define a result. It stays lazy only if it is too wide for registers and is read once."""
         name = self._names[task]
         if task.has_relu:
             self._add(f"auto {name}_sums = {expression};")

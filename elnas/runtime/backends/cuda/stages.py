@@ -1,4 +1,4 @@
-"""A model on the device, and its rings for lines of one width. Nothing here touches host memory."""
+"""Launches a model's stages on lines that are already in device memory."""
 
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from elnas.runtime.backends.cuda.driver import WARP, Cuda
 from elnas.runtime.backends.cuda.program import Program
 from elnas.scene.values.recipe import Recipe
 
-MARGIN = 16  # as in kernels/rings.cuh. A rim is padded to as much, which keeps loads aligned.
+MARGIN = 16  # as in kernels/rings.cuh. The halo is padded to this, to align loads.
 RING_BYTES = 32 << 20  # of a sweep, unless its history needs more
-DEEPEST_RING = 256  # lines
+MAX_RING_LINES = 256
 
 
 class LoadedModel(NamedTuple):
@@ -27,21 +27,15 @@ class LoadedModel(NamedTuple):
 
 
 class Stages:
-    """Launches a model's kernels on batches of lines that are on the device.
+    """A sweep's device state: its rings and recipe tables, which `stack` frees.
 
-    Args:
-        cuda: The device.
-        stack: What frees the rings and the recipe's tables.
-        model: The model.
-        recipe: How stored values become the model's.
-        columns: The scene's column for each pixel of a line, with the rim on both sides.
-        batch: The lines that a batch must have room for; by default as `RING_BYTES` allows.
+    `columns` has the scene's column for each pixel of a line, halo included. The rings hold at
+    least `batch` new lines; by default as many as fit in `RING_BYTES`.
 
     Attributes:
-        tables: The recipe on the device.
-        cols: The outputs in a line.
-        batch: The most lines in a batch.
-        lines_done: Set it to 0 to start anew.
+        cols: The number of outputs in a line.
+        batch: The maximum number of lines in one launch.
+        lines_done: Set it to 0 to start again from the top.
     """
 
     def __init__(
@@ -63,7 +57,7 @@ class Stages:
 
         pitch = WARP * self.tables.warps + 2 * MARGIN
         line_bytes = 4 * program.ring_channels * pitch
-        affordable = min(RING_BYTES // max(line_bytes, 1), DEEPEST_RING) // 2 + 1
+        affordable = min(RING_BYTES // max(line_bytes, 1), MAX_RING_LINES) // 2 + 1
         lines = batch + program.history if batch else max(affordable, 2 * program.history)
         depth = 1 << (lines - 1).bit_length()
         self.batch = depth - program.history

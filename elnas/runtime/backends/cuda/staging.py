@@ -1,8 +1,10 @@
-"""Takes stored lines to the device as they are: in their own type, byte order and layout."""
+"""Copies stored lines to the device unconverted: in their own type, byte order and layout."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +17,10 @@ ALIGNED_COLUMNS = 16  # a sector of uint16
 ALL_BANDS = [(slice(None), slice(None))]
 
 
-class Staged(NamedTuple):
-    """Lines in pinned memory, and where the kernels will find them."""
-
-    lines: Lines
-    copy: tuple[int, int, int] | None  # the target, the source and the size; None if read in place
-
-    def upload(self, cuda: Cuda, stream: Any) -> None:
-        """Queue the copy to the device, if one is needed."""
-        if self.copy:
-            cuda.call("cuMemcpyHtoDAsync", *self.copy, stream)
-
-
 def describe_lines(lines: np.ndarray, address: int, is_picked: bool = False) -> Lines:
-    """Return the kernels' view of `[rows, cols, bands]` whose first value is at this address.
+    """Describe `[rows, cols, bands]` at this device address, for the kernels.
 
-    Lines are picked if they hold only the used bands.
+    `is_picked` means that the lines hold only the used bands.
     """
     kind = ord("u" if lines.dtype.kind == "b" else lines.dtype.kind)
     is_swapped = not lines.dtype.isnative
@@ -39,19 +29,19 @@ def describe_lines(lines: np.ndarray, address: int, is_picked: bool = False) -> 
 
 def stage_lines(
     cuda: Cuda, buffer: Buffer, tables: RecipeTables, stored: np.ndarray, rows: np.ndarray
-) -> Staged:
-    """Copy these rows into the idle buffer, unless they are one piece of pinned memory already.
+) -> tuple[Lines, Callable[[Any], None]]:
+    """Copy these rows into the idle buffer, unless they are contiguous pinned memory already.
 
-    The copy keeps the order of the axes, so it moves whole runs of bytes. Unless a pixel's bands
-    are adjacent, it leaves out the unused ones.
+    The copy keeps the order of the axes, so it moves whole runs of bytes. Except in BIP, it leaves
+    out the unused bands. Returns the lines for the kernels, and a function that queues their
+    upload on a stream.
     """
     row_runs = index_runs(rows)
     if len(row_runs) == 1 and (mapped := _pinned_address(cuda, lines := stored[row_runs[0][1]])):
-        if buffer.in_place:
-            return Staged(describe_lines(lines, mapped), None)
-        buffer.reserve(lines.nbytes)
-        copy = buffer.device, lines.ctypes.data, lines.nbytes
-        return Staged(describe_lines(lines, buffer.device), copy)
+        if not buffer.in_place:
+            buffer.reserve(lines.nbytes)
+            mapped = buffer.device
+        return describe_lines(lines, mapped), partial(buffer.upload, lines.nbytes, source=lines)
 
     _, cols, bands = stored.shape
     order = _axes_in_memory(stored)
@@ -66,8 +56,7 @@ def stage_lines(
     for down, deep in product(row_runs, tables.band_runs if is_picked else ALL_BANDS):
         lines[down[0], :, deep[0]] = stored[down[1], :, deep[1]]
     described = describe_lines(lines, buffer.device + lead * lines.strides[1], is_picked)
-    copy = buffer.device, buffer.host.ctypes.data, size
-    return Staged(described, None if buffer.in_place else copy)
+    return described, partial(buffer.upload, size)
 
 
 def _axes_in_memory(array: np.ndarray) -> list[int]:
@@ -76,7 +65,7 @@ def _axes_in_memory(array: np.ndarray) -> list[int]:
 
 
 def _pinned_address(cuda: Cuda, lines: np.ndarray) -> int | None:
-    """Return where kernels see these lines, if they are one aligned piece of pinned memory."""
+    """Return the device address of these lines, if they are contiguous, aligned and pinned."""
     if not (lines.transpose(_axes_in_memory(lines)).flags.c_contiguous and lines.flags.aligned):
         return None
     address = cuda.mapped_address(lines.ctypes.data)

@@ -1,8 +1,10 @@
 """Opens the CUDA engine: finds the GPU and the compiler, and checks a model at its first use."""
 
+from functools import partial
 from typing import NamedTuple
 
 from elnas.errors import ElnasError
+from elnas.runtime.backends.base import closing_on_error
 from elnas.runtime.backends.cache import check_once, sha256
 from elnas.runtime.backends.checking import check_backend, check_conversion
 from elnas.runtime.backends.cpu import open_reference
@@ -12,7 +14,7 @@ from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.cuda.program import write_program
 from elnas.runtime.model.onnx_file import OnnxFile
 
-OLDEST = (8, 0)  # Ampere, the first whose tensor cores take BF16
+MIN_CAPABILITY = (8, 0)  # Ampere, the first whose tensor cores take BF16
 
 
 class Toolchain(NamedTuple):
@@ -23,9 +25,9 @@ class Toolchain(NamedTuple):
 
     @classmethod
     def find(cls, cuda: Cuda | None = None) -> "Toolchain":
-        """Return this machine's, or raise with what is missing."""
+        """Find both on this machine, or raise with what is missing."""
         cuda = cuda or Cuda()
-        if cuda.capability < OLDEST:
+        if cuda.capability < MIN_CAPABILITY:
             raise ElnasError(
                 f"The CUDA engine needs an Ampere GPU (sm_80) or a later one, and {cuda.gpu} is "
                 f"{cuda.architecture}."
@@ -41,18 +43,17 @@ class Toolchain(NamedTuple):
         return CudaBackend(file, self.cuda, self.compiler, threads)
 
     def open(self, file: OnnxFile, threads: int) -> CudaBackend:
-        """Load a model, and compare it with the CPU unless that has passed on this device."""
+        """Load a model, and run `check_engine` unless it has passed on this device before."""
         backend = self.open_unchecked(file, threads)
-
-        def check() -> None:
-            with open_reference(file.content, file.source) as reference:
-                check_backend(backend, reference, "The CUDA engine")
-            check_conversion(backend, "The CUDA engine")
-
+        model = sha256(file.content), backend.model.program.source
         device = backend.name, backend.device, str(self.cuda.driver_version)
-        try:
-            check_once(check, sha256(file.content), backend.model.program.source, *device)
-        except BaseException:
-            backend.close()
-            raise
+        with closing_on_error(backend):
+            check_once(partial(check_engine, backend, file), *model, *device)
         return backend
+
+
+def check_engine(backend: CudaBackend, file: OnnxFile) -> None:
+    """Raise unless the engine agrees with the CPU, on float pixels and on stored lines."""
+    with open_reference(file.content, file.source) as reference:
+        check_backend(backend, reference, "The CUDA engine")
+    check_conversion(backend, "The CUDA engine")

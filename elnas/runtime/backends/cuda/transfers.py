@@ -2,9 +2,10 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from itertools import cycle
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,19 +29,11 @@ class _Slot:
         )
 
 
-class _Batch(NamedTuple):
-    slot: _Slot
-    starts: dict[str, int]  # of each output in the slot's buffer
-    lines: int
-    rows: slice  # of the results, which come from its last lines
-
-
 class Transfers:
-    """Two streams and the buffers between them, for one thread at a time.
+    """Two streams and their double buffers. Not thread-safe.
 
-    While one batch is computed, the host stages the next and a second stream copies it. An
-    integrated GPU reads and writes the pinned buffers in place. The time of the copies is added to
-    `seconds`.
+    While one batch is computed, the host stages the next and the second stream copies it. An
+    integrated GPU uses the pinned buffers in place. Copy time is added to `seconds`.
     """
 
     def __init__(self, cuda: Cuda, stack: ExitStack, seconds: dict[str, float]) -> None:
@@ -50,71 +43,58 @@ class Transfers:
         self._slots = [_Slot(cuda, stack) for _ in range(SLOTS)]
         self._seconds = seconds
 
-    def run(
-        self,
-        stages: Stages,
-        stored: np.ndarray,
-        rows: np.ndarray,
-        found: Outputs,
-    ) -> None:
-        """Pass these rows through the stages, and fill `found` with the last ones' outputs."""
+    def run(self, stages: Stages, stored: np.ndarray, rows: np.ndarray, found: Outputs) -> None:
+        """Feed these rows through the stages, and fill `found` with the outputs they complete."""
         self._cuda.activate()
         line_bytes = max(stored[0].nbytes, sum(map(_line_bytes, found.values())))
-        most_lines = max(min(BATCH_BYTES // line_bytes, stages.batch), 1)
-        silent = len(rows) - len(found["classes"])
-        in_flight: deque[_Batch] = deque()
+        max_lines = max(min(BATCH_BYTES // line_bytes, stages.batch), 1)
+        warm_up = len(rows) - len(found["classes"])
+        in_flight: deque[Callable[[], None]] = deque()  # each collects one batch
         try:
-            for part, slot in zip(spans(slice(0, len(rows)), most_lines), cycle(self._slots)):
+            for part, slot in zip(spans(slice(0, len(rows)), max_lines), cycle(self._slots)):
                 if len(in_flight) == SLOTS:
-                    self._collect(in_flight.popleft(), found)
-                starts = self._queue(slot, stages, stored, rows[part], found)
-                results = slice(max(part.start - silent, 0), max(part.stop - silent, 0))
-                in_flight.append(_Batch(slot, starts, part.stop - part.start, results))
-            while in_flight:
-                self._collect(in_flight.popleft(), found)
+                    in_flight.popleft()()
+                ends = self._queue(slot, stages, stored, rows[part], found)
+                results = slice(max(part.start - warm_up, 0), max(part.stop - warm_up, 0))
+                in_flight.append(partial(self._collect, slot, ends, found, results))
+            for collect in in_flight:
+                collect()
         except BaseException:
             self._cuda.drain(self._copying, self._computing)
             raise
 
     def _queue(
-        self,
-        slot: _Slot,
-        stages: Stages,
-        stored: np.ndarray,
-        rows: np.ndarray,
-        found: Outputs,
+        self, slot: _Slot, stages: Stages, stored: np.ndarray, rows: np.ndarray, found: Outputs
     ) -> dict[str, int]:
-        """Queue all of a batch's work, and return where each output begins in the slot."""
+        """Queue all of a batch's work, and return where each output ends in the slot's buffer."""
         cuda = self._cuda
-        starts = {}
+        starts, ends = {}, {}
         size = 0
         for name, values in found.items():
-            starts[name] = size
-            size += round_up(len(rows) * _line_bytes(values), ALIGNMENT)
+            starts[name] = round_up(size, ALIGNMENT)
+            ends[name] = size = starts[name] + len(rows) * _line_bytes(values)
         slot.outputs.reserve(size)
 
-        staged = stage_lines(cuda, slot.lines, stages.tables, stored, rows)
+        lines, upload = stage_lines(cuda, slot.lines, stages.tables, stored, rows)
         cuda.call("cuEventRecord", slot.started, self._copying)
-        staged.upload(cuda, self._copying)
+        upload(self._copying)
         cuda.call("cuEventRecord", slot.arrived, self._copying)
         cuda.call("cuStreamWaitEvent", self._computing, slot.arrived, 0)
         addresses = {name: slot.outputs.device + start for name, start in starts.items()}
-        stages.launch(staged.lines, stored.dtype, addresses, self._computing)
+        stages.launch(lines, stored.dtype, addresses, self._computing)
         cuda.call("cuEventRecord", slot.computed, self._computing)
         slot.outputs.download(size, self._computing)
         cuda.call("cuEventRecord", slot.done, self._computing)
-        return starts
+        return ends
 
-    def _collect(self, batch: _Batch, found: Outputs) -> None:
-        """Wait for a batch, and copy its outputs out of the slot."""
-        slot = batch.slot
+    def _collect(self, slot: _Slot, ends: dict[str, int], found: Outputs, rows: slice) -> None:
+        """Wait for a batch, and copy the outputs of its last lines to these rows of `found`."""
         self._cuda.call("cuEventSynchronize", slot.done)
         self._seconds["copy"] += self._cuda.seconds_between(slot.started, slot.arrived)
         self._seconds["copy"] += self._cuda.seconds_between(slot.computed, slot.done)
-        for name, values in found.items():
-            target = values[batch.rows].reshape(-1).view(np.uint8)
-            stop = batch.starts[name] + batch.lines * _line_bytes(values)
-            target[:] = slot.outputs.host[stop - len(target) : stop]
+        for name, end in ends.items():
+            target = found[name][rows].reshape(-1).view(np.uint8)
+            target[:] = slot.outputs.host[end - len(target) : end]
 
 
 def _line_bytes(values: np.ndarray) -> int:

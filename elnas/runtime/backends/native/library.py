@@ -1,4 +1,4 @@
-"""The compiled extension, if this install has it, and the arrays that it works in."""
+"""Loads the C extension, if it was built, and allocates aligned arrays for it."""
 
 import importlib
 import math
@@ -25,10 +25,7 @@ class Kernels(NamedTuple):
 
 @cache
 def available_kernels() -> tuple[Kernels, ...]:
-    """Return the engine for each instruction set that this CPU has, the fastest first.
-
-    There is none where the extension was not built.
-    """
+    """Return the engine for each instruction set of this CPU, fastest first; none if not built."""
     try:
         engine = importlib.import_module(f"{__package__}._engine")
     except ImportError:
@@ -38,7 +35,7 @@ def available_kernels() -> tuple[Kernels, ...]:
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
-    """Return float32 zeros that begin at a cache line."""
+    """Return float32 zeros aligned to a cache line."""
     size = math.prod(shape)
     memory = np.zeros(size + CACHE_LINE // 4, np.float32)
     start = -memory.ctypes.data % CACHE_LINE // 4

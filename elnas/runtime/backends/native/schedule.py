@@ -1,7 +1,7 @@
-"""Lays a model out for the C code: its steps, their packed weights, and where each result lives.
+"""Lays a model out for the C code: its steps, packed weights and buffers.
 
-Within a stage, a result is one block of pixels in a small scratch memory. One that a later stage
-reads is also stored in a ring of whole lines. `c/engine.h` describes the records.
+Within a stage, a result is one block of pixels in a small scratch buffer. A result that a later
+stage reads is also stored in a ring. `c/engine.h` describes the structs.
 """
 
 from itertools import groupby, pairwise
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.runtime.backends.lowering import Lowered, Operation, Task
+from elnas.runtime.backends.lowering import ArrayPool, Lowered, Operation, Task
 from elnas.runtime.backends.native.library import aligned_zeros
 
 GROUP = 6  # outputs of a mix whose sums stay in registers
@@ -17,7 +17,7 @@ NO_RING = (0, 0, 1, 0, 0)
 
 
 class Sizes(NamedTuple):
-    """What a plan needs of a job's other arrays."""
+    """The sizes that a schedule requires of a job's other arrays."""
 
     block: int
     radius: int
@@ -29,7 +29,7 @@ class Sizes(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """A model as the engine runs it, on blocks of one size."""
+    """A model as the engine runs it, for one block size."""
 
     sizes: Sizes
     steps: np.ndarray
@@ -39,71 +39,39 @@ class Schedule(NamedTuple):
     names: list[str]  # of the layer that each step belongs to
 
 
-class _Ring(NamedTuple):
-    depth: int  # lines
-    is_planar: bool
-    first_row: int
-
-
-def make_plan(model: Lowered, block: int) -> Schedule:
-    """Return a model's plan for blocks of so many pixels."""
+def make_schedule(model: Lowered, block: int) -> Schedule:
+    """Return a model's schedule for blocks of this many pixels."""
     tasks, centre, radius, classes = model
-    writer = _PlanWriter(_place_rings(model), block)
+    writer = _StepWriter(model, block)
     for _, stage in groupby(tasks, lambda task: task.stage):
         writer.add_stage(list(stage))
-    sizes = Sizes(
-        block=block,
-        radius=radius,
-        bands=len(centre),
-        classes=classes,
-        scratch_size=writer.scratch_size,
-        ring_rows=sum(task.outputs * ring.depth for task, ring in writer.rings.items()),
-        early_groups=writer.early_groups,
-    )
+    buffers = writer.scratch_size, writer.ring_rows
+    sizes = Sizes(block, radius, len(centre), classes, *buffers, writer.early_groups)
     weights = aligned_zeros(writer.weights.size)
-    with np.errstate(over="ignore"):  # which shows in the scores
-        weights[:] = np.concatenate(writer.weights.parts)
-    indices = np.concatenate(writer.indices.parts).astype(np.int32)
-    return Schedule(sizes, np.array(writer.steps, np.int32), indices, weights, centre, writer.names)
+    weights[:] = writer.weights.joined()
+    steps = np.array(writer.steps, np.int32)
+    return Schedule(sizes, steps, writer.indices.joined(), weights, centre, writer.names)
 
 
-def _place_rings(model: Lowered) -> dict[Task, _Ring]:
-    """Return the rings one after another. Those that are read along the line are planar."""
-    sideways = Operation.DEPTHWISE, Operation.SUM_ACROSS
-    planar = {ring for task in model.tasks if task.operation in sideways for ring in task.rings}
-    rings = {}
-    rows = 0
-    for task, depth in model.ring_depths().items():
-        rings[task] = _Ring(depth, task in planar, rows)
-        rows += task.outputs * depth
-    return rings
-
-
-class _Pool:
-    """The parts of one long array."""
-
-    def __init__(self) -> None:
-        self.parts: list[np.ndarray] = []
-        self.size = 0
-
-    def add(self, values: object) -> None:
-        self.parts.append(np.ravel(np.asarray(values)))
-        self.size += self.parts[-1].size
-
-
-class _PlanWriter:
+class _StepWriter:
     """Writes the steps of one stage after another."""
 
-    def __init__(self, rings: dict[Task, _Ring], block: int) -> None:
-        self.rings = rings
+    def __init__(self, model: Lowered, block: int) -> None:
         self.steps: list[list[int]] = []
         self.names: list[str] = []
-        self.weights = _Pool()
-        self.indices = _Pool()
+        self.weights = ArrayPool(np.float32)
+        self.indices = ArrayPool(np.int32)
         self.scratch_size = 0
         self.early_groups = 0
+        self.ring_rows = 0
         self._block = block
-        self._offsets: dict[Task, int] = {}  # of the results that are in the scratch memory
+        self._offsets: dict[Task, int] = {}  # of the results that are in the scratch buffer
+        self._rings: dict[Task, tuple[int, ...]] = {}  # the fields of a C `Ring`, except its age
+        sideways = Operation.DEPTHWISE, Operation.SUM_ACROSS  # these need a planar ring
+        planar = {ring for task in model.tasks if task.operation in sideways for ring in task.rings}
+        for task, depth in model.ring_depths().items():
+            self._rings[task] = self.ring_rows, task.outputs, depth, task in planar
+            self.ring_rows += task.outputs * depth
 
     def add_stage(self, tasks: list[Task]) -> None:
         lag = tasks[0].lag
@@ -116,7 +84,7 @@ class _PlanWriter:
                     ring = [self._view(source, lag)]
                     self._add_step(Operation.LOAD, task.name, self._allocate(source), rings=ring)
             self._add_task(task)
-            if task in self.rings:
+            if task in self._rings:
                 offset = [self._offsets[task]]
                 self._add_step(Operation.STORE, task.name, 0, offset, [self._view(task, lag)])
             for result in {task, *task.blocks}:
@@ -154,12 +122,11 @@ class _PlanWriter:
         self.names.append(name)
 
     def _view(self, result: Task, lag: int) -> tuple[int, ...]:
-        """Return the `Ring` through which a stage of this lag sees a result."""
-        ring = self.rings[result]
-        return ring.first_row, result.outputs, ring.depth, ring.is_planar, lag - result.lag
+        """Return the C `Ring` through which a stage with this lag sees a result."""
+        return *self._rings[result], lag - result.lag
 
     def _allocate(self, result: Task) -> int:
-        """Give a result the first gap in the scratch memory that holds it. Returns its offset."""
+        """Put a result in the first gap of the scratch buffer that fits, and return its offset."""
         size = result.outputs * self._block
         start = 0
         for other, offset in sorted(self._offsets.items(), key=lambda item: item[1]):

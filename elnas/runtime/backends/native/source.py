@@ -1,4 +1,6 @@
-"""Turns a recipe into the C code's tables: for the engine, and to fill other runtimes' input."""
+"""Turns a recipe into tables for the C code, which converts stored values for any back end."""
+
+from functools import cache, partial
 
 import numpy as np
 
@@ -7,24 +9,20 @@ from elnas.runtime.backends.stored import as_readable, validity_rules, window_of
 from elnas.scene.values.conversion import convert, index_runs
 from elnas.scene.values.recipe import Recipe
 
-SPAN = 32  # pixels that are read at once, at least: a cache line of uint16
+SPAN = 32  # minimum pixels read at once: a cache line of uint16
 NO_GAINS = np.empty((0, 1, 1), np.float32)
 
 
 class Reader:
-    """The arrays of a `Source` that stay the same for some columns of a scene, for one thread.
+    """Builds the C `Source` for some columns of a scene. Not thread-safe.
 
-    A block with a dead column is read twice: with the live column before it in its place, and with
-    the one after it. Those second readings follow the line's own blocks in every table.
+    A block with a dead column is read twice: once with the live column before it in its place, and
+    once with the one after it. In every table, the second reads come after the line's own blocks.
 
     Args:
-        recipe: How stored values become the model's.
-        columns: The scene's column for each pixel of a line, a whole number of blocks.
+        columns: The scene's column for each pixel of a line; a whole number of blocks.
         block: Pixels in a block.
         centre: The spectrum that the engine subtracts.
-
-    Attributes:
-        window: The scene's columns that `source` is to be given.
     """
 
     def __init__(
@@ -40,7 +38,6 @@ class Reader:
         partners[np.flatnonzero(is_blended)] = np.arange(len(before), len(counts))
         runs = [(run.start, run.stop - run.start) for _, run in index_runs(recipe.bands)]
         levels = [zero_levels(recipe), recipe.means, np.zeros(bands) if centre is None else centre]
-        self._recipe = recipe
         self._arrays = (
             (columns - self.window.start).astype(np.int32),
             np.array(runs, np.int32),
@@ -53,26 +50,19 @@ class Reader:
             aligned_zeros(max(SPAN // block, 1), bands + 1, block),
             aligned_zeros(bands + 1, block),
         )
-        self._rules: dict[np.dtype, np.ndarray] = {}  # a masked scene's integers may become floats
+        self._rules = cache(partial(validity_rules, recipe))  # masking may change the dtype
         self.nbytes = sum(array.nbytes for array in self._arrays)
 
     def source(self, stored: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return the `Source` for these `rows` of `stored`, which has the columns `window`."""
+        """Return the `Source` for these `rows` of `stored`, which holds the columns `window`."""
         stored = _line_by_line(as_readable(stored))
-        if stored.dtype not in self._rules:
-            self._rules[stored.dtype] = validity_rules(self._recipe, stored.dtype)
-        return stored, rows.astype(np.int32), self._rules[stored.dtype], *self._arrays
+        return stored, rows.astype(np.int32), self._rules(stored.dtype), *self._arrays
 
 
 class TileReader:
-    """Converts tiles of some columns to float32. One thread uses it at a time.
+    """Converts tiles to float32. `columns` has the scene's column for each pixel of a line.
 
-    NumPy does the work where there is no native engine, and where the bands are resampled.
-
-    Args:
-        recipe: How stored values become the model's.
-        columns: The scene's column for each pixel of a tile's line.
-        kernels: The instruction set; by default the fastest that this CPU has.
+    It is not thread-safe. It uses NumPy if the native engine is not built, or to resample bands.
     """
 
     def __init__(self, recipe: Recipe, columns: np.ndarray, kernels: Kernels | None = None) -> None:
@@ -84,7 +74,7 @@ class TileReader:
         self.width = len(columns)
         self.window = recipe.support(window_of(columns))
         self.nbytes = 0
-        if self._kernels:  # whose last block ends with the line
+        if self._kernels:  # the last block overlaps the one before, to end with the line
             block = self._kernels.block
             starts = np.minimum(np.arange(0, self.width, block), max(self.width - block, 0))
             pixels = np.minimum(starts[:, None] + np.arange(block), self.width - 1)
@@ -108,7 +98,7 @@ class TileReader:
 
 
 def _line_by_line(stored: np.ndarray) -> np.ndarray:
-    """Return a column-major array, as MATLAB's are, as BIL. Any other stays as it is."""
+    """Copy a column-major array, such as MATLAB's, to BIL. Return any other unchanged."""
     rows, cols, bands = stored.shape
     if rows == 1 or abs(stored.strides[0]) > stored.itemsize:
         return stored
@@ -136,9 +126,9 @@ def _gains(recipe: Recipe, columns: np.ndarray, block: int) -> np.ndarray:
 def _repairs(
     recipe: Recipe, columns: np.ndarray, block: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the repairs' bands and weights, and how many each block has.
+    """Return the repairs' bands and weights, and the number of repairs in each block.
 
-    A block's holes that have the same band and the same neighbours are one repair.
+    Holes in one block with the same band and the same neighbours share one repair.
     """
     blocks = len(columns) // block
     if recipe.holes is None:

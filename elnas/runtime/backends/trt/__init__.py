@@ -1,1 +1,1 @@
-"""TensorRT: building engines, keeping them fresh, and running them."""
+"""TensorRT: builds engines, rebuilds stale ones, and runs them."""

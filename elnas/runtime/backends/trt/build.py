@@ -1,4 +1,4 @@
-"""From an ONNX file to a plan, on one strongly typed path: precision is the graph's own."""
+"""Builds a plan from an ONNX file. The network is strongly typed, so the graph sets precision."""
 
 import math
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import GPU_TILE_BYTES
-from elnas.runtime.backends.cache import cache_file, remember, sha256
+from elnas.runtime.backends.cache import cache_file, sha256, write_cache
 from elnas.runtime.backends.trt.library import Library
 from elnas.runtime.model.card import INPUT, EngineInfo, ModelCard, Shape
 
@@ -48,7 +48,7 @@ def build_plan(library: Library, onnx: bytes, card: ModelCard, gpu: str) -> tupl
     built = builder.build_serialized_network(network, config)
     plan = bytes(library.expect(built, "build the engine"))
     if cache is not None:
-        remember(timings, bytes(cache.serialize()))
+        write_cache(timings, bytes(cache.serialize()))
     engine = EngineInfo(
         onnx_sha256=sha256(onnx),
         plan_sha256=sha256(plan),
@@ -62,7 +62,7 @@ def build_plan(library: Library, onnx: bytes, card: ModelCard, gpu: str) -> tupl
 
 
 def _attach_timings(config: Any, path: Path) -> Any:
-    """Attach and return this GPU's timing cache, or an empty one if that is refused."""
+    """Attach and return this GPU's timing cache, or an empty one if TensorRT rejects it."""
     for content in (path.read_bytes() if path.is_file() else b"", b""):
         cache = config.create_timing_cache(content)
         if cache is not None and config.set_timing_cache(cache, False):

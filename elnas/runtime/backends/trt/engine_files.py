@@ -1,7 +1,9 @@
-"""Engine files: built and checked, or loaded only if they still belong to this model and GPU."""
+"""Builds, writes and loads engine files, and checks that they match their model and this GPU."""
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,8 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.progress import log
-from elnas.runtime.backends.cache import cache_file, check_once, remember, sha256
+from elnas.runtime.backends.base import closing_on_error
+from elnas.runtime.backends.cache import cache_file, check_once, sha256, write_cache
 from elnas.runtime.backends.checking import check_backend
 from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.backends.cuda.driver import Cuda
@@ -21,7 +24,7 @@ from elnas.runtime.model.onnx_file import OnnxFile
 
 
 def card_path(engine: Path) -> Path:
-    """Return the name of an engine's model card."""
+    """Return the path of an engine's model card."""
     return engine.with_name(engine.name + ".json")
 
 
@@ -62,13 +65,13 @@ def build_unchecked(onnx: bytes, source: object) -> tuple[bytes, ModelCard]:
 
 
 def open_unchecked(path: Path) -> TrtBackend:
-    """Load an engine as it is, with no check and no rebuilding, to find out what is wrong."""
+    """Load an engine without checking or rebuilding it, for diagnosis."""
     backend = TrtBackend(tensorrt.load(), Cuda(), path.read_bytes(), read_engine_card(path))
     return backend.feed_on_device()
 
 
 def is_built_from(path: Path, onnx: bytes) -> bool:
-    """Return whether there is an engine of this name that comes from this ONNX file."""
+    """Return whether the engine at this path exists and was built from this ONNX file."""
     try:
         info = _engine_info(read_engine_card(path), path)
         return info.onnx_sha256 == sha256(onnx) and info.plan_sha256 == sha256(path.read_bytes())
@@ -77,7 +80,7 @@ def is_built_from(path: Path, onnx: bytes) -> bool:
 
 
 def read_engine_card(path: Path) -> ModelCard:
-    """Return the model card that lies beside an engine."""
+    """Return the model card stored next to an engine."""
     if not card_path(path).is_file():
         raise ElnasError(f"{path} has no model card {card_path(path).name} beside it. Copy both.")
     return ModelCard.parse(card_path(path).read_bytes(), card_path(path))
@@ -107,23 +110,27 @@ def _open_plan(path: Path) -> TrtBackend:
     )
     if info.tensorrt == library.name and info.gpu in (cuda.gpu, ANY_RTX):
         try:
-            return _checked_once(TrtBackend(library, cuda, plan, card), onnx, onnx_path)
-        except StalePlanError as error:  # builds that differ only in their last digits
+            backend = TrtBackend(library, cuda, plan, card)
+        except StalePlanError as error:  # versions that differ only in their build number
             stale += f" {error}"
+        else:
+            if not info.checked:
+                check = partial(_check_plan, backend, onnx, onnx_path)
+                with closing_on_error(backend):
+                    check_once(check, info.plan_sha256, backend.name, backend.device)
+            return backend
     if onnx is None:
         raise ElnasError(f"{stale} Copy {onnx_path.name} beside it. {rebuild}")
     cached = cache_file(info.onnx_sha256, library.name, cuda.gpu, suffix=".trt")
-    try:
+    with suppress(OSError, ElnasError):  # not cached yet, or also stale
         plan = cached.read_bytes()
         card = read_engine_card(cached)
         if sha256(plan) == _engine_info(card, cached).plan_sha256:
             return TrtBackend(library, cuda, plan, card)
-    except (OSError, ElnasError):
-        pass  # not cached yet, or stale in its turn
     log.warning(f"{stale} Rebuilding it into {cached}.")
     plan, card = build_engine(onnx, onnx_path)
-    remember(cached, plan)
-    remember(card_path(cached), card.model_dump_json())
+    write_cache(cached, plan)
+    write_cache(card_path(cached), card.model_dump_json())
     return TrtBackend(library, cuda, plan, card)
 
 
@@ -139,23 +146,12 @@ def _engine_info(card: ModelCard, source: object) -> EngineInfo:
     return card.engine
 
 
-def _checked_once(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> TrtBackend:
-    """Return the back end, after comparing an unchecked plan with its ONNX file."""
-    info = _engine_info(backend.card, onnx_path)
-
-    def check_plan() -> None:
-        if onnx is None:
-            raise ElnasError(
-                f"This engine was built ahead of time, and is checked against {onnx_path} at its "
-                "first load. Copy that file too."
-            )
-        with open_reference(onnx, onnx_path) as reference:
-            check_backend(backend, reference, "The engine")
-
-    try:
-        if not info.checked:
-            check_once(check_plan, info.plan_sha256, backend.name, backend.device)
-    except BaseException:
-        backend.close()
-        raise
-    return backend
+def _check_plan(backend: TrtBackend, onnx: bytes | None, onnx_path: Path) -> None:
+    """Compare a plan that was built without a GPU with its ONNX file."""
+    if onnx is None:
+        raise ElnasError(
+            f"This engine was built ahead of time, and is checked against {onnx_path} at its "
+            "first load. Copy that file too."
+        )
+    with open_reference(onnx, onnx_path) as reference:
+        check_backend(backend, reference, "The engine")

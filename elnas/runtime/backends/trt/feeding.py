@@ -1,9 +1,9 @@
-"""Feeds a plain plan on the device from stored lines, with the CUDA engine's converter."""
+"""Converts stored lines to a plan's input on the GPU, with the CUDA engine's converter."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,30 +16,24 @@ from elnas.runtime.backends.cuda.program import converter_source
 from elnas.runtime.backends.cuda.staging import stage_lines
 from elnas.runtime.backends.stored import as_readable
 from elnas.runtime.backends.trt.lane import VALUE_BYTES, TrtLane
-from elnas.runtime.mapping.tiling import TiledBackend, without_rim
+from elnas.runtime.mapping.tiling import TiledBackend, without_halo
 from elnas.scene.values.recipe import Recipe
 
 
-class Converter(NamedTuple):
-    """The kernels of `convert.cuh` on a device."""
+class Converter:
+    """Compiles and loads the kernels of `convert.cuh`, which any GPU can run."""
 
-    cuda: Cuda
-    convert: Any
-    gather: Any
-    key: str  # tells one build from another
-
-
-def load_converter(cuda: Cuda, stack: ExitStack) -> Converter:
-    """Compile and load the converter, which any GPU can run."""
-    source = converter_source()
-    compiler = Compiler()
-    cubin = compiler.cubin(source, cuda.architecture)
-    convert, gather = cuda.load(stack, cubin, "convert", "gather")
-    return Converter(cuda, convert, gather, compiler.name + source)
+    def __init__(self, cuda: Cuda, stack: ExitStack) -> None:
+        source = converter_source()
+        compiler = Compiler()
+        cubin = compiler.cubin(source, cuda.architecture)
+        self.cuda = cuda
+        self.convert, self.gather = cuda.load(stack, cubin, "convert", "gather")
+        self.key = compiler.name + source  # identifies the build
 
 
 class DeviceFeed(Sweep):
-    """Sends each tile to the device as it is stored, and converts it into the plan's input."""
+    """Uploads each tile as it is stored, and converts it into the plan's input."""
 
     keeps_lines = False
 
@@ -70,14 +64,14 @@ class DeviceFeed(Sweep):
         with self._backend.lane() as lane:
             assert isinstance(lane, TrtLane)
             cuda.activate()
-            staged = stage_lines(cuda, lane.stored, self._tables, stored, rows)
+            lines, upload = stage_lines(cuda, lane.stored, self._tables, stored, rows)
             tile = lane.input if card.mode == "dense" else lane.tile
             if card.mode == "patch":
                 tile.reserve(VALUE_BYTES * pixels * self._bands)
             lane.invalid.reserve(pixels)
             arrays = self._means, tile.device, lane.invalid.device
             recipe = self._tables.argument(stored.dtype)
-            job = ConvertJob(staged.lines, recipe, *arrays, self._cols, self._bands)
+            job = ConvertJob(lines, recipe, *arrays, self._cols, self._bands)
 
             def convert() -> None:
                 cuda.launch(
@@ -85,18 +79,17 @@ class DeviceFeed(Sweep):
                 )
                 lane.invalid.download(pixels, lane.stream)
 
-            upload = partial(staged.upload, cuda, lane.stream)
             if card.mode == "dense":
                 batch = lane.execute((1, len(rows), self._cols, self._bands), upload, convert)
                 found = Outputs({name: values[0] for name, values in batch.items()})
             else:
                 found = self._run_patches(lane, len(rows), upload, convert)
             invalid = lane.invalid.host[:pixels].view(bool).reshape(len(rows), -1)
-            found["invalid"] = without_rim(invalid, card.radius).copy()
+            found["invalid"] = without_halo(invalid, card.radius).copy()
         return found
 
     def _run_patches(
-        self, lane: TrtLane, rows: int, upload: Callable[[], None], convert: Callable[[], None]
+        self, lane: TrtLane, rows: int, upload: Callable[[Any], None], convert: Callable[[], None]
     ) -> Outputs:
         """Convert the tile along with the first batch, and cut each batch's patches out of it."""
         assert self._backend.max_shape
@@ -112,7 +105,7 @@ class DeviceFeed(Sweep):
 
         for part in spans(slice(0, found["classes"].size), self._backend.max_shape[0]):
             count = part.stop - part.start
-            send = upload if part.start == 0 else lambda: None
+            send = upload if part.start == 0 else lambda stream: None
             shape = count, side, side, self._bands
             for name, values in lane.execute(shape, send, partial(fill, part.start, count)).items():
                 found[name].ravel()[part] = values.ravel()

@@ -3,50 +3,41 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.runtime.backends.cuda.driver import Buffer, Cuda
-from elnas.runtime.backends.trt.library import Library
+from elnas.runtime.backends.cuda.driver import Buffer
 from elnas.runtime.mapping.tiling import Lane
 from elnas.runtime.model.card import INPUT, OUTPUTS, Shape
+
+if TYPE_CHECKING:
+    from elnas.runtime.backends.trt.backend import TrtBackend
 
 OUTPUT_TYPES = dict(zip(OUTPUTS, (np.int32, np.float32, np.float32), strict=True))
 VALUE_BYTES = 4  # of every tensor
 
 
 class TrtLane(Lane):
-    """Runs inputs up to the shape `largest`. The tensors' buffers are made once.
-
-    The time of the copies is added to `seconds`.
+    """Runs inputs up to the back end's `max_shape`. The tensors' buffers are allocated once.
 
     Attributes:
-        input: The plan's input.
-        stored: Stored lines on their way to the device.
+        stored: The staging buffer for stored lines.
         tile: In patch mode, the converted pixels that the patches are cut from.
         invalid: Which converted pixels are nodata.
     """
 
-    def __init__(
-        self,
-        library: Library,
-        cuda: Cuda,
-        stack: ExitStack,
-        engine: Any,
-        largest: Shape,
-        radius: int,
-        seconds: dict[str, float],
-    ) -> None:
-        self._cuda = cuda
-        self._expect = library.expect
-        self._largest = largest
-        self._halo = 2 * radius
+    def __init__(self, backend: "TrtBackend", stack: ExitStack) -> None:
+        self._cuda = cuda = backend.cuda
+        self._expect = backend.library.expect
+        self._largest = largest = backend.max_shape
+        self._halo = 2 * backend.card.radius
         self._shape = largest
         self._bound: Shape | None = None
-        self._seconds = seconds
+        self._seconds = backend.seconds
         self.stream = cuda.new_stream(stack)
         self._events = [cuda.new_event(stack) for _ in range(4)]
         self.stored = Buffer(cuda, stack, cuda.is_integrated)
@@ -55,7 +46,7 @@ class TrtLane(Lane):
         self._outputs = {name: Buffer(cuda, stack) for name in OUTPUTS}
         for buffer in self._outputs.values():
             buffer.reserve(VALUE_BYTES * math.prod(self._output_shape(largest)))
-        self.context: Any = engine.create_execution_context()
+        self.context: Any = backend.engine.create_execution_context()
         self._expect(self.context, "create a context")
         stack.callback(delattr, self, "context")
         stack.callback(cuda.drain, self.stream)  # before anything is freed
@@ -73,12 +64,12 @@ class TrtLane(Lane):
         if probabilities:
             raise ElnasError("An engine gives no probabilities itself. Run its ONNX file.")
         size = VALUE_BYTES * math.prod(self._shape)
-        return self.execute(self._shape, lambda: self.input.upload(size, self.stream))
+        return self.execute(self._shape, partial(self.input.upload, size))
 
     def execute(
-        self, shape: Shape, upload: Callable[[], None], fill: Callable[[], None] = lambda: None
+        self, shape: Shape, upload: Callable[[Any], None], fill: Callable[[], None] = lambda: None
     ) -> dict[str, np.ndarray]:
-        """Return the outputs of an input, which `upload` and then `fill` queue on the stream."""
+        """Run the engine on an input that `upload` and then `fill` queue on the stream."""
         self._check(shape)
         cuda = self._cuda
         cuda.activate()
@@ -90,7 +81,7 @@ class TrtLane(Lane):
         events = self._events
         try:
             cuda.call("cuEventRecord", events[0], self.stream)
-            upload()
+            upload(self.stream)
             cuda.call("cuEventRecord", events[1], self.stream)
             fill()
             self._expect(self.context.execute_async_v3(int(self.stream)), "run the engine")

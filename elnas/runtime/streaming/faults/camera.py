@@ -1,4 +1,4 @@
-"""What only a broken camera or link sends: exact repeats of noise, and random bytes."""
+"""Detects what only a broken camera or link sends: exact repeats of noise, and random bytes."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,8 +7,8 @@ import numpy as np
 
 from elnas.runtime.streaming.faults.layout import Layout, as_numbers
 
-NOISY = 0.3  # the least share of noisy values that change, and of their changes that turn
-END_VALUES = 64  # at each end of a line, which show whether it is random there
+NOISY = 0.3  # in noise, the minimum share of values that change, and of steps that change sign
+END_VALUES = 64  # tested at each end of a line
 
 
 def is_copy(line: np.ndarray, other: np.ndarray) -> bool:
@@ -16,9 +16,9 @@ def is_copy(line: np.ndarray, other: np.ndarray) -> bool:
 
 
 def has_noise(lines: Sequence[np.ndarray]) -> bool:
-    """Return whether these lines differ from each other and jitter along the last, as noise does.
+    """Return whether these lines differ from each other, and the last one jitters like noise.
 
-    Single repeats among them do not count, since rectified scenes have those.
+    Single repeats among them are ignored, since rectified scenes have those.
     """
     bands = [as_numbers(line[:, line.shape[1] // 2]) for line in lines]
     changes = [change for pair in pairwise(bands) if (change := np.mean(pair[0] != pair[1]))]
@@ -29,13 +29,13 @@ def has_noise(lines: Sequence[np.ndarray]) -> bool:
 
 
 def is_random_at_an_end(line: np.ndarray, layout: Layout) -> bool:
-    """Return whether neighbouring values jump about the whole range of the type, at either end."""
+    """Return whether neighbouring values jump across the type's whole range, at either end."""
     step = int(layout.places(1, 0))
     values = layout.values(line)
     if line.dtype.kind == "b" or len(values) < END_VALUES + step:
         return False
     ends = np.array([values[: END_VALUES + step], values[-END_VALUES - step :]])
-    if line.dtype.kind == "f":  # there it is the exponents that jump
+    if line.dtype.kind == "f":  # in random floats, the exponents jump
         exponents = np.frexp(np.nan_to_num(ends))[1]
         numbers, span = exponents, 2.0 * np.finfo(line.dtype).maxexp
     else:

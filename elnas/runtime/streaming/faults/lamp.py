@@ -1,8 +1,8 @@
-"""Tells light that is too dim to map in from a shadow or a dark object.
+"""Tells a failed lamp from a shadow or a dark object.
 
-Darkness is no evidence by itself. A line is unlit only if it holds nothing but noise, or if it
-shows the known classes under so much noise that the model mistakes them. Before the first lit line,
-a flat dark level counts too: the shutter has not opened yet.
+Darkness alone is no evidence. A line is unlit only if it is pure noise, or if it shows the known
+classes under so much noise that the model confuses them. Before the first lit line, a flat dark
+level also counts: the shutter has not opened yet.
 """
 
 from collections import deque
@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elnas.runtime.mapper import Mapper
-from elnas.runtime.streaming.faults.baseline_stats import UsualSpectra
+from elnas.runtime.backends.base import Backend
+from elnas.runtime.streaming.faults.baseline_stats import BaselineStats
 from elnas.runtime.streaming.faults.layout import as_numbers
 from elnas.scene.schema import is_centred
 from elnas.scene.values.conversion import convert_lines
@@ -21,24 +21,18 @@ from elnas.scene.values.recipe import Recipe
 DIM = 0.8  # of the darkest training pixels
 ONLY_NOISE = 0.5  # noise over brightness
 NOISIER = 2.0  # times the lit lines' relative noise; also the margin of the trial
-SURE = 0.9  # confidence
+MIN_CONFIDENCE = 0.9  # of the pixels that count in the trial
 LIT_LINES = 8
 LIT_PAIRS = 64
 TRIAL_SHAPE = (32, 96)
 
 
-class Lamp:
-    """Judges lines in the model's units.
+class LampCheck:
+    """Checks the light in the model's units, on the columns and bands that the baseline samples."""
 
-    Args:
-        mapper: The model.
-        recipe: How the lines become its input.
-        sampled: The columns and bands of a line's sample.
-    """
-
-    def __init__(self, mapper: Mapper, recipe: Recipe, sampled: UsualSpectra) -> None:
-        self._backend = mapper.backend
-        self._bands = bands = mapper.card.bands
+    def __init__(self, backend: Backend, recipe: Recipe, sampled: BaselineStats) -> None:
+        self._backend = backend
+        self._bands = bands = backend.card.bands
         self._recipe = recipe
         self._places = sampled.cols[:, None], sampled.bands
         self._gain, self._offset = recipe.scale(sampled.cols[:, None], sampled.positions)
@@ -48,27 +42,27 @@ class Lamp:
         in_sample = recipe.means[sampled.positions].mean() / usual
         self._dim = DIM * in_sample * min(level.brightness[0] for level in levels_of(bands))
         if is_centred(np.array(bands.means), np.array(bands.deviations), bands.low, bands.high):
-            self._dim = -np.inf  # such values say nothing of light
+            self._dim = -np.inf  # centred values carry no brightness
         self._lit: deque[np.ndarray] = deque(maxlen=LIT_LINES)
         self._lit_noise: deque[float] = deque(maxlen=LIT_PAIRS)
-        self._tolerated = 0.0  # the most added noise that has passed a trial
-        self._harmful = np.inf  # and the least that has failed one
+        self._tolerated = 0.0  # the highest added noise that has passed a trial
+        self._harmful = np.inf  # the lowest that has failed one
 
     def are_dim(self, samples: np.ndarray) -> np.ndarray:
         """Return which `[lines, cols, bands]` samples are darker throughout than every class."""
         levels = np.einsum("lcb,cb->lc", samples, self._mean_gain) + self._mean_offset
         return levels.max(1) < self._dim
 
-    def note_lit(self, lines: Sequence[np.ndarray], is_lesson: bool) -> None:
-        """Remember lines that are not dim, and at a lesson also their noise."""
+    def add_lit(self, lines: Sequence[np.ndarray], measure_noise: bool) -> None:
+        """Record lines that are not dim."""
         self._lit.extend(lines[-LIT_LINES:])
-        if is_lesson and len(self._lit) > 1:
+        if measure_noise and len(self._lit) > 1:
             self._lit_noise.append(self._relative_noise(self._lit[-1], self._lit[-2]))
         self._tolerated = 0.0
         self._harmful = np.inf
 
     def is_out(self, line: np.ndarray, neighbour: np.ndarray) -> bool:
-        """Return whether a dim line cannot be mapped. Its noise shows beside a dim neighbour."""
+        """Return whether a dim line is too dark to map. A dim neighbour reveals its noise."""
         noise = self._relative_noise(line, neighbour)
         if noise > ONLY_NOISE:
             return True
@@ -89,13 +83,13 @@ class Lamp:
         return added >= self._harmful
 
     def _is_dark_level(self, line: np.ndarray) -> bool:
-        """Return whether a line's mean spectrum is flat, and that of no class."""
+        """Return whether a line's mean spectrum is flat, and matches no class."""
         spectrum = self._converted([line])[0].mean(0, keepdims=True)
         is_flat = spectrum.std() < LEAST_ANGLE * spectrum.mean()
         return is_flat and not measure_light(self._bands, spectrum).is_telling
 
     def _relative_noise(self, line: np.ndarray, neighbour: np.ndarray) -> float:
-        """Return two lines' jitter over their brightness, where they are most alike."""
+        """Return the ratio of noise to brightness, in the pixels where two lines are most alike."""
         first, second = (
             as_numbers(each[self._places]) * self._gain + self._offset for each in (line, neighbour)
         )
@@ -104,7 +98,7 @@ class Lamp:
         return float(np.quantile(noise / np.maximum(level, 1e-30), 0.25))
 
     def _mistakes_classes(self, noise: float) -> bool:
-        """Return whether this relative noise changes a class that was sure in the lit lines."""
+        """Return whether adding this relative noise to the lit lines changes a confident class."""
         lit = self._converted(self._lit)
         rows, cols = (np.arange(size + 2 * self._backend.card.radius) for size in TRIAL_SHAPE)
         clean = lit[
@@ -113,7 +107,7 @@ class Lamp:
         jitter = np.random.default_rng(0).standard_normal(clean.shape, np.float32)
         noisy = clean + np.float32(noise) * _brightness(clean)[..., None] * jitter
         classes, confidence, _ = self._backend.predict(np.array([clean, noisy]))
-        return bool((classes[0] != classes[1])[confidence[0] > SURE].any())
+        return bool((classes[0] != classes[1])[confidence[0] > MIN_CONFIDENCE].any())
 
     def _converted(self, lines: Sequence[np.ndarray]) -> np.ndarray:
         return convert_lines(self._recipe, lines)[0]

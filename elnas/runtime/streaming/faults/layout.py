@@ -15,14 +15,14 @@ class Layout(NamedTuple):
     is_bil: bool
 
     def places(self, cols: np.ndarray | int, bands: np.ndarray | int) -> np.ndarray:
-        """Return where the values of these columns and bands lie in a line."""
+        """Return the flat indices of these columns and bands in a line."""
         return np.asarray(cols + bands * self.cols if self.is_bil else cols * self.bands + bands)
 
     def values(self, line: np.ndarray, start: int = 0) -> np.ndarray:
-        """Return a `[cols, bands]` line's values from this byte on, and then those before it.
+        """Return a `[cols, bands]` line's flat values, rotated to begin at this byte.
 
-        If a real line begins at that byte, these are the end of one and the start of the next,
-        which are nearly alike.
+        If a real line begins there, the result joins the start of one real line to the end of the
+        previous one. Adjacent lines are nearly alike, so it looks like a whole line.
         """
         flat = line.ravel("F" if self.is_bil else "C")
         return np.roll(flat.view(np.uint8), -start).view(line.dtype) if start else flat
@@ -48,5 +48,5 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
 
 
 def spread(count: int, most: int) -> np.ndarray:
-    """Return at most so many evenly spaced indices below `count`, the first and last included."""
+    """Return up to `most` evenly spaced indices below `count`, including the first and last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)

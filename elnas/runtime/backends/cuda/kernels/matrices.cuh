@@ -2,9 +2,9 @@
 //
 // Each number is split into PARTS BF16 numbers that add up to it. Two parts and three products keep
 // 16 bits, three parts and six products keep 24, and both have FP32's range, so raw counts are
-// safe. The sums of one layer are the operands of the next as they lie.
+// safe. The sums of one layer are the operands of the next without a shuffle.
 
-// A matrix as weights.py packs it: [16 inputs][8 outputs][part][lane].
+// A matrix as weight_layout.py packs it: [16 inputs][8 outputs][part][lane].
 using Fragments = const uint2 *;
 
 // Adds 16 input channels to y. `weights` points at those inputs and at y's first outputs.
@@ -40,7 +40,7 @@ DEVICE Fragments fragments_at(const float *matrix, int tiles, int step, int tile
 }
 
 // The two kinds of terms of a mix. Each adds itself to y, which is the part from `first_tile` on of
-// a result of so many `tiles`.
+// a result of this many `tiles`.
 template <class X> struct MatrixTerm {
     const X &x;
     const float *matrix;

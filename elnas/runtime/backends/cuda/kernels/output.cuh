@@ -8,7 +8,7 @@ struct Outputs {
     bool *invalid;
     float *probabilities; // with an axis of classes; or null
     int cols;
-    int first_pixel; // of a line, after its rim
+    int first_pixel; // of a line, after its halo
 };
 
 struct Job {
@@ -20,12 +20,12 @@ struct Job {
     const float *projection;
 };
 
-// A stage that lags so many lines has nothing to do until twice as many have come.
+// A stage that lags this many lines has nothing to do until twice as many have come.
 DEVICE bool is_idle(const Job &job, int lag) {
     return line_in_batch() >= job.lines.count || job.rings.lines_done + line_in_batch() < 2 * lag;
 }
 
-// Returns a pixel's index in the outputs, or -1 if it belongs to the rim.
+// Returns a pixel's index in the outputs, or -1 if it belongs to the halo.
 DEVICE long long output_index(const Outputs &outputs, int pixel) {
     int column = pixel - outputs.first_pixel;
     bool is_inside = column >= 0 && column < outputs.cols;

@@ -1,6 +1,6 @@
-// The other layers that look at one pixel alone; runtime/model/layers.py says what they compute.
+// The other layers that read a single pixel; runtime/model/layers.py says what they compute.
 
-// A NaN in `value` comes out again, so that overflow is never hidden.
+// A NaN in `value` propagates, so that overflow is never hidden.
 DEVICE float larger(float bound, float value) { return bound > value ? bound : value; }
 DEVICE float smaller(float bound, float value) { return bound < value ? bound : value; }
 

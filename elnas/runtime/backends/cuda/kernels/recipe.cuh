@@ -1,7 +1,7 @@
 // From stored values to a model's input, as scene/values/recipe.py defines it. Each stored value is
-// read once, 16 bands at a time. tables.py writes the tables.
+// read once, 16 bands at a time. device_tables.py writes the tables.
 
-// Which stored values are no measurement. Flags are 0 or 1.
+// Which stored values are not measurements. Flags are 0 or 1.
 struct Rules {
     float checks_range; // whether the next three apply
     float floor;        // a measurement lies strictly between these two
@@ -42,7 +42,7 @@ struct Recipe {
     const Band *bands;        // padded to whole steps with copies of the last
     const int *columns;       // the stored column of each pixel
     const int *readings;      // for each warp, 1 or 2
-    const Scales *scales;     // [halves, warps, bands, quads]; null if they go by band alone
+    const Scales *scales;     // [halves, warps, bands, quads]; null if they vary by band only
     const int *first_repairs; // for each thread; null without holes
     const Repair *repairs;
     int steps;
@@ -97,7 +97,7 @@ DEVICE unsigned find_invalid(const Evidence &seen, const Rules &rules) {
     return invalid;
 }
 
-// Gives a hole its value, and its neighbour's stored value to be judged by.
+// Gives a hole its value, and its neighbour's stored value for the validity checks.
 DEVICE void mend(const Repair &hole, const Lines &lines, const Recipe &recipe, const char *line,
                  const int (&pixels)[4], float (&stored)[SLOTS], float (&values)[SLOTS]) {
     int pixel = pixels[0];

@@ -1,4 +1,4 @@
-// How threads share pixels, and the few instructions that CUDA C++ has no name for.
+// How threads share pixels, and the few instructions that CUDA C++ has no intrinsic for.
 //
 // A warp takes 32 neighbouring pixels of one line, and the warps of a block take the same columns
 // of consecutive lines. Four lanes, a quad, share four pixels and divide their channels, which is

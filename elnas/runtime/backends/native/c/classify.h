@@ -1,11 +1,11 @@
-/* Runs a plan: line by line, stage by stage, block by block, step by step. */
+/* Runs a schedule: line by line, stage by stage, block by block, step by step. */
 #include <time.h>
 
 typedef struct {
     const ClassifyJob *job;
     Place place;
     int64_t output_row;
-    const float *pixels; /* the present block of the model's input, in the first stage */
+    const float *pixels; /* the current block of the model's input, in the first stage */
     Lookahead ahead;
 } Progress;
 

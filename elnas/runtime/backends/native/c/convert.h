@@ -1,6 +1,6 @@
 /* The converter alone: stored lines to the float32 pixels that ONNX Runtime and TensorRT take. */
 
-/* Spectra on their way from the cache to the output. They go a little at a time, so that the
+/* Spectra being copied from the cache to the output. They go in small steps, so that the
  * memory works while the next ones are transposed. */
 typedef struct {
     const float *from;

@@ -1,6 +1,6 @@
 /* Picks an instruction set, and checks that a job's arrays fit each other before it runs.
  *
- * What is inside a plan is trusted: plan.py makes it from layers that have been checked. */
+ * What is inside a schedule is trusted: schedule.py makes it from layers that have been checked. */
 #include "engine.h"
 
 #ifdef __x86_64__
@@ -9,14 +9,14 @@ extern const Kernels elnas_avx512, elnas_avx2;
 #endif
 extern const Kernels elnas_portable;
 
-enum { ANY = -1, MOST_BANDS = 4096, MOST_COLUMNS = 1 << 24, MOST_SPAN_BLOCKS = 64 };
+enum { ANY = -1, MAX_BANDS = 4096, MAX_COLUMNS = 1 << 24, MAX_SPAN_BLOCKS = 64 };
 
 #define REQUIRE(condition)                                                                         \
     do {                                                                                           \
         if (!(condition)) return "expected " #condition;                                           \
     } while (0)
 
-int elnas_list_kernels(const Kernels *found[MOST_KERNELS]) {
+int elnas_list_kernels(const Kernels *found[MAX_KERNELS]) {
     int count = 0;
 #ifdef __x86_64__
     bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -110,11 +110,11 @@ static int64_t line_width(const Source *source, int block) {
 static const char *check_source(const Source *source, int block) {
     int64_t bands = source->levels.shape[1];
     int64_t columns = source->columns.shape[0];
-    REQUIRE(is_real(&source->stored) && source->stored.shape[2] <= MOST_BANDS);
-    REQUIRE(is_plain(&source->levels, 'f', 4, 3, ANY, 1) && bands >= 1 && bands <= MOST_BANDS);
+    REQUIRE(is_real(&source->stored) && source->stored.shape[2] <= MAX_BANDS);
+    REQUIRE(is_plain(&source->levels, 'f', 4, 3, ANY, 1) && bands >= 1 && bands <= MAX_BANDS);
     REQUIRE(are_indices(&source->rows, source->stored.shape[0]));
     REQUIRE(are_indices(&source->columns, source->stored.shape[1]));
-    REQUIRE(columns > 0 && columns <= MOST_COLUMNS && columns % block == 0);
+    REQUIRE(columns > 0 && columns <= MAX_COLUMNS && columns % block == 0);
     REQUIRE(are_runs(&source->runs, source->stored.shape[2], bands));
     REQUIRE(are_gains(source->gains, columns / block, bands, block));
     REQUIRE(is_plain(&source->rules, 'f', 4, sizeof(Rules) / 4, 1, 1));
@@ -125,7 +125,7 @@ static const char *check_source(const Source *source, int block) {
     REQUIRE(is_repairable(source, columns / block, bands));
     REQUIRE(is_output(&source->partner_pixels, 'f', 4, bands + 1, block, 1));
     REQUIRE(is_output(&source->pixels, 'f', 4, ANY, bands + 1, block));
-    REQUIRE(source->pixels.shape[0] >= 1 && source->pixels.shape[0] <= MOST_SPAN_BLOCKS);
+    REQUIRE(source->pixels.shape[0] >= 1 && source->pixels.shape[0] <= MAX_SPAN_BLOCKS);
     return NULL;
 }
 
@@ -143,8 +143,8 @@ static const char *check_conversion(const ConvertJob *job, int block) {
 static const char *check_outputs(const ClassifyJob *job, const Sizes *sizes) {
     int64_t done = *(const int64_t *)job->lines_done.data;
     REQUIRE(done >= 0);
-    int64_t silent = done < 2 * sizes->radius ? 2 * sizes->radius - done : 0;
-    int64_t rows = job->source.rows.shape[0] > silent ? job->source.rows.shape[0] - silent : 0;
+    int64_t warm_up = done < 2 * sizes->radius ? 2 * sizes->radius - done : 0;
+    int64_t rows = job->source.rows.shape[0] > warm_up ? job->source.rows.shape[0] - warm_up : 0;
     int64_t cols = job->classes.shape[1];
     REQUIRE(cols + 2 * sizes->radius <= line_width(&job->source, sizes->block));
     REQUIRE(is_output(&job->classes, 'i', 4, rows, cols, 1));
@@ -170,8 +170,8 @@ static const char *check_classification(const ClassifyJob *job, int block) {
     REQUIRE(is_output(&job->rings, 'f', 4, sizes->ring_rows, ANY, 1));
     REQUIRE(job->rings.shape[1] >= line_width(&job->source, block) + 2 * MAX_RADIUS);
     REQUIRE(is_output(&job->lines_done, 'i', 8, 1, 1, 1));
-    const char *fault = check_outputs(job, sizes);
-    return fault ? fault : check_source(&job->source, block);
+    const char *error = check_outputs(job, sizes);
+    return error ? error : check_source(&job->source, block);
 }
 
 /* Faint votes times faint weights would be subnormal numbers, which are slow on many x86 CPUs. */
@@ -187,7 +187,7 @@ static void classify_without_subnormals(const Kernels *kernels, const ClassifyJo
 }
 
 static const Kernels *find_kernels(const char *name) {
-    const Kernels *found[MOST_KERNELS];
+    const Kernels *found[MAX_KERNELS];
     for (int i = elnas_list_kernels(found) - 1; i >= 0; i--) {
         if (strcmp(found[i]->name, name) == 0) return found[i];
     }
@@ -201,16 +201,16 @@ const char *elnas_run(const char *name, const char *job, const Array *arrays, in
     if (strcmp(job, "convert") == 0 && size == sizeof(ConvertJob)) {
         ConvertJob conversion;
         memcpy(&conversion, arrays, size);
-        const char *fault = check_conversion(&conversion, kernels->block);
-        if (!fault) kernels->convert(&conversion);
-        return fault;
+        const char *error = check_conversion(&conversion, kernels->block);
+        if (!error) kernels->convert(&conversion);
+        return error;
     }
     if (strcmp(job, "classify") == 0 && size == sizeof(ClassifyJob)) {
         ClassifyJob classification;
         memcpy(&classification, arrays, size);
-        const char *fault = check_classification(&classification, kernels->block);
-        if (!fault) classify_without_subnormals(kernels, &classification);
-        return fault;
+        const char *error = check_classification(&classification, kernels->block);
+        if (!error) classify_without_subnormals(kernels, &classification);
+        return error;
     }
     return "no job has that name and that many arrays";
 }

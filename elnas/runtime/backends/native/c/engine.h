@@ -21,7 +21,7 @@ typedef struct {
     int64_t is_writable;
 } Array;
 
-/* Which stored values are no measurement. Flags are 0 or 1. */
+/* Which stored values are not measurements. Flags are 0 or 1. */
 typedef struct {
     float checks_range; /* whether the next three apply */
     float floor;        /* a measurement lies strictly between these two */
@@ -61,7 +61,7 @@ typedef struct {
     Array repairs; /* int32 [repairs, fields of a Repair] */
     Array repair_weights; /* float32 [repairs, 4, block]: 1 at holes, before, after, constant */
     Array shares;         /* float32 [partners, block]: each pixel's weight in the blend */
-    Array pixels;         /* float32 [blocks in a span, used bands + 1, block]: the span at hand */
+    Array pixels;         /* float32 [blocks in a span, used bands + 1, block]: the current span */
     Array partner_pixels; /* float32 [used bands + 1, block] */
 } Source;
 
@@ -107,7 +107,7 @@ typedef struct {
 } Ring;
 
 /* One operation on a block of pixels. A stage is a STAGE step and the `size` steps after it, which
- * sweep a line block by block once `source` lines have gone before. plan.py writes these. */
+ * sweep a line block by block once `source` lines have gone before. schedule.py writes these. */
 typedef struct {
     int32_t operation;
     int32_t channels;
@@ -118,13 +118,13 @@ typedef struct {
     int32_t size;     /* taps on each side of the centre, or a number of terms */
     int32_t dilation; /* pixels from one tap to the next */
     int32_t has_relu;
-    int32_t weights; /* offsets into the plan's arrays of those names */
+    int32_t weights; /* offsets into the schedule's arrays of those names */
     int32_t indices;
     Ring ring;
     Ring guide;
 } Step;
 
-/* What a plan needs of the other arguments. */
+/* What a schedule needs of the other arguments. */
 typedef struct {
     int32_t block; /* pixels */
     int32_t radius;
@@ -144,7 +144,7 @@ typedef struct {
     Array weights;       /* float32 */
     Array scratch;       /* float32 */
     Array rings;         /* float32 [rows, columns + 2 * MAX_RADIUS or more] */
-    Array lines_done;    /* int64 [1]: lines that the rings have seen; it is counted on */
+    Array lines_done;    /* int64 [1]: lines that the rings have seen; updated by the job */
     Array classes;       /* int32 [lines out, cols] */
     Array confidence;    /* float32, the same shape */
     Array novelty;       /* float32, the same shape */
@@ -161,10 +161,10 @@ typedef struct {
     void (*classify)(const ClassifyJob *);
 } Kernels;
 
-enum { MOST_KERNELS = 3, MOST_ARRAYS = sizeof(ClassifyJob) / sizeof(Array) };
+enum { MAX_KERNELS = 3, MAX_ARRAYS = sizeof(ClassifyJob) / sizeof(Array) };
 
 /* Lists the kernels that this processor can run, the fastest first, and returns their number. */
-int elnas_list_kernels(const Kernels *found[MOST_KERNELS]);
+int elnas_list_kernels(const Kernels *found[MAX_KERNELS]);
 
 /* Checks the arrays and runs the job "convert" or "classify". Returns NULL, or what is wrong. */
 const char *elnas_run(const char *kernels, const char *job, const Array *arrays, int count);

@@ -1,5 +1,5 @@
-/* Fetches the next span's bytes a few cache lines at a time, while this span is worked on. A CPU
- * does not foresee them itself: in BIL they lie in one short stretch for each band. */
+/* Fetches the next span's bytes a few cache lines at a time, while this span is worked on. Hardware
+ * prefetch misses them: in BIL they lie in one short stretch for each band. */
 
 typedef struct {
     uintptr_t stretch; /* not a pointer, since it may run past the scene */
@@ -50,7 +50,7 @@ static Stretches gain_bytes(const Source *source, int first_block) {
     };
 }
 
-/* Returns a lookahead for the span after this one, to be used up in so many calls. */
+/* Returns a lookahead for the span after this one, to be used up in this many calls. */
 static Lookahead next_span(const Source *source, int64_t line, int first_block, int calls) {
     first_block += span_blocks(source);
     if (first_block >= blocks_in_line(source)) {

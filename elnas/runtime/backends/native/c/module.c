@@ -51,19 +51,19 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *objects; /* a tuple, which keeps the arrays alive while other threads run */
     if (!PyArg_ParseTuple(arguments, "ssO!", &kernels, &job, &PyTuple_Type, &objects)) return NULL;
     Py_ssize_t count = PyTuple_Size(objects);
-    if (count > MOST_ARRAYS) return PyErr_Format(PyExc_ValueError, "too many arrays");
-    Array arrays[MOST_ARRAYS];
+    if (count > MAX_ARRAYS) return PyErr_Format(PyExc_ValueError, "too many arrays");
+    Array arrays[MAX_ARRAYS];
     for (Py_ssize_t i = 0; i < count; i++) {
         if (!describe(PyTuple_GetItem(objects, i), &arrays[i])) return NULL;
     }
     PyThreadState *thread = PyEval_SaveThread();
-    const char *fault = elnas_run(kernels, job, arrays, (int)count);
+    const char *error = elnas_run(kernels, job, arrays, (int)count);
     PyEval_RestoreThread(thread);
-    return fault ? PyErr_Format(PyExc_ValueError, "%s: %s", job, fault) : Py_BuildValue("");
+    return error ? PyErr_Format(PyExc_ValueError, "%s: %s", job, error) : Py_BuildValue("");
 }
 
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    const Kernels *found[MOST_KERNELS];
+    const Kernels *found[MAX_KERNELS];
     int count = elnas_list_kernels(found);
     PyObject *sets = PyList_New(count);
     for (int i = 0; sets && i < count; i++) {

@@ -2,7 +2,7 @@
  *
  * A layer that a later stage reads keeps its last few lines, so no line is computed twice. */
 
-enum { MOST_TAPS = 2 * MAX_RADIUS + 1 };
+enum { MAX_TAPS = 2 * MAX_RADIUS + 1 };
 
 /* Where the engine is: in which line since the start, and at which block of it. */
 typedef struct {
@@ -54,7 +54,7 @@ static void store_in_ring(const Ring *ring, const Place *place, const float *fro
 /* A channel's weights are its bias, and then its kernel. */
 INLINE void filter_channels(int radius, const Step *step, const Place *place, const float *weights,
                             float *to) {
-    float *lines[MOST_TAPS];
+    float *lines[MAX_TAPS];
     ptrdiff_t dilation = step->dilation;
     find_lines(&step->ring, place, radius, step->dilation, lines);
     Vector floor = splat(step->has_relu ? 0 : -__builtin_inff());
@@ -85,7 +85,7 @@ static void depthwise(const Step *step, const Place *place, const float *weights
     }
 }
 
-/* Points `taps` at the present block, shifted by each offset along the line or down the lines. */
+/* Points `taps` at the current block, shifted by each offset along the line or down the lines. */
 static void find_taps(const Ring *ring, const Place *place, int radius, bool is_down,
                       float **taps) {
     if (is_down) {
@@ -101,7 +101,7 @@ static void find_taps(const Ring *ring, const Place *place, int radius, bool is_
 static void weigh_taps(const Step *step, const Place *place, float decay, float edge_stop,
                        float *weights) {
     int radius = step->size;
-    float *taps[MOST_TAPS];
+    float *taps[MAX_TAPS];
     find_taps(&step->guide, place, radius, step->operation == SUM_DOWN, taps);
     ptrdiff_t stride = channel_stride(&step->guide, place);
     for (int distance = 1; distance <= radius; distance++) {
@@ -152,8 +152,8 @@ INLINE void sum_taps(int count, float *const *taps, int radius, const float *wei
 /* One pass of the window that stops at edges. */
 static void edge_sum(const Step *step, const Place *place, float decay, float edge_stop,
                      float *to) {
-    float weights[MOST_TAPS * BLOCK] __attribute__((aligned(CACHE_LINE)));
-    float *taps[MOST_TAPS];
+    float weights[MAX_TAPS * BLOCK] __attribute__((aligned(CACHE_LINE)));
+    float *taps[MAX_TAPS];
     weigh_taps(step, place, decay, edge_stop, weights);
     find_taps(&step->ring, place, step->size, step->operation == SUM_DOWN, taps);
     ptrdiff_t stride = channel_stride(&step->ring, place);

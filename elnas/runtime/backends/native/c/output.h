@@ -37,7 +37,7 @@ INLINE void copy_pixels(void *to, const void *from, size_t count) {
     }
 }
 
-/* Writes the block's pixels that are no part of the rim into the output line `row`. The step's
+/* Writes the block's pixels that are not part of the halo into the output line `row`. The step's
  * three sources are the scores, the novelty and the marks of invalid pixels. */
 static void output(const ClassifyJob *job, const Step *step, float inverse_temperature, int64_t row,
                    ptrdiff_t column) {

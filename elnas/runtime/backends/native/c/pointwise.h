@@ -1,4 +1,4 @@
-/* The other layers that look at one pixel alone. Each reads and writes blocks of `channels`
+/* The other layers that read a single pixel. Each reads and writes blocks of `channels`
  * channels; runtime/model/layers.py says what they compute. */
 
 #define EACH_VALUE(i, channels) for (int i = 0; i < (channels) * BLOCK; i += LANES)

@@ -122,7 +122,7 @@ INLINE void read_piece(Piece piece, int type) {
     }
 }
 
-/* Fills `to` with the stored values of so many blocks. */
+/* Fills `to` with the stored values of this many blocks. */
 static void read_blocks(const Source *source, int64_t line, int first_block, int count, float *to) {
     const Run *runs = (const Run *)source->runs.data;
     Piece piece = {

@@ -43,7 +43,7 @@ INLINE bool any(Ints condition) {
 #endif
 }
 
-/* In `larger` and `smaller`, a NaN in `value` comes out again, so that overflow is never hidden. */
+/* In `larger` and `smaller`, a NaN in `value` propagates, so that overflow is never hidden. */
 INLINE Vector larger(Vector bound, Vector value) {
 #if defined(USE_AVX512)
     return _mm512_max_ps(bound, value);

@@ -9,39 +9,20 @@ STEP = 16  # inputs that one product takes
 BAND_ORDER = np.arange(STEP).reshape(4, 2, 2).swapaxes(0, 1).ravel()
 
 
-class WeightPool:
-    """The parts of one long float32 array, each aligned for vector loads."""
-
-    def __init__(self) -> None:
-        self._parts: list[np.ndarray] = []
-        self._size = 0
-
-    def add(self, values: np.ndarray) -> str:
-        """Append values, and return the CUDA expression for their address."""
-        with np.errstate(over="ignore"):  # which shows in the scores
-            self._parts.append(padded(np.ravel(values).astype(np.float32, copy=False), TILE))
-        start = self._size
-        self._size += self._parts[-1].size
-        return f"job.weights + {start}"
-
-    def joined(self) -> np.ndarray:
-        return np.concatenate(self._parts)
-
-
 def padded(values: np.ndarray, *multiples: int) -> np.ndarray:
-    """Return the array with zeros that make its first axes multiples of these."""
+    """Zero-pad the first axes to multiples of these numbers."""
     margins = [(0, -size % step) for size, step in zip(values.shape, multiples, strict=False)]
     return np.pad(values, margins + [(0, 0)] * (values.ndim - len(multiples)))
 
 
 def to_bf16(values: np.ndarray) -> np.ndarray:
-    """Return the nearest float32 values whose low 16 bits are zero."""
+    """Round float32 values to BF16, still stored as float32."""
     bits = values.view(np.uint32)
     return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 
 
 def fragments(matrix: np.ndarray, parts: int) -> np.ndarray:
-    """Return `[inputs, outputs]` split into BF16 parts, as the lanes of mma.m16n8k16 hold them."""
+    """Split `[inputs, outputs]` into BF16 parts, in the fragment layout of mma.m16n8k16."""
     rest = np.array(padded(matrix, STEP, TILE), np.float32, order="C")
     split = []
     for _ in range(parts):
