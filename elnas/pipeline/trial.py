@@ -14,9 +14,9 @@ from elnas.pipeline.engines import model_suffix, read_card
 from elnas.pipeline.export import export_model
 from elnas.runtime.backends import onnx_runtime_library
 from elnas.runtime.backends.base import Backend, Prediction
-from elnas.runtime.backends.checking import check_backend, check_conversion, compare
+from elnas.runtime.backends.checking import check_backend, compare
 from elnas.runtime.backends.cpu import default_threads, open_on_cpu
-from elnas.runtime.backends.cuda.toolchain import Toolchain
+from elnas.runtime.backends.cuda.toolchain import Toolchain, check_engine
 from elnas.runtime.backends.lowering import lowering_obstacle
 from elnas.runtime.backends.native.backend import obstacle
 from elnas.runtime.backends.onnx_runtime import OrtBackend
@@ -128,9 +128,7 @@ def _cuda(files: Files) -> dict[str, Any]:
     except ElnasError as error:
         raise NotApplicable(str(error).removesuffix(" Run elnas doctor.")) from error
     with toolchain.open_unchecked(file, default_threads()) as backend:
-        with _open_on_cpu(files) as reference:
-            check_backend(backend, reference, "The CUDA engine")
-        check_conversion(backend, "The CUDA engine")
+        check_engine(backend, file)
         return _mapped(backend, files) | _profiled(backend)
 
 
