@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError, refuse_unused
-from elnas.evaluate.areas.design import FEWEST_POINTS, allocate, draw
+from elnas.evaluate.areas.design import MIN_POINTS, allocate, draw
 from elnas.evaluate.areas.estimate import AreaEstimate, estimate
 from elnas.evaluate.areas.reference import read_reference
 from elnas.evaluate.areas.strata import open_strata
@@ -34,7 +34,7 @@ class PointOptions(SeedOptions):
 
     min_per_class: int | None = Field(
         None,
-        ge=FEWEST_POINTS,
+        ge=MIN_POINTS,
         le=MOST_POINTS,
         description="The fewest points of a class; by default 50, or less in a small sample.",
     )

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from elnas.errors import ElnasError
 from elnas.files import FileSet, reserve
-from elnas.scene.tables import class_names_csv
 
 HOME = "https://www.ehu.eus/ccwintco/uploads/"
 MIRROR = "https://github.com/gokriznastic/HybridSN/raw/master/data/"
@@ -133,7 +132,8 @@ def fetch_scene(
         for source, output in zip((scene.cube, scene.labels), outputs, strict=False):
             fetch = _fetch_from_tensorly if suffix == ".npy" else _fetch
             files.write(output, _checked(fetch(source, name, mirror, Path(temporary)), source))
-        files.write(outputs[2], class_names_csv(dict(enumerate(scene.classes.split(","), 1))))
+        rows = [f"{key},{text}\n" for key, text in enumerate(scene.classes.split(","), 1)]
+        files.write(outputs[2], "id,name\n" + "".join(rows))
     return outputs
 
 

@@ -1,7 +1,5 @@
 """Lists of scenes and tables of class names, as CSV files."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -90,7 +88,7 @@ def read_class_names(
             raise ElnasError(
                 f"{path}, line {line}: '{row['id']}' is not a whole number, or repeats."
             )
-        names[int(number[1])] = re.sub(r"^'(?=[=+\-@])", "", row["name"])
+        names[int(number[1])] = re.sub(r"^'(?=[=+\-@])", "", row["name"])  # an escaped formula
         if "color" in row:
             if (color := parse_color(row["color"])) is None:
                 raise ElnasError(
@@ -98,14 +96,6 @@ def read_class_names(
                 )
             colors[int(number[1])] = color
     return names, colors
-
-
-def class_names_csv(names: dict[int, str]) -> str:
-    """Return the table that `read_class_names` reads, with no name that looks like a formula."""
-    text = io.StringIO()
-    rows = [(key, re.sub(r"^(?=[=+\-@])", "'", name)) for key, name in names.items()]
-    csv.writer(text, lineterminator="\n").writerows([("id", "name"), *rows])
-    return text.getvalue()
 
 
 def parse_color(text: str) -> Color | None:

@@ -11,7 +11,7 @@ from elnas.errors import ElnasError
 from elnas.scene.base import Grid
 from elnas.scene.labels.reading import describe_classes, read_label_maps, read_labels
 from elnas.scene.options import LabelOptions
-from elnas.scene.tables import class_names_csv, read_class_names, read_scene_list
+from elnas.scene.tables import read_class_names, read_scene_list
 from tests.helpers import UTM, write_tiff
 
 PLACED = Grid(4, 5, CRS.from_string(UTM["crs"]), UTM["transform"])
@@ -101,8 +101,7 @@ def test_a_list_saved_by_a_spreadsheet_equals_the_clean_one():
 
 def test_class_names_stay_text_in_csv():
     names = {1: "=SUM(A1)", 2: 'oak, "red" <b>'}
-    Path("x.csv").write_text(text := class_names_csv(names))
-    assert "1,'=SUM" in text
+    Path("x.csv").write_text('id,name\n1,\'=SUM(A1)\n2,"oak, ""red"" <b>"\n')
     assert read_class_names(Path("x.csv"))[0] == names
 
 

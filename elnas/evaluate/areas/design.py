@@ -10,7 +10,7 @@ from elnas.progress import track
 from elnas.scene.labels.raster.stripwise import class_index, strips
 from elnas.scene.sampling.samples import rank_in_group
 
-FEWEST_POINTS = 2  # per stratum, to estimate a variance
+MIN_POINTS = 2  # per stratum, to estimate a variance
 DEFAULT_FLOOR = 50  # points per rare class; the low end of what Olofsson et al. advise
 
 
@@ -23,7 +23,7 @@ def allocate(sizes: Mapping[int, Stratum], count: int, floor: int | None = None)
     pixels = np.array([stratum.pixels for stratum in sizes.values()])
     areas = np.array([stratum.area for stratum in sizes.values()])
     if floor is None:
-        floor = max(min(DEFAULT_FLOOR, count // (2 * len(sizes))), FEWEST_POINTS)
+        floor = max(min(DEFAULT_FLOOR, count // (2 * len(sizes))), MIN_POINTS)
     points = np.minimum(pixels, floor)
     if points.sum() > count:
         raise ElnasError(

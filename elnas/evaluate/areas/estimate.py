@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.areas.design import FEWEST_POINTS
+from elnas.evaluate.areas.design import MIN_POINTS
 from elnas.evaluate.areas.estimators import StratifiedSample
 from elnas.evaluate.areas.reference import ADVICE, Reference
 from elnas.evaluate.areas.strata import Strata
@@ -154,7 +154,7 @@ def _check_sparse_strata(strata: Strata, points: dict[int, int], total: float) -
                 "with elnas sample, which covers every class."
             )
         warnings.append(f"{text} That area counts as mapped, and widens every interval.")
-    if single := [key for key, count in points.items() if 0 < count < FEWEST_POINTS]:
+    if single := [key for key, count in points.items() if 0 < count < MIN_POINTS]:
         warnings.append(
             f"Only one point lies in {_listing(strata, single)}. One point has no variance, so the "
             "intervals assume the largest possible one."

@@ -14,7 +14,7 @@ from elnas.scene.base import Grid, reading_errors
 from elnas.scene.formats.gdal.reader import gdal
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.vector.drawings import Drawing, read_features
-from elnas.scene.labels.vector.rasterising import nothing_covered, place, placement_doubt
+from elnas.scene.labels.vector.rasterising import nothing_covered, place, report_assumptions
 
 TAKEN_FIELDS = ("fid", "geom", "geometry", "top", "left", "bottom", "right")  # in a GeoPackage
 
@@ -36,8 +36,7 @@ class ZoneVotes:
             self._geometries, self._transform, self._first, self._last = place(drawing, grid)
         if not (self._first < self._last).all(1).any():
             raise nothing_covered(drawing, grid)
-        if doubt := placement_doubt(drawing, grid):
-            log.warning(f"{doubt} Check that they agree.")
+        report_assumptions(drawing, [grid])
         self._path = path
         self._fields = features.columns
         self._legend = legend

@@ -148,8 +148,8 @@ class LineStream:
                 yield from self._map(ready - ready % self._batch)
         self.waiting_since = None
         yield from self._end()
-        if self.model.binding.doubt and not self.model.binding.checked:
-            raise self.model.binding.doubt
+        if self.model.binding.deferred_error and not self.model.binding.checked:
+            raise self.model.binding.deferred_error
 
     def _take(self, line: np.ndarray) -> bool:
         """Queue a line, and return whether it may complete a batch."""
@@ -260,5 +260,5 @@ class LineStream:
     def _check(self, lines: list[np.ndarray]) -> None:
         """Raise if the lines are not in the model's units."""
         self.model.check(lines)
-        if self.model.binding.doubt and self._lines_out == 0:
+        if self.model.binding.deferred_error and self._lines_out == 0:
             log.warning("The first lines are far darker than the model's. Is the shutter closed?")

@@ -43,8 +43,8 @@ class BoundModel(NamedTuple):
         binding = self.binding
         if not (binding.checked or is_healthy):
             return False
-        if binding.doubt:
-            raise binding.doubt
+        if binding.deferred_error:
+            raise binding.deferred_error
         scene = Excerpt.of_lines(binding.meta, newest)
         rows = slice(0, len(newest))
         with closing(Sweeps(self.mapper.backend)) as sweeps:

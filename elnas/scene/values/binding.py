@@ -49,7 +49,7 @@ class Binding:
     Attributes:
         recipe: From the scene's stored values to the model's input.
         checked: Whether a sample has confirmed that the scene suits the model.
-        doubt: The error to raise unless brighter pixels follow.
+        deferred_error: The error to raise unless brighter pixels follow.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class Binding:
             self._options = options.model_copy(update={"exposure_ratio": ratio})
         self._needs_more = False  # whether a wider sample may show what the last one did not
         self.checked = False
-        self.doubt: ElnasError | None = None
+        self.deferred_error: ElnasError | None = None
 
     def check_scene(self, scene: Scene, is_training_scene: bool = False) -> None:
         """Refuse a scene with empty bands or in other units, based on windows from all over it.
@@ -103,8 +103,8 @@ class Binding:
         if not len(self._with_data(probes)):
             probes = self._first_line_with_data(scene)
         self.check(probes)
-        if self.doubt and not self.checked:
-            raise self.doubt
+        if self.deferred_error and not self.checked:
+            raise self.deferred_error
 
     def check(self, probes: list[SampleWindow]) -> None:
         """Refuse empty bands and other units, or set `checked` if the probes rule both out.
@@ -129,7 +129,7 @@ class Binding:
         if not self._checks_units:
             self.checked = True
             return
-        self.checked, self.doubt, self._needs_more = check_units(
+        self.checked, self.deferred_error, self._needs_more = check_units(
             self._model, patches, self.meta, self._options, self._classify, self.checked
         )
 

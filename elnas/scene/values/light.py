@@ -12,7 +12,7 @@ import numpy as np
 from elnas.scene.schema import SHAPE_GROUPS, Bands, Level
 
 MAX_LEVELS = 256
-LEAST_ANGLE = 0.15  # radians; another day's spectra of a class may differ this much
+MIN_ANGLE = 0.15  # radians; another day's spectra of a class may differ this much
 LIGHT_MARGIN = 1.02  # on a class's range of brightness
 MIN_FAMILIAR = 0.05  # of the pixels; fewer cannot confirm the units
 MIN_IN_RANGE = 0.25  # of the familiar pixels; the others may lie under cloud or in shadow
@@ -28,7 +28,7 @@ class Light:
     uncertainty: float = 0.2  # of the factor, relative
 
     @property
-    def is_telling(self) -> bool:
+    def is_informative(self) -> bool:
         """Whether enough pixels are familiar. If not, all are compared with all classes."""
         return bool(self.familiar.mean() >= MIN_FAMILIAR)
 
@@ -62,7 +62,7 @@ def measure_light(bands: Bands, spectra: np.ndarray) -> Light:
     nearest = angles.min(1, keepdims=True)
     # With its shutter closed, a camera gives a flat spectrum, which resembles no class.
     to_flat = _angles(shapes, np.ones((1, shapes.shape[1])))
-    resembles = (angles <= np.maximum(3 * spreads, LEAST_ANGLE)) & (angles <= 2 * to_flat + 1e-3)
+    resembles = (angles <= np.maximum(3 * spreads, MIN_ANGLE)) & (angles <= 2 * to_flat + 1e-3)
     familiar = resembles.any(1)
     ratios = brightness[:, None] / usual
     excesses = np.maximum(brightness[:, None] / brightest, darkest / brightness[:, None])

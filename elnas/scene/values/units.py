@@ -79,7 +79,7 @@ def check_units(
         return Outcome(True)
     light = measure_light(bands, spectra)
     familiar = spectra[light.familiar]
-    if not light.is_telling:  # cloud, an unknown material or a closed shutter, unless it is far off
+    if not light.is_informative:  # cloud, a new material or a closed shutter, unless far off
         is_readable = light.excess <= MAX_EXCESS
     elif classify is None:
         is_readable = light.excess <= MAX_EXCESS_WITHOUT_MODEL
@@ -87,7 +87,7 @@ def check_units(
         light = _refined(light, familiar, classify)
         is_readable = light.excess <= MAX_EXCESS and _keeps_classes(patches, lit, light, classify)
     if is_readable or (is_overridden and light.excess <= MAX_EXCESS):
-        return Outcome(light.is_telling, needs_more=ground.may_gain)
+        return Outcome(light.is_informative, needs_more=ground.may_gain)
     correction = ground.correction or Correction(_inverse_factor(light))
     error = _units_error(bands, spectra, correction, meta, options)
     if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
@@ -105,7 +105,7 @@ def _lit_pixels(patch: Patch, step: int) -> np.ndarray:
 
 def _may_be_dark_noise(light: Light, familiar: np.ndarray, classify: Classify | None) -> bool:
     """Return whether the pixels would be no known material in any light."""
-    if not light.is_telling:
+    if not light.is_informative:
         return True
     return bool(classify and _novelty(familiar, np.array([light.factor]), classify)[0] > NOISE)
 

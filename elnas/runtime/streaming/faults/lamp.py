@@ -15,7 +15,7 @@ from elnas.runtime.streaming.faults.baseline_stats import BaselineStats
 from elnas.runtime.streaming.faults.layout import as_numbers
 from elnas.scene.schema import is_centred
 from elnas.scene.values.conversion import convert_lines
-from elnas.scene.values.light import LEAST_ANGLE, class_angles, levels_of, measure_light
+from elnas.scene.values.light import MIN_ANGLE, class_angles, levels_of, measure_light
 from elnas.scene.values.recipe import Recipe
 
 DIM = 0.8  # of the darkest training pixels
@@ -72,7 +72,7 @@ class LampCheck:
         if noise <= NOISIER * usual:
             return False
         angles = class_angles(self._bands, self._converted([line])[0])
-        if np.median(angles) > LEAST_ANGLE + noise:  # a dark, foreign object
+        if np.median(angles) > MIN_ANGLE + noise:  # a dark, foreign object
             return False
         added = float(np.sqrt(noise**2 - usual**2))
         if self._tolerated < added < self._harmful:
@@ -85,8 +85,8 @@ class LampCheck:
     def _is_dark_level(self, line: np.ndarray) -> bool:
         """Return whether a line's mean spectrum is flat, and matches no class."""
         spectrum = self._converted([line])[0].mean(0, keepdims=True)
-        is_flat = spectrum.std() < LEAST_ANGLE * spectrum.mean()
-        return is_flat and not measure_light(self._bands, spectrum).is_telling
+        is_flat = spectrum.std() < MIN_ANGLE * spectrum.mean()
+        return is_flat and not measure_light(self._bands, spectrum).is_informative
 
     def _relative_noise(self, line: np.ndarray, neighbour: np.ndarray) -> float:
         """Return the ratio of noise to brightness, in the pixels where two lines are most alike."""

@@ -34,8 +34,7 @@ def rasterise(
             maps.append(_paint(drawing, *placed[grid.crs], grid, ids, is_used))
         if not is_used.any() and not (may_miss and all(grid.crs for grid in grids)):
             raise nothing_covered(drawing, grids[0])
-    for warning in dict.fromkeys(filter(None, (placement_doubt(drawing, grid) for grid in grids))):
-        log.warning(f"{warning} Check that they agree.")
+    report_assumptions(drawing, grids)
     if drawing.image_shape is None:
         _report_conflicts(drawing, maps)
     if missed := (np.flatnonzero(~is_used) + 1).tolist():
@@ -65,8 +64,7 @@ def locate_points(drawing: Drawing, grid: Grid) -> np.ndarray:
         is_inside = ((places >= 0) & (places < grid.shape)).all(1)
         if not is_inside.any():
             raise nothing_covered(drawing, grid)
-    if warning := placement_doubt(drawing, grid):
-        log.warning(f"{warning} Check that they agree.")
+    report_assumptions(drawing, [grid])
     return np.where(is_inside[:, None], places, -1).astype(int)
 
 
@@ -173,16 +171,18 @@ def _pixel_bounds(bounds: np.ndarray, transform: Any, grid: Grid) -> tuple[np.nd
     return first, last
 
 
-def placement_doubt(drawing: Drawing, grid: Grid) -> str | None:
-    """Return a warning if placing the drawing on the grid needs an assumption."""
-    if drawing.in_pixels or not drawing.crs or grid.crs:
-        return None
-    if grid.transform is None:
-        return (
-            f"{drawing.path} has a CRS and the scene is not georeferenced, so its coordinates are "
-            "taken as columns and rows."
+def report_assumptions(drawing: Drawing, grids: Sequence[Grid]) -> None:
+    """Warn if the drawing has a CRS and a grid has none."""
+    if drawing.in_pixels or not drawing.crs:
+        return
+    for has_transform in dict.fromkeys(bool(grid.transform) for grid in grids if not grid.crs):
+        assumption = (
+            f"The scene has no CRS, so it is taken to have that of {drawing.path}."
+            if has_transform
+            else f"{drawing.path} has a CRS and the scene is not georeferenced, so its "
+            "coordinates are taken as columns and rows."
         )
-    return f"The scene has no CRS, so it is taken to have that of {drawing.path}."
+        log.warning(f"{assumption} Check that they agree.")
 
 
 def nothing_covered(drawing: Drawing, grid: Grid) -> ElnasError:
