@@ -1,21 +1,24 @@
 """Locks on output paths, so that two commands never write the same file.
 
-A command lists its paths in one file in the temp folder, and holds a file lock for that list. So
-nothing is left among the outputs, and a thousand outputs take one file descriptor. The system
-releases the lock of a command that is killed, and the next command deletes its list.
+A command lists its outputs in a hidden file in their own folder, and holds a file lock for that
+list. So the lock holds for all users and containers that share the folder, and a thousand outputs
+take one file descriptor. The files go when the command ends. If it is killed, the system releases
+its lock, and the next command in that folder deletes them.
 """
 
 import os
 import secrets
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from elnas.errors import ElnasError
 
-_held: ContextVar[frozenset[str]] = ContextVar("locked_paths", default=frozenset())
+PREFIX = ".elnas-"
+
+_held: ContextVar[frozenset[Path]] = ContextVar("locked_paths", default=frozenset())
 
 
 @contextmanager
@@ -24,34 +27,48 @@ def lock_paths(paths: Iterable[Path]) -> Iterator[None]:
 
     A nested block may lock the same paths again.
     """
-    wanted = {os.path.normcase(path.parent.resolve() / path.name) for path in paths} - _held.get()
+    wanted = {path.parent.resolve() / path.name for path in paths} - _held.get()
+    names = defaultdict(set)
+    for path in wanted:
+        names[path.parent].add(os.path.normcase(path.name))
     with ExitStack() as stack:
-        if wanted:
-            with suppress(OSError, NotImplementedError):  # no usable temp folder: go without locks
-                _claim(wanted, stack)
+        for folder in sorted(names):
+            with suppress(OSError, NotImplementedError):  # not writable, or it has no locks
+                _claim(folder, names[folder], stack)
         stack.callback(_held.reset, _held.set(_held.get() | wanted))
         yield
 
 
-def _claim(wanted: set[str], stack: ExitStack) -> None:
-    """List the paths as this command's until the stack closes, unless another has listed one."""
+def _claim(folder: Path, names: set[str], stack: ExitStack) -> None:
+    """List the names until the stack closes. The list comes first, so no race has two winners."""
     from filelock import FileLock, Timeout
 
-    user = os.getuid() if hasattr(os, "getuid") else "user"  # Windows has a temp folder for each
-    folder = Path(tempfile.gettempdir(), f"elnas-locks-{user}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    with FileLock(folder / "lists.lock"):
-        for listing in folder.glob("*.paths"):
+    for parent in reversed((folder, *folder.parents)):
+        if not parent.exists():
+            parent.mkdir(exist_ok=True)
+            stack.callback(_remove, parent.rmdir)  # unless it has got an output
+    own = folder / f"{PREFIX}{secrets.token_hex(8)}.paths"
+    stack.callback(_remove, own.unlink, own.with_suffix(".lock").unlink)
+    stack.enter_context(FileLock(own.with_suffix(".lock"), mode=0o666))
+    own.write_bytes(os.fsencode("/".join(names)))
+    with suppress(OSError):  # a file system without modes
+        own.chmod(0o644)
+    for other in set(folder.glob(f"{PREFIX}*.paths")) - {own}:
+        lock = other.with_suffix(".lock")
+        with suppress(OSError):  # its command has just ended
             try:
-                with FileLock(listing.with_suffix(".lock"), timeout=0):
-                    listing.unlink()  # its command has ended
-                listing.with_suffix(".lock").unlink(missing_ok=True)
+                with FileLock(lock, timeout=0):
+                    _remove(other.unlink)  # its command was killed
+                _remove(lock.unlink)
             except Timeout:
-                if taken := wanted.intersection(os.fsdecode(listing.read_bytes()).split("\0")):
+                if taken := names.intersection(os.fsdecode(other.read_bytes()).split("/")):
                     raise ElnasError(
-                        f"Another elnas command is writing {min(taken)}. Wait until it ends, or "
-                        "choose another output."
+                        f"Another elnas command is writing {folder / min(taken)}. Wait until it "
+                        "ends, or choose another output."
                     ) from None
-        own = folder / f"{secrets.token_hex(8)}.paths"
-        stack.enter_context(FileLock(own.with_suffix(".lock")))
-        own.write_bytes(os.fsencode("\0".join(wanted)))
+
+
+def _remove(*removals: Callable[[], None]) -> None:
+    for remove in removals:
+        with suppress(OSError):
+            remove()

@@ -1,5 +1,6 @@
 """Locks on outputs. tests/runtime/test_companions.py covers a command that is killed."""
 
+import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,17 +27,29 @@ def test_a_path_is_taken_until_its_block_ends_and_others_stay_free():
         with pytest.raises(ElnasError, match=r"Another elnas command is writing .*a\.tif"):
             lock_in_another_thread("b.tif", "new/../new/a.tif")
         assert lock_in_another_thread("b.tif", "new/c.tif")
-        assert not list(Path().iterdir())
     assert lock_in_another_thread("new/a.tif")
+    assert not list(Path().iterdir())
 
 
-def test_lock_files_grow_neither_with_the_paths_nor_with_the_commands(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    for _ in range(5):
+def test_lock_files_do_not_grow_with_the_paths_and_any_user_can_test_them():
+    umask = os.umask(0o077)
+    try:
         with lock_paths(Path(f"{number}.tif") for number in range(3000)):
-            assert len(list(tmp_path.glob("*/*"))) <= 3
+            modes = {file.suffix: file.stat().st_mode & 0o777 for file in Path().iterdir()}
+            assert len(list(Path().iterdir())) == 2
+    finally:
+        os.umask(umask)
+    assert modes == {".lock": 0o666, ".paths": 0o644}
 
 
-def test_a_command_still_runs_without_a_usable_temp_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    assert lock_in_another_thread("a.tif")
+def test_a_lock_holds_under_another_temp_folder_and_another_name_of_the_folder(monkeypatch):
+    with lock_paths([Path("out/a.tif")]):
+        monkeypatch.setattr(tempfile, "tempdir", "private")
+        Path("out").rename("mounted")
+        with pytest.raises(ElnasError, match="Another elnas command"):
+            lock_in_another_thread("mounted/a.tif")
+
+
+def test_a_folder_that_cannot_be_made_is_left_to_the_check_of_outputs():
+    Path("file").touch()
+    assert lock_in_another_thread("file/a.tif")

@@ -125,8 +125,9 @@ def test_a_second_command_is_refused_and_a_killed_one_leaves_no_lock(toy):
             assert line
         assert "Another elnas command" in refused(f"{INFER} out/../out/m.hdr")
         process.kill()
-    assert names_in(".") == before
     cli(INFER, "out/m.img")
+    assert names_in(".") == before | {"out"}
+    assert not list(Path("out").glob(".*"))
 
 
 def test_an_error_keeps_finished_work_and_the_old_results():
