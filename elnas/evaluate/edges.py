@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elnas.evaluate.geometry import with_halo
+from elnas.evaluate.geometry import NEIGHBOURS, with_halo
 from elnas.scene.labels.raster.stripwise import strips
 
 
@@ -20,12 +20,7 @@ def is_boundary(ids: np.ndarray, rows: slice, nodata: int | None = None) -> np.n
     ids = ids[wide]
     counts = np.ones(ids.shape, bool) if nodata is None else (ids != nodata) & (ids >= 0)
     edges = np.zeros(ids.shape, bool)
-    for first, second in (
-        (np.s_[:, :-1], np.s_[:, 1:]),
-        (np.s_[:-1, :], np.s_[1:, :]),
-        (np.s_[:-1, :-1], np.s_[1:, 1:]),
-        (np.s_[:-1, 1:], np.s_[1:, :-1]),
-    ):
+    for first, second in NEIGHBOURS:
         differ = (ids[first] != ids[second]) & counts[first] & counts[second]
         edges[first] |= differ
         edges[second] |= differ

@@ -4,9 +4,15 @@ from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import connected_components
 
-from elnas.runtime.objects.runs import components, run_starts, touching
+NEIGHBOURS = (  # slices that pair each pixel with the next one across, down, and on each diagonal
+    (np.s_[:, :-1], np.s_[:, 1:]),
+    (np.s_[:-1, :], np.s_[1:, :]),
+    (np.s_[:-1, :-1], np.s_[1:, 1:]),
+    (np.s_[:-1, 1:], np.s_[1:, :-1]),
+)
 
 
 def near(mask: np.ndarray, distance: int) -> np.ndarray:
@@ -59,14 +65,16 @@ def number_objects(ids: np.ndarray) -> np.ndarray:
 
     All classes are numbered in one pass, by joining runs of equal values from row to row.
     """
-    cols = ids.shape[1]
-    starts, lengths = run_starts(ids)
-    values = ids.ravel()[starts]
-    starts += starts // cols
-    first, second = touching(starts, starts + lengths, cols, connectivity=8)
-    joined = values[first] == values[second]
-    numbers = components(len(starts), (first[joined], second[joined]))[1]
-    return numbers.astype(np.int32).repeat(lengths).reshape(ids.shape)
+    starts_run = np.ones(ids.shape, bool)
+    starts_run[:, 1:] = ids[:, 1:] != ids[:, :-1]
+    runs = np.cumsum(starts_run, dtype=np.int32).reshape(ids.shape) - 1
+    pairs = []
+    for upper, lower in NEIGHBOURS[1:]:
+        joined = (ids[upper] == ids[lower]) & (starts_run[upper] | starts_run[lower])
+        pairs.append((runs[upper][joined], runs[lower][joined]))
+    edges = np.hstack(pairs)
+    graph = sparse.coo_matrix((np.ones(edges.shape[1], bool), edges), (runs[-1, -1] + 1,) * 2)
+    return connected_components(graph, directed=False)[1][runs]
 
 
 def number_islands(mask: np.ndarray, radius: int) -> np.ndarray:

@@ -7,6 +7,8 @@ import struct
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,12 +16,14 @@ from xml.etree import ElementTree
 import numpy as np
 
 from elnas.errors import ElnasError, Option
+from elnas.progress import log
 from elnas.scene.base import Grid, check_length
 from elnas.scene.labels.vector.features import Features, Geometry
 from elnas.scene.tables import Color
 
 SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 STYLE_TABLE = "layer_styles"
+NESTING = {"Point": 0, "Polygon": 2, "MultiPolygon": 3}  # levels of lists around the vertices
 FIELD_TYPES: dict[frozenset[type], type] = {  # by the types of the values; any other field is text
     frozenset([bool]): bool,
     frozenset([int]): int,
@@ -44,10 +48,14 @@ def read_layer(path: Path, layer: str | None) -> Features:
             Option("layer"),
             f", or as {path.name}:LAYER.",
         )
-    meta, _, shapes, fields = pyogrio.raw.read(name, layer=found[0], force_2d=True)
-    shapes = shapely.from_wkb(shapes, on_invalid="fix")  # closes open rings
+    meta, _, stored, fields = pyogrio.raw.read(name, layer=found[0], force_2d=True)
+    shapes = shapely.from_wkb(stored, on_invalid="fix")  # closes open rings
+    if broken := (np.flatnonzero(stored.astype(bool) & shapely.is_missing(shapes)) + 1).tolist():
+        log.warning(
+            f"{path}: {len(broken)} features have a broken geometry, and are left out: "
+            f"{broken[:10]}. Draw them again."
+        )
     kept = shapely.is_geometry(shapes) & ~shapely.is_empty(shapes)
-    geometries = [shapely.geometry.mapping(shape) for shape in shapes[kept]]
     columns = {key: part[kept].tolist() for key, part in zip(meta["fields"], fields, strict=True)}
     styles = []
     if STYLE_TABLE in layers:
@@ -58,7 +66,7 @@ def read_layer(path: Path, layer: str | None) -> Features:
     if (beside := path.with_suffix(".qml")).is_file():
         styles.append(beside.read_bytes())
     crs = None if "Undefined" in (meta["crs"] or "")[:40] else meta["crs"]
-    return Features(geometries, columns, crs, styles=_colors(styles))
+    return Features(_as_geojson(shapes[kept]), columns, crs, styles=_colors(styles))
 
 
 def append_features(
@@ -82,7 +90,6 @@ def append_features(
 
     fields = [*kinds, *(field for row in rows[:1] for field in row if field not in kinds)]
     columns = [_column([row[field] for row in rows], kinds.get(field)) for field in fields]
-    shapes = np.array([shapely.geometry.shape(geometry) for geometry in geometries], object)
     types = {geometry["type"] for geometry in geometries} or {"Polygon"}
     if types == {"Polygon", "MultiPolygon"}:
         types = {"MultiPolygon"}
@@ -92,7 +99,7 @@ def append_features(
         try:
             pyogrio.raw.write(
                 str(path.absolute()),
-                shapely.to_wkb(shapes, output_dimension=2),
+                shapely.to_wkb(_as_shapes(geometries, geometry_type), output_dimension=2),
                 [values for values, _ in columns],
                 fields,
                 field_mask=[is_null for _, is_null in columns],
@@ -108,6 +115,40 @@ def append_features(
             )
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             raise ElnasError(f"The GeoPackage cannot be written: {error}") from error
+
+
+def _as_geojson(shapes: np.ndarray) -> list[Geometry]:
+    """Convert shapely's geometries a type at a time, which is far faster than one by one."""
+    import shapely
+
+    geometries = np.empty(len(shapes), object)
+    types = shapely.get_type_id(shapes)
+    for members in (types == kind for kind in np.unique(types)):
+        kind = shapes[members][0].geom_type
+        if kind not in NESTING:
+            geometries[members] = [shapely.geometry.mapping(shape) for shape in shapes[members]]
+            continue
+        _, vertices, offsets = shapely.to_ragged_array(shapes[members])
+        items = vertices.tolist()
+        for ends in offsets:
+            items = [items[start:stop] for start, stop in pairwise(ends.tolist())]
+        geometries[members] = [{"type": kind, "coordinates": item} for item in items]
+    return geometries.tolist()
+
+
+def _as_shapes(geometries: list[Geometry], kind: str) -> np.ndarray:
+    """The inverse of `_as_geojson`, for a layer of this geometry type."""
+    import shapely
+
+    if kind not in NESTING or not geometries:
+        return np.array([shapely.geometry.shape(geometry) for geometry in geometries], object)
+    items = [g["coordinates"] if g["type"] == kind else [g["coordinates"]] for g in geometries]
+    offsets: list[np.ndarray] = []
+    for _ in range(NESTING[kind]):
+        offsets.insert(0, np.cumsum([0, *map(len, items)]))
+        items = list(chain.from_iterable(items))
+    vertices = np.column_stack([np.fromiter(map(itemgetter(i), items), float) for i in (0, 1)])
+    return shapely.from_ragged_array(shapely.GeometryType[kind.upper()], vertices, offsets)
 
 
 def _column(values: list[Any], kind: type | None) -> tuple[np.ndarray, np.ndarray]:
