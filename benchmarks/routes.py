@@ -14,10 +14,10 @@ from benchmarks import common, files
 from benchmarks.cuda import DEFAULT_MODEL
 from benchmarks.timing import Contender, end_to_end, pinned_to, race, repeated
 from elnas.pipeline.infer import OutputOptions
+from elnas.pipeline.mapping import MaskOptions
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.model.onnx_file import OnnxFile
-from elnas.scene.options import MaskOptions
 
 PLAIN = "Plain BIL file"
 SIZES = (128, 1024)  # lines

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, make_app, output_option, print_json
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.pipeline.export import export_model
 from elnas.pipeline.output.reference_vectors import INDEX
 from elnas.progress import log
@@ -32,7 +32,7 @@ def export(
 ) -> None:
     """Write a checked ONNX file and, where TensorRT is installed, an engine."""
     if fp16 and int8:
-        raise ElnasError("Give --fp16 or --int8, not both.")
+        raise ElnasError("Give ", Option("fp16"), " or ", Option("int8"), ", not both.")
     precision: Precision | None = "fp16" if fp16 else "int8" if int8 else None
     done = export_model(model, output, precision, scene, read, overwrite, test_vectors)
     if as_json:

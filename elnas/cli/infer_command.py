@@ -14,7 +14,7 @@ from elnas.cli.common import (
     output_option,
     print_json,
 )
-from elnas.errors import ElnasError, Option
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import InferOptions, OutputOptions
 from elnas.pipeline.infer import infer as infer_files
@@ -64,8 +64,13 @@ def infer(
             raise ElnasError("A stream is given as: elnas infer - --header capture.hdr")
         if as_json or options.outputs != OutputOptions(confidence=options.outputs.confidence):
             raise ElnasError(
-                "A stream gives class lines on stdout, with --confidence also theirs. -o records "
-                "them, and --status reports on them."
+                "A stream gives class lines on stdout, with ",
+                Option("confidence"),
+                " also theirs. ",
+                Option("output"),
+                " records them, and ",
+                Option("status"),
+                " reports on them.",
             )
         if options.masking.mask or options.object_files.zones:
             option = Option("mask" if options.masking.mask else "zones")
@@ -99,8 +104,8 @@ def infer(
                 hangups=hangups,
             )
         return
-    if status or watching.model_fields_set:
-        raise ElnasError("--status, --status-seconds and --ignore-faults are for a stream's lines.")
+    live = watching.model_fields_set | ({"status"} if status else set())
+    refuse_unused(live, "on files, only on a stream's lines")
     results = infer_files(scenes, engine, output, overwrite=overwrite, **dict(options))
     if as_json:
         print_json({"maps": [result._asdict() for result in results]})

@@ -36,7 +36,9 @@ def profile(
 ) -> None:
     """Measure a model on this device, and say whether it keeps up with a sensor."""
     if sensor.line_rate and not (width or scene):
-        raise ElnasError("--line-rate needs the sensor's --width, or a --scene.")
+        raise ElnasError(
+            Option("line_rate"), " needs ", Option("width"), " or ", Option("scene"), "."
+        )
     if scene is None:
         refuse_unused(read.model_fields_set, "without ", Option("scene"))
     outputs = []

@@ -18,6 +18,7 @@ from elnas.scene.opening import count_values
 from elnas.scene.options import LabelOptions, ReadOptions
 
 PATCHES = PatchOptions.model_config.get("title")
+TRAINING = Option("for", "training")
 
 
 def sample(
@@ -63,16 +64,16 @@ def sample(
         given = {name for name, value in (("engine", engine), ("labels", labels)) if value}
         for settings in (patches, meaning, masking, running, read):
             given |= settings.model_fields_set - PointOptions.model_fields.keys()
-        refuse_unused(
-            given, "on a map's random sample", instead=["pass ", Option("for", "training")]
-        )
+        refuse_unused(given, "on a map's random sample", instead=["pass ", TRAINING])
         drawn = sample_map(source, output, count, points, overwrite).model_dump()
         print_result(drawn, as_json, sample_text)
         next_step = f"run: elnas evaluate {source} {output} --areas"
     else:
-        refuse_unused(points.model_fields_set & {"min_per_class"}, "with --for training")
+        refuse_unused(points.model_fields_set & {"min_per_class"}, "with ", TRAINING)
         if engine is None:
-            raise ElnasError("--for training needs the scene's model. Give it with --engine.")
+            raise ElnasError(
+                TRAINING, " needs the scene's model. Give it with ", Option("engine"), "."
+            )
         first = labels[0] if labels else None
         more_labels = [*(labels or ())[1:], *(meaning.more_labels or ())]
         meaning = meaning.model_copy(update={"more_labels": more_labels})

@@ -51,9 +51,10 @@ def split(
 ) -> None:
     """Give each labelled pixel a role: training, validation or test."""
     truth = scoring.LabelSource(labels, meaning, scene, read)
-    if (val_mask and not test_mask) or (test_mask and twin_of):
-        raise ElnasError("--val-mask needs --test-mask, and neither goes with --twin-of.")
+    if val_mask and not test_mask:
+        raise ElnasError(Option("val_mask"), " needs ", Option("test_mask"), ".")
     if test_mask:
+        refuse_unused(["twin_of"] if twin_of else [], "with ", Option("test_mask"))
         made, known = scoring.split_from_masks(truth, test_mask, val_mask, output, overwrite)
     else:
         made, known = scoring.split_labels(truth, output, options, twin_of, overwrite)

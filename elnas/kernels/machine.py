@@ -17,6 +17,7 @@ from elnas.kernels.metric import ITML, LMNN
 from elnas.kernels.options import KernelOptions
 from elnas.kernels.svm import MultipleKernelSVC
 from elnas.progress import log, track
+from elnas.registry import NETWORK
 from elnas.scene.sampling.held_out import fit_and_judge_sets
 from elnas.scene.sampling.pixels import PRIOR
 from elnas.scene.sampling.samples import Samples, Windows
@@ -86,7 +87,7 @@ def fit_kernel_machine(samples: Samples, options: KernelOptions, seed: int = 0) 
         raise ElnasError(
             f"There are {len(samples.classes)} classes, and the kernel machine takes up to "
             f"{MAX_KERNEL_CLASSES}. Use ",
-            Option("model", "nas"),
+            Option("model", NETWORK.name),
             ".",
         )
     if len(samples.train) > MAX_TRAINING_PIXELS:

@@ -229,23 +229,6 @@ class SensorOptions(Frozen):
     )
 
 
-class MaskOptions(Frozen):
-    """The part of a scene that is mapped."""
-
-    model_config = ConfigDict(title="Mapping")
-
-    mask: Path | None = Field(
-        None, description="Map only inside these polygons, or where this raster is above 0."
-    )
-    invert_mask: bool = Field(False, description="Leave out what the mask marks, such as clouds.")
-
-    @model_validator(mode="after")
-    def _has_mask(self) -> "MaskOptions":
-        if self.invert_mask and self.mask is None:
-            raise ElnasError(Option("invert_mask", True), " needs ", Option("mask"), ".")
-        return self
-
-
 def _parse_bands(text: str) -> tuple[list[int], list[tuple[float, float]]]:
     """Return the band numbers of a list such as `1-4,1340-1450nm`, and its ranges in nm."""
     numbers = []
