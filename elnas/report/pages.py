@@ -18,7 +18,7 @@ from elnas.report.band_importance import BandGroup, leading_bands
 from elnas.report.class_spectra import band_positions
 from elnas.report.map_data import data_url
 from elnas.report.pictures import VERDICTS, ScenePictures, panels
-from elnas.report.table_rows import SuspectRow, class_rows, most_confused
+from elnas.report.table_rows import SuspectRow, class_rows, most_confused, most_confused_pair
 from elnas.runtime.mapping.summary import Summary
 from elnas.runtime.model.card import ModelCard
 from elnas.scene.schema import ClassInfo
@@ -103,6 +103,7 @@ def _page(name: str, classes: Sequence[ClassInfo], **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals.update(most_confused_pair=most_confused_pair)
     environment.filters.update(
         image=lambda figure: data_url(charts.render(figure), "png"),
         percent=lambda value: "–" if value is None else f"{100 * value:.1f}",

@@ -27,6 +27,16 @@ class ClassRow(NamedTuple):
     confused_share: float  # of its test pixels
 
 
+class ConfusedPair(NamedTuple):
+    """Two classes, by their index in the confusion matrix, and the errors between them."""
+
+    first: int
+    second: int
+    forward: int  # pixels of the first that are mapped as the second
+    backward: int
+    share: float  # of the two classes' test pixels
+
+
 class SuspectRow(NamedTuple):
     """A possibly mislabelled object, and its location."""
 
@@ -67,6 +77,19 @@ def most_confused(rows: Sequence[ClassRow]) -> list[int]:
         if row.confused_with:
             ids.append(row.confused_with.id)
     return list(dict.fromkeys(ids))[: len(rows) if len(rows) <= FEW_CLASSES else COMPARED_CLASSES]
+
+
+def most_confused_pair(confusion: Sequence[Sequence[int]]) -> ConfusedPair | None:
+    """Return the two classes that lose the largest share of their pixels to each other, if any."""
+    counts = np.array(confusion)
+    sizes = counts.sum(1)
+    errors = counts[:, : len(counts)] * ~np.eye(len(counts), dtype=bool)
+    shares = (errors + errors.T) / np.maximum(sizes[:, None] + sizes, 1)
+    if not shares.any():
+        return None
+    first, second = divmod(int(np.where(errors >= errors.T, shares, 0).argmax()), len(counts))
+    forward, backward = int(errors[first, second]), int(errors[second, first])
+    return ConfusedPair(first, second, forward, backward, float(shares[first, second]))
 
 
 def suspect_row(suspect: Suspect, grid: Grid, shown: Sequence[int]) -> SuspectRow:

@@ -28,6 +28,7 @@ class BandAxes {
   constructor(width, height, spectra, limits, title) {
     this.width = width;
     this.height = height;
+    this.spectra = spectra;
     this.across = limitsOf(spectra.positions, 0.015);
     this.up = limits;
     this.svg = svgElement("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" });
@@ -76,6 +77,34 @@ class BandAxes {
   addVertical(position, kind) {
     const x = this.x(position);
     return this.add("line", { class: kind, x1: x, x2: x, y1: PADDING.top, y2: this.bottom });
+  }
+
+  /** Returns the index of the band that is drawn nearest to x. */
+  nearestBand(x) {
+    const distances = this.spectra.positions.map((position) => Math.abs(this.x(position) - x));
+    return distances.indexOf(Math.min(...distances));
+  }
+
+  /** Returns the points of a curve, as one list for each run of bands without a gap. */
+  points(values) {
+    const { positions, runs } = this.spectra;
+    const all = values.map((value, band) => `${this.x(positions[band])},${this.y(value)}`);
+    return runs.map(([start, stop]) => all.slice(start, stop));
+  }
+
+  addCurve(color, values, thickness, opacity) {
+    const d = this.points(values)
+      .map((run) => `M${run[0]}L${run.join("L")}`)
+      .join("");
+    const stroke = cssColor(color.map((part) => Math.round(0.8 * part))); // darker, for contrast
+    return this.add("path", { class: "median", d, stroke, "stroke-width": thickness, opacity });
+  }
+
+  addSpread(color, low, high, opacity) {
+    const upper = this.points(high);
+    const outline = (run, number) => `M${[...run, ...upper[number].reverse()].join("L")}Z`;
+    const d = this.points(low).map(outline).join("");
+    this.add("path", { class: "spread", d, fill: cssColor(color), opacity });
   }
 
   addTitle(text, transform) {

@@ -28,17 +28,22 @@ function cssColor(color) {
 /** Returns a class name with its colour swatch. */
 function nameTag(item) {
   const swatch = element("i", { class: "swatch", style: `background: ${cssColor(item.color)}` });
-  return element("span", { class: "name", title: item.name }, swatch, item.name);
+  return element("span", { class: "name" }, swatch, item.name);
 }
 
-/** Fills a tooltip with [term, value] pairs and text lines, and places it next to a point. */
-function showTip(tip, point, lines, pairs) {
-  const distance = 16;
+/** Returns the elements that list [term, value] pairs, followed by lines of text. */
+function readout(lines, pairs) {
   const list = pairs.flatMap(([term, value]) => [
     element("dt", {}, term),
     element("dd", {}, value),
   ]);
-  tip.replaceChildren(element("dl", {}, ...list), ...lines.map((line) => element("p", {}, line)));
+  return [element("dl", {}, ...list), ...lines.map((line) => element("p", {}, line))];
+}
+
+/** Fills a tooltip with a readout, and places it next to a point of its parent. */
+function showTip(tip, point, lines, pairs) {
+  const distance = 24;
+  tip.replaceChildren(...readout(lines, pairs));
   tip.hidden = false;
   const beside = (middle, size, room) =>
     middle + distance + size <= room ? middle + distance : Math.max(middle - distance - size, 0);

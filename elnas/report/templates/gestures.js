@@ -6,14 +6,20 @@ const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowD
 const TAP_DISTANCE = 4; // a pointer that moves less has not been dragged
 const SCROLL_PAUSE = 400; // ms after a page scroll, during which the wheel keeps scrolling
 
-/** One pointer drags the map and two pinch it. A pointer that hovers or taps points at a pixel. */
-function bindPointers(viewer, point) {
+/**
+ * Two pointers pinch the map, and one drags it if `drags` accepts the event that pressed it. A
+ * pointer that hovers or taps points at a pixel.
+ */
+function bindPointers(viewer, point, drags) {
   const canvas = viewer.canvas;
   const pressed = new Map();
   let travelled = 0;
+  let isDragging = false;
 
   canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
+    isDragging = drags(event);
+    if (event.button !== 0 && !isDragging) return;
+    viewer.marker = null;
     canvas.setPointerCapture(event.pointerId);
     if (!pressed.size) travelled = 0;
     pressed.set(event.pointerId, pointIn(canvas, event));
@@ -21,12 +27,13 @@ function bindPointers(viewer, point) {
 
   canvas.addEventListener("pointermove", (event) => {
     const now = pointIn(canvas, event);
+    viewer.marker = null;
     if (!pressed.has(event.pointerId)) return point(now);
     const before = pinchOf(pressed);
     pressed.set(event.pointerId, now);
     const after = pinchOf(pressed);
     travelled += Math.hypot(after.x - before.x, after.y - before.y);
-    if (travelled < TAP_DISTANCE && pressed.size === 1) return;
+    if (pressed.size === 1 && (!isDragging || travelled < TAP_DISTANCE)) return;
     canvas.classList.add("dragged");
     point(null);
     viewer.panBy(after.x - before.x, after.y - before.y);
@@ -37,7 +44,9 @@ function bindPointers(viewer, point) {
     pressed.delete(event.pointerId);
     canvas.classList.remove("dragged");
     const isTap = event.type === "pointerup" && travelled < TAP_DISTANCE;
-    if (isTap) point(pointIn(canvas, event));
+    if (!isTap) return;
+    if (event.pointerType === "touch") viewer.marker = pointIn(canvas, event);
+    point(pointIn(canvas, event));
   }
   canvas.addEventListener("pointerup", release);
   canvas.addEventListener("pointercancel", release);
@@ -46,7 +55,7 @@ function bindPointers(viewer, point) {
     if (event.pointerType === "mouse") point(null);
   });
   canvas.addEventListener("dblclick", (event) => {
-    viewer.zoomAt(pointIn(canvas, event), ZOOM_STEP ** 2);
+    if (drags(event)) viewer.zoomAt(pointIn(canvas, event), ZOOM_STEP ** 2);
   });
 }
 
@@ -79,8 +88,12 @@ function bindWheel(viewer, point) {
   viewer.canvas.addEventListener("wheel", zoom, { passive: false });
 }
 
-/** Arrows pan, + and - zoom, and 0 shows everything. The middle of the view is then hovered at. */
+/** Arrows pan, + and - zoom, and 0 shows everything. A marker shows the point that is read. */
 function bindKeys(viewer, point) {
+  viewer.canvas.addEventListener("blur", () => {
+    viewer.marker = null;
+    point(null);
+  });
   viewer.canvas.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key in ARROWS) {
@@ -96,6 +109,7 @@ function bindKeys(viewer, point) {
       return;
     }
     event.preventDefault();
-    point(viewer.middle);
+    viewer.marker = viewer.middle;
+    point(viewer.marker);
   });
 }

@@ -61,11 +61,21 @@ class Cutout {
   }
 }
 
-function confidenceColor(percent) {
-  const position = (percent / 100) * (CONFIDENCE_RAMP.length - 1);
-  const below = CONFIDENCE_RAMP[Math.floor(position)];
-  const above = CONFIDENCE_RAMP[Math.ceil(position)];
+/** Returns the colour at a share of the way along a ramp of evenly spaced colours. */
+function rampColor(ramp, share) {
+  const position = share * (ramp.length - 1);
+  const below = ramp[Math.floor(position)];
+  const above = ramp[Math.ceil(position)];
   return below.map((part, channel) => Math.round(part + (above[channel] - part) * (position % 1)));
+}
+
+/** Returns the elements of a colour bar, with evenly spaced labels below it. */
+function rampLegend(ramp, labels) {
+  const style = `background: linear-gradient(to right, ${ramp.map(cssColor)})`;
+  return [
+    element("div", { class: "ramp", style }),
+    element("div", { class: "ramp-ends" }, ...labels.map((text) => element("span", {}, text))),
+  ];
 }
 
 /**
@@ -77,7 +87,9 @@ function makeLayers(report) {
   const keyed = (items) => Object.fromEntries(items.map((item) => [item.id, item]));
   const classes = numbered(report.classes);
   const [right, wrong] = report.verdicts;
-  const shades = Array.from({ length: 101 }, (_, percent) => ({ color: confidenceColor(percent) }));
+  const shades = Array.from({ length: 101 }, (_, percent) => ({
+    color: rampColor(CONFIDENCE_RAMP, percent / 100),
+  }));
   return {
     map: { entries: classes, value: (values, index) => values.map[index] },
     scene: { entries: {} },

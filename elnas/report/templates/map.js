@@ -9,15 +9,22 @@ class MapExplorer {
     this.viewer = new Viewer(byId("map-canvas"), scenes, report.map.panels);
     this.layerName = "map";
     this.only = null; // the one legend entry that is shown alone
+    this.suspectButtons = [...document.querySelectorAll("[data-suspect]")];
+    this.suspect = null; // the index of the one that is shown
 
     const { rows, cols } = this.viewer.sheet;
     this.viewer.canvas.parentElement.style.aspectRatio = `${cols} / ${rows}`;
     new ResizeObserver(() => this.viewer.resize()).observe(this.viewer.canvas);
     this.viewer.resize();
-    for (const bind of [bindPointers, bindWheel, bindKeys]) {
-      bind(this.viewer, (point) => this.pointAt(point));
-    }
+    const pointAt = (point) => this.pointAt(point);
+    // One finger scrolls the page, until the map is zoomed.
+    const drags = (event) =>
+      event.button === 0 && (event.pointerType !== "touch" || this.viewer.isZoomed);
+    bindPointers(this.viewer, pointAt, drags);
+    bindWheel(this.viewer, pointAt);
+    bindKeys(this.viewer, pointAt);
     this.connectControls();
+    if (scenes.length > 1) this.connectSceneList(byId("scene-choice"));
     this.showLayer("map");
   }
 
@@ -34,17 +41,36 @@ class MapExplorer {
     });
     on("zoom-in", "click", () => viewer.zoomAt(viewer.middle, ZOOM_STEP));
     on("zoom-out", "click", () => viewer.zoomAt(viewer.middle, 1 / ZOOM_STEP));
-    on("zoom-fit", "click", () => {
-      viewer.fit();
-      if (byId("scene-choice")) byId("scene-choice").value = "";
+    on("zoom-fit", "click", () => viewer.fit());
+    on("suspect-previous", "click", () => this.showSuspect(this.suspect - 1));
+    on("suspect-next", "click", () => this.showSuspect(this.suspect + 1));
+    on("suspect-back", "click", () => this.leaveSuspect());
+    viewer.canvas.closest(".explorer").addEventListener("keydown", (event) => {
+      if (event.key === "Escape" && this.suspect !== null) this.leaveSuspect();
     });
-    on("scene-choice", "change", (select) => {
-      if (select.value === "") return viewer.fit();
-      viewer.frame(boxAround(viewer.panels.filter((panel) => panel.scene === +select.value)));
+    this.suspectButtons.forEach((button, index) => {
+      button.addEventListener("click", () => {
+        this.showSuspect(index);
+        viewer.canvas.closest(".explorer").scrollIntoView({ block: "center" });
+        viewer.canvas.focus({ preventScroll: true });
+      });
     });
-    for (const button of document.querySelectorAll("[data-suspect]")) {
-      button.addEventListener("click", () => this.showSuspect(JSON.parse(button.dataset.suspect)));
-    }
+  }
+
+  /** The list moves the view to a scene, and always names the one in the middle of the view. */
+  connectSceneList(select) {
+    const viewer = this.viewer;
+    select.append(...viewer.shortNames.map((name, value) => element("option", { value }, name)));
+    select.addEventListener("change", () => {
+      this.pointAt(null);
+      const value = select.value;
+      if (value === "") return viewer.fit();
+      viewer.frame(boxAround(viewer.panels.filter((panel) => panel.scene === +value)));
+      select.value = value; // the middle may lie between two pieces of a long scene
+    });
+    viewer.onMove = () => {
+      select.value = viewer.isFitted ? "" : (viewer.pixelAt(viewer.middle)?.scene ?? select.value);
+    };
   }
 
   showLayer(name) {
@@ -70,14 +96,7 @@ class MapExplorer {
 
   legend() {
     const layer = this.layers[this.layerName];
-    if (layer.ramp) {
-      const style = `background: linear-gradient(to right, ${layer.ramp.map(cssColor)})`;
-      const ends = ["0%", "50%", "100%"].map((text) => element("span", {}, text));
-      return [
-        element("div", { class: "ramp", style }),
-        element("div", { class: "ramp-ends" }, ...ends),
-      ];
-    }
+    if (layer.ramp) return rampLegend(layer.ramp, ["0%", "50%", "100%"]);
     return Object.entries(layer.entries).map(([value, item]) => {
       const button = element("button", { value }, nameTag(item));
       button.addEventListener("click", () => {
@@ -88,12 +107,12 @@ class MapExplorer {
     });
   }
 
-  /** Describes the pixel under a point in a tooltip at `tipAt`. With null, hides it. */
-  pointAt(point, tipAt = point) {
+  /** Describes the pixel under a point in a tooltip. With null, hides it. */
+  pointAt(point) {
     const pixel = point && this.viewer.pixelAt(point);
     this.viewer.hovered = pixel;
     this.viewer.requestDraw();
-    if (pixel) showTip(byId("map-tip"), tipAt, this.placeOf(pixel), this.classesOf(pixel));
+    if (pixel) showTip(byId("map-tip"), point, this.placeOf(pixel), this.classesOf(pixel));
     else byId("map-tip").hidden = true;
   }
 
@@ -110,19 +129,20 @@ class MapExplorer {
 
   placeOf({ scene: number, cutout, row, col }) {
     const scene = this.viewer.scenes[number];
-    const lines = this.viewer.scenes.length > 1 ? [scene.name] : [];
+    const lines = this.viewer.scenes.length > 1 ? [`${number + 1}. ${scene.name}`] : [];
     lines.push(`row ${row}, column ${col}${cutout.isReduced ? " (shown reduced)" : ""}`);
-    if (scene.transform) {
-      const coordinate = ([perColumn, perRow, origin]) =>
-        (origin + perColumn * (col + 0.5) + perRow * (row + 0.5)).toFixed(scene.decimals);
-      lines.push(`x ${coordinate(scene.transform)}, y ${coordinate(scene.transform.slice(3))}`);
-    }
+    if (scene.transform) lines.push(coordinatesText(scene, row, col));
     return lines;
   }
 
-  /** Zooms to a labelled object, outlines it, and describes a misclassified pixel in it. */
-  showSuspect({ scene, place: [row, col], box: [top, left, rows, cols] }) {
+  /** Zooms to a labelled object, and describes one of its wrong pixels beside the map. */
+  showSuspect(index) {
     const viewer = this.viewer;
+    const count = this.suspectButtons.length;
+    this.suspect = (index + count) % count;
+    const { scene, place, box } = JSON.parse(this.suspectButtons[this.suspect].dataset.suspect);
+    const [row, col] = place;
+    const [top, left, rows, cols] = box;
     const panel = viewer.panels.find((item) => item.scene === scene && holds(item, row, col));
     const x = panel.x + col + 0.5 - panel.left - cols / 2;
     const y = panel.y + row + 0.5 - panel.top - rows / 2;
@@ -130,9 +150,22 @@ class MapExplorer {
     this.showLayer("labels");
     viewer.outlined = { scene, top, left, rows, cols };
     viewer.frame({ x, y, rows, cols }, SUSPECT_SHARE, SUSPECT_SCALE);
-    viewer.canvas.scrollIntoView({ block: "center" });
-    viewer.canvas.focus({ preventScroll: true });
-    this.pointAt(viewer.middle, { x: 0, y: 0 });
+    const pixel = viewer.pixelAt(viewer.middle);
+    viewer.hovered = pixel;
+    byId("suspect-title").textContent = `Label ${this.suspect + 1} of ${count} to check`;
+    byId("suspect-readout").replaceChildren(...readout(this.placeOf(pixel), this.classesOf(pixel)));
+    byId("suspect").hidden = false;
+  }
+
+  /** Shows the whole map again, and scrolls back to the object's row in the table. */
+  leaveSuspect() {
+    const button = this.suspectButtons[this.suspect];
+    this.suspect = null;
+    this.viewer.outlined = null;
+    byId("suspect").hidden = true;
+    this.viewer.fit();
+    button.scrollIntoView({ block: "center" });
+    button.focus({ preventScroll: true });
   }
 }
 

@@ -9,6 +9,7 @@ class SpectraChart {
     this.selected = new Set(spectra.classes.filter((item) => firstSelected.includes(item.id)));
     this.readPositions = readPositions; // of a model that reads only a few bands
     this.showsDifference = false;
+    this.band = null; // the one that the tooltip describes
     this.container = byId("spectra-chart");
 
     byId("spectra-classes").append(...spectra.classes.map((item) => this.chip(item)));
@@ -17,10 +18,7 @@ class SpectraChart {
       this.showsDifference = event.target.value === "difference";
       this.draw();
     });
-    this.container.addEventListener("pointermove", (event) =>
-      this.pointAt(pointIn(this.container, event)),
-    );
-    this.container.addEventListener("pointerleave", () => this.pointAt(null));
+    this.bindReadout();
     drawOnResize(this.container, () => this.draw());
   }
 
@@ -57,52 +55,56 @@ class SpectraChart {
     const limits = limitsOf(curves.flatMap(shown), 0.04);
     this.axes = new BandAxes(width, clamp(width / 2.8, 280, 420), this.spectra, limits, title);
     for (const position of this.readPositions) this.axes.addVertical(position, "read-band");
-    for (const item of others) this.drawMedian(item, shown(item.median), 1, 0.3);
-    for (const item of this.selected) this.drawSpread(item, shown(item.low), shown(item.high));
-    for (const item of this.selected) this.drawMedian(item, shown(item.median), 2.2, 1);
-    this.container.querySelector("svg").replaceWith(this.axes.svg);
-  }
-
-  /** Returns the points of a curve, as one list for each run of bands without a gap. */
-  points(values) {
-    const { positions, runs } = this.spectra;
-    const all = values.map(
-      (value, band) => `${this.axes.x(positions[band])},${this.axes.y(value)}`,
-    );
-    return runs.map(([start, stop]) => all.slice(start, stop));
-  }
-
-  drawMedian(item, values, thickness, opacity) {
-    const d = this.points(values)
-      .map((run) => `M${run[0]}L${run.join("L")}`)
-      .join("");
-    const stroke = cssColor(item.color.map((part) => Math.round(0.8 * part))); // for contrast
-    this.axes.add("path", { class: "median", d, stroke, "stroke-width": thickness, opacity });
-  }
-
-  drawSpread(item, low, high) {
-    const upper = this.points(high);
-    const outline = (run, number) => `M${[...run, ...upper[number].reverse()].join("L")}Z`;
-    const d = this.points(low).map(outline).join("");
+    for (const item of others) this.axes.addCurve(item.color, shown(item.median), 1, 0.3);
     const opacity = 0.26 / Math.sqrt(this.selected.size); // keeps overlapping spreads readable
-    this.axes.add("path", { class: "spread", d, fill: cssColor(item.color), opacity });
+    for (const item of this.selected) {
+      this.axes.addSpread(item.color, shown(item.low), shown(item.high), opacity);
+    }
+    for (const item of this.selected) this.axes.addCurve(item.color, shown(item.median), 2.2, 1);
+    this.container.querySelector("svg").replaceWith(this.axes.svg);
+    this.showBand(null);
   }
 
-  /** Lists the selected classes' medians in the band nearest to a point. Null hides them. */
-  pointAt(point) {
+  /** A mouse, a finger and the arrow keys each pick a band to read. */
+  bindReadout() {
+    const chart = this.container;
+    for (const type of ["pointerdown", "pointermove"]) {
+      chart.addEventListener(type, (event) => {
+        const point = pointIn(chart, event);
+        this.showBand(this.axes.nearestBand(point.x), point.y);
+      });
+    }
+    chart.addEventListener("pointerleave", (event) => {
+      if (event.pointerType === "mouse") this.showBand(null);
+    });
+    chart.addEventListener("blur", () => this.showBand(null));
+    chart.addEventListener("keydown", (event) => {
+      const last = this.spectra.positions.length - 1;
+      const step = event.shiftKey ? 10 : 1;
+      const moves = { ArrowLeft: -step, ArrowRight: step, Home: -Infinity, End: Infinity };
+      if (!(event.key in moves)) return;
+      event.preventDefault();
+      this.showBand(clamp((this.band ?? -1) + moves[event.key], 0, last), 0);
+    });
+  }
+
+  /** Lists the selected classes' values in a band, as the chart draws them. Null hides them. */
+  showBand(band, y) {
+    this.band = band;
     this.container.querySelector(".rule")?.remove();
     byId("spectra-tip").hidden = true;
-    if (!point) return;
+    if (band === null) return;
     const { positions, areWavelengths } = this.spectra;
-    const distances = positions.map((position) => Math.abs(this.axes.x(position) - point.x));
-    const band = distances.indexOf(Math.min(...distances));
+    const baseline = this.baseline()[band];
     const items = [...this.selected].sort(
       (first, second) => second.median[band] - first.median[band],
     );
-    const pairs = items.map((item) => [formatNumber(item.median[band]), nameTag(item)]);
+    const pairs = items.map((item) => [formatNumber(item.median[band] - baseline), nameTag(item)]);
+    const what = this.showsDifference ? "differences from the average" : "medians";
     const place = areWavelengths ? `${positions[band]} nm` : `band ${positions[band]}`;
+    const point = { x: this.axes.x(positions[band]), y };
     this.axes.addVertical(positions[band], "rule");
-    showTip(byId("spectra-tip"), point, [`medians at ${place}`], pairs.slice(0, MAX_IN_TIP));
+    showTip(byId("spectra-tip"), point, [`${what} at ${place}`], pairs.slice(0, MAX_IN_TIP));
   }
 
   /** Returns the CSV's rows: one for each band, with three columns for each class. */

@@ -1,4 +1,5 @@
-// Draws the scenes on a canvas, at any zoom, and finds the pixel under a point.
+// Draws the scenes on a canvas, at any zoom, and finds the pixel under a point. The report and the
+// page of `elnas label` both use it.
 //
 // A panel is a scene, or a piece of a long one, with a place (x, y) on one large sheet whose unit
 // is a scene's pixel. That point of the sheet is drawn at offset + scale * (x, y) CSS pixels.
@@ -6,13 +7,12 @@
 const MARGIN = 24; // around the whole sheet, in CSS pixels
 const MAX_SCALE = 64;
 const CAPTION_HEIGHT = 15;
+const MARKER_RADIUS = 9;
 
 class Viewer {
   constructor(canvas, scenes, panels) {
     this.canvas = canvas;
-    this.scenes = scenes;
-    this.panels = panels;
-    this.sheet = boxAround(panels);
+    this.setScenes(scenes, panels);
     this.size = { width: 0, height: 0 };
     this.scale = 1;
     this.offset = { x: 0, y: 0 };
@@ -20,7 +20,21 @@ class Viewer {
     this.opacity = 1; // of the layer over the scene
     this.outlined = null; // a box to outline: scene, top, left, rows, cols
     this.hovered = null; // the pixel that the tooltip describes
+    this.marker = null; // the point that the keyboard or a finger reads, where no pointer shows it
+    this.onMove = () => {};
     this.isDrawPending = false;
+  }
+
+  setScenes(scenes, panels) {
+    this.scenes = scenes;
+    this.panels = panels;
+    this.sheet = boxAround(panels);
+    this.shortNames = shortSceneNames(scenes);
+  }
+
+  /** Whether the view shows less than the whole sheet. */
+  get isZoomed() {
+    return this.scale > this.scaleFor(this.sheet) * 1.001;
   }
 
   get middle() {
@@ -101,7 +115,8 @@ class Viewer {
 
   setFitted(isFitted) {
     this.isFitted = isFitted;
-    this.canvas.classList.toggle("zoomed", !isFitted);
+    this.canvas.classList.toggle("zoomed", this.isZoomed);
+    this.onMove();
     this.requestDraw();
   }
 
@@ -120,22 +135,43 @@ class Viewer {
       ctx.beginPath();
       ctx.rect(...this.rectangle(panel, panel));
       ctx.clip();
-      for (const cutout of this.scenes[panel.scene].cutouts) this.drawCutout(ctx, panel, cutout);
+      this.drawPanel(ctx, panel);
       if (this.outlined?.scene === panel.scene) this.drawOutline(ctx, panel, this.outlined);
       if (this.hovered?.scene === panel.scene) this.drawHoveredPixel(ctx, panel);
       ctx.restore();
       if (this.panels.length > 1) this.drawCaption(ctx, panel);
     }
+    if (this.marker) this.drawMarker(ctx, this.marker);
   }
 
-  /** Draws the part of a cutout that is in view: the scene, and the layer over it. */
-  drawCutout(ctx, panel, cutout) {
+  /** Draws each cutout's image, and the layer over it. */
+  drawPanel(ctx, panel) {
+    for (const cutout of this.scenes[panel.scene].cutouts) {
+      const target = this.drawImage(ctx, panel, cutout, cutout.image);
+      if (!target || !cutout.overlay) continue;
+
+      // Under a layer the scene is pale and grey, so its colours don't look like classes.
+      ctx.save();
+      ctx.globalAlpha = this.opacity;
+      ctx.globalCompositeOperation = "saturation";
+      ctx.fillStyle = "#808080";
+      ctx.fillRect(...target);
+      ctx.globalCompositeOperation = "source-over";
+      ctx.fillStyle = "#ffffff90";
+      ctx.fillRect(...target);
+      this.drawImage(ctx, panel, cutout, cutout.overlay);
+      ctx.restore();
+    }
+  }
+
+  /** Draws the visible part of an image of a cutout. Returns the rectangle drawn, or null. */
+  drawImage(ctx, panel, cutout, image) {
     const { top, left, rowStep, colStep } = cutout;
     const first = this.toScene(panel, { x: 0, y: 0 });
     const last = this.toScene(panel, { x: this.size.width, y: this.size.height });
     const [fromRow, rows] = visibleRange(first.row - top, last.row - top, rowStep, cutout.height);
     const [fromCol, cols] = visibleRange(first.col - left, last.col - left, colStep, cutout.width);
-    if (!rows || !cols) return;
+    if (!rows || !cols) return null;
     const source = [fromCol, fromRow, cols, rows];
     const target = this.rectangle(panel, {
       top: top + fromRow * rowStep,
@@ -144,20 +180,8 @@ class Viewer {
       cols: cols * colStep,
     });
     ctx.imageSmoothingEnabled = this.scale * Math.min(rowStep, colStep) * devicePixelRatio < 1;
-    ctx.drawImage(cutout.image, ...source, ...target);
-    if (!cutout.overlay) return;
-
-    // Under a layer the scene is pale and grey, so its colours don't look like classes.
-    ctx.save();
-    ctx.globalAlpha = this.opacity;
-    ctx.globalCompositeOperation = "saturation";
-    ctx.fillStyle = "#808080";
-    ctx.fillRect(...target);
-    ctx.globalCompositeOperation = "source-over";
-    ctx.fillStyle = "#ffffff90";
-    ctx.fillRect(...target);
-    ctx.drawImage(cutout.overlay, ...source, ...target);
-    ctx.restore();
+    ctx.drawImage(image, ...source, ...target);
+    return target;
   }
 
   drawHoveredPixel(ctx, panel) {
@@ -167,13 +191,19 @@ class Viewer {
   }
 
   drawOutline(ctx, panel, box, thickness = 2) {
-    const rectangle = this.rectangle(panel, box);
-    ctx.strokeStyle = "#fff";
-    ctx.lineWidth = thickness + 2;
-    ctx.strokeRect(...rectangle);
-    ctx.strokeStyle = "#000";
-    ctx.lineWidth = thickness;
-    ctx.strokeRect(...rectangle);
+    ctx.beginPath();
+    ctx.rect(...this.rectangle(panel, box));
+    strokeWithHalo(ctx, thickness);
+  }
+
+  /** Draws crosshairs that leave the point itself clear. */
+  drawMarker(ctx, { x, y }) {
+    ctx.beginPath();
+    for (const [right, down] of Object.values(ARROWS)) {
+      ctx.moveTo(x + right * MARKER_RADIUS, y + down * MARKER_RADIUS);
+      ctx.lineTo(x + 2 * right * MARKER_RADIUS, y + 2 * down * MARKER_RADIUS);
+    }
+    strokeWithHalo(ctx, 2);
   }
 
   /** Draws a panel's caption above it, truncated to its width. */
@@ -191,7 +221,7 @@ class Viewer {
 
   caption(panel) {
     const scene = this.scenes[panel.scene];
-    const words = this.scenes.length > 1 ? [scene.name] : [];
+    const words = this.scenes.length > 1 ? [this.shortNames[panel.scene]] : [];
     if (panel.rows < scene.rows) words.push(`rows ${panel.top}–${panel.top + panel.rows - 1}`);
     if (panel.cols < scene.cols) words.push(`columns ${panel.left}–${panel.left + panel.cols - 1}`);
     return words.join(", ");
@@ -207,6 +237,29 @@ class Viewer {
   }
 }
 
+/** Strokes the current path in black on white, which shows on any colour. */
+function strokeWithHalo(ctx, thickness) {
+  ctx.strokeStyle = "#fff";
+  ctx.lineWidth = thickness + 2;
+  ctx.stroke();
+  ctx.strokeStyle = "#000";
+  ctx.lineWidth = thickness;
+  ctx.stroke();
+}
+
+/**
+ * Returns a name for each scene that stays distinct when its end is cut off: its number, and the
+ * words of its name after those that all the names begin with.
+ */
+function shortSceneNames(scenes) {
+  const words = scenes.map((scene) => scene.name.split(/(?<=[\s_/-])/));
+  let shared = 0;
+  const isShared = (own) => own.length > shared + 1 && own[shared] === words[0][shared];
+  while (words.every(isShared)) shared++;
+  const gap = shared ? "…" : "";
+  return words.map((own, index) => `${index + 1}. ${gap}${own.slice(shared).join("")}`);
+}
+
 /** Returns the box of the sheet that holds these panels. */
 function boxAround(panels) {
   const x = Math.min(...panels.map((panel) => panel.x));
@@ -214,6 +267,13 @@ function boxAround(panels) {
   const cols = Math.max(...panels.map((panel) => panel.x + panel.cols)) - x;
   const rows = Math.max(...panels.map((panel) => panel.y + panel.rows)) - y;
   return { x, y, rows, cols };
+}
+
+/** Returns the coordinates of a pixel's centre in a georeferenced scene's CRS. */
+function coordinatesText(scene, row, col) {
+  const coordinate = ([perColumn, perRow, origin]) =>
+    (origin + perColumn * (col + 0.5) + perRow * (row + 0.5)).toFixed(scene.decimals);
+  return `x ${coordinate(scene.transform)}, y ${coordinate(scene.transform.slice(3))}`;
 }
 
 function holds(panel, row, col) {
