@@ -78,11 +78,7 @@ class Sources(Frozen):
         status = locate(self.scene)[0].stat()
         version = Path.cwd(), status.st_ino, status.st_size, status.st_ctime_ns
         for row in _rows_of_list(self.scene, self.labels, version):
-            own = read
-            if row.white:
-                own = read.model_copy(
-                    update={"dark": row.dark, "white": row.white, "white_dark": None}
-                )
+            own = row.read_options(read)
             entries.append(SceneEntry(row.scene, row.labels, own, row.role, row.split))
         return entries
 

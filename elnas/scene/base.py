@@ -119,6 +119,16 @@ class Scene(ABC):
         with reading_errors(self.path):
             return self._read(rows, cols)
 
+    def read_bands(self, rows: slice, cols: slice, bands: Sequence[int] | None) -> np.ndarray:
+        """Return a copy of some bands of a window, or of all. The slices may have steps."""
+        values = self.read(rows, cols)[:: rows.step, :: cols.step]
+        return values.copy("K") if bands is None else values[:, :, list(bands)]
+
+    @property
+    def has_mapped_planes(self) -> bool:
+        """Whether `read_bands` touches only what it returns, so that a window may be any size."""
+        return False
+
     @abstractmethod
     def _read(self, rows: slice, cols: slice) -> np.ndarray: ...
 

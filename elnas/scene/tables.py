@@ -8,6 +8,7 @@ from pathlib import Path
 from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.scene.formats.spectra_tables import is_spectra_table
+from elnas.scene.options import ReadOptions
 from elnas.scene.sheets import is_sheet, read_sheet
 
 Color = tuple[int, int, int]
@@ -34,6 +35,12 @@ class Entry:
     split: Path | None = None
     dark: Path | None = None
     white: Path | None = None
+
+    def read_options(self, read: ReadOptions) -> ReadOptions:
+        """Return the options with this row's references, if it has any."""
+        if not self.white:
+            return read
+        return read.model_copy(update={"dark": self.dark, "white": self.white, "white_dark": None})
 
 
 def is_list(path: Path | str) -> bool:

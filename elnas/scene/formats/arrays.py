@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from elnas.errors import ElnasError, Option
-from elnas.scene.base import Metadata, Scene
+from elnas.scene.base import Metadata, Scene, reading_errors
 from elnas.scene.formats.memory_map import MappedArray
 from elnas.scene.options import ReadOptions
 
@@ -59,6 +59,22 @@ class ArrayScene(Scene):
         if any(self.mirrored):
             return np.flip(values, tuple(np.flatnonzero(self.mirrored))).copy("K")
         return values
+
+    @property
+    def has_mapped_planes(self) -> bool:
+        is_mapped = isinstance(self._array, MappedArray) and not any(self.mirrored)
+        return is_mapped and self.axes in ((1, 2, 0), (2, 1, 0)) and len(self._array.shape) == 3
+
+    def read_bands(self, rows: slice, cols: slice, bands: Sequence[int] | None) -> np.ndarray:
+        if not self.has_mapped_planes:
+            return super().read_bands(rows, cols, bands)
+        window = (rows, cols) if self.axes[0] == 1 else (cols, rows)
+        with reading_errors(self.path):
+            planes = [
+                self._array[(slice(band, band + 1), *window)][0].copy()
+                for band in (range(self.meta.bands) if bands is None else bands)
+            ]
+        return np.stack(planes).transpose((1, 2, 0) if self.axes[0] == 1 else (2, 1, 0))
 
 
 def _block(array: Any, axes: Axes) -> tuple[int, int] | None:
