@@ -3,10 +3,13 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = (
@@ -14,11 +17,12 @@ FLAGS = (
     "--disable-component-update --disable-sync --remote-debugging-pipe"
 )
 TIMEOUT = 60  # seconds
+MODIFIERS = {"Ctrl": 2, "Shift": 8}
 NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 class Browser:
-    """One tab. `errors` collects script exceptions, and `requests` the URLs it loads."""
+    """A browser with a current tab. `errors` has script exceptions, and `requests` the URLs."""
 
     def __init__(self, folder):
         self.downloads = Path(folder, "downloads").absolute()
@@ -37,10 +41,27 @@ class Browser:
             stderr=subprocess.DEVNULL,
         )
         self.send("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(self.downloads))
-        tab = self.send("Target.createTarget", url="about:blank")
-        self._session = self.send("Target.attachToTarget", **tab, flatten=True)["sessionId"]
-        for domain in ("Runtime", "Network"):
+        self.tab = None
+        self.new_tab()
+
+    def new_tab(self):
+        """Open a window, in which the next commands run. `switch_to(tab)` comes back to one."""
+        self._session = None
+        target = self.send("Target.createTarget", url="about:blank", newWindow=True)
+        session = self.send("Target.attachToTarget", **target, flatten=True)["sessionId"]
+        self.switch_to((target["targetId"], session))
+        for domain in ("Runtime", "Network", "Page"):
             self.send(f"{domain}.enable")
+        self.send("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    def switch_to(self, tab):
+        self.tab = tab
+        self._session = tab[1]
+
+    def close_tab(self):
+        """Close the current tab at once, as a crash would: no dialog can stop it."""
+        self._session = None
+        self.send("Target.closeTarget", targetId=self.tab[0])
 
     def close(self):
         self._session = None
@@ -64,13 +85,22 @@ class Browser:
         return message["result"]
 
     def open(self, path, width=1280, height=900):
-        """Load a file in a window of this size, and wait until nothing on it is busy."""
+        """Load a file or a URL in a window of this size, and wait until nothing on it is busy."""
         self.errors.clear()
         self.requests.clear()
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **size)
         self.value("window.isOld = true")
-        self.send("Page.navigate", url=Path(path).absolute().as_uri())
+        url = path if str(path).startswith("http:") else Path(path).absolute().as_uri()
+        self.send("Page.navigate", url=url)
+        self.wait_until_idle()
+
+    def reload(self):
+        self.value("window.isOld = true")
+        self.send("Page.reload")
+        self.wait_until_idle()
+
+    def wait_until_idle(self):
         is_ready = (
             "!window.isOld && document.readyState === 'complete' "
             "&& !document.querySelector('[aria-busy]')"
@@ -122,10 +152,17 @@ class Browser:
             self.send("Input.dispatchTouchEvent", type=kind, touchPoints=fingers)
             self.value(NEXT_FRAME)
 
-    def press(self, key):
-        for kind in ("keyDown", "keyUp"):
-            self.send("Input.dispatchKeyEvent", type=kind, key=key)
-        self.value(NEXT_FRAME)
+    def press(self, *keys):
+        """Press and release each key, such as `b`, `Enter` or `Ctrl+z`."""
+        for combination in keys:
+            *held, key = re.split(r"(?<=\w)\+", combination)
+            modifiers = sum(MODIFIERS[name] for name in held)
+            for kind in ("keyDown", "keyUp"):
+                self.send("Input.dispatchKeyEvent", type=kind, key=key, modifiers=modifiers)
+            self.value(NEXT_FRAME)
+
+    def type(self, text):
+        self.send("Input.insertText", text=text)
 
     def download(self, selector, name):
         """Click an element, and return the content of the file that this saves."""
@@ -152,8 +189,18 @@ class Browser:
         return json.loads(message)
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + TIMEOUT
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    """A running Chromium. The tests that need it are skipped where it is not installed."""
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed")
+    running = Browser(tmp_path_factory.mktemp("chromium"))
+    yield running
+    running.close()
+
+
+def wait_for(condition, seconds=TIMEOUT):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "Timed out waiting for the page."
-        time.sleep(0.02)
+        time.sleep(0.02 if seconds <= TIMEOUT else 0.3)

@@ -1,6 +1,7 @@
 """`elnas.open`, and the scene that it returns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,16 @@ class OpenScene(PrintsFacts, BorrowedScene):
 
     def __enter__(self) -> "OpenScene":
         return self
+
+    def _repr_html_(self) -> str:
+        """Return the facts with a quicklook, unless the pixels cannot be read."""
+        from elnas.report.quicklook import thumbnail_html
+
+        with suppress(ElnasError):
+            if not self._is_closed:
+                read = ReadOptions.from_options(self.options)
+                return super()._repr_html_() + thumbnail_html(self._scene, read)
+        return super()._repr_html_()
 
     def _facts(self) -> tuple[str, dict[str, str]]:
         rows, cols, bands = self.shape

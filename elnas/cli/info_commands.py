@@ -6,14 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from elnas.cli.common import AsJson, Overwrite, print_json, print_result
-from elnas.errors import ElnasError
-from elnas.network.genotype import Genotype
+from elnas.errors import ElnasError, Option
 from elnas.pipeline.describe import describe, diagnose, genotype_in
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.pipeline.trial import try_model
 from elnas.report.cell_text import cells_text
 from elnas.report.text import Metrics, fields_text, paragraphs
 from elnas.scene.datasets import SCENES, fetch_scene
+from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.opening import input_files, open_raster
 from elnas.scene.options import ReadOptions
 
 # By the field that holds them: the cells, which are printed as sums, and fields meant for programs.
@@ -31,7 +32,7 @@ def info(
     layer: Annotated[str | None, typer.Option(help="The layer of a GeoPackage.")] = None,
     join: Annotated[Path | None, typer.Option(help="A CSV that holds the classes.")] = None,
     plot: Annotated[
-        Path | None, typer.Option(help="Draw a genotype's cells: .png, .svg or .pdf.")
+        Path | None, typer.Option(help="Draw a scene, or a genotype's cells: .png, .svg or .pdf.")
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -41,7 +42,7 @@ def info(
     facts = describe(file, read, class_field, layer, join)
     genotype = genotype_in(facts)
     if plot:
-        _plot_cells(file, genotype, plot, overwrite)
+        _plot(file, facts, read, plot, overwrite)
     if as_json:
         print_json(facts)
         return
@@ -50,16 +51,24 @@ def info(
         print(cells_text(genotype))
 
 
-def _plot_cells(file: Path, genotype: Genotype | None, plot: Path, overwrite: bool) -> None:
-    if genotype is None:
+def _plot(file: Path, facts: Metrics, read: ReadOptions, plot: Path, overwrite: bool) -> None:
+    """Draw a raster's quicklook, or a network's cells."""
+    genotype = genotype_in(facts)
+    if genotype is None and facts["kind"] in ("model", "drawn labels"):
         raise ElnasError(
-            f"--plot draws a network's cells, and {file} holds none. "
-            "Give the genotype.json or the model.pt of a run."
+            Option("plot"),
+            f" draws a raster or a network's cells, and {file} holds neither. Give a scene, or the "
+            "genotype.json or the model.pt of a run.",
         )
-    from elnas.report import charts, search_charts
+    from elnas.report import charts, quicklook, search_charts
 
-    with claim_outputs(charts.check_plot_name(plot), [file], overwrite):
-        charts.save(search_charts.cells(genotype), plot)
+    inputs = [path for source in (file, *read.references) for path in input_files(source)]
+    with claim_outputs(charts.check_plot_name(plot), inputs, overwrite):
+        if genotype:
+            charts.save(search_charts.cells(genotype), plot)
+            return
+        with open_raster(file, OpenHints("any", options=read)) as scene:
+            charts.save(quicklook.quicklook_figure(scene, read), plot)
 
 
 def _readable(value: Any, name: str = "") -> Any:

@@ -26,9 +26,7 @@ def class_spectra(windows: Windows, bands: Bands, classes: Sequence[ClassInfo]) 
         bands: The bands that they hold.
         classes: Their classes.
     """
-    positions = band_positions(bands)
-    step = math.ceil(len(positions) / MAX_POINTS)
-    kept = np.argsort(positions, kind="stable")[::step]
+    kept = spectrum_order(bands)
     sizes = np.bincount(windows.targets)
     largest = np.argsort(-sizes, kind="stable")[:MAX_CURVES]
     curves = []
@@ -37,15 +35,25 @@ def class_spectra(windows: Windows, bands: Bands, classes: Sequence[ClassInfo]) 
         levels = np.percentile(spectra, list(PERCENTILES.values()), axis=0)
         curve = {name: _rounded(level) for name, level in zip(PERCENTILES, levels, strict=True)}
         curves.append(classes[index].model_dump() | curve)
+    omitted = int(np.count_nonzero(sizes)) - len(curves)
+    return band_axis(bands) | {"classes": curves, "omitted": omitted}
+
+
+def band_axis(bands: Bands) -> dict[str, Any]:
+    """Return the chart's horizontal axis, as `templates/axes.js` reads it."""
+    positions = band_positions(bands)[spectrum_order(bands)]
     return {
-        "positions": np.round(positions[kept], 2).tolist(),
+        "positions": np.round(positions, 2).tolist(),
         "areWavelengths": bands.wavelengths is not None,
         "calibrated": bands.calibrated,
-        "runs": _runs(positions[kept]),
-        "classes": curves,
-        "step": step,
-        "omitted": int(np.count_nonzero(sizes)) - len(curves),
+        "runs": band_runs(positions),
+        "step": _step(bands),
     }
+
+
+def spectrum_order(bands: Bands) -> np.ndarray:
+    """Return the indices of the used bands that the chart shows, by ascending wavelength."""
+    return np.argsort(band_positions(bands), kind="stable")[:: _step(bands)]
 
 
 def band_positions(bands: Bands) -> np.ndarray:
@@ -53,7 +61,11 @@ def band_positions(bands: Bands) -> np.ndarray:
     return np.array(bands.wavelengths or [band + 1 for band in bands.used])
 
 
-def _runs(positions: np.ndarray) -> list[tuple[int, int]]:
+def _step(bands: Bands) -> int:
+    return math.ceil(len(bands.used) / MAX_POINTS)
+
+
+def band_runs(positions: np.ndarray) -> list[tuple[int, int]]:
     """Return the start and the stop of each run of bands without a gap."""
     starts = [0]
     if len(positions) > MANY_BANDS:

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from elnas.report.false_colour import Cutout, false_colour, false_colour_bands, read_cutouts, whole
-from elnas.scene.base import Grid, Metadata
+from elnas.report.false_colour import band_titles, false_colour, false_colour_bands, read_cutouts
+from elnas.scene.base import Grid
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.raster.stripwise import class_index
 from elnas.scene.opening import SceneSource, open_raster, open_scene, source_name
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import ClassInfo
+from elnas.scene.subsampling import Cutout, whole
 
 CLOSE_UP = 96  # side of the squares that a downsampled scene keeps at full resolution
 WHITE = np.uint8(255)  # where a scene has no data
@@ -64,7 +65,7 @@ def scene_data(
         confidence = read_cutouts(raster, cutouts)
     with open_scene(scene.source, scene.read, grid=scene.grid.shape) as opened:
         pictures = false_colour(opened, scene.read, cutouts, [ids >= 0 for ids in mapped])
-        colour_bands = _band_names(opened.meta, false_colour_bands(opened.meta, scene.read))
+        colour_bands = band_titles(opened.meta, false_colour_bands(opened.meta, scene.read))
     parts = []
     for number, cutout in enumerate(cutouts):
         values = {
@@ -78,12 +79,19 @@ def scene_data(
         parts.append(_cutout_data(cutout, pictures[number], values, lossless))
     return {
         "name": source_name(scene.source),
-        "rows": scene.grid.rows,
-        "cols": scene.grid.cols,
-        "transform": scene.grid.transform and list(scene.grid.transform)[:6],
-        "decimals": coordinate_decimals(scene.grid),
+        **grid_data(scene.grid),
         "colourBands": colour_bands,
         "cutouts": parts,
+    }
+
+
+def grid_data(grid: Grid) -> dict[str, Any]:
+    """Return a scene's size and georeferencing, as `templates/viewer.js` reads them."""
+    return {
+        "rows": grid.rows,
+        "cols": grid.cols,
+        "transform": grid.transform and list(grid.transform)[:6],
+        "decimals": coordinate_decimals(grid),
     }
 
 
@@ -98,12 +106,6 @@ def coordinate_decimals(grid: Grid) -> int:
 def data_url(content: bytes, kind: str) -> str:
     """Return a data URL for an image of this format, such as `png`."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _band_names(meta: Metadata, bands: Sequence[int]) -> list[str]:
-    if meta.wavelengths is None:
-        return [f"band {band + 1}" for band in bands]
-    return [f"{meta.wavelengths[band]:.0f} nm" for band in bands]
 
 
 def _close_up(place: tuple[int, int], shape: tuple[int, int]) -> Cutout:

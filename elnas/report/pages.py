@@ -13,6 +13,7 @@ from elnas.evaluate.leakage.audit import Audit, audit_split
 from elnas.evaluate.scores.comparison import Comparison
 from elnas.evaluate.scores.score import NEAR_CHANCE_ADVICE, Score
 from elnas.evaluate.splits import LEGEND, TRAIN
+from elnas.registry import FAMILIES
 from elnas.report import charts, search_charts, templates, text
 from elnas.report.band_importance import BandGroup, leading_bands
 from elnas.report.class_spectra import band_positions
@@ -61,6 +62,7 @@ def run_page(facts: RunFacts, metrics: text.Metrics) -> str:
         "run",
         **facts._asdict(),
         metrics=metrics,
+        family=FAMILIES[facts.card.family],
         script_data=script_data,
         class_rows=rows,
         leading_bands=leading_bands(facts.band_groups),

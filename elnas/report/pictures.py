@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from elnas.evaluate.splits import LEGEND, TEST, Split
-from elnas.report.false_colour import false_colour, whole
+from elnas.report.false_colour import false_colour
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import Labels
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import ClassInfo
+from elnas.scene.subsampling import whole
 
 MAX_SIDE = 900
 RIGHT = ClassInfo(id=1, name="right", color=(160, 203, 232))

@@ -84,7 +84,7 @@ def test_a_wrong_label_comes_before_classes_that_are_always_confused(monkeypatch
     guesses[7, 9] = 3
     square = np.pad(np.ones((5, 5), int), (1, 0))
     found = suspects_of(np.kron(squares + 1, square) - 1, np.kron(guesses + 1, square) - 1)
-    assert len(found) == suspects.MOST_SUSPECTS
+    assert len(found) == suspects.MAX_SUSPECTS
     assert (found[0].box, found[0].other) == ((43, 55, 5, 5), 3)
 
 

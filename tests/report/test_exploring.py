@@ -25,19 +25,18 @@ from tests.report.scenes import (
     write_names,
 )
 
-READ_TIP = """(() => {
-  const tip = document.getElementById("map-tip");
+READ_TIP = """((tip) => {
   const terms = [...tip.querySelectorAll("dt")];
   const pairs = terms.map((term) => [term.textContent, term.nextSibling.textContent]);
-  return tip.hidden ? null : { ...Object.fromEntries(pairs), text: tip.innerText };
-})()"""
+  return !tip.checkVisibility() ? null : { ...Object.fromEntries(pairs), text: tip.innerText };
+})"""
 
 
 class Map:
     """The map of an open report, as its user sees it."""
 
-    def __init__(self, browser, report):
-        browser.open(report, 1000, 700)
+    def __init__(self, browser, report, width=1000):
+        browser.open(report, width, 700)
         self.browser = browser
 
     def point(self, right=0.5, down=0.5):
@@ -45,12 +44,16 @@ class Map:
         x, y, width, height = self.browser.box("#map-canvas")
         return round(x + right * width), round(y + down * height)
 
-    def tip(self):
+    def tip(self, name="map-tip"):
         """Return what the tip says, with its pixel's row and column as `place`."""
-        found = self.browser.value(READ_TIP)
+        found = self.browser.value(f"{READ_TIP}(document.getElementById('{name}'))")
         if found:
             found["place"] = tuple(map(int, re.findall(r"(?:row|column) (\d+)", found["text"])))
         return found
+
+    def suspect(self):
+        """Return what the page says of the object that Show went to."""
+        return self.tip("suspect-readout")
 
     def at(self, point):
         self.browser.hover(point)
@@ -187,10 +190,89 @@ def test_the_wrong_label_leads_the_list_and_a_click_shows_it(page):
     assert (found["Test pixels"], found["Row"], found["Column"]) == ("25", "15", "21")
     assert (float(found["x"]), float(found["y"])) == UTM["transform"] * (21.5, 15.5)
     page.browser.click("[data-suspect]")
-    tip = page.tip()
+    tip = page.suspect()
     assert (tip["place"], tip["Label"], tip["Held-out class"]) == ((15, 21), NAMES[3], NAMES[1])
     assert 0 <= page.browser.of("#map-canvas", "getBoundingClientRect().top") < 700
     assert page.at(page.point())["place"] == (15, 21)
+
+
+def test_the_way_back_from_show_ends_at_the_objects_row(page):
+    page.browser.click("[data-suspect]")
+    page.browser.click("#suspect-back")
+    assert page.suspect() is None
+    assert page.browser.value("document.activeElement.textContent") == "Show"
+    assert 0 <= page.browser.value("document.activeElement.getBoundingClientRect().top") < 700
+    assert page.at(page.point(0.12, 0.1))["Map"] == "no data"  # the whole map is in view again
+
+
+def test_on_a_phone_swipes_scroll_past_the_map_and_show_hides_nothing(field, browser):
+    page = Map(browser, field / "report.html", width=380)
+    for _ in range(2):
+        x, y = page.point()
+        before = browser.value("scrollY")
+        browser.touch(*([(x, y - up)] for up in (0, 8, 30, 60)))
+        wait_for(lambda before=before: browser.value("scrollY") > before)
+        assert browser.value("getComputedStyle(byId('map-canvas')).touchAction") == "pan-y"
+    page = Map(browser, field / "report.html", width=380)
+    browser.click("[data-suspect]")
+    canvas, readout = (
+        browser.of(name, "getBoundingClientRect().toJSON()") for name in ("#map-canvas", "#suspect")
+    )
+    assert page.tip() is None
+    assert -1 <= canvas["top"] < canvas["bottom"] <= readout["top"] < 600
+
+
+def test_the_keyboards_readout_has_a_marker(page):
+    def darkest_beside_the_middle():
+        x, y = page.point()
+        screen = np.asarray(Image.open(io.BytesIO(page.browser.screenshot())).convert("L"))
+        return screen[y - 2 : y + 3, x + 11 : x + 17].min()
+
+    page.browser.click("#layers [value=labels]")
+    page.browser.of("#map-canvas", "focus()")
+    assert darkest_beside_the_middle() > 30
+    page.browser.press("0")
+    assert darkest_beside_the_middle() < 10
+
+
+def test_long_names_are_shown_to_their_end(page):
+    is_whole = """[...document.querySelectorAll(".name")].every((name) => {
+      const text = new Range();
+      text.selectNodeContents(name);
+      const [inner, outer] = [text, name].map((own) => own.getBoundingClientRect());
+      return inner.right <= outer.right + 1 && inner.height <= outer.height + 1;
+    })"""
+    assert page.browser.value(is_whole)
+
+
+def test_the_most_confused_pair_is_named_and_outlined(field, page):
+    confusion = json.loads((field / "metrics.json").read_text())["confusion"]
+    sentence = f"most confused pair is {NAMES[3]} and {NAMES[1]}: {confusion[1][0]} test pixels"
+    assert sentence in " ".join(page.browser.of(".findings", "textContent").split())
+    place = "[cell.parentElement.sectionRowIndex, cell.cellIndex - 1]"
+    outlined = page.browser.value(
+        f"[...document.querySelectorAll('.confused')].map(cell => {place})"
+    )
+    assert outlined == [[0, 1]] * bool(confusion[0][1]) + [[1, 0]]
+
+
+def test_keys_and_fingers_read_the_spectra_as_they_are_drawn(field, page):
+    def values():
+        found = page.tip("spectra-tip")
+        return sorted(float(key.replace(",", "")) for key in found.keys() - {"text", "place"})
+
+    medians = np.sort(
+        [c["median"][4] for c in script_data(field / "report.html")["spectra"]["classes"]]
+    )
+    page.browser.click("#spectra-view [value=difference]")
+    page.browser.of("#spectra-chart", "focus()")
+    page.browser.press("Home", *["ArrowRight"] * 4)
+    assert "differences from the average at band 5" in page.tip("spectra-tip")["text"]
+    assert values() == pytest.approx(medians - medians.mean(), abs=0.1)
+    page.browser.click("#spectra-view [value=values]")
+    x, y, width, height = page.browser.box("#spectra-chart")
+    page.browser.touch([(x + width - 15, y + height / 2)])
+    assert "medians at band 20" in page.tip("spectra-tip")["text"]
 
 
 def test_saved_tables_hold_the_metrics_and_keep_names_as_text(field, page):
@@ -243,7 +325,7 @@ def test_a_long_reduced_belt_names_true_classes_and_keeps_suspects_in_full(brows
         key = mapped[tip["place"]]
         assert tip["Map"] == (f"class {key}" if key else "background")
     browser.click("[data-suspect]")
-    assert (page.tip()["place"], page.tip()["Label"]) == ((201, 9), "background")
+    assert (page.suspect()["place"], page.suspect()["Label"]) == ((201, 9), "background")
     x, y = page.point()
     assert page.at((x + 20, y + 20))["place"] == (202, 10)
     by_object = json.loads(Path("out/metrics.json").read_text())["by_object"]
@@ -256,9 +338,9 @@ def test_a_list_shows_a_bounded_number_of_scenes_with_the_suspect_one(browser, m
         cube, labels = squares(18, 24, seed=number)
         if number == 5:
             labels[PLANTED] = 3
-        np.save(f"chip{number}.npy", cube)
+        np.save(f"line_two_late_shift_chip{number}.npy", cube)
         np.save(f"labels{number}.npy", labels)
-    lines = [f"chip{number}.npy,labels{number}.npy" for number in range(6)]
+    lines = [f"line_two_late_shift_chip{number}.npy,labels{number}.npy" for number in range(6)]
     Path("list.csv").write_text("\n".join(["scene,labels", *lines]))
     cli("run list.csv -o out --folds 2 --max-per-class 40", QUICK)
 
@@ -267,11 +349,15 @@ def test_a_list_shows_a_bounded_number_of_scenes_with_the_suspect_one(browser, m
     names = set()
     for tip in page.tips(20):
         name = re.search(r"chip\d", tip["text"])[0]
-        assert tip["Map"] == f"class {ids_of(f'out/maps/{name}.tif')[tip['place']]}"
+        assert (
+            tip["Map"]
+            == f"class {ids_of(f'out/maps/line_two_late_shift_{name}.tif')[tip['place']]}"
+        )
         names.add(name)
     assert names == {"chip0", "chip1", "chip5"}
     browser.click("[data-suspect]")
-    assert "chip5.npy" in page.tip()["text"]
+    assert "chip5.npy" in page.suspect()["text"]
+    assert browser.of("#scene-choice", "selectedOptions[0].text") == "3. …chip5.npy"
     browser.of("#scene-choice", "value = '1'")
     browser.of("#scene-choice", "dispatchEvent(new Event('change'))")
     assert "chip1.npy" in page.at(page.point())["text"]

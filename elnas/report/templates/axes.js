@@ -35,7 +35,7 @@ class BandAxes {
     this.svg.setAttribute("aria-label", title);
     this.bottom = height - PADDING.bottom;
 
-    for (const value of ticks(this.up, height / 60)) {
+    for (const value of ticks(this.up, Math.max(height / 60, 4.5))) {
       const y = this.y(value);
       this.add("line", {
         class: "grid",
@@ -47,7 +47,7 @@ class BandAxes {
       const place = { x: PADDING.left - 6, y: y + 4, "text-anchor": "end" };
       this.add("text", place, formatNumber(value, 6));
     }
-    for (const value of ticks(this.across, width / 90, spectra.areWavelengths ? 0 : 1)) {
+    for (const value of ticks(this.across, width / 75, spectra.areWavelengths ? 0 : 1)) {
       this.addVertical(value, "grid");
       const place = { x: this.x(value), y: this.bottom + 17, "text-anchor": "middle" };
       this.add("text", place, String(+value.toPrecision(8)));

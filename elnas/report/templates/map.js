@@ -51,7 +51,7 @@ class MapExplorer {
     this.suspectButtons.forEach((button, index) => {
       button.addEventListener("click", () => {
         this.showSuspect(index);
-        viewer.canvas.closest(".explorer").scrollIntoView({ block: "center" });
+        viewer.canvas.closest(".explorer").scrollIntoView();
         viewer.canvas.focus({ preventScroll: true });
       });
     });

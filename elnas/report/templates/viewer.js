@@ -151,17 +151,24 @@ class Viewer {
       if (!target || !cutout.overlay) continue;
 
       // Under a layer the scene is pale and grey, so its colours don't look like classes.
+      this.desaturate(ctx, target, this.opacity);
       ctx.save();
       ctx.globalAlpha = this.opacity;
-      ctx.globalCompositeOperation = "saturation";
-      ctx.fillStyle = "#808080";
-      ctx.fillRect(...target);
-      ctx.globalCompositeOperation = "source-over";
       ctx.fillStyle = "#ffffff90";
       ctx.fillRect(...target);
       this.drawImage(ctx, panel, cutout, cutout.overlay);
       ctx.restore();
     }
+  }
+
+  /** Fades what is drawn in a rectangle towards grey, by an amount from 0 to 1. */
+  desaturate(ctx, rectangle, amount) {
+    ctx.save();
+    ctx.globalAlpha = Math.min(amount, 1);
+    ctx.globalCompositeOperation = "saturation";
+    ctx.fillStyle = "#808080";
+    ctx.fillRect(...rectangle);
+    ctx.restore();
   }
 
   /** Draws the visible part of an image of a cutout. Returns the rectangle drawn, or null. */
