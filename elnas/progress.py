@@ -1,6 +1,7 @@
 """Progress bars and log messages, on stderr."""
 
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 log = logging.getLogger("elnas")
+
+PROGRESS_VARIABLE = "ELNAS_PROGRESS"  # if it is set, progress goes to a pipe as lines of text
 
 
 class _StderrHandler(logging.Handler):
@@ -37,7 +40,11 @@ def track(
 
     Each item advances the bar by its `size`, towards `total` or else the number of items.
     """
-    if not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and os.environ.get(PROGRESS_VARIABLE):
+        yield from _track_in_lines(items, description, total or length_hint(items), size)
+        return
+    if not (is_main and sys.stderr.isatty()):
         yield from items
         return
     from rich.console import Console
@@ -49,6 +56,19 @@ def track(
         for item in items:
             yield item
             bar.advance(task, size(item))
+
+
+def _track_in_lines(
+    items: Iterable[T], description: str, total: int, size: Callable[[T], int]
+) -> Iterator[T]:
+    """Log `description: 42%` whenever the percentage changes. Worker processes log no notes."""
+    done, shown = 0, None
+    for item in items:
+        if (percent := min(100 * done // max(total, 1), 100)) != shown:
+            log.info(f"{description}: {percent}%")
+            shown = percent
+        yield item
+        done += size(item)
 
 
 @contextmanager

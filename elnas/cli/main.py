@@ -4,12 +4,14 @@ from elnas.cli.common import make_app
 from elnas.cli.export_command import export
 from elnas.cli.infer_command import infer
 from elnas.cli.info_commands import data, doctor, info
+from elnas.cli.label_command import label
 from elnas.cli.profile_command import profile
 from elnas.cli.sample_command import sample
 from elnas.cli.scoring_commands import audit, compare, evaluate, split
 from elnas.cli.training_commands import run, search, train
 
 app = make_app(
+    label,
     run,
     search,
     train,

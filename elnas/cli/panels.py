@@ -10,6 +10,7 @@ from typing import Annotated, get_args
 from typer.models import OptionInfo
 
 SHORT_HELP = {  # any other command shows all its options
+    "label": "output no_browser port class_names background dark white run_options overwrite",
     "run": "output class_field class_names background more_labels split folds radius effort "
     "max_params model dark white seed overwrite as_json",
     "search": "output class_field class_names background split radius effort max_params plot seed "

@@ -2,13 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError, Option
-from elnas.evaluate.proposals.candidates import Squares, find_candidates
+from elnas.evaluate.proposals.candidates import Reason, Squares, find_candidates
 from elnas.evaluate.proposals.selection import choose_patches
 from elnas.pipeline.areas import SeedOptions, check_count
 from elnas.pipeline.mapping import MaskOptions, SceneMap, open_map
@@ -35,8 +35,6 @@ FEWEST_PATCHES = 10  # by default
 MOST_PATCHES = 300
 REGION_LINES = 256
 LAYERS = (PROBABILITIES, "novelty")
-
-Reason = Literal["novel", "edge", "uncertain"]
 
 
 class PatchOptions(SeedOptions):
@@ -113,7 +111,7 @@ def propose_patches(
         open_map(mapper, inputs.scene, inputs.read, LAYERS, inputs.masking) as mapped,
     ):
         squares = _choose(mapped, inputs, count, options)
-        reasons = _reasons(squares)
+        reasons = squares.reasons
         side = options.patch_size
         fields = {"reason": reasons}
         write_squares(output, mapped.scene.grid, squares.corners, side, Mark("training"), fields)
@@ -168,8 +166,3 @@ def _mean_spectra(scene: Scene, recipe: Recipe, side: int, corners: np.ndarray) 
             fill_window(region.source, recipe, top, left, window)
             spectra[index] = window.mean((0, 1))
     return spectra
-
-
-def _reasons(squares: Squares) -> list[Reason]:
-    reasons = np.select([squares.is_novel, squares.is_edge], ["novel", "edge"], "uncertain")
-    return reasons.tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ EDGE_NEED = 0.02  # added to the squared uncertainty for an edge, and for a nove
 NOVEL_NEED = 0.02
 MIN_NEED = 1e-6  # so that a fully confident model still gets patches
 FOREIGN = 3 * NOVELTY_THRESHOLD  # above this novelty, a spectrum is a new material
+
+Reason = Literal["novel", "edge", "uncertain"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Squares:
     @property
     def is_novel(self) -> np.ndarray:
         return self.novelty > NOVELTY_THRESHOLD
+
+    @property
+    def reasons(self) -> list[Reason]:
+        """Why each square is worth a label."""
+        return np.select([self.is_novel, self.is_edge], ["novel", "edge"], "uncertain").tolist()
 
     @property
     def need(self) -> np.ndarray:

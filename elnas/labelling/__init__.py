@@ -1,0 +1,1 @@
+"""`elnas label`: a local web page for painting labels, with a live preview."""

@@ -1,0 +1,1 @@
+"""The labelling page: its HTML, style sheet and scripts."""
