@@ -2,7 +2,7 @@
 
 Each page's function writes the files that the page takes its reader to have, yields, and then
 checks the results. Options are added only to shorten training and profiling. TensorRT is the test
-double. The two guides run in tests/pipeline/test_guides.py.
+double. The guides run in tests/pipeline/test_guides.py.
 """
 
 import difflib
@@ -29,6 +29,7 @@ from tests.api.conftest import NAMES
 from tests.belts import belt, records_of
 from tests.filling import fill, pixels_of
 from tests.helpers import UTM, cli, ids_of, write_envi, write_tiff
+from tests.labelling.driving import paint_by_command
 from tests.pages import (
     PAGES,
     RELEASED,
@@ -246,10 +247,16 @@ def deploying(request):
     assert set(np.fromfile("vectors/classes.raw", np.int32)) == set(range(len(NAMES)))
 
 
+def labelling(request):
+    write_scenes("scene")
+    yield {}
+    assert np.count_nonzero(ids_of("labels.tif") == LABELS) == 16 * len(SQUARES)
+
+
 READERS = {"README.md": readme} | {
     f"docs/{reader.__name__}.md": reader
     for reader in (
-        *(running, training, inputs, labels, sensors),
+        *(running, training, inputs, labels, labelling, sensors),
         *(scores, sampling, objects, streams, deploying),
     )
 }
@@ -263,6 +270,9 @@ def execute(command, shortened=None):
     if arguments is None or command.startswith("docker"):
         return None
     remove_earlier_output(arguments)
+    if arguments[0] == "label":
+        squares = [(key, *square) for key, square in zip(SQUARE_IDS, SQUARES, strict=True)]
+        return paint_by_command(arguments[1:], squares)
     if "--profile" in arguments:
         speed_up(Path(arguments[arguments.index("--profile") + 1]))
     added = (shortened or {}).get(arguments[0], "")
@@ -305,7 +315,8 @@ def in_shell(command, has_tensorrt):
 
 def merged_commands(page):
     """The commands of the page and of its released edition, in order, and shared ones once."""
-    lines = difflib.ndiff(commands(page), commands(f"{RELEASED}/{page}"))
+    released = f"{RELEASED}/{page}"
+    lines = difflib.ndiff(commands(page), commands(released) if released in RELEASED_PAGES else [])
     return dict.fromkeys(line[2:] for line in lines if not line.startswith("?"))
 
 

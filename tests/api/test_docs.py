@@ -110,7 +110,7 @@ def test_the_packages_of_the_page_are_the_projects_in_the_order_that_is_checked(
     section = read_page("docs/internals.md").partition("## Where things live")[2]
     listed = re.findall(r"^- `(\w+)`:", section, re.MULTILINE)
     layers = read_page("pyproject.toml").partition("layers = [")[2].partition("]")[0]
-    assert listed == re.findall(r'"(\w+)"', layers)
+    assert listed == re.findall(r"\w+", layers)
     assert set(listed) == {path.parent.name for path in ROOT.glob("elnas/*/__init__.py")}
 
 

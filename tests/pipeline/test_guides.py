@@ -12,7 +12,8 @@ import pytest
 
 from tests.belts import records_of
 from tests.helpers import ids_of, write_envi, write_tiff
-from tests.pages import QUICK_NETWORK, blocks, editions
+from tests.labelling.driving import paint_by_command
+from tests.pages import QUICK_NETWORK, blocks, editions, elnas_arguments
 from tests.scene.test_labels import box, drawing
 from tests.toys import toy_scene
 
@@ -30,6 +31,34 @@ def shell(script):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def pieces_on_a_belt():
+    """Return a cube with 16 pieces of two materials, and their ids, with 0 for the belt."""
+    pixels = toy_scene(64, 192)[0].reshape(64, 3, 64, 12)
+    pieces = np.zeros((64, 64), np.uint8)
+    for index, (top, left) in enumerate(np.ndindex(4, 4)):
+        pieces[16 * top + 4 : 16 * top + 11, 16 * left + 4 : 16 * left + 11] = 1 + index % 2
+    return np.take_along_axis(pixels, pieces[:, None, :, None], 1)[:, 0], pieces
+
+
+def test_the_first_capture_guide():
+    cube, pieces = pieces_on_a_belt()
+    gain = np.random.default_rng(0).uniform(1, 2, (64, 12))
+    for name, values in {"capture": cube, "dark": 0, "white": 5000}.items():
+        write_envi(f"{name}.raw", (np.ones((64, 1, 1)) * values * gain + 100).astype(np.uint16))
+    squares = []
+    for top, left in 16 * np.argwhere(np.ones((4, 2), bool)):
+        corners = np.array([left, top, left, top])
+        squares.append((1, *(corners + np.array([12, 12, 16, 16])).tolist()))  # on the belt
+        squares.append((2 + int(left > 0), *(corners + np.array([4, 4, 11, 11])).tolist()))
+    look, label, *rest = blocks("docs/first-capture.md", "sh")
+    shell(look)
+    paint_by_command(elnas_arguments(label)[1:], squares)
+    shell("".join(rest).replace("elnas run", f"elnas run {QUICK_NETWORK} --folds 0"))
+    assert Path("look.png").read_bytes().startswith(b"\x89PNG")
+    assert (np.fromfile("classes.raw", np.uint8).reshape(64, 64) == pieces + 1).mean() > 0.9
+    assert len(records_of("pieces.jsonl")) == 16
 
 
 @pytest.mark.parametrize("page", editions("docs/drone.md", "sh"))
@@ -56,11 +85,8 @@ def test_the_drone_guide(page):
 
 @pytest.mark.parametrize("page", editions("docs/conveyor.md", "sh", "python", "ini"))
 def test_the_conveyor_guide(page, capsys):
-    pixels = toy_scene(64, 192)[0].reshape(64, 3, 64, 12)
-    pieces = np.zeros((64, 64), np.uint8)
-    for index, (top, left) in enumerate(np.ndindex(4, 4)):
-        pieces[16 * top + 4 : 16 * top + 11, 16 * left + 4 : 16 * left + 11] = 1 + index % 2
-    write_envi("belt.raw", np.take_along_axis(pixels, pieces[:, None, :, None], 1)[:, 0])
+    cube, pieces = pieces_on_a_belt()
+    write_envi("belt.raw", cube)
     write_tiff("pieces.tif", pieces)
     printed = follow(page)
     assert "times the sensor's rate" in printed
