@@ -171,7 +171,6 @@ def staged(folder: Path, names: Sequence[Path]) -> Iterator[Path]:
             this block did not write. The last one moves last, and so marks a finished set.
     """
     work = folder / UNFINISHED
-    is_new = not folder.exists()
     for path in visible_files(work):
         path.unlink()
     try:
@@ -181,8 +180,6 @@ def staged(folder: Path, names: Sequence[Path]) -> Iterator[Path]:
             log.warning(f"The work so far is kept in {work}; the same command resumes it.")
         else:
             shutil.rmtree(work, ignore_errors=True)
-            if is_new and folder.is_dir() and not any(folder.iterdir()):
-                folder.rmdir()
         raise
     marker = folder / names[-1]
     made = {folder / path.relative_to(work): path for path in visible_files(work)}

@@ -20,7 +20,8 @@ from elnas.api.backend_pool import BackendPool
 from elnas.api.display import PrintsFacts, wavelength_range
 from elnas.api.predictions import Prediction, as_column
 from elnas.api.scenes import OpenScene, as_masking, scene_with_options
-from elnas.api.streams import Callback, Line, Stream, StreamOptions, StreamRequest
+from elnas.api.streams import Callback, Line, Stream, StreamOptions, StreamRun
+from elnas.closing import Closing
 from elnas.errors import ElnasError, refuse_unused
 from elnas.files import write_atomic
 from elnas.pipeline.engines import ModelArtifacts, model_suffix, open_backend, read_model
@@ -42,7 +43,7 @@ from elnas.scene.options import ReadOptions
 SHOWN_CLASSES = 20
 
 
-class Model(PrintsFacts):
+class Model(PrintsFacts, Closing):
     """A classifier for one sensor. Get one from `elnas.fit` or `elnas.load`.
 
     It can be pickled and shared between threads. As a context manager it frees its GPU memory.
@@ -242,8 +243,8 @@ class Model(PrintsFacts):
             )
         header = None if header is None else as_path(header, "header")
         settings = StreamOptions.from_options(options)
-        request = StreamRequest(settings, header, line_numbers, confidence, objects, status)
-        return Stream(self, lines, request)
+        run = StreamRun(self, settings, header, line_numbers, confidence, objects, status)
+        return Stream(run, lines)
 
     @public()
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
@@ -338,12 +339,6 @@ class Model(PrintsFacts):
             open_map(mapper, source, read, scores, masking) as mapped,
         ):
             yield mapper, mapped
-
-    def __enter__(self) -> "Model":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._artifacts, self._running, self._file)

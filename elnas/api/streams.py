@@ -72,10 +72,11 @@ class StreamOptions(Frozen):
     joining: ObjectOptions
 
 
-@dataclass(frozen=True)
-class StreamRequest:
-    """The checked arguments of `Model.stream`."""
+@dataclass
+class StreamRun:
+    """A stream's arguments and state, separate so that an unused `Stream` is closed at once."""
 
+    model: "Model"
     options: StreamOptions
     header: Path | None
     line_numbers: bool
@@ -98,14 +99,63 @@ class StreamRequest:
         layout = options.read.model_fields_set & {"layout", "shape"}
         refuse_unused(layout, "on lines, which are (cols, bands)")
         check_object_options(options.joining, bool(self.objects), has_zones=False, is_stream=True)
+        self.read = options.read
+        self._meta = LineReader(self.header).meta if self.header else None
+        self._live: LiveMap | None = None
+
+    def reload(self, model: "Model", read: ReadOptions) -> None:
+        if live := self._live:
+            meta = live.stream.model.binding.meta
+            live.offer(open_bound(model.backend(), self.options.mapping, meta, read))
+        self.model = model
+        self.read = read
+
+    def items(self, lines: Iterable[Any]) -> Generator[Any, None, None]:
+        with keyword_errors(), ExitStack() as stack:
+            arrays = (GAP if line is GAP else _as_line(line) for line in lines)
+            first = next((line for line in arrays if line is not GAP), None)
+            if first is None:
+                return
+            live = self._live = self._start(first, stack)
+            stack.callback(setattr, self, "_live", None)
+            if self.status:
+                stack.enter_context(live.monitor.reporting(self.status))
+            strips = live.strips(chain([first], arrays), self._pass_objects)
+            for strip in stack.enter_context(closing(strips)):
+                yield from self._lines_of(strip)
+
+    def _start(self, first: np.ndarray, stack: ExitStack) -> LiveMap:
+        options = self.options
+        cols, bands = first.shape
+        meta = self._meta or Metadata(Grid(1, cols), bands, first.dtype, (LINES_NAME,))
+        bound = open_bound(self.model.backend(), options.mapping, meta, self.read)
+        stack.callback(bound.close)
+        joining = options.joining if self.objects else None
+        return start_stream(bound, options.sensor, options.watching, joining, self.confidence)[0]
+
+    def _pass_objects(self, records: list[dict[str, Any]]) -> None:
+        assert self.objects is not None
+        for record in records:
+            self.objects(record)
+
+    def _lines_of(self, strip: Strip) -> Iterable[Any]:
+        if not (self.line_numbers or self.confidence):
+            return strip.ids
+        layer = strip.scores["confidence"] if self.confidence else [None] * len(strip.ids)
+        return [
+            Line(number, ids, confidence, strip.fault, self.line_numbers)
+            for number, (ids, confidence) in enumerate(
+                zip(strip.ids, layer, strict=True), strip.top
+            )
+        ]
 
 
 class Stream(Generic[Item]):
     """An iterator over the lines of a live map, whose model can be replaced while it runs."""
 
-    def __init__(self, model: "Model", lines: Iterable[Any], request: StreamRequest) -> None:
-        self._run = _Run(model, request)
-        self._items = self._run.items(lines)
+    def __init__(self, run: StreamRun, lines: Iterable[Any]) -> None:
+        self._run = run
+        self._items = run.items(lines)
 
     def __iter__(self) -> "Stream[Item]":
         return self
@@ -137,66 +187,6 @@ class Stream(Generic[Item]):
         model = self._run.model if model is None else check_model(model)
         current = self._run.read.model_dump(exclude_unset=True)
         self._run.reload(model, ReadOptions.from_options(current | options))
-
-
-class _Run:
-    """The state of a stream. It is separate so that an unused `Stream` is closed at once."""
-
-    def __init__(self, model: "Model", request: StreamRequest) -> None:
-        self.model = model
-        self.read = request.options.read
-        self._meta = LineReader(request.header).meta if request.header else None
-        self._request = request
-        self._live: LiveMap | None = None
-
-    def reload(self, model: "Model", read: ReadOptions) -> None:
-        if live := self._live:
-            meta = live.stream.model.binding.meta
-            live.offer(open_bound(model.backend(), self._request.options.mapping, meta, read))
-        self.model = model
-        self.read = read
-
-    def items(self, lines: Iterable[Any]) -> Generator[Any, None, None]:
-        request = self._request
-        with keyword_errors(), ExitStack() as stack:
-            arrays = (GAP if line is GAP else _as_line(line) for line in lines)
-            first = next((line for line in arrays if line is not GAP), None)
-            if first is None:
-                return
-            live = self._live = self._start(first, stack)
-            stack.callback(setattr, self, "_live", None)
-            if request.status:
-                stack.enter_context(live.monitor.reporting(request.status))
-            strips = live.strips(chain([first], arrays), self._pass_objects)
-            for strip in stack.enter_context(closing(strips)):
-                yield from self._lines_of(strip)
-
-    def _start(self, first: np.ndarray, stack: ExitStack) -> LiveMap:
-        request = self._request
-        options = request.options
-        cols, bands = first.shape
-        meta = self._meta or Metadata(Grid(1, cols), bands, first.dtype, (LINES_NAME,))
-        bound = open_bound(self.model.backend(), options.mapping, meta, self.read)
-        stack.callback(bound.close)
-        joining = options.joining if request.objects else None
-        return start_stream(bound, options.sensor, options.watching, joining, request.confidence)[0]
-
-    def _pass_objects(self, records: list[dict[str, Any]]) -> None:
-        assert self._request.objects is not None
-        for record in records:
-            self._request.objects(record)
-
-    def _lines_of(self, strip: Strip) -> Iterable[Any]:
-        request = self._request
-        if not (request.line_numbers or request.confidence):
-            return strip.ids
-        layer = strip.scores["confidence"] if request.confidence else [None] * len(strip.ids)
-        return [
-            Line(number, ids, confidence, strip.fault, request.line_numbers)
-            for number, (ids, confidence) in enumerate(
-                zip(strip.ids, layer, strict=True), strip.top
-            )
-        ]
 
 
 def _as_line(value: object) -> np.ndarray:

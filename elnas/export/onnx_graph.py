@@ -31,14 +31,14 @@ def write_onnx(model: FusedModel, card: ModelCard) -> onnx.ModelProto:
         cut = _shared_cut(sources) if sources else 0
         if isinstance(layer, layers.Votes | layers.EdgeWindow):  # the cells' padding ends here
             cut = max(model.reaches[source] for source in layer.sources)
-        with graph.scope(layer.scope):
-            name = _write_layer(graph, layer, [_cropped(graph, t, cut) for t in sources])
+        graph.scope = layer.scope
+        name = _write_layer(graph, layer, [_cropped(graph, t, cut) for t in sources])
         tensors.append(Tensor(name, channels, _cut_after(layer, cut)))
+    graph.scope = "head"
     scores = _cropped(graph, tensors[model.scores], card.radius).name
-    with graph.scope("novelty"):
-        novelty = graph.op(
-            "Squeeze", _cropped(graph, tensors[model.novelty], card.radius).name, [1]
-        )
+    graph.scope = "novelty"
+    novelty = graph.op("Squeeze", _cropped(graph, tensors[model.novelty], card.radius).name, [1])
+    graph.scope = "head"
     return graph.finish(scores, novelty, model, card)
 
 
@@ -47,9 +47,10 @@ def _shared_cut(tensors: list[Tensor]) -> int | None:
 
 
 def _cropped(graph: GraphWriter, tensor: Tensor, cut: int | None) -> Tensor:
-    if tensor.cut is None or cut is None:
+    if tensor.cut is None or cut is None or not (margin := cut - tensor.cut):
         return tensor
-    return Tensor(graph.crop(tensor.name, cut - tensor.cut, PLANES), tensor.channels, cut)
+    name = graph.op("Slice", tensor.name, [margin, margin], [-margin, -margin], PLANES)
+    return Tensor(name, tensor.channels, cut)
 
 
 def _cut_after(layer: layers.AnyLayer, cut: int | None) -> int | None:

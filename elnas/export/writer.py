@@ -4,8 +4,7 @@ A node's name starts with its scope. Only `body/` may be lowered to FP16 or INT8
 """
 
 import base64
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,28 +43,14 @@ class GraphWriter:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._scope = "head"
-
-    @contextmanager
-    def scope(self, name: str) -> Iterator[None]:
-        """Start the names of the block's nodes with `name`."""
-        outer = self._scope
-        self._scope = name
-        yield
-        self._scope = outer
+        self.scope = "head"  # begins the names of the next nodes
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
-        name = f"{self._scope}/{kind}_{len(self.nodes)}"
+        name = f"{self.scope}/{kind}_{len(self.nodes)}"
         inputs = [self._tensor(operand) for operand in operands]
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
-
-    def crop(self, tensor: str, margin: int, axes: tuple[int, int]) -> str:
-        """Cut a margin from both ends of two axes."""
-        if not margin:
-            return tensor
-        return self.op("Slice", tensor, [margin, margin], [-margin, -margin], axes)
 
     def trim(self, tensor: str, axis: int, before: int, after: int) -> str:
         """Cut so many elements from the start and from the end of one axis."""
@@ -135,7 +120,7 @@ class GraphWriter:
         if isinstance(operand, str):
             return operand
         value = np.asarray(operand, np.int64 if isinstance(operand, Sequence) else np.float32)
-        name = f"{self._scope}/constant_{len(self.constants)}"
+        name = f"{self.scope}/constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(value, name))
         return name
 
@@ -147,9 +132,9 @@ def _probabilities_extension(powers: str, confidence: str, class_count: int) -> 
     that is not asked for probabilities does not compute them.
     """
     graph = GraphWriter()
-    with graph.scope("probabilities"):
-        known = graph.op("Slice", powers, [0], [class_count], [1])
-        shares = graph.op("Mul", known, graph.op("Unsqueeze", confidence, [1]))
+    graph.scope = "probabilities"
+    known = graph.op("Slice", powers, [0], [class_count], [1])
+    shares = graph.op("Mul", known, graph.op("Unsqueeze", confidence, [1]))
     graph.nodes.append(helper.make_node("Identity", [shares], [PROBABILITIES]))
     shape: list[int | str] = ["batch", class_count, "rows", "cols"]
     output = helper.make_tensor_value_info(PROBABILITIES, TensorProto.FLOAT, shape)

@@ -88,7 +88,7 @@ def open_backend(
         from elnas.runtime.backends.trt.engine_files import open_engine
 
         backend = open_engine(path)
-    log.info(f"{path.name} runs in {backend.name} on {backend.device}, {backend.precision}.")
+    log.info(f"{path.name} runs in {backend.description}, {backend.precision}.")
     return backend
 
 

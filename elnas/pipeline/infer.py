@@ -242,7 +242,7 @@ def _map_batch(
         Mapper(backend, options.mapping) as mapper,
         removing_derived(derived_files, inputs),  # a worker does not inherit this context
     ):
-        ran_on = f"{backend.name} on {backend.device}"
+        ran_on = backend.description
         map_one = partial(
             map_scene, read=options.read, outputs=options.outputs, masking=options.masking
         )

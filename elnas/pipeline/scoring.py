@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +15,10 @@ from elnas.evaluate.leakage.verdict import evidence_from_tags
 from elnas.evaluate.scores.comparison import Candidate, Comparison, compare_maps, protocol_shift
 from elnas.evaluate.scores.maps import (
     ClassMap,
+    ConfidenceMap,
     MapReading,
     check_same_classes,
     class_names,
-    open_class_map,
-    open_confidence,
 )
 from elnas.evaluate.scores.score import Score, score_arrays
 from elnas.evaluate.splits import (
@@ -38,7 +38,6 @@ from elnas.pipeline.fitting.label_loading import log_classes, scene_grid
 from elnas.pipeline.infer import distinct_names
 from elnas.pipeline.output.claims import claim_outputs, files_of
 from elnas.runtime.objects.options import JoinOptions
-from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.writers.create import create_raster, output_files
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
@@ -46,7 +45,7 @@ from elnas.scene.labels.names import BACKGROUND, real_names
 from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.reading import Labels, describe_classes, label_files, read_label_maps
 from elnas.scene.labels.vector.drawings import is_drawing
-from elnas.scene.opening import SceneSource, open_raster, source_name
+from elnas.scene.opening import SceneSource, open_map, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
 
 
@@ -68,7 +67,7 @@ class LabelSource(NamedTuple):
         grid = None if self.scene is None else scene_grid(self.scene, self.labels, self.read)
         known: dict[int, str] = {}
         if like is not None:
-            with open_raster(like, OpenHints("map")) as raster:
+            with open_map(like) as raster:
                 if grid is None and (is_drawing(self.labels) or raster.grid.transform):
                     grid = raster.grid
                 names = class_names(raster)
@@ -216,20 +215,13 @@ def compare(
     with claim_outputs([Path(report)] if report else [], inputs, overwrite), ExitStack() as stack:
         labels = truth.load(paths[0], is_map=True)
         split = _split_with_test_pixels(split_path, labels)
-        opened = {
-            name: stack.enter_context(open_class_map(path, labels, reading))
-            for name, path in zip(distinct_names(paths), paths, strict=True)
+        sources = zip_longest(distinct_names(paths), paths, confidences)
+        candidates = {
+            name: _open_candidate(path, confidence, labels, split, reading, stack)
+            for name, path, confidence in sources
         }
+        opened = {name: candidate.ids for name, candidate in candidates.items()}
         check_same_classes(list(opened.values()), labels)
-        candidates = {}
-        for index, (name, class_map) in enumerate(opened.items()):
-            class_map.point_out_shift(split)
-            source = confidences[index] if confidences else None
-            candidates[name] = Candidate(
-                class_map,
-                evidence_from_tags(class_map.tags, split, reading.radius if reading else None),
-                stack.enter_context(open_confidence(source, labels)),
-            )
         background = labels.background
         classes = describe_classes([labels], background)
         result = compare_maps(candidates, labels.ids, split, classes, all_pixels, background)
@@ -252,21 +244,37 @@ def _score(
     background: int | None = None,
     joining: JoinOptions | None = None,
 ) -> Score:
-    with (
-        open_class_map(source, labels, reading) as class_map,
-        open_confidence(confidence, labels) as confidence_map,
-    ):
-        class_map.point_out_shift(split)
+    with ExitStack() as stack:
+        candidate = _open_candidate(source, confidence, labels, split, reading, stack)
         return score_arrays(
             [labels.ids],
-            [class_map],
+            [candidate.ids],
             describe_classes([labels], background),
             folds=[[split]],
-            confidence=[confidence_map],
+            confidence=[candidate.confidence],
             background=background,
             joining=joining,
-            evidence=evidence_from_tags(class_map.tags, split, reading.radius if reading else None),
+            evidence=candidate.evidence,
         )
+
+
+def _open_candidate(
+    source: SceneSource,
+    confidence: SceneSource | None,
+    labels: Labels,
+    split: Split,
+    reading: MapReading | None,
+    stack: ExitStack,
+) -> Candidate:
+    """Open a map and any confidence on the labels' grid, until the stack closes."""
+    reading = reading or MapReading()
+    class_map = ClassMap(stack.enter_context(open_map(source, labels.grid)), labels, reading)
+    class_map.point_out_shift(split)
+    evidence = evidence_from_tags(class_map.tags, split, reading.radius)
+    if confidence is None:
+        return Candidate(class_map, evidence)
+    raster = stack.enter_context(open_map(confidence, labels.grid))
+    return Candidate(class_map, evidence, ConfidenceMap(raster, labels.grid.shape))
 
 
 def _split_with_test_pixels(source: SceneSource, labels: Labels) -> Split:

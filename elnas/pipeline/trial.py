@@ -158,7 +158,7 @@ def _check(files: Files) -> dict[str, Any]:
     with reference, _open(files) as backend:
         agreement = check_backend(backend, reference, "The engine")
     return {
-        "ran_on": _ran_on(backend),
+        "ran_on": backend.description,
         "reference": reference.name,
         **agreement.model_dump(exclude={"per_class"}),
     }
@@ -175,7 +175,7 @@ def _mapped(backend: Backend, files: Files) -> dict[str, Any]:
     cube = synthetic_lines(card.bands, *SCENE_SIZES[card.mode])[1]
     with Mapper(backend) as mapper:
         found = _through_files(mapper, cube, files.folder)
-    result = {"ran_on": _ran_on(backend), "pixels": found.classes.size}
+    result = {"ran_on": backend.description, "pixels": found.classes.size}
     if not files.onnx.exists():  # an engine that was copied alone
         return result
     with _open_on_cpu(files) as reference:
@@ -193,7 +193,7 @@ def _profiled(backend: Backend) -> dict[str, Any]:
     slowest = sorted(measured.layer_ms.items(), key=lambda item: -item[1])[:SHOWN_LAYERS]
     (tile,) = (timing for timing in measured.tiles if timing.tile == measured.default_tile)
     return {
-        "ran_on": _ran_on(backend),
+        "ran_on": backend.description,
         **measured.model_dump(include=PROFILE_FIELDS),
         "default_tile": tile.model_dump(),
         "layer_ms": dict(slowest),
@@ -210,10 +210,6 @@ def _open_on_cpu(files: Files) -> Backend:
     if obstacle(file) and (reason := onnx_runtime_library.obstacle()):
         raise ElnasError(reason)
     return open_on_cpu(file, default_threads())
-
-
-def _ran_on(backend: Backend) -> str:
-    return f"{backend.name} on {backend.device}"
 
 
 def _through_files(mapper: Mapper, cube: np.ndarray, folder: Path) -> Prediction:

@@ -10,6 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
+from elnas.closing import Closing
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Outputs, spans
 from elnas.runtime.mapping.strips import Strip
@@ -20,14 +21,14 @@ from elnas.scene.labels.legend import Legend
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Region, regions
 from elnas.scene.values.binding import Binding
-from elnas.scene.values.conversion import fill_window, reflect
+from elnas.scene.values.conversion import fill_window
 from elnas.scene.values.recipe import Recipe
 
 NARROW_COLS = 16  # fewer would leave most of each vector empty
 MASK_COLS = 64  # columns that are skipped together if the mask excludes them all
 
 
-class Mapper:
+class Mapper(Closing):
     """A back end with worker threads, for any number of scenes and streams in turn.
 
     Closing the mapper stops the threads. The caller still closes the back end.
@@ -111,20 +112,10 @@ class Mapper:
         """Stop the worker threads."""
         self._pool.shutdown(cancel_futures=True)
 
-    def __enter__(self) -> "Mapper":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _classify(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the class indices and the novelty of a small image in the model's units."""
-        radius = self.card.radius
-        rows, cols = values.shape[:2]
-        window = np.ix_(
-            reflect(-radius, rows + radius, rows), reflect(-radius, cols + radius, cols)
-        )
-        found = self.backend.run(values[window][None])
+        rim = (self.card.radius,) * 2
+        found = self.backend.run(np.pad(values, (rim, rim, (0, 0)), "reflect")[None])
         _check_finite(found)
         return found["classes"][0], found["novelty"][0]
 

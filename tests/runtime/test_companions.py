@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from elnas.errors import ElnasError
-from elnas.files import staged
+from elnas.files import reserve, staged
 from elnas.scene.labels.reading import read_ids
 from tests.helpers import ELNAS, QUICK_RUN, cli, mapped, refused, write_envi, write_tiff
 
@@ -132,7 +132,7 @@ def test_a_second_command_is_refused_and_a_killed_one_leaves_no_lock(toy):
 
 def test_an_error_keeps_finished_work_and_the_old_results():
     names = [Path("model.pt"), Path("metrics.json")]
-    with pytest.raises(ElnasError), staged(Path("out"), names):
+    with pytest.raises(ElnasError), reserve([Path("out/model.pt")]), staged(Path("out"), names):
         raise ElnasError("bad input")
     assert not Path("out").exists()
     Path("out/.unfinished").mkdir(parents=True)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
+import pyogrio
 import pytest
 import rasterio.shutil
 from hypothesis import given
@@ -16,6 +18,7 @@ from elnas.pipeline.data import Sources
 from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.base import Grid
 from elnas.scene.labels.reading import describe_classes, read_label_maps, read_labels
+from elnas.scene.labels.vector.ogr import append_features, read_layer
 from elnas.scene.options import LabelOptions
 from tests.helpers import UTM, cli, refused, write_tiff
 from tests.scene.products import ground_box, write_layer
@@ -93,6 +96,27 @@ def test_truncated_labels_are_read_right_or_refused(name, share):
         assert read_labels(main, PLACED).ids.tolist() == EXPECTED
     except ElnasError as error:
         assert name in str(error)
+
+
+RING = [[0.0, 0.0], [9.0, 0.0], [9.0, 9.0], [0.0, 0.0]]
+HOLE = [[5.0, 1.0], [8.0, 1.0], [8.0, 4.0], [5.0, 1.0]]
+SHAPES = {"Point": [1.0, 2.0], "Polygon": [RING, HOLE], "MultiPolygon": [[RING, HOLE], [HOLE]]}
+
+
+@pytest.mark.parametrize("kinds", [[kind] * 2 for kind in SHAPES] + [[*SHAPES] * 2])
+def test_geometries_are_read_as_they_were_written(kinds):
+    geometries = [{"type": kind, "coordinates": SHAPES[kind]} for kind in kinds]
+    append_features(Path("a.gpkg"), "a", Grid(1, 1), geometries, [{}] * len(kinds), {})
+    assert read_layer(Path("a.gpkg"), None).geometries == geometries
+
+
+def test_a_geometry_beyond_repair_is_reported(caplog):
+    point = struct.pack("<BI2d", 1, 1, 1.0, 2.0)
+    line_of_one_point = struct.pack("<BII2d", 1, 2, 1, 1.0, 2.0)
+    shapes = np.array([point, None, line_of_one_point], object)
+    pyogrio.raw.write("a.gpkg", shapes, [], [], geometry_type="Unknown", crs="EPSG:4326")
+    assert len(read_layer(Path("a.gpkg"), None).geometries) == 1
+    assert "1 features have a broken geometry, and are left out: [3]" in caplog.text
 
 
 def test_a_layer_is_chosen_by_option_or_after_a_colon():

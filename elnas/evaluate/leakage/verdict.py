@@ -78,14 +78,12 @@ def worst(verdicts: Iterable[Leakage]) -> Leakage:
     return max(verdicts, key=lambda item: ("leak-free", "unverified", "leaks").index(item.verdict))
 
 
-def evidence_from_records(
-    folds: Sequence[Sequence[Split]], records: Sequence[Seen], radius: int | None = None
-) -> Evidence:
-    """Return the evidence for the models of these folds. Without records, `radius` is trusted."""
+def evidence_from_records(folds: Sequence[Sequence[Split]], records: Sequence[Seen]) -> Evidence:
+    """Return the evidence for the models of these folds."""
     if not records:
         trains = any((split.roles == TRAIN).any() for fold in folds for split in fold)
-        return Evidence(radius, None if trains else NO_SPLIT, assumed=True)
-    radius = max(radius or 0, *(seen.radius for seen in records))
+        return Evidence(None, None if trains else NO_SPLIT, assumed=True)
+    radius = max(seen.radius for seen in records)
     doubts = []
     for fold, seen in zip(folds, records, strict=True):
         current = [entry for entry in seen.scenes if not entry.earlier]

@@ -12,6 +12,7 @@ from elnas.errors import ElnasError, Option
 from elnas.evaluate.leakage.verdict import Evidence
 from elnas.evaluate.scores.counting import ConfusionCounts, Rows, scored_pixels
 from elnas.evaluate.scores.intervals import ObjectGroups
+from elnas.evaluate.scores.maps import ClassMap
 from elnas.evaluate.scores.score import Score, is_representative, summarise
 from elnas.evaluate.splits import TEST, Split, count_roles
 from elnas.records import Frozen
@@ -24,7 +25,7 @@ MAIN_CONFUSIONS = 5
 class Candidate(NamedTuple):
     """A map to compare, in the labels' ids."""
 
-    ids: Rows
+    ids: ClassMap
     evidence: Evidence
     confidence: Rows | None = None
 

@@ -1,8 +1,7 @@
 """Any tool's class map and its confidence, opened for scoring and read a strip at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -19,7 +18,6 @@ from elnas.scene.labels.names import BACKGROUND, match_ids, real_names
 from elnas.scene.labels.raster.id_raster import IdRaster
 from elnas.scene.labels.raster.stripwise import count_ids, strips, translate
 from elnas.scene.labels.reading import Labels
-from elnas.scene.opening import SceneSource, open_map
 
 SHIFT_GAIN = 0.2  # of the test pixels must become right to warn of shifted ids
 SHIFT_SAMPLE = 20_000  # test pixels of each strip
@@ -161,25 +159,6 @@ class ConfidenceMap:
         if (values < 0).any() or (values > 1.001).any():
             raise ElnasError(self._message)
         return values
-
-
-@contextmanager
-def open_class_map(
-    source: SceneSource, labels: Labels, reading: MapReading | None = None
-) -> Iterator[ClassMap]:
-    """Open a map on the grid of the labels that score it."""
-    with open_map(source, labels.grid) as raster:
-        yield ClassMap(raster, labels, reading or MapReading())
-
-
-@contextmanager
-def open_confidence(source: SceneSource | None, labels: Labels) -> Iterator[ConfidenceMap | None]:
-    """Open a map's confidence on the labels' grid. Without a source, yield None."""
-    if source is None:
-        yield None
-        return
-    with open_map(source, labels.grid) as raster:
-        yield ConfidenceMap(raster, labels.grid.shape)
 
 
 def check_same_classes(maps: Sequence[ClassMap], labels: Labels) -> None:

@@ -78,7 +78,6 @@ def score_arrays(
     seen: Sequence[Seen] = (),
     confidence: Sequence[Rows | None] | None = None,
     background: int | None = None,
-    radius: int | None = None,
     evidence: Evidence | None = None,
     joining: JoinOptions | None = None,
 ) -> Score:
@@ -94,11 +93,10 @@ def score_arrays(
         seen: What each fold's model has seen.
         confidence: Each scene's confidence, from 0 to 1 or NaN.
         background: The id of a class whose errors are also reported separately.
-        radius: The radius of the training windows, for a model without a record.
-        evidence: What is known about the model's training; overrides `seen` and `radius`.
+        evidence: What is known about the model's training; overrides `seen`.
         joining: How pixels form objects, for the object-level score. It needs a `background`.
     """
-    evidence = evidence or evidence_from_records(folds, seen, radius)
+    evidence = evidence or evidence_from_records(folds, seen)
     ids = np.array([item.id for item in classes])
     objects = ObjectGroups(len(ids))
     confusion = ConfusionCounts(len(ids))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, Field
 
@@ -19,16 +19,11 @@ from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.objects.tracker import ObjectTracker
 from elnas.scene.base import Grid
 
+if TYPE_CHECKING:
+    from elnas.runtime.objects.zones import ZoneVotes
+
 RECORD_SUFFIXES = (".jsonl", ".ndjson")
 POLYGON_SUFFIX = ".gpkg"
-
-
-class ObjectSource(Protocol):
-    """Turns the strips of a map, with their confidence, into records."""
-
-    def add(self, strip: Strip) -> list[ObjectRecord]: ...
-
-    def end(self) -> list[ObjectRecord]: ...
 
 
 class ObjectJob(Frozen):
@@ -84,7 +79,7 @@ def check_object_options(
 
 def object_source(
     mapper: Mapper, grid: Grid, options: ObjectOptions, zones: Path | None, with_geometry: bool
-) -> ObjectSource:
+) -> "ObjectTracker | ZoneVotes":
     """Return the object tracker for a scene, or the vote counter for its zones."""
     if zones:
         from elnas.runtime.objects.zones import ZoneVotes  # the label readers are slow to import

@@ -18,6 +18,7 @@ from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.runtime.options import EngineOptions
 
 INDEX = "vectors.json"
+RAW_FILE = "{}.raw"  # of a tensor
 
 
 class Tensor(Frozen):
@@ -54,7 +55,7 @@ class Vectors(Record):
 
 def vector_files(folder: Path) -> list[Path]:
     """Return the files that `write_vectors` writes."""
-    return [*(folder / _raw_name(name) for name in (INPUT, *OUTPUTS)), folder / INDEX]
+    return [*(folder / RAW_FILE.format(name) for name in (INPUT, *OUTPUTS)), folder / INDEX]
 
 
 def write_vectors(
@@ -79,7 +80,7 @@ def write_vectors(
 
     tensors = []
     for name, values in zip((INPUT, *OUTPUTS), (pixels, *expected), strict=True):
-        file = _raw_name(name)
+        file = RAW_FILE.format(name)
         files.write(folder / file, values.astype(values.dtype.newbyteorder("<")).tobytes())
         tensors.append(Tensor(name=name, file=file, dtype=values.dtype.name, shape=values.shape))
     smallest, largest = shape_profile(card)
@@ -101,10 +102,6 @@ def write_vectors(
         max_shape=largest,
     )
     files.write(folder / INDEX, vectors.model_dump_json(indent=1))
-
-
-def _raw_name(tensor: str) -> str:
-    return f"{tensor}.raw"
 
 
 def _one_input(card: ModelCard, tiles: np.ndarray) -> np.ndarray:

@@ -45,36 +45,28 @@ class Agreement(Frozen):
 
 
 def check_agreement(
-    reference: Prediction,
-    candidate: Prediction,
-    card: ModelCard,
-    what: str,
-    margins: np.ndarray | None = None,
+    reference: Prediction, candidate: Prediction, card: ModelCard, what: str
 ) -> Agreement:
     """Return how well a candidate agrees with a reference, or raise if it is out of tolerance.
 
-    A pixel whose best classes are tied may get either. Without `margins`, a tie is presumed where
-    both give the same confidence of at most one half. Swapped low-confidence classes look the
-    same, so only a small share of the pixels is excused that way.
+    A pixel whose best classes are tied may get either. A tie is presumed where both give the same
+    confidence of at most one half. Swapped low-confidence classes look the same, so only a small
+    share of the pixels is excused that way.
 
     Args:
         card: The candidate's card, whose precision sets the tolerance.
         what: The candidate's name in the error.
-        margins: For each pixel, the reference's largest probability minus its second largest.
     """
     if not (np.isfinite(candidate.confidence).all() and np.isfinite(candidate.novelty).all()):
         raise ElnasError(f"{what} gives scores that are not finite.")
     tolerance = TOLERANCES[card.precision]
     same = reference.classes == candidate.classes
     gaps = np.abs(reference.confidence - candidate.confidence)
-    if margins is None:
-        tied = (reference.confidence <= 0.5 + tolerance.tie) & (gaps <= tolerance.tie)
-    else:
-        tied = (margins.reshape(same.shape) <= tolerance.tie) & (gaps <= tolerance.tie)
+    tied = (reference.confidence <= 0.5 + tolerance.tie) & (gaps <= tolerance.tie)
 
     def agreeing(members: np.ndarray, most_presumed: float) -> float:
         excused = (tied & ~same)[members].mean()
-        return float(same[members].mean() + min(excused, most_presumed if margins is None else 1))
+        return float(same[members].mean() + min(excused, most_presumed))
 
     problems = []
     overall = agreeing(np.ones_like(same), MAX_PRESUMED_TIES)

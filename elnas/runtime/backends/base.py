@@ -6,14 +6,13 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from elnas.closing import Closing, closing_on_error
 from elnas.runtime.model.card import ModelCard, Precision
 from elnas.scene.values.recipe import Recipe
-
-B = TypeVar("B", bound="Backend")
 
 CPU_TILE_BYTES = 20 << 20  # of working memory
 ALL_CPU_TILES_BYTES = 64 << 20
@@ -92,7 +91,7 @@ class Sweep(ABC):
             self.resources.close()
 
 
-class Backend(ABC):
+class Backend(Closing, ABC):
     """A loaded model. As a context manager it frees its device memory on exit.
 
     Attributes:
@@ -133,6 +132,10 @@ class Backend(ABC):
     def precision(self) -> Precision:
         """The precision that it computes in."""
         return self.card.precision
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} on {self.device}"
 
     @property
     def tile_bytes(self) -> int:
@@ -197,12 +200,6 @@ class Backend(ABC):
             for stack in list(self._sweep_resources):
                 self.resources.push(stack)
 
-    def __enter__(self: B) -> B:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _kept_sweep(self, width: int, probabilities: bool) -> Sweep:
         key = width, probabilities
         sweep = self._kept.pop(key, None)
@@ -221,13 +218,3 @@ def spans(whole: slice, longest: int) -> Iterator[slice]:
     count = -(-length // longest)
     for i in range(count):
         yield slice(whole.start + i * length // count, whole.start + (i + 1) * length // count)
-
-
-@contextmanager
-def closing_on_error(resource: Any) -> Iterator[None]:
-    """Close the resource if the block raises."""
-    try:
-        yield
-    except BaseException:
-        resource.close()
-        raise

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from elnas.errors import ElnasError
+from elnas.scene.options import parse_ranges
 
 CPU_FOLDER = Path("/sys/devices/system/cpu")
 PROBE_SECONDS = 120
@@ -48,7 +49,8 @@ class Cores(NamedTuple):
 def count_cores() -> Cores | None:
     """Return the counts from sysfs, or None on another system."""
     try:
-        return Cores(*(_count((CPU_FOLDER / name).read_text()) for name in Cores._fields))
+        lists = [(CPU_FOLDER / name).read_text() for name in Cores._fields]
+        return Cores(*(len(parse_ranges(text, sys.maxsize)) for text in lists))
     except (OSError, ValueError):
         return None
 
@@ -95,9 +97,3 @@ def _advice(problem: str, blames_cores: bool = True) -> str:
             "the native engine or on TensorRT."
         )
     return f"ONNX Runtime {problem}. Run: pip install --force-reinstall onnxruntime"
-
-
-def _count(cpu_list: str) -> int:
-    """Return the number of cores in a list such as `0-3,6`."""
-    spans = [[int(end) for end in part.split("-")] for part in cpu_list.split(",")]
-    return sum(span[-1] - span[0] + 1 for span in spans)

@@ -10,6 +10,7 @@ from elnas.records import Frozen, Record
 from elnas.runtime.mapping.counts import widened
 from elnas.runtime.mapping.strips import Strip
 from elnas.scene.base import Grid
+from elnas.scene.georeferencing import to_crs
 from elnas.scene.labels.legend import Legend
 
 STRETCH = 32  # lines that are checked for novelty together
@@ -146,16 +147,6 @@ def pixel_area(grid: Grid, row: float) -> float:
     """
     if grid.crs is None or grid.transform is None:
         return 0.0
-    from rasterio._err import CPLE_BaseError
-    from rasterio.warp import transform
-
-    from elnas.scene.formats.gdal.reader import gdal
-
-    corners = [grid.transform * (grid.cols / 2 + x, row + y) for x, y in ((0, 0), (1, 0), (0, 1))]
-    try:
-        with gdal():
-            x, y = transform(grid.crs, "EPSG:6933", *zip(*corners, strict=True))
-    except CPLE_BaseError:  # coordinates outside the CRS's range
-        return 0.0
+    x, y = to_crs(grid, np.add(row, [0, 0, 1]), np.add(grid.cols / 2, [0, 1, 0]), "EPSG:6933")
     area = abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
     return float(area) if np.isfinite(area) else 0.0

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elnas.runtime.backends.base import Backend, Outputs, Sweep, closing_on_error
+from elnas.closing import closing_on_error
+from elnas.runtime.backends.base import Backend, Outputs, Sweep
 from elnas.scene.base import Scene
 from elnas.scene.values.conversion import reflect
 from elnas.scene.values.recipe import Recipe

@@ -6,6 +6,8 @@ another tool has rewritten no longer has that length, and is accepted unchecked.
 
 import zlib
 
+from elnas.errors import ElnasError
+
 SEAL_KEY = "elnas.seal"
 SEAL_BYTES = 40  # that the entry adds to the file
 
@@ -19,16 +21,13 @@ def seal(content: bytes) -> bytes:
     return model.SerializeToString()
 
 
-def is_damaged(content: bytes, stated: str) -> bool:
-    """Return whether a file fails the checksum that its metadata states under `SEAL_KEY`."""
+def check_seal(content: bytes, stated: str, source: object) -> bool:
+    """Return whether a file is still the one that was sealed with `stated`. Raise if damaged."""
     actual = _checksum(content[:-SEAL_BYTES])
     has_sealed_length = stated[:16] == actual[:16] and content.endswith(stated.encode())
-    return has_sealed_length and stated != actual
-
-
-def is_intact(content: bytes, stated: str) -> bool:
-    """Return whether a file is still, byte for byte, the one that was sealed."""
-    return stated == _checksum(content[:-SEAL_BYTES])
+    if has_sealed_length and stated != actual:
+        raise ElnasError(f"{source} is damaged: its checksum does not match. Copy it again.")
+    return stated == actual
 
 
 def _checksum(content: bytes) -> str:

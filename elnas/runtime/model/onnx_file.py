@@ -7,7 +7,7 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.runtime.model.card import CARD_KEY, ModelCard
-from elnas.runtime.model.checksum import SEAL_KEY, is_damaged, is_intact
+from elnas.runtime.model.checksum import SEAL_KEY, check_seal
 from elnas.runtime.model.fused_model import LAYERS_KEYS, FusedModel
 
 # Field numbers and types from onnx.proto.
@@ -42,13 +42,8 @@ class OnnxFile:
                 f"{source} is an ONNX file without a model card; elnas did not export it."
             )
         self.card = ModelCard.parse(self.metadata[CARD_KEY], source)
-        if is_damaged(content, self.metadata.get(SEAL_KEY, "")):
-            raise ElnasError(f"{source} is damaged: its checksum does not match. Copy it again.")
-
-    @property
-    def is_as_exported(self) -> bool:
-        """Whether the file is unchanged since export, so that its layers still match its graph."""
-        return is_intact(self.content, self.metadata.get(SEAL_KEY, ""))
+        # Only then do its layers still match its graph.
+        self.is_as_exported = check_seal(content, self.metadata.get(SEAL_KEY, ""), source)
 
     @property
     def layers_json(self) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from elnas.runtime.objects.finder import Objects
+from elnas.scene.georeferencing import gdal
 
 SHARED_ROWS = 512  # objects up to this high are traced on one canvas, and taller ones alone
 
@@ -29,8 +30,6 @@ def outlines(objects: Objects, transform: Any, connectivity: int) -> list[dict[s
 def _traced(objects: Objects, transform: Any) -> list[tuple[int, Any]]:
     """Return the object index and the coordinates of each polygon."""
     from rasterio import Affine, features
-
-    from elnas.scene.formats.gdal.reader import gdal
 
     top, left = objects.boxes[:, :2].min(0)
     bottom, right = objects.boxes[:, 2:].max(0)

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+from rasterio import Affine
+from rasterio.features import geometry_mask
 
 from elnas.progress import log
 from elnas.runtime.mapping.counts import positions
@@ -72,12 +74,10 @@ class ZoneVotes:
         return records
 
     def _count(self, zone: int, strip: Strip, rows: slice, cols: slice) -> None:
-        from rasterio import Affine, features
-
         window = slice(rows.start - strip.top, rows.stop - strip.top), cols
         ids = strip.ids[window]
         corner = self._transform * Affine.translation(cols.start, rows.start)
-        inside = features.geometry_mask([self._geometries[zone]], ids.shape, corner, invert=True)
+        inside = geometry_mask([self._geometries[zone]], ids.shape, corner, invert=True)
         inside &= ids != self._legend.nodata
         down, across = inside.nonzero()
         across += cols.start

@@ -73,8 +73,6 @@ class LineBuffer(Scene):
         lines = self._lines[rows.start - self._dropped : rows.stop - self._dropped]
         if len(lines) == 1:
             return lines[0][None, cols]
-        if (
-            lines[0].strides[0] < lines[0].strides[1]
-        ):  # BIL stays BIL, so that the copy needs no transpose
+        if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, which needs no transpose
             return np.array([line[cols].T for line in lines]).swapaxes(1, 2)
         return np.array([line[cols] for line in lines])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable
 
 import numpy as np
 
-from elnas.runtime.backends.base import closing_on_error
+from elnas.closing import closing_on_error
 from elnas.runtime.mapping.counts import merged, positions
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.descriptions import ObjectRecord

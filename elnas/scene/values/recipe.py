@@ -72,10 +72,9 @@ class Recipe:
     resampling: BandMixing | None = None
 
     @classmethod
-    def of_model_values(cls, means: np.ndarray, nan_is_invalid: bool = False) -> "Recipe":
+    def of_model_values(cls, means: np.ndarray) -> "Recipe":
         """Return the recipe for values that are converted already."""
-        limits = (-np.inf, np.inf) if nan_is_invalid else None
-        return cls(np.arange(len(means)), means, np.zeros(len(means)), limits=limits)
+        return cls(np.arange(len(means)), means, np.zeros(len(means)))
 
     @property
     def model_means(self) -> np.ndarray:

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
+from elnas.closing import closing_on_error
 from elnas.errors import ElnasError
-from elnas.runtime.backends.base import closing_on_error
 from elnas.runtime.backends.cache import check_once, sha256
 from elnas.runtime.backends.checking import check_backend, check_conversion
 from elnas.runtime.backends.cpu import open_reference

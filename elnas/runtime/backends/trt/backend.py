@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from elnas.closing import closing_on_error
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.runtime.backends.base import TIMED_RUNS, Sweep, closing_on_error
+from elnas.runtime.backends.base import TIMED_RUNS, Sweep
 from elnas.runtime.backends.cache import check_once
 from elnas.runtime.backends.checking import check_conversion
 from elnas.runtime.backends.cuda.driver import Cuda

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from elnas.closing import closing_on_error
 from elnas.errors import ElnasError
 from elnas.files import FileSet
 from elnas.progress import log
-from elnas.runtime.backends.base import closing_on_error
 from elnas.runtime.backends.cache import cache_file, check_once, sha256, write_cache
 from elnas.runtime.backends.checking import check_backend
 from elnas.runtime.backends.cpu import open_reference

@@ -99,10 +99,6 @@ class Header:
             grid = Grid(rows, self.integer("samples"), **self.place())
             return Metadata(grid, self.integer("bands"), self.dtype, files, **self.described())
 
-    def without(self, key: str) -> "Header":
-        """Return the header without a field."""
-        return Header(self.path, {name: text for name, text in self.fields.items() if name != key})
-
     def place(self) -> dict[str, Any]:
         """Return the grid's `crs` and `transform`, if the header has them."""
         items = self.items("map info")
@@ -240,11 +236,12 @@ def open_envi(data: Path, header: Header) -> ArrayScene:
     padding = header.numbers("major frame offsets").astype(int).tolist()
     is_compressed = header.integer("file compression", 0) == 1
     is_framed = len(padding) == 2 and min(padding) >= 0 and any(padding)
+    fields = dict(header.fields)
     if is_compressed:
-        header = header.without("file compression")
+        del fields["file compression"]
     elif is_framed and header.interleave != "bsq":  # ENVI and GDAL disagree on a BSQ file's frame
-        header = header.without("major frame offsets")
-    meta = header.metadata(rows, (data, header.path))
+        del fields["major frame offsets"]
+    meta = Header(header.path, fields).metadata(rows, (data, header.path))
     axes = AXES[header.interleave]
     size = (*meta.grid.shape, meta.bands)
     shape = tuple(size[axes.index(i)] for i in range(3))

@@ -13,6 +13,7 @@ import rasterio
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.windows import Window
 
+from elnas.closing import closing_on_error
 from elnas.errors import ElnasError
 from elnas.scene.band_names import MIN_NM, named_fields, wavelengths_in_names
 from elnas.scene.base import (
@@ -86,11 +87,8 @@ class GdalScene(Scene):
             needed = sum(int(end or 0) for end in ends)
         elif source.driver == "LAN":
             needed = LAN_HEADER_BYTES + rows * cols * bands * self.meta.dtype.itemsize
-        try:
+        with closing_on_error(self):
             check_length(self.path, needed)
-        except ElnasError:
-            self.close()
-            raise
 
 
 def _opener(driver: str) -> Callable[[Path, object], Scene]:

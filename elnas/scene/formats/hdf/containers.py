@@ -8,6 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from elnas.closing import closing_on_error
 from elnas.scene.base import Scene
 from elnas.scene.formats.array_files import MATLAB_TYPES
 from elnas.scene.formats.arrays import OpenHints
@@ -32,13 +33,10 @@ def open_hdf(path: Path, hints: OpenHints) -> Scene:
         elif isinstance(item, h5py.Dataset) and not name.startswith("#"):
             variables[name] = _variable(name, item)
 
-    try:
+    with closing_on_error(file):
         collect("", file)
         file.visititems(collect)
         return open_variables(VariableFile(path, variables, groups, [file], is_matlab), hints)
-    except BaseException:
-        file.close()
-        raise
 
 
 def open_classic_netcdf(path: Path, hints: OpenHints) -> Scene:
