@@ -173,9 +173,7 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
 def diagnose() -> dict[str, Any]:
     """Return versions and devices, and what to install for whatever is missing."""
     versions = system.package_versions()
-    probes = system.probe_all()
-    found = {name: probe.found for name, probe in probes.items()}
-    advice = [probe.advice for probe in probes.values() if probe.advice]
+    found, advice = system.probe_all()
     if not all(versions[name] for name in system.TRAINING):
         advice.append('To search, train or change precision: pip install ".[train]" in a clone.')
     runs = {

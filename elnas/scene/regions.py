@@ -1,7 +1,7 @@
 """Walks a scene in regions that follow its storage, so that each block is decoded once."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ REGION_BYTES = 16 << 20
 MAPPED_BYTES = 96 << 20
 
 
+@dataclass(eq=False, repr=False)
 class Excerpt(Scene):
     """A part of a scene in memory, addressed in the whole scene's coordinates.
 
@@ -24,21 +25,12 @@ class Excerpt(Scene):
         above: Rows before `top`. They are concatenated only when a window needs them.
     """
 
-    def __init__(
-        self,
-        meta: Metadata,
-        values: np.ndarray,
-        top: int,
-        left: int,
-        whole: Scene | None = None,
-        above: np.ndarray | None = None,
-    ) -> None:
-        self.meta = meta
-        self._values = values
-        self._top = top
-        self._left = left
-        self._whole = whole
-        self._above = above
+    meta: Metadata
+    values: np.ndarray
+    top: int
+    left: int
+    whole: Scene | None = None
+    above: np.ndarray | None = None
 
     @classmethod
     def of_lines(cls, meta: Metadata, lines: np.ndarray) -> "Excerpt":
@@ -46,16 +38,16 @@ class Excerpt(Scene):
         return cls(replace(meta, grid=replace(meta.grid, rows=len(lines))), lines, 0, 0)
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
-        first = cols.start - self._left
-        last = cols.stop - self._left
-        if self._whole and (first < 0 or last > self._values.shape[1]):
-            return self._whole.read(rows, cols)  # a dead column is interpolated from further away
-        start = rows.start - self._top
-        stop = rows.stop - self._top
-        values = self._values[max(start, 0) : max(stop, 0), first:last]
-        if start >= 0 or self._above is None:
+        first = cols.start - self.left
+        last = cols.stop - self.left
+        if self.whole and (first < 0 or last > self.values.shape[1]):
+            return self.whole.read(rows, cols)  # a dead column is interpolated from further away
+        start = rows.start - self.top
+        stop = rows.stop - self.top
+        values = self.values[max(start, 0) : max(stop, 0), first:last]
+        if start >= 0 or self.above is None:
             return values
-        return np.concatenate([self._above[start : stop if stop < 0 else None, first:last], values])
+        return np.concatenate([self.above[start : stop if stop < 0 else None, first:last], values])
 
 
 class Region(NamedTuple):

@@ -123,6 +123,6 @@ def test_a_gpu_that_the_user_may_not_open_names_the_groups(fake, monkeypatch):
     monkeypatch.setattr(system, "DEVICES", Path())
     monkeypatch.setattr(system.os, "access", lambda *_: False)
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    advice = system.probe_all()["gpu"].advice
+    advice = " ".join(system.probe_all()[1])
     assert "dri/renderD128" in advice
     assert "video,render" in advice

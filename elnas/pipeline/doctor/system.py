@@ -3,9 +3,10 @@
 import importlib.metadata
 import os
 import platform
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from elnas.errors import ElnasError
 from elnas.runtime.backends import onnx_runtime_library
@@ -24,13 +25,6 @@ JETSON_RELEASE = Path("/etc/nv_tegra_release")
 BOARD_NAME = Path("/proc/device-tree/model")
 DEVICES = Path("/dev")
 GPU_FILES = ("nvmap", "nvhost-gpu", "nvgpu/*/ctrl", "dri/renderD*")
-
-
-class SystemCheck(NamedTuple):
-    """The result of one check: what was found, or advice on what is missing."""
-
-    found: str | None
-    advice: str | None = None
 
 
 def describe_system() -> dict[str, Any]:
@@ -54,50 +48,49 @@ def package_versions() -> dict[str, str | None]:
     return {name: _version(name) for name in (*BASE, *CUDA_BINDINGS, *TRAINING)}
 
 
-def probe_all() -> dict[str, SystemCheck]:
-    """Try each thing that can run a model."""
-    return {
-        "native_engine": _probe_native_engine(),
-        "onnxruntime": _probe_onnxruntime(),
-        "cuda_engine": _probe_cuda_engine(),
-        "tensorrt": _probe_tensorrt(),
-        "gpu": _probe_gpu(),
-        "torch_gpu": _probe_torch_gpu(),
+def probe_all() -> tuple[dict[str, str | None], list[str]]:
+    """Try each thing that can run a model. Return what was found, and advice on what was not."""
+    probes: dict[str, Callable[[], str | None]] = {
+        "native_engine": _probe_native_engine,
+        "onnxruntime": _probe_onnxruntime,
+        "cuda_engine": _probe_cuda_engine,
+        "tensorrt": lambda: tensorrt.load().name,
+        "gpu": _probe_gpu,
+        "torch_gpu": _probe_torch_gpu,
     }
+    found = dict.fromkeys(probes)
+    advice = []
+    for name, probe in probes.items():
+        try:
+            found[name] = probe()
+        except ElnasError as error:
+            advice.append(str(error))
+    return found, advice
 
 
-def _probe_native_engine() -> SystemCheck:
-    kernels = available_kernels()
-    return SystemCheck(kernels[0].name) if kernels else SystemCheck(None, NOT_BUILT)
+def _probe_native_engine() -> str:
+    if not available_kernels():
+        raise ElnasError(NOT_BUILT)
+    return available_kernels()[0].name
 
 
-def _probe_onnxruntime() -> SystemCheck:
+def _probe_onnxruntime() -> str:
     if reason := onnx_runtime_library.obstacle():
-        return SystemCheck(None, reason)
-    return SystemCheck(_version("onnxruntime") or _version("onnxruntime-gpu") or "unknown version")
+        raise ElnasError(reason)
+    return _version("onnxruntime") or _version("onnxruntime-gpu") or "unknown version"
 
 
-def _probe_cuda_engine() -> SystemCheck:
+def _probe_cuda_engine() -> str | None:
     try:
         cuda = Cuda()
     except ElnasError:  # which the GPU's own probe explains
-        return SystemCheck(None)
+        return None
+    return f"{cuda.architecture}, {Toolchain.find(cuda).compiler.name}"
+
+
+def _probe_gpu() -> str:
     try:
-        return SystemCheck(f"{cuda.architecture}, {Toolchain.find(cuda).compiler.name}")
-    except ElnasError as error:
-        return SystemCheck(None, str(error))
-
-
-def _probe_tensorrt() -> SystemCheck:
-    try:
-        return SystemCheck(tensorrt.load().name)
-    except ElnasError as error:
-        return SystemCheck(None, str(error))
-
-
-def _probe_gpu() -> SystemCheck:
-    try:
-        return SystemCheck(Cuda().gpu)
+        return Cuda().gpu
     except ElnasError as error:
         advice = str(error).removesuffix(" Run elnas doctor.")
     files = [path for pattern in GPU_FILES for path in sorted(DEVICES.glob(pattern))]
@@ -107,18 +100,18 @@ def _probe_gpu() -> SystemCheck:
             'sudo usermod -aG video,render "$USER" and log in again, or start the container with '
             "--group-add and the host's number of each of these two groups."
         )
-    return SystemCheck(None, advice)
+    raise ElnasError(advice)
 
 
-def _probe_torch_gpu() -> SystemCheck:
+def _probe_torch_gpu() -> str | None:
     if not find_spec("torch"):
-        return SystemCheck(None)
+        return None
     try:
         import torch
 
-        return SystemCheck(torch.cuda.get_device_name() if torch.cuda.is_available() else None)
+        return torch.cuda.get_device_name() if torch.cuda.is_available() else None
     except (ImportError, OSError, RuntimeError) as error:
-        return SystemCheck(None, f"torch is installed but does not work: {error}")
+        raise ElnasError(f"torch is installed but does not work: {error}") from error
 
 
 def _first_line(path: Path) -> str | None:
