@@ -12,7 +12,6 @@ random sample, and `propose` says where to label next. Each name is imported whe
 import os
 from typing import TYPE_CHECKING
 
-from elnas.errors import ElnasError
 from elnas.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from elnas.api.scenes import open as open
     from elnas.api.scores import score
     from elnas.api.training import fit, run
+    from elnas.errors import ElnasError
     from elnas.runtime.streaming import GAP
 
 __version__ = "0.2.0"
@@ -54,6 +54,7 @@ _get_name, __dir__ = lazy_names(
     {
         "Areas": "elnas.api.sampling",
         "Classifier": "elnas.api.classifier",
+        "ElnasError": "elnas.errors",
         "GAP": "elnas.runtime.streaming",
         "Model": "elnas.api.model",
         "OpenScene": "elnas.api.scenes",

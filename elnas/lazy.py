@@ -6,8 +6,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from elnas.errors import optional_imports
-
 
 def lazy_names(
     package: str, modules: Mapping[str, str], estimators: Collection[str]
@@ -24,6 +22,8 @@ def lazy_names(
     def get(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        from elnas.errors import optional_imports  # here, so that `import elnas` stays quick
+
         with optional_imports():
             return getattr(import_module(modules[name]), name)
 
