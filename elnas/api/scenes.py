@@ -82,9 +82,6 @@ class OpenScene(PrintsFacts, BorrowedScene):
         self._is_closed = True
         self._close_source()
 
-    def __enter__(self) -> "OpenScene":
-        return self
-
     def _repr_html_(self) -> str:
         """Return the facts with a quicklook, unless the pixels cannot be read."""
         from elnas.report.quicklook import thumbnail_html

@@ -105,7 +105,7 @@ def infer(
             )
         return
     live = watching.model_fields_set | ({"status"} if status else set())
-    refuse_unused(live, "on files, only on a stream's lines")
+    refuse_unused(live, "on files; it is for a stream's lines")
     results = infer_files(scenes, engine, output, overwrite=overwrite, **dict(options))
     if as_json:
         print_json({"maps": [result._asdict() for result in results]})

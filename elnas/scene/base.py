@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from elnas.closing import Closing
 from elnas.errors import ElnasError
 from elnas.scene.schema import MAX_BANDS, MAX_COLS
 
@@ -90,7 +91,7 @@ class Metadata:
                 raise ElnasError(f"{self.files[0]} has a value for {name} that is not finite.")
 
 
-class Scene(ABC):
+class Scene(Closing, ABC):
     """An open raster. Reading is safe from several threads."""
 
     meta: Metadata
@@ -136,12 +137,6 @@ class Scene(ABC):
         """Release the files."""
         for resource in self.owned:
             resource.close()
-
-    def __enter__(self) -> Scene:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 @contextmanager
