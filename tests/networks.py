@@ -5,7 +5,7 @@ import pytest
 
 from elnas.export.cards import network_card
 from elnas.network.genotype import Edge, Front, Genotype
-from elnas.network.operations import OPS
+from elnas.network.operations import PAPER_OPS
 from elnas.runtime.model.card import Provenance
 from elnas.training import resuming
 from elnas.training.batches import Batches
@@ -21,7 +21,8 @@ def random_genotype(seed, mode="dense"):
         pairs = [(s, t) for t in range(2, 7) for s in sorted(rng.choice(t, 2, replace=False))]
         chances = [0.25, 0.08, 0.04, 0.25, 0.08, 0.3]
         edges = (
-            Edge(source=s, target=t, op=rng.choice(OPS[1:], p=chances).item()) for s, t in pairs
+            Edge(source=s, target=t, op=rng.choice(["skip", *PAPER_OPS], p=chances).item())
+            for s, t in pairs
         )
         return tuple(edges) if rng.random() < 0.8 else ()
 
@@ -67,7 +68,7 @@ def quick_model(genotype, effort=0.02, bands=12, scale=1.0):
 def interrupted(monkeypatch, after, work):
     """Run `work` until its nth batch, then again; gives the result and the second run's batches."""
     calls = []
-    disturb = Batches._disturb
+    disturb = Batches._augment
 
     def counted(*arguments):
         calls.append(None)
@@ -76,7 +77,7 @@ def interrupted(monkeypatch, after, work):
         return disturb(*arguments)
 
     monkeypatch.setattr(resuming, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(Batches, "_disturb", counted)
+    monkeypatch.setattr(Batches, "_augment", counted)
     with pytest.raises(KeyboardInterrupt):
         work()
     return work(), len(calls) - after

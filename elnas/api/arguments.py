@@ -135,8 +135,6 @@ def _as_option(value: object, name: str, annotation: object) -> object:
         return [as_path(file, name) for file in files]
     if Path in get_args(annotation) and not isinstance(value, Mapping):
         return as_path(value, name)
-    if name == "ops" and isinstance(value, list | tuple | set):
-        return ",".join(map(str, value))
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 

@@ -12,9 +12,9 @@ from typer.models import OptionInfo
 SHORT_HELP = {  # any other command shows all its options
     "label": "output no_browser port class_names background dark white run_options overwrite",
     "run": "output class_field class_names background more_labels split folds radius effort "
-    "max_params model dark white seed overwrite as_json",
-    "search": "output class_field class_names background split radius effort max_params plot seed "
-    "overwrite",
+    "tolerance max_params model dark white seed overwrite as_json",
+    "search": "output class_field class_names background split radius effort tolerance max_params "
+    "plot seed overwrite",
     "train": "output genotype start class_field class_names background split effort seed overwrite "
     "as_json",
     "infer": "engine output header confidence png unknown mask objects dark white device "

@@ -11,6 +11,7 @@ from elnas.kernels.machine import KernelMachine
 from elnas.network.checkpoint import Model
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
+from elnas.registry import KERNEL_MACHINE, NETWORK
 from elnas.runtime.model.card import ModelCard, Provenance
 from elnas.runtime.profiling import Profile
 from elnas.scene.sampling.samples import Samples
@@ -22,12 +23,16 @@ FEW_WINDOWS = 64  # that the front end of a costed genotype is fitted on
 
 
 def network_card(model: Model, samples: Samples, origin: Provenance) -> ModelCard:
-    form = {"family": "nas", "mode": model.genotype.mode, "radius": model.genotype.read_radius}
+    form = {
+        "family": NETWORK.name,
+        "mode": model.genotype.mode,
+        "radius": model.genotype.read_radius,
+    }
     return _card(form, samples, network_work(model), origin)
 
 
 def kernel_machine_card(machine: KernelMachine, samples: Samples, origin: Provenance) -> ModelCard:
-    form = {"family": "mkl", "mode": "dense", "radius": machine.radius}
+    form = {"family": KERNEL_MACHINE.name, "mode": "dense", "radius": machine.radius}
     return _card(form, samples, kernel_work(machine), origin)
 
 

@@ -156,7 +156,12 @@ def _add_layer(builder: ModelBuilder, layer: Layer, positions: dict[Layer, int])
         return builder.add(layers.PatchMean, *sources)
     if isinstance(layer, Depthwise):
         return builder.add(
-            layers.Depthwise, *sources, kernel=layer.kernel, bias=layer.bias, in_cell=True
+            layers.Depthwise,
+            *sources,
+            kernel=layer.kernel,
+            bias=layer.bias,
+            in_cell=True,
+            dilation=layer.dilation,
         )
     assert isinstance(layer, Mix)
     matrices = dict(zip(sources, layer.terms.values(), strict=True))

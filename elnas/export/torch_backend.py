@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.features.front import DARKEST, FrontEnd
 from elnas.network.blocks import crop
 from elnas.network.checkpoint import Model, load_model
@@ -20,7 +20,7 @@ from elnas.runtime.backends.agreement import check_agreement
 from elnas.runtime.mapping.tiling import Lane, TiledBackend
 from elnas.runtime.model.card import OUTPUTS, PROBABILITIES, ModelCard, Shape
 from elnas.runtime.options import EngineOptions
-from elnas.training.fitting import pick_device
+from elnas.training.device_choice import pick_device
 
 MOST_GRAPHS = 8  # input shapes whose CUDA graphs a lane keeps
 
@@ -184,7 +184,7 @@ def open_torch(path: Path, options: EngineOptions) -> TorchBackend:
     """In FP16, the model is first checked against FP32 on the windows that it kept."""
     (model, card), device = load_model(path), pick_device(options.device)
     if options.fp16 and device.type != "cuda":
-        raise ElnasError("--fp16 needs a GPU that torch can use. Run elnas doctor.")
+        raise ElnasError(Option("fp16", True), " needs a GPU that torch can use. Run elnas doctor.")
     if options.threads:
         torch.set_num_threads(options.threads)
     backend = TorchBackend(model, card, device, options.fp16)

@@ -4,13 +4,17 @@ Each `lower` method returns the trained block as a plain layer, with its batch n
 """
 
 from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 from elnas.network.lowered import Activation, Depthwise, Layer, Mix
+
+Maps = TypeVar("Maps", Tensor, np.ndarray)
 
 
 class Linear(nn.Linear):
@@ -65,16 +69,57 @@ class Pointwise(nn.Sequential):
 class DepthwiseConv(nn.Module):
     """A zero-padded convolution of each channel alone. A single kernel serves all channels."""
 
-    def __init__(self, kernels: int, size: int) -> None:
+    def __init__(self, kernels: int, size: int, dilation: int = 1) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(kernels, size, size))
+        self.dilation = dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        return depthwise(x, self.weight, padding=self.weight.shape[-1] // 2)
+        if self.dilation == 1:
+            return depthwise(x, self.weight, padding=self.weight.shape[-1] // 2)
+        return _DilatedDepthwise.apply(x, self.weight.expand(x.shape[-1], -1, -1), self.dilation)
 
     def lower(self, x: Layer, norm: Norm) -> Depthwise:
         scale, shift = norm.scale_and_shift()
-        return Depthwise(x.channels, x, scale[:, None, None] * to_array(self.weight), shift)
+        kernel = scale[:, None, None] * to_array(self.weight)
+        return Depthwise(x.channels, x, kernel, shift, self.dilation)
+
+
+class _DilatedDepthwise(torch.autograd.Function):
+    """A dilated depthwise convolution whose backward pass stays on oneDNN's fast kernels.
+
+    Torch's own takes five times as long on a CPU, since those kernels have no dilated weight
+    gradient. That gradient equals the undilated one, summed over the d × d interleaved subgrids.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
+        context.save_for_backward(x, kernel)
+        context.dilation = dilation
+        return depthwise(x, kernel, dilation * (kernel.shape[-1] // 2), dilation)
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        x, kernel = context.saved_tensors
+        dilation = context.dilation
+        half = kernel.shape[-1] // 2
+        x_grad = depthwise(grad, kernel.flip(1, 2), dilation * half, dilation)
+        kernel_grad = conv2d_weight(
+            _subgrids(x, dilation),
+            kernel[:, None].shape,
+            _subgrids(grad, dilation),
+            padding=half,
+            groups=len(kernel),
+        )
+        return x_grad, kernel_grad[:, 0], None
+
+
+def _subgrids(x: Tensor, step: int) -> Tensor:
+    """Return the interleaved subgrids of `[N, H, W, C]` as a batch `[N × step², C, h, w]`."""
+    if x.shape[1] % step or x.shape[2] % step:
+        x = F.pad(x, (0, 0, 0, -x.shape[2] % step, 0, -x.shape[1] % step))
+    split = x.unflatten(2, (-1, step)).unflatten(1, (-1, step))
+    return split.permute(0, 2, 4, 1, 3, 5).flatten(0, 2).permute(0, 3, 1, 2)
 
 
 class ChannelConv(nn.Module):
@@ -95,15 +140,15 @@ class ChannelConv(nn.Module):
         return F.linear(x, self.matrix())
 
 
-def depthwise(x: Tensor, kernel: Tensor, padding: int) -> Tensor:
+def depthwise(x: Tensor, kernel: Tensor, padding: int, dilation: int = 1) -> Tensor:
     """Convolve each channel with its kernel of `[C, k, k]`, or all with one of `[1, k, k]`."""
     channels = x.shape[-1]
     weight = kernel.expand(channels, -1, -1)[:, None].to(x.dtype)
-    planes = F.conv2d(x.permute(0, 3, 1, 2), weight, padding=padding, groups=channels)
+    planes = F.conv2d(x.permute(0, 3, 1, 2), weight, None, 1, padding, dilation, channels)
     return planes.permute(0, 2, 3, 1)
 
 
-def crop(x: Tensor, margin: int) -> Tensor:
+def crop(x: Maps, margin: int) -> Maps:
     """Cut a margin from all four sides of `[N, H, W, ...]`."""
     return x[:, margin:-margin, margin:-margin] if margin else x
 

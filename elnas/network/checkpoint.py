@@ -18,11 +18,12 @@ from elnas.network.genotype import Genotype
 from elnas.network.network import Network
 from elnas.runtime.model.card import ModelCard
 from elnas.scene.base import reading_errors
-from elnas.scene.sampling.samples import Windows, unplaced
+from elnas.scene.sampling.samples import Samples, Windows, unplaced
 
 FORMAT = "elnas-checkpoint"
 VERSION = 3
 KEPT_BYTES = 12 << 20  # of training windows
+KEPT_PIXELS = 250_000  # in those windows, all of which every export is checked on
 KEPT_GROUND = 512  # spectra
 
 
@@ -42,9 +43,11 @@ class Model:
         return self.network.genotype
 
 
-def keep_windows(windows: Windows, seed: int) -> Windows:
-    """Return as many of the training windows as a model file may hold."""
-    return windows.at_most(max(KEPT_BYTES // windows.values[0].nbytes, 1), seed)
+def keep_windows(samples: Samples, radius: int, seed: int) -> Windows:
+    """Return as many training windows as a model file may hold, for a model of this radius."""
+    pixels = (2 * max(radius, samples.train.radius) + 1) ** 2
+    count = min(KEPT_BYTES // (4 * pixels * len(samples.bands.used)), KEPT_PIXELS // pixels)
+    return samples.wide_windows(radius, max(count, 1), seed)
 
 
 def keep_ground(*parts: np.ndarray | None) -> np.ndarray | None:

@@ -53,7 +53,7 @@ class Genotype(Record):
     version: Literal[3] = 3
 
     mode: Mode = "dense"
-    radius: int = Field(ge=0, le=MAX_RADIUS)  # of the training windows; the network may read less
+    radius: int = Field(ge=0, le=MAX_RADIUS)  # of the training windows; see `read_radius`
     max_bands: int | None = Field(None, ge=1, le=MAX_CHOSEN_BANDS)  # training chooses which
     band_ranges: int | None = Field(None, ge=1, le=MAX_CHOSEN_BANDS)  # the most runs they lie in
     band_step: int = Field(1, ge=1, le=MAX_CHOSEN_BANDS)  # divides each run's offset and height
@@ -66,7 +66,7 @@ class Genotype(Record):
     noise: float = Field(0.0, ge=0, le=10)  # added to the features in training
     mixup: float = Field(0.0, ge=0, le=10)  # the Beta distribution's parameter, without teachers
     balance: float = Field(0.5, ge=0, le=1)  # a class is drawn as its size to the power 1 - this
-    distil: bool = False  # learn from teachers, on all pixels of the training windows
+    distil: bool = False  # learn from teachers, on labelled and unlabelled pixels
     cells: tuple[Cell, Cell] = ((), ())
     seen: Seen | None = Seen(radius=0)  # by the search; None where that is not known
 
@@ -87,8 +87,9 @@ class Genotype(Record):
             targets = sorted(target for _, target in pairs & set(EDGES))
             if len(cell) != 2 * NODES or targets != [2 + i // 2 for i in range(2 * NODES)]:
                 raise ValueError(f"nodes 2 to {1 + NODES} each need two edges from earlier nodes")
-        if self.mode == "dense" and self.reach + self.pool > self.radius:
-            raise ValueError(f"reach {self.reach} plus pool {self.pool} exceeds the radius")
+        limit = self.radius if self.pool else MAX_RADIUS  # cells alone can learn on tiles
+        if self.mode == "dense" and self.read_radius > limit:
+            raise ValueError(f"reach {self.reach} plus pool {self.pool} exceeds the radius {limit}")
         if self.band_ranges and not self.max_bands:
             raise ValueError("band_ranges needs max_bands")
         if self.mode == "patch" and self.distil:
@@ -110,6 +111,11 @@ class Genotype(Record):
     def read_radius(self) -> int:
         """How far the network really reads: its cells and its window, or its whole patch."""
         return self.radius if self.mode == "patch" else self.reach + self.pool
+
+    @property
+    def outer_radius(self) -> int:
+        """How far the training windows or the network reach, whichever is further."""
+        return max(self.radius, self.read_radius)
 
     @property
     def window(self) -> Window:

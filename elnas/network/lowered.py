@@ -49,6 +49,7 @@ class Depthwise(Layer):
     source: Layer
     kernel: np.ndarray  # [C, k, k]
     bias: np.ndarray
+    dilation: int = 1
 
     @property
     def sources(self) -> list[Layer]:

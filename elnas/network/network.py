@@ -105,9 +105,13 @@ class Network(nn.Module):
             return self.classifier(hidden * dropout).float()
         return self.pool(self.pixel_logits(features), features)
 
-    def pixel_logits(self, features: Tensor) -> Tensor:
-        """Return each pixel's logits before the window, without the rim that the cells need."""
-        return self.classifier(crop(self._hidden(features), self.reach)).float()
+    def pixel_logits(self, features: Tensor, rim: int | None = None) -> Tensor:
+        """Return each pixel's logits before the window, without the rim that the cells need.
+
+        A narrower `rim` also keeps pixels whose surroundings are partly zero padding.
+        """
+        hidden = crop(self._hidden(features), self.reach if rim is None else rim)
+        return self.classifier(hidden).float()
 
     def pool(self, pixel_logits: Tensor, features: Tensor) -> Tensor:
         """Return the logits after the window, given those of `pixel_logits(features)`."""

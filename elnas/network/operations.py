@@ -61,10 +61,11 @@ class InvertedResidual(Operation):
 
     expansion = 2
 
-    def __init__(self, size: int) -> None:
-        self.name = f"ir{size}"
-        self.reach = size // 2
+    def __init__(self, size: int, dilation: int = 1) -> None:
+        self.name = f"ir{size}" if dilation == 1 else f"ir{size}_d{dilation}"
+        self.reach = dilation * (size // 2)
         self.size = size
+        self.dilation = dilation
 
     def build(self, width: int, patch_mode: bool) -> "dict[str, nn.Module]":
         from elnas.network.blocks import DepthwiseConv, Linear, Norm, Pointwise
@@ -73,7 +74,7 @@ class InvertedResidual(Operation):
         return {
             "expand": Linear(width, wide, bias=False),
             "expand_norm": Norm(wide),
-            "kernel": DepthwiseConv(wide, self.size),
+            "kernel": DepthwiseConv(wide, self.size, self.dilation),
             "kernel_norm": Norm(wide),
             "project": Pointwise(wide, width),
         }
@@ -171,6 +172,10 @@ OPERATIONS = {
         Spectral(),
         Spatial(),
         SqueezeExcite(),
+        InvertedResidual(3, dilation=2),
+        InvertedResidual(3, dilation=4),
+        InvertedResidual(3, dilation=8),
     )
 }
 OPS = ("none", *OPERATIONS)  # what the search weighs on an edge; "none" leaves the edge out
+PAPER_OPS = ("ir3", "ir5", "spectral", "spatial", "se")

@@ -98,10 +98,11 @@ def train(
         if sampling.max_bands:
             genotype = genotype.changed(**sampling.model_dump(include=BAND_LIMITS))
         sampling = sampling.model_copy(update=genotype.model_dump(include=BAND_LIMITS))
-        dataset = load_dataset(sources, genotype.radius)
+        window_radius = genotype.radius if genotype.distil else genotype.outer_radius
+        dataset = load_dataset(sources, window_radius).reaching(genotype.read_radius)
         samples = checked_samples(dataset, training.seed, sampling)
         inherited = {f"The genotype {genotype_path.name}": genotype.seen}
-        origin = provenance(dataset, samples, training.seed, inherited)
+        origin = provenance(dataset, samples, training.seed, inherited, genotype.read_radius)
         resume = open_resume_file(output, samples, genotype, training)
         _, card = train_network(samples, genotype, training, origin, resume, output)
         resume.remove()

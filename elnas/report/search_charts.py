@@ -40,12 +40,28 @@ def cells(genotype: Genotype) -> Figure:
 def history(searched: "SearchHistory") -> Figure:
     """Draw the supernet's losses and decisions, and each window's edge and held-out accuracy."""
     panels = [_draw_losses] if searched.epochs or not searched.windows else []
-    if searched.windows:
+    if searched.windows and not searched.searched.reach:
         panels.append(_draw_windows)
     figure, row = new_axes(len(panels), 5.5 * len(panels), 3.8)
     for draw, axes in zip(panels, row, strict=True):
         draw(axes, searched)
         axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize=9)
+    return figure
+
+
+def sizes(searched: "SearchHistory") -> Figure:
+    """Draw each size's agreement with the teachers against its cost, and mark the chosen one."""
+    figure, (axes,) = new_axes(1, 5.5, 3.4)
+    trials = sorted(searched.sizes, key=lambda trial: trial.multiply_adds)
+    costs = np.array([trial.multiply_adds for trial in trials])
+    agreements = np.array([100 * trial.agreement for trial in trials])
+    chosen = [trial.chosen for trial in trials]
+    axes.plot(costs, agreements, "o-", color=GREY, label="sizes tried")
+    axes.plot(costs[chosen], agreements[chosen], "*", color=ORANGE, markersize=14, label="chosen")
+    axes.set(xlabel="Multiply-adds a pixel", ylabel="Agreement with the teachers, %")
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.legend(frameon=False, loc="lower right", fontsize=9)
     return figure
 
 
@@ -57,6 +73,8 @@ def section(searched: "SearchHistory") -> dict[str, object]:
         "teachers": sorted(searched.teachers.items(), key=lambda item: -item[1]),
         "cells": cells(genotype) if any(genotype.cells) else None,
         "chart": history(searched),
+        "sizes": searched.sizes,
+        "size_chart": sizes(searched) if len(searched.sizes) > 1 else None,
     }
 
 

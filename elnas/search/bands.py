@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import Bands
 from elnas.scene.values.responses import GAP_STEPS
@@ -35,7 +35,9 @@ def choose_bands(
         if follows[start + 1 : start + step].sum() == step - 1
     ]
     if not starts:
-        raise ElnasError(f"No {step} usable bands lie side by side. Lower --band-step.")
+        raise ElnasError(
+            f"There are no {step} adjacent usable bands. Lower ", Option("band_step"), "."
+        )
     blocks = np.add.outer(starts, np.arange(step))
     block_follows = follows[starts] & (np.diff(starts, prepend=-1) == step)
     judge = Separability(TrainingSet(samples, normalise=True), seed)

@@ -1,6 +1,6 @@
 """What a network may cost, and the price of an operation in the search's loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from elnas.errors import ElnasError
@@ -10,8 +10,10 @@ from elnas.network.operations import OPERATIONS
 from elnas.search.options import SearchOptions
 
 PRICE = 2e-5  # of a multiply-add, in cross-entropy, while the budget leaves room
+SHAPE_DISCOUNT = 0.1  # on that price where the teachers see shape, which has paid for it already
 AMPLE_ROOM = 0.5  # the share of the budget that is left, below which the price rises
 HIGHEST_MARKUP = 20.0
+VECTOR_WIDTH = 8  # a layer of fewer channels is no faster
 
 
 class Size(NamedTuple):
@@ -30,6 +32,11 @@ SIZES = (
     Size(11, 4, 16, 4),
     Size(5, 2, 16, 2),
     Size(3, 0, 8, 1),
+)
+SHAPE_SIZES = (  # for cells that see neighbours, in which most of the work is done
+    Size(23, 8, 16, 12),
+    Size(11, 4, 16, 8),
+    Size(7, 2, 8, 4),
 )
 PAPER_NODE_WIDTH = 16
 
@@ -58,12 +65,16 @@ class Budget(NamedTuple):
     def admits(self, genotype: Genotype) -> bool:
         return self.used_share(genotype) <= 1
 
-    def largest(self, genotype: Genotype) -> Genotype:
-        """Return the genotype at the largest size that fits. Its front end only ever shrinks."""
-        for size in SIZES:
-            if self.admits(sized := self._at_size(genotype, size)):
-                return sized
-        cost = self.cost(sized)
+    def fitting(self, genotype: Genotype, sizes: Sequence[Size]) -> list[Genotype]:
+        """Return the genotype at each size that fits, largest first. Its front end only shrinks."""
+        candidates = dict.fromkeys(self._at_size(genotype, size) for size in sizes)
+        return [sized for sized in candidates if self.admits(sized)]
+
+    def sizes(self, genotype: Genotype) -> list[Genotype]:
+        """Return the genotype at each of `SIZES` that fits, and raise if none does."""
+        if fitting := self.fitting(genotype, SIZES):
+            return fitting
+        cost = self.cost(self._at_size(genotype, SIZES[-1]))
         rate = ""
         if cost.pixels_per_second:
             rate = f" and {cost.pixels_per_second:,.0f} pixels a second"
@@ -79,10 +90,11 @@ class Budget(NamedTuple):
         """
         room = 1 - self.used_share(cheapest)
         markup = min(max(AMPLE_ROOM / max(room, 1e-9), 1.0), HIGHEST_MARKUP)
+        channels = max(cheapest.node_width, VECTOR_WIDTH)
         prices = {}
         for name, operation in OPERATIONS.items():
-            work = operation.multiply_adds(cheapest.node_width)
-            output = (MEMORY_COST + cheapest.width) * cheapest.node_width if work else 0
+            work = operation.multiply_adds(channels)
+            output = (MEMORY_COST + cheapest.width) * channels if work else 0
             prices[name] = markup * PRICE * (work + output)
         return prices
 

@@ -51,7 +51,7 @@ def kept_edge_scores(alpha: Tensor) -> Tensor:
 def regularise_skip(values: Tensor, delta: float) -> Tensor:
     """Equation 10: the skip's entry times δ, be it a logit or a softmax weight."""
     factors = torch.ones_like(values)
-    factors[..., SKIP] = delta
+    factors[..., SKIP].fill_(delta)
     return values * factors
 
 

@@ -1,10 +1,12 @@
 """Settings of the search, and the two presets' schedules."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from elnas.errors import ElnasError, Option
 from elnas.network.operations import OPS
 from elnas.records import Frozen
 
@@ -23,12 +25,20 @@ class SearchOptions(Frozen):
     keep_cells: bool = Field(
         True, description="Search the cells and keep them, or else take plain layers."
     )
+    tolerance: float = Field(
+        0.2,
+        ge=0,
+        le=100,
+        description="Points of agreement with the teachers that a smaller network may give up.",
+    )
     max_params: int | None = Field(None, ge=1, description="The most parameters allowed.")
     min_rate: float | None = Field(None, gt=0, description="The fewest pixels a second allowed.")
     profile: Path | None = Field(
         None, description="The JSON of elnas profile on the target, which --min-rate goes by."
     )
-    ops: str = Field(",".join(OPS[2:]), description="Candidate operations besides skip and none.")
+    ops: tuple[str, ...] | None = Field(
+        None, description=f"Candidate operations besides skip and none: {','.join(OPS[2:])}."
+    )
     skip_rule: Literal["forward", "logit", "off"] = Field(
         "forward",
         description="Dynamic regularisation scales a skip's weight, its logit, or nothing.",
@@ -41,25 +51,31 @@ class SearchOptions(Frozen):
         True, description="Fit the architecture on pixels that weights do not see."
     )
 
-    @field_validator("ops")
+    @field_validator("ops", mode="before")
     @classmethod
-    def _known(cls, text: str) -> str:
-        if not set(text.replace(" ", "").split(",")) <= set(OPS[2:]):
+    def _known(cls, names: str | Iterable[str] | None) -> tuple[str, ...] | None:
+        if names is None:
+            return None
+        given = set(names.replace(" ", "").split(",") if isinstance(names, str) else names)
+        if not given <= set(OPS[2:]):
             raise ValueError(f"expected some of {','.join(OPS[2:])}")
-        return text
+        return tuple(sorted(given))
 
     @model_validator(mode="after")
     def _rate_is_measured(self) -> "SearchOptions":
         if self.min_rate and not self.profile:
-            raise ValueError("--min-rate needs --profile: run elnas profile --json on the target.")
+            raise ElnasError(
+                Option("min_rate"),
+                " needs ",
+                Option("profile"),
+                ": run elnas profile --json on the target.",
+            )
         return self
 
-    @property
-    def candidates(self) -> tuple[str, ...]:
-        """The operations that an edge may take, with none and skip."""
-        return tuple(
-            op for op in OPS if op in OPS[:2] or op in self.ops.replace(" ", "").split(",")
-        )
+    def candidates(self, default: Iterable[str]) -> tuple[str, ...]:
+        """Return the operations that an edge may take: skip, and `ops` or else the default."""
+        names = {"skip", *(default if self.ops is None else self.ops)}
+        return tuple(name for name in OPS if name in names)
 
 
 class Schedule(NamedTuple):
@@ -71,11 +87,12 @@ class Schedule(NamedTuple):
     between_decisions: int
     epoch_steps: int | None = None  # by default, one pass over the windows
     alpha_rate: float | None = None  # of plain descent; by default the paper's Adam steps
-    free_warm_up: bool = False  # operations cost nothing yet, while their weights learn
 
 
 PAPER_SCHEDULE = Schedule(batch=64, growth=16, warm_up=50, between_decisions=5)
 COMPRESSION_SCHEDULE = Schedule(
     batch=16, growth=1, warm_up=20, between_decisions=2, epoch_steps=3, alpha_rate=5.0
 )
-TEXTURE_SCHEDULE = COMPRESSION_SCHEDULE._replace(warm_up=40, between_decisions=3, free_warm_up=True)
+SHAPE_SCHEDULE = Schedule(
+    batch=5, growth=0, warm_up=16, between_decisions=4, epoch_steps=3, alpha_rate=1.0
+)

@@ -1,17 +1,16 @@
 """The supernet: every edge is a mixture of operations, until it is decided or pruned."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from elnas.network.genotype import EDGES, Edge, Genotype, longest_path
+from elnas.network.genotype import EDGES, NODES, Edge, Genotype, longest_path
 from elnas.network.network import Cell, Network, edge_key
 from elnas.network.operations import OPERATIONS, OPS
 from elnas.search import equations
-
-TILE_RIM = 2  # pixels at the rim of a tile, which only give context to the others
 
 
 class Slot(NamedTuple):
@@ -22,7 +21,7 @@ class Slot(NamedTuple):
 
 
 class MixedOp(nn.Module):
-    """Equation 2. `weights` has an entry for each of `OPS`, or is None once the edge is decided.
+    """Equation 2. `weights` has an entry for each operation, or is None once the edge is decided.
 
     Edges that share operations also share `outputs`, which holds them for one pass.
     """
@@ -42,56 +41,97 @@ class MixedOp(nn.Module):
             return self._outputs[ops[0]]
         if ops not in self._outputs:
             self._outputs[ops] = torch.stack([self._outputs[op] for op in ops])
-        weights = self.weights[[OPS.index(name) for name in self.ops]]
-        return torch.tensordot(weights, self._outputs[ops], 1)
+        return torch.tensordot(self.weights, self._outputs[ops], 1)
+
+
+class OpenEdges(NamedTuple):
+    """The undecided edges as tensors on the device, so that a step copies nothing from the host."""
+
+    rows: Tensor  # of alpha, with its cells flattened
+    blocked: Tensor  # bool [edges, OPS]
+    columns: list[Tensor]  # for each edge, its operations' positions in `OPS`
 
 
 class Supernet(Network):
     """In patch mode both cells share one architecture, as in the paper.
 
-    In dense mode each cell has its own, no path may look beyond the genotype's radius, and the
-    edges that leave one node share their operations' weights, which makes a pass far quicker.
+    In dense mode each cell has its own, no path may look beyond `max_reach`, and the edges that
+    leave one node share their operations' weights, which makes a pass far quicker.
+
+    A `chain` searches one cell, in which each node takes an operation on the node before it and a
+    skip from the first input. Reaches then add up, and a pass takes a quarter of the time.
     """
 
-    def __init__(self, base: Genotype, features: int, classes: int, names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        base: Genotype,
+        features: int,
+        classes: int,
+        names: Sequence[str],
+        max_reach: int = 0,
+        chain: bool = False,
+    ) -> None:
         super().__init__(base, features, classes)
-        is_patch = base.mode == "patch"
-        self.reach = min(base.radius, TILE_RIM)
-        self.alpha = nn.Parameter(torch.zeros(1 if is_patch else 2, len(EDGES), len(OPS)))
+        self._is_patch = base.mode == "patch"
+        self._max_reach = max_reach
+        searched = 1 if self._is_patch or chain else 2
+        self.alpha = nn.Parameter(torch.zeros(searched, len(EDGES), len(OPS)))
         self.decided: dict[Slot, str] = {}
-        self.open = {
-            Slot(cell, edge): list(names)
-            for cell in range(len(self.alpha))
-            for edge in range(len(EDGES))
-        }
+        self.open: dict[Slot, list[str]] = {}
+        for cell in range(searched):
+            for edge, (source, target) in enumerate(EDGES):
+                if not chain or source == target - 1:
+                    self.open[Slot(cell, edge)] = list(names)
+                elif source == 0:
+                    self.decided[Slot(cell, edge)] = "skip"
+        self._wired = len(self.decided)
+        self.decisions = 2 * NODES - self._wired  # that each searched cell takes
         self._outputs: dict[object, Tensor] = {}
-        self.cells = nn.ModuleList(self._mixed_cell(names, not is_patch) for _ in range(2))
+        for cell in range(1 if chain else 2):
+            self.cells[cell] = self._mixed_cell(names)
         self._mask_what_no_longer_fits()
 
-    def open_slots(self, cell: int) -> list[Slot]:
-        return [slot for slot in self.open if slot.cell == cell]
+    @torch.no_grad()
+    def favour(self, names: Sequence[str], logit: float) -> None:
+        """Give each open edge in turn a head start for one operation."""
+        for slot, name in zip(self.open, names, strict=False):
+            self.alpha[slot.cell, slot.edge, OPS.index(name)] = logit
 
-    def open_alpha(self, slots: Sequence[Slot]) -> Tensor:
-        """Return these edges' parameters, with -inf for the operations that they may not take."""
-        allowed = torch.tensor([[op in self.open[slot] for op in OPS] for slot in slots])
-        rows = self.alpha[[slot.cell for slot in slots], [slot.edge for slot in slots]]
-        return rows.masked_fill(~allowed.to(rows.device), -torch.inf)
+    @property
+    def decisions_made(self) -> int:
+        """The decisions so far, in each searched cell."""
+        return (len(self.decided) - self._wired) // len(self.alpha)
+
+    def open_alpha(self) -> Tensor:
+        """Return the open edges' parameters, with -inf for operations that they may not take."""
+        edges = self._open_edges
+        return self.alpha.flatten(0, 1)[edges.rows].masked_fill(edges.blocked, -torch.inf)
 
     def delta(self, cell: int) -> float:
         """Return the factor on a cell's skips, from the number that it has chosen so far."""
         skips = sum(slot.cell == cell and op == "skip" for slot, op in self.decided.items())
-        return equations.skip_factor(skips)
+        return equations.skip_factor(skips - self._wired)
 
     def mix(self, regularise: bool) -> None:
         """Give the open edges their weights. It must come before each pass."""
         self._outputs.clear()
-        for cell in range(len(self.alpha)):
-            if slots := self.open_slots(cell):
-                weights = self.open_alpha(slots).softmax(-1)
-                weights = equations.regularise_skip(weights, self.delta(cell) if regularise else 1)
-                for slot, row in zip(slots, weights.unbind(), strict=True):
-                    for edges, key in self._places(slot):
-                        edges[key].weights = row
+        shares = self.open_alpha().softmax(-1)
+        by_cell = [
+            equations.regularise_skip(shares, self.delta(cell) if regularise else 1)
+            for cell in range(len(self.alpha))
+        ]
+        for row, (slot, columns) in enumerate(
+            zip(self.open, self._open_edges.columns, strict=True)
+        ):
+            for edges, key in self._places(slot):
+                edges[key].weights = by_cell[slot.cell][row, columns]
+
+    def release(self) -> None:
+        """Drop the last pass's autograd graph, which must not live on into a CUDA capture."""
+        self._outputs.clear()
+        for slot in self.open:
+            for edges, key in self._places(slot):
+                edges[key].weights = None
 
     @torch.no_grad()
     def best_edge(self, cell: int) -> tuple[Slot, list[str]]:
@@ -99,10 +139,10 @@ class Supernet(Network):
 
         A kept edge is never `none`. In dense mode, that operation does not win an edge its turn.
         """
-        slots = self.open_slots(cell)
-        alpha = self.open_alpha(slots)
-        is_patch = self.genotype.mode == "patch"
-        scores = equations.edge_scores(alpha) if is_patch else equations.kept_edge_scores(alpha)
+        slots = [slot for slot in self.open if slot.cell == cell]
+        alpha = self.open_alpha().cpu()[[slot.cell == cell for slot in self.open]]
+        score = equations.edge_scores if self._is_patch else equations.kept_edge_scores
+        scores = score(alpha)
         best = int(scores.argmax())
         ranked = [OPS[index] for index in alpha[best].argsort(descending=True, stable=True)]
         return slots[best], [op for op in ranked if op != "none" and op in self.open[slots[best]]]
@@ -120,6 +160,7 @@ class Supernet(Network):
                 for edges, key in self._places(other):
                     del edges[key]
         self._mask_what_no_longer_fits()
+        vars(self).pop("_open_edges", None)
 
     def reach_with(self, more: Mapping[Slot, str]) -> int:
         """Return how far the decided edges and `more` look. Open edges link without reach."""
@@ -133,21 +174,22 @@ class Supernet(Network):
         """Return both cells with the decided edges and `more`, and skips for what a node lacks."""
         chosen = self.decided | dict(more)
         cells = []
-        for cell in range(2):
+        for cell in range(len(self.alpha)):
             edges = []
-            for node in sorted({target for _, target in EDGES}):
-                slots = _slots_into(cell % len(self.alpha), node)
-                for slot in sorted(sorted(slots, key=lambda slot: slot not in chosen)[:2]):
+            for node in range(2, 2 + NODES):
+                slots = _slots_into(cell, node)
+                slots.sort(key=lambda slot: (slot not in chosen, slot not in self.open))
+                for slot in sorted(slots[:2]):
                     op = chosen.get(slot, "skip")
                     edges.append(Edge(source=EDGES[slot.edge][0], target=node, op=op))
             cells.append(tuple(edges))
-        return cells
+        return 2 * cells if self._is_patch else [*cells, ()][:2]
 
     @torch.no_grad()
     def start_from(self, plain: Network) -> None:
         """Take trained plain layers as the main path, to which the nodes add nothing at first.
 
-        The path keeps its batch statistics, which those of a few tiles would swamp with noise.
+        The path keeps its batch statistics, which those of a small batch would swamp with noise.
         """
         self.stem.load_state_dict(plain.stem.state_dict())
         self.classifier.load_state_dict(plain.classifier.state_dict())
@@ -159,27 +201,44 @@ class Supernet(Network):
             norm.load_state_dict(trained.join[1].state_dict())
             norm.eval()
 
-    def _mixed_cell(self, names: Sequence[str], share_by_source: bool) -> Cell:
+    @cached_property
+    def _open_edges(self) -> OpenEdges:
+        device = self.alpha.device
+        rows = [slot.cell * len(EDGES) + slot.edge for slot in self.open]
+        blocked = [[op not in names for op in OPS] for names in self.open.values()]
+        columns = [[OPS.index(op) for op in names if op != "none"] for names in self.open.values()]
+        return OpenEdges(
+            torch.tensor(rows, device=device),
+            torch.tensor(blocked, device=device),
+            [torch.tensor(own, device=device) for own in columns],
+        )
+
+    def _mixed_cell(self, names: Sequence[str]) -> Cell:
         banks: dict[object, dict[str, nn.Module]] = {}
-        edges = []
-        for source, target in EDGES:
-            owner = source if share_by_source else (source, target)
-            if owner not in banks:
-                banks[owner] = {name: self.edge_module(name) for name in names if name != "none"}
-            edges.append((source, target, MixedOp(banks[owner], self._outputs)))
+        edges: list[tuple[int, int, nn.Module]] = []
+        for index, (source, target) in enumerate(EDGES):
+            if Slot(0, index) in self.decided:
+                edges.append((source, target, self.edge_module("skip")))
+            elif Slot(0, index) in self.open:
+                owner = (source, target) if self._is_patch else source
+                if owner not in banks:
+                    banks[owner] = {
+                        name: self.edge_module(name) for name in names if name != "none"
+                    }
+                edges.append((source, target, MixedOp(banks[owner], self._outputs)))
         return Cell(self.genotype.width, self.genotype.node_width, edges)
 
     def _places(self, slot: Slot) -> list[tuple[Any, str]]:
         """Return where an edge's modules are: in one cell, or in patch mode in both."""
-        cells = list(self.cells)[slot.cell :: len(self.alpha)]
+        cells = self.cells if self._is_patch else [self.cells[slot.cell]]
         return [(cell.edges, edge_key(*EDGES[slot.edge])) for cell in cells]
 
     def _mask_what_no_longer_fits(self) -> None:
-        if self.genotype.mode == "patch":
+        if self._is_patch:
             return
         for slot, names in self.open.items():
             for name in [name for name in names if name != "none" and OPERATIONS[name].reach]:
-                if self.reach_with({slot: name}) > self.genotype.radius:
+                if self.reach_with({slot: name}) > self._max_reach:
                     names.remove(name)
                     for edges, key in self._places(slot):
                         del edges[key].ops[name]

@@ -36,3 +36,20 @@ def make_collages(
     piece = (np.abs(down - top) <= 1) & (np.abs(across - left) <= 1)
     masks = np.choose(rng.integers(4, size=shape), [edge, edge, strip, piece])
     return Collages(own, other, masks)
+
+
+def wide_masks(count: int, side: int, rng: np.random.Generator) -> np.ndarray:
+    """Return masks `[count, side, side]` that keep the centre: half planes, strips and corners.
+
+    An edge lies at any angle, and more often near the centre than far from it.
+    """
+    shape = count, 1, 1
+    down, across = np.indices((side, side)) - side // 2
+    angle = rng.uniform(0, 2 * np.pi, shape)
+    along = np.cos(angle) * across + np.sin(angle) * down
+    aside = np.cos(angle) * down - np.sin(angle) * across
+    first, second = 0.5 + side / 3 * rng.random((2, *shape)) ** 2
+    edge = along < first
+    strip = edge & (along > -second)
+    corner = edge & (aside < second)
+    return np.choose(rng.integers(4, size=shape), [edge, edge, strip, corner])

@@ -1,110 +1,132 @@
-"""Fits a network's weights on batches, resumably."""
+"""The training loop, which can resume, and the optimiser with its schedule."""
 
 import copy
-import json
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elnas.errors import ElnasError
-from elnas.network.network import Network
+from elnas.errors import ElnasError, Option
 from elnas.progress import track
-from elnas.training.batches import Batches
+from elnas.training.device import GraphedStep, Random
 from elnas.training.options import OptimiserConfig
 from elnas.training.resuming import ResumeFile
 
 WARM_UP = 0.3  # of AdamW's steps
 FIRST_RATE = 0.04  # of the full rate, where the warm-up starts
-CHECK_EVERY = 16  # steps; reading the loss makes a GPU wait
+CHECK_EVERY = 64  # steps; reading the loss makes a GPU wait
 
 
-def pick_device(name: str) -> torch.device:
-    """Return the device for "auto", "cpu" or "cuda". A GPU that is asked for must work."""
-    if name == "cuda" and not torch.cuda.is_available():
-        raise ElnasError("--device cuda: torch finds no usable GPU. Run elnas doctor.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+class Optimiser:
+    """AdamW or SGD. Its learning rate is a tensor, so that a captured step follows the schedule."""
+
+    def __init__(self, weights: Iterable[Tensor], config: OptimiserConfig) -> None:
+        self._weights = list(weights)
+        self._config = config
+        device = self._weights[0].device
+        self._rate = torch.tensor(config.rate, device=device)
+        shared: dict[str, Any] = {"weight_decay": config.weight_decay, "fused": True}
+        self._inner: torch.optim.Optimizer
+        if config.optimiser == "sgd":
+            self._inner = torch.optim.SGD(self._weights, self._rate, momentum=0.9, **shared)
+        else:
+            self._inner = torch.optim.AdamW(
+                self._weights, self._rate, capturable=device.type == "cuda", **shared
+            )
+
+    def schedule(self, progress: float) -> None:
+        """Set the rate for this share of the schedule: a cosine, after a warm-up."""
+        warm_up = WARM_UP if self._config.optimiser == "adamw" else 0.0
+        if progress < warm_up:
+            share = FIRST_RATE + (1 - FIRST_RATE) * progress / warm_up
+        else:
+            share = (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
+        self._rate.fill_(self._config.rate * share)
+
+    def step(self) -> None:
+        """Apply the gradients, and clear them."""
+        if self._config.clip:
+            nn.utils.clip_grad_norm_(self._weights, self._config.clip)
+        self._inner.step()
+        self._inner.zero_grad()
+
+    def keep_only(self, weights: Iterable[Tensor]) -> None:
+        """Drop all other weights, with their state."""
+        self._weights = self._inner.param_groups[0]["params"] = list(weights)
+        for weight in set(self._inner.state) - set(self._weights):
+            del self._inner.state[weight]
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._inner.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._inner.load_state_dict(state)
+        self._inner.param_groups[0]["lr"] = self._rate
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold torch to one thread: the tensors are small, and any machine then gives one result."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def make_optimiser(weights: Iterable[Tensor], recipe: OptimiserConfig) -> torch.optim.Optimizer:
-    if recipe.optimiser == "sgd":
-        return torch.optim.SGD(weights, recipe.rate, 0.9, weight_decay=recipe.weight_decay)
-    return torch.optim.AdamW(weights, recipe.rate, weight_decay=recipe.weight_decay, fused=True)
-
-
-def descend(optimiser: torch.optim.Optimizer, recipe: OptimiserConfig, progress: float) -> None:
-    """Take one step, at the rate for this share of the schedule: a cosine, after a warm-up."""
-    warm_up = WARM_UP if recipe.optimiser == "adamw" else 0.0
-    if progress < warm_up:
-        share = FIRST_RATE + (1 - FIRST_RATE) * progress / warm_up
-    else:
-        share = (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
-    group = optimiser.param_groups[0]
-    group["lr"] = recipe.rate * share
-    if recipe.clip:
-        nn.utils.clip_grad_norm_(group["params"], recipe.clip)
-    optimiser.step()
-    optimiser.zero_grad()
-
-
-def check_finite(loss: Tensor) -> float:
-    """Return the loss as a number, or raise if it is none."""
-    if not math.isfinite(value := loss.item()):
-        raise ElnasError("The loss is not finite. Check the scene for extreme values and --nodata.")
-    return value
+def check_finite(loss: Tensor) -> None:
+    if not loss.isfinite().all():
+        raise ElnasError(
+            "The loss is not finite. Check the scene for extreme values, and ",
+            Option("nodata"),
+            ".",
+        )
 
 
 def fit(
-    network: Network, batches: Batches, steps: int, seed: int, resume: ResumeFile, title: str
+    network: nn.Module,
+    batch_loss: Callable[[Random], Tensor],
+    config: OptimiserConfig,
+    steps: int,
+    seed: int,
+    title: str,
+    resume: ResumeFile | None = None,
 ) -> None:
     """Train in place, and leave the network in evaluation mode.
 
-    `title` names the progress bar and the entry of the resume file.
+    Args:
+        network: The module to train, on its device.
+        batch_loss: Draws a batch and returns its loss. It must be a step as `device` defines it.
+        config: The optimiser's settings.
+        steps: The length of the schedule.
+        seed: Seeds the batches.
+        title: Names the progress bar and the entry of the resume file.
+        resume: Where progress is saved.
     """
-    recipe = batches.recipe
-    optimiser = make_optimiser(network.parameters(), recipe)
-    rng = np.random.default_rng(seed)
+    resume = resume or ResumeFile()
+    random = Random(next(network.parameters()).device, seed)
+    optimiser = Optimiser(network.parameters(), config)
     first = 0
-    if saved := resume.get(title):
+    if (saved := resume.get(title)) and saved["device"] == random.device.type:
         first = saved["step"]
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
-        restore_random(rng, saved["random"])
+        random.generator.set_state(saved["random"])
 
     def state() -> dict[str, object]:
-        parts = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-        return copy.deepcopy({"step": step + 1, "random": random_state(rng), **parts})
+        return {
+            "device": random.device.type,
+            "step": step + 1,
+            "network": copy.deepcopy(network.state_dict()),
+            "optimiser": copy.deepcopy(optimiser.state_dict()),
+            "random": random.generator.get_state(),
+        }
+
+    def descend() -> Tensor:
+        loss = batch_loss(random)
+        loss.backward()
+        optimiser.step()
+        return loss.detach()
 
     network.train()
+    run_step = GraphedStep(descend, random)
     for step in track(range(first, steps), title):
-        loss = batches.loss(network, recipe.batch, rng)
-        loss.backward()
-        descend(optimiser, recipe, step / steps)
+        optimiser.schedule(step / steps)
+        loss = run_step()
         is_last = step == steps - 1
         if is_last or step % CHECK_EVERY == 0:
             check_finite(loss)
         resume.put(title, state, is_last)
     network.eval()
-
-
-def random_state(rng: np.random.Generator) -> str:
-    """Return the generator's state as text, since a resume file holds no 128-bit numbers."""
-    return json.dumps(rng.bit_generator.state)
-
-
-def restore_random(rng: np.random.Generator, state: str) -> None:
-    rng.bit_generator.state = json.loads(state)

@@ -1,5 +1,6 @@
 """What is fitted before a network's weights: the front end, LDA's directions and the guide."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,11 +14,13 @@ from elnas.network.genotype import Genotype
 from elnas.network.network import Network
 from elnas.scene.sampling.pixels import PixelTable
 from elnas.scene.sampling.samples import Samples, thin
+from elnas.scene.sampling.tiles import Tiles
 
 GUIDE_FEATURES = 32  # components that the guide is a combination of
 MOST_LDA_PIXELS = 8000
 DISCRIMINANT_DEVIATION = 0.5  # beside components whose mean variance is 1
 BRIGHTNESS_MARGIN = 0.5  # in the logarithm, beyond the darkest and the brightest training pixel
+CHUNK = 2048  # pixels whose intermediate results stay in the cache
 
 
 class TrainingSet:
@@ -32,6 +35,10 @@ class TrainingSet:
         self.label_counts = np.maximum(samples.label_counts or 1, np.maximum(sizes, 1))
 
     @cached_property
+    def tiles(self) -> Tiles:
+        return self.samples.tiles()
+
+    @cached_property
     def statistics(self) -> SpectralStatistics:
         """Those of the network, which divide brightness out unless it is to be kept."""
         return SpectralStatistics(self.samples.train, self.normalise)
@@ -43,6 +50,16 @@ class TrainingSet:
         return labelled[
             thin(self.table.labels[labelled], MOST_LDA_PIXELS, np.random.default_rng(0))
         ]
+
+    def scene_features(
+        self, front: Callable[[np.ndarray], np.ndarray], spectra: np.ndarray
+    ) -> np.ndarray:
+        """Return the features of tile pixels, clipped to twice the training windows' range.
+
+        One hot pixel in a batch would otherwise swamp the statistics of batch norm.
+        """
+        limit = 2 * np.abs(in_chunks(front, self.table.spectra)).max()
+        return in_chunks(lambda chunk: front(chunk).clip(-limit, limit), spectra)
 
     def without_brightness(self, spectra: np.ndarray) -> np.ndarray:
         return spectra / self.statistics.centring.brightness(spectra)[..., None]
@@ -105,3 +122,9 @@ class TrainingSet:
         found = front.matrix @ axes[kept].T * (DISCRIMINANT_DEVIATION / deviations)
         count = min(2 * (self.class_count - 1), len(found))  # fixed, so that a cost can be foreseen
         return np.pad(found, ((0, 0), (0, count)))[:, :count]
+
+
+def in_chunks(function: Callable[[np.ndarray], np.ndarray], spectra: np.ndarray) -> np.ndarray:
+    """Return `function(spectra)`, computed a few thousand spectra at a time."""
+    chunks = np.split(spectra, range(CHUNK, len(spectra), CHUNK))
+    return np.concatenate([function(chunk) for chunk in chunks])

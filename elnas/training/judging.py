@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -23,6 +23,8 @@ TIE_LOSS = 0.003  # a held-out cross-entropy this near the best one ties with it
 RADIUS_COST = 0.01  # in collage errors, for each pixel of a window's radius
 PRIOR_OBJECTS = 2.0  # the belief in the teachers' prior weights counts as so many held-out objects
 FEWEST_OBJECTS = 30  # that this belief is set against
+SHAPE_WEIGHTS = (0.65, 0.8)  # the CNN and the forest each count at least as the spectral teachers
+SIGNIFICANT = 2.0  # standard errors
 
 
 class WindowTrial(Frozen):
@@ -38,6 +40,28 @@ class WindowTrial(Frozen):
     @property
     def window(self) -> Window:
         return Window(self.radius, self.decay, self.edge_stop)
+
+
+class ShapeTrial(Frozen):
+    """Cross-entropies on pixels beyond the shape teachers' reach, and on collages of them."""
+
+    reach: int
+    weight: float  # the shape teachers' best one, beside the spectral teachers
+    loss: float  # at that weight
+    window_loss: float  # of the spectral teachers with their best window
+    standard_error: float  # of the difference, between blocks of ground
+    inverse_temperature: float  # of the joint votes
+    few_bands: bool  # whether the shape teachers see the whole spectrum
+
+    @property
+    def pays(self) -> bool:
+        """Whether the shape teachers join.
+
+        Where they see only a part of the spectrum, they must be significantly better. Where they
+        see all of it, they only add information, and join unless they are significantly worse.
+        """
+        margin = SIGNIFICANT * self.standard_error
+        return self.loss < self.window_loss + (margin if self.few_bands else -margin)
 
 
 class HeldOut(NamedTuple):
@@ -100,6 +124,41 @@ class HeldOut(NamedTuple):
             )
             trials.append(trial)
         return trials
+
+
+def weigh_shape(
+    window: Tensor,
+    shape: Tensor,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    blocks: np.ndarray,
+    **facts: object,
+) -> ShapeTrial:
+    """Return the best blend of the window's and the shape teachers' votes `[N, classes]`.
+
+    `weights` sum to 1. Pixels with one number in `blocks` do not count as independent. `facts` are
+    the trial's other fields.
+    """
+
+    def calibrated(own: Tensor) -> tuple[float, np.ndarray]:
+        logits = from_votes(own).numpy()
+        factor = fit_inverse_temperature(logits, targets, weights)[0]
+        return factor, -log_softmax(factor * logits, axis=1)[np.arange(len(targets)), targets]
+
+    blends = {weight: calibrated(window.lerp(shape, weight)) for weight in SHAPE_WEIGHTS}
+    weight = min(blends, key=lambda weight: blends[weight][1] @ weights)
+    factor, losses = blends[weight]
+    window_losses = calibrated(window)[1]
+    gains = window_losses - losses
+    deviations = np.bincount(blocks, weights * (gains - gains @ weights))
+    return ShapeTrial(
+        **facts,
+        weight=weight,
+        loss=losses @ weights,
+        window_loss=window_losses @ weights,
+        standard_error=np.linalg.norm(deviations),
+        inverse_temperature=factor,
+    )
 
 
 def candidate_windows(radius: int) -> list[Window]:

@@ -1,4 +1,4 @@
-"""Settings of training, and the recipes by which weights are fitted."""
+"""Settings of training, and the optimiser configs of teachers and students."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ class TrainOptions(Frozen):
         "default", description="paper: EL-NAS as published, on patches, with its long schedules."
     )
     effort: float = Field(1.0, gt=0, le=100, description="Multiplies the length of all schedules.")
-    device: Device = Field("auto", description="Where to train: CUDA if there is one, or the CPU.")
+    device: Device = Field("auto", description="Where to train; auto times a GPU against the CPU.")
     seed: int = Field(0, ge=0, lt=2**32, description="Repeats a result.")
 
 
@@ -30,13 +30,14 @@ class OptimiserConfig(NamedTuple):
     optimiser: Literal["adamw", "sgd"]
     rate: float
     weight_decay: float
-    batch: int  # labelled windows in a step
+    batch: int  # labelled windows or crops in a step
     steps: Callable[[int], float]  # for this many training pixels
     smoothing: float = 0.0  # of the labels
     dropout: float = 0.0
     turns: bool = True  # flip and rotate the windows
     clip: float | None = None  # the gradient's largest norm
     gain: float = 0.0  # brightness is scaled by up to exp(±gain)
+    gain_power: int = 1  # odd; above 1, most changes are small, as between parts of one scene
     far_light: bool = False  # and now and then by much more
     pooled_pixels: int = 1  # drawn from a window, to stand in for it
 
@@ -76,6 +77,12 @@ STUDENT = LABELS_ALONE._replace(
     gain=0.4,
     far_light=True,
     pooled_pixels=8,
+)
+SHAPE_TEACHER = TEACHER._replace(
+    weight_decay=0.05, gain_power=3, batch=48, steps=lambda pixels: schedule_share(pixels) * 400
+)
+SHAPE_STUDENT = STUDENT._replace(
+    rate=2e-2, gain_power=3, batch=16, steps=lambda pixels: schedule_share(pixels) * 900
 )
 PAPER = OptimiserConfig(
     optimiser="sgd",

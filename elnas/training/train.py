@@ -1,6 +1,7 @@
 """From samples and a genotype to a calibrated model."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,17 +17,20 @@ from elnas.network.genotype import Genotype
 from elnas.network.network import Network
 from elnas.scene.sampling.held_out import fit_and_judge_sets
 from elnas.scene.sampling.samples import Samples, Windows
-from elnas.training.batches import Batches
-from elnas.training.distillation import DistillationBatches
-from elnas.training.fitting import fit, one_thread, pick_device
+from elnas.training.batches import Batches, WindowBatches
+from elnas.training.device import one_thread
+from elnas.training.device_choice import training_device
+from elnas.training.distillation import student_batches
+from elnas.training.fitting import fit
 from elnas.training.inputs import TrainingSet
-from elnas.training.options import LABELS_ALONE, PAPER, STUDENT, TrainOptions, even_batch
+from elnas.training.options import LABELS_ALONE, PAPER, TrainOptions, even_batch
 from elnas.training.resuming import ResumeFile
 from elnas.training.teaching import teach
 
 ADAPTING_RATE = 0.3  # of the usual learning rate
 PAPER_FIRST_SCALE = 0.25  # from full-sized weights, the paper's small, clipped steps do not arrive
 WINDOWS_AT_ONCE = 256
+BATCH_PIXELS = 12_000  # in the windows of one batch, which bounds its size at a long reach
 
 
 def train_model(
@@ -45,19 +49,19 @@ def train_model(
     data = TrainingSet(samples, genotype.front.normalise)
     with one_thread():
         front, network = _train(data, genotype, options, resume, start, "Training")
-        if len(samples.val):
+        if len(samples.val) and samples.val.radius >= genotype.read_radius:
             inverse_temperature = _inverse_temperature(front, network, samples.val)
         elif genotype.distil and not start:
-            teaching = teach(data, options, resume)
-            votes = teaching.held_out_votes
-            inverse_temperature = teaching.held_out.fit_temperature(votes, genotype.window)[0]
+            inverse_temperature = teach(data, options, resume).inverse_temperature(genotype)
         else:
             part, held = fit_and_judge_sets(samples, options.seed)[0]
-            fewer = TrainingSet(replace(samples, train=part, training_labels=()), data.normalise)
+            fewer = TrainingSet(
+                replace(samples, train=part, training_labels=(), read_tiles=None), data.normalise
+            )
             second = _train(fewer, genotype, options, resume, start, "Calibrating")
             inverse_temperature = _inverse_temperature(*second, held)
     novelty = fit_novelty(samples, options.seed, genotype.front.normalise)
-    kept = keep_windows(samples.train, options.seed)
+    kept = keep_windows(samples, genotype.read_radius, options.seed)
     ground = keep_ground(samples.ground)
     return Model(front, network, inverse_temperature, novelty, kept, ground)
 
@@ -68,7 +72,23 @@ def prepare(network: Network, data: TrainingSet, options: TrainOptions) -> None:
     if network.genotype.mode == "patch":
         scale_normalised_weights(network, PAPER_FIRST_SCALE)
     data.set_brightness(network)
-    network.to(pick_device(options.device))
+    network.to(training_device(options.device))
+
+
+def fit_on_batches(
+    network: Network,
+    batches: Batches,
+    data: TrainingSet,
+    options: TrainOptions,
+    title: str,
+    resume: ResumeFile,
+    share: float = 1.0,
+) -> None:
+    """Train a network in place, for this share of its batches' schedule."""
+    config = batches.config
+    steps = config.length(len(data.samples.train), share * options.effort)
+    batch_loss = functools.partial(batches.loss, network, config.batch)
+    fit(network, batch_loss, config, steps, options.seed, title, resume)
 
 
 def rehearse(
@@ -100,7 +120,7 @@ def _train(
     title: str,
 ) -> tuple[FrontEnd, Network]:
     """Return the front end and the trained network, on the CPU."""
-    device = pick_device(options.device)
+    device = training_device(options.device)
     front = start.front if start else data.front_end(genotype)
     network = Network(genotype, front.matrix.shape[1], data.class_count)
     if start:
@@ -112,17 +132,16 @@ def _train(
     batches: Batches
     if genotype.mode == "patch":
         batch = even_batch(len(data.samples.train), PAPER.batch)
-        batches = Batches(data, front, PAPER._replace(batch=batch), device)
+        batches = WindowBatches(data, genotype, front, PAPER._replace(batch=batch), device)
     elif genotype.distil and not start:
-        teaching = teach(data, options, resume)
-        recipe = STUDENT._replace(far_light=genotype.front.log_brightness)
-        batches = DistillationBatches(data, front, recipe, device, teaching, genotype.window)
+        batches = student_batches(data, genotype, teach(data, options, resume), device)
     else:
-        batches = Batches(data, front, LABELS_ALONE, device)
+        pixels = (2 * genotype.read_radius + 1) ** 2 if genotype.reach else 1
+        config = LABELS_ALONE._replace(batch=min(LABELS_ALONE.batch, BATCH_PIXELS // pixels))
+        batches = WindowBatches(data, genotype, front, config, device)
     if start:
-        batches.recipe = batches.recipe._replace(rate=ADAPTING_RATE * batches.recipe.rate)
-    steps = batches.recipe.length(len(batches), options.effort)
-    fit(network, batches, steps, options.seed, resume, title)
+        batches.config = batches.config._replace(rate=ADAPTING_RATE * batches.config.rate)
+    fit_on_batches(network, batches, data, options, title, resume)
     return front, network.cpu()
 
 

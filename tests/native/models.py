@@ -50,8 +50,10 @@ def random_genotype(rng):
         if rng.random() < 0.3:
             return ()
         pairs = [(s, t) for t in range(2, 7) for s in sorted(rng.choice(t, 2, replace=False))]
+        chances = np.array([1 / max(operation.reach, 1) for operation in OPERATIONS.values()])
+        names = rng.choice(list(OPERATIONS), len(pairs), p=chances / chances.sum()).tolist()
         return tuple(
-            Edge(source=s, target=t, op=str(rng.choice(list(OPERATIONS)))) for s, t in pairs
+            Edge(source=s, target=t, op=name) for (s, t), name in zip(pairs, names, strict=True)
         )
 
     normalise = rng.random() < 0.7

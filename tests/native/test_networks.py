@@ -71,7 +71,7 @@ def test_the_onnx_graph_equals_the_engine(network, seed, cols):
 def test_the_random_networks_have_every_kind_of_layer():
     files = [random_network(seed).file for seed in range(40)]
     layers = [layer for file in files for layer in file.fused_model.layers]
-    assert {layer.reach for layer in layers if layer.kind == "depthwise"} == {1, 2, 3, 4}
+    assert {layer.reach for layer in layers if layer.kind == "depthwise"} == {1, 2, 3, 4, 8}
     assert {layer.activation for layer in layers if layer.kind == "mix"} == {
         None,
         "Relu",

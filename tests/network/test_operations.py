@@ -37,7 +37,10 @@ def computed(output, x):
             activations = {None: linear, "Relu": linear.clip(0), "Sigmoid": special.expit(linear)}
             values[layer] = activations[layer.activation]
         elif isinstance(layer, Depthwise):
-            pairs = zip(np.moveaxis(inputs[0], 2, 0), layer.kernel, strict=True)
+            side = (layer.kernel.shape[1] - 1) * layer.dilation + 1
+            kernels = np.zeros((layer.channels, side, side))
+            kernels[:, :: layer.dilation, :: layer.dilation] = layer.kernel
+            pairs = zip(np.moveaxis(inputs[0], 2, 0), kernels, strict=True)
             planes = [ndimage.correlate(plane, kernel, mode="constant") for plane, kernel in pairs]
             values[layer] = (np.stack(planes, 2) + layer.bias).clip(0)
         elif isinstance(layer, Gate):
@@ -52,17 +55,17 @@ def computed(output, x):
 @pytest.mark.parametrize("patch_mode", [False, True])
 def test_the_lowered_layers_compute_the_forward_pass(name, patch_mode):
     module = trained(name, patch_mode)
-    x = torch.randn(1, 7, 8, WIDTH, generator=torch.Generator().manual_seed(1))
+    x = torch.randn(1, 17, 18, WIDTH, generator=torch.Generator().manual_seed(1))
     expected = module(x).detach().numpy()[0]
     assert expected.shape == x.shape[1:]
     assert np.allclose(computed(module.lower(Layer(WIDTH)), x[0].numpy()), expected, atol=1e-5)
 
 
 def test_the_reach_is_how_far_a_pixel_is_felt(name):
-    x = torch.randn(8, 11, 11, WIDTH, generator=torch.Generator().manual_seed(1)).requires_grad_()
-    trained(name)(x)[:, 5, 5].sum().backward()
+    x = torch.randn(8, 21, 21, WIDTH, generator=torch.Generator().manual_seed(1)).requires_grad_()
+    trained(name)(x)[:, 10, 10].sum().backward()
     felt = np.argwhere(x.grad.abs().sum((0, 3)).numpy())
-    assert np.abs(felt - 5).max() == OPERATIONS[name].reach
+    assert np.abs(felt - 10).max() == OPERATIONS[name].reach
 
 
 def test_the_cost_is_that_of_the_lowered_layers(name):

@@ -57,7 +57,20 @@ def test_where_spectra_suffice_the_cells_are_cheap_and_the_model_reads_one_pixel
     assert len(operations) == 20
     assert operations.count("skip") >= 18
     assert (genotype.radius, model["radius"]) == (4, 0)
+    assert model["multiply_adds"] < 2000
     assert np.array_equal(mapped(render(truth, 100, 1), "out/model.onnx"), truth)
+
+
+def test_a_class_that_is_rare_in_the_scene_does_not_flood_it_when_labelled_as_often():
+    spectra = np.stack([SPECTRA[0], SPECTRA[0] + np.random.default_rng(2).normal(0, 110, 16)])
+    is_rare = np.random.default_rng(3).random((120, 120)) < 0.01
+    labels = 2 * is_rare
+    labels[0][~is_rare[0]] = 1
+    cube = render(is_rare * 1, 150, 0, spectra)
+    learn(cube, labels, "--radius 0 --effort 0.3")
+    at_equal_priors = np.square(cube[:, :, None] - spectra).sum(3).argmin(2)
+    false_alarms = np.sum((mapped(cube, "out/model.onnx") == 2) & ~is_rare)
+    assert false_alarms < 0.6 * np.sum(at_equal_priors & ~is_rare)
 
 
 def test_fields_come_out_smooth_while_a_road_and_a_small_piece_survive():
@@ -88,3 +101,12 @@ def test_a_rare_class_neither_floods_the_map_nor_starves(options):
     found = mapped(render(is_rare[1] * 1, 150, 1, spectra), "out/model.onnx") == 2
     assert 0.6 < found.sum() / is_rare[1].sum() < 1.6
     assert 2 * np.sum(found & is_rare[1]) / (found.sum() + is_rare[1].sum()) > 0.6
+
+
+def test_hot_pixels_far_from_the_labels_do_not_spoil_the_model():
+    truth = 1 + np.indices((80, 48))[1] // 16
+    labels = squares(truth, [(r, c) for r in (3, 13, 23) for c in (3, 9, 19, 25, 35, 41)])
+    cube = render(truth, 100, 0)
+    cube[50::3, ::3, 5] = -3e5
+    learn(cube, labels, "--effort 0.2")
+    assert np.array_equal(mapped(render(truth, 100, 1), "out/model.onnx"), truth)

@@ -6,15 +6,19 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score
 
 from elnas.export.cards import cost_model
 from elnas.network.blocks import initialise
 from elnas.network.genotype import EDGES, Genotype
 from elnas.network.operations import OPS
 from elnas.search.budget import Budget
+from elnas.search.compression import SKIPS
 from elnas.search.options import SearchOptions
-from elnas.search.strategy import SKIPS, search_genotype
+from elnas.search.sizes import SizeTrial, choose_size
+from elnas.search.strategy import search_genotype
 from elnas.search.supernet import Slot, Supernet
+from elnas.training.distillation import expected_f1
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from tests.networks import interrupted
@@ -34,10 +38,10 @@ def search(preset="default", path=None, **changes):
     return genotype, history.epochs
 
 
-@given(seed=st.integers(0, 1000), radius=st.integers(0, 3))
-def test_no_order_of_decisions_breaks_the_radius(seed, radius):
-    base = Genotype(radius=radius, width=2, node_width=1)
-    net = Supernet(base, 2, 2, OPS)
+@given(seed=st.integers(0, 1000), radius=st.integers(0, 15), chain=st.booleans())
+def test_no_order_of_decisions_breaks_the_radius(seed, radius, chain):
+    base = Genotype(radius=0, width=2, node_width=1)
+    net = Supernet(base, 2, 2, OPS, radius, chain)
     rng = np.random.default_rng(seed)
     while net.open:
         slot = list(net.open)[rng.integers(len(net.open))]
@@ -58,12 +62,12 @@ def test_a_decision_frees_the_losing_operations_and_the_pruned_edges():
 
 @pytest.mark.parametrize("mode", ["dense", "patch"])
 def test_an_open_edge_is_the_weighted_sum_of_its_operations(mode):
-    net = Supernet(Genotype(mode=mode, **SMALL), 2, 2, OPS).eval()
+    net = Supernet(Genotype(mode=mode, **SMALL), 2, 2, OPS, 8).eval()
     initialise(net, torch.Generator().manual_seed(0))
     edge = net.cells[0].edges["2-0"]
     for x in torch.randn(2, 2, 5, 5, 4):
         net.mix(regularise=False)
-        assert torch.allclose(edge(x), sum(op(x) for op in edge.ops.values()) / 7, atol=1e-6)
+        assert torch.allclose(edge(x), sum(op(x) for op in edge.ops.values()) / len(OPS), atol=1e-6)
 
 
 def test_none_does_not_win_an_edge_its_turn():
@@ -89,6 +93,32 @@ def test_each_switch_changes_the_course(switch):
     assert epochs != search("paper")[1]
 
 
+def test_the_papers_preset_keeps_the_papers_operations(monkeypatch):
+    offered = set()
+
+    def recording(net, name, build=Supernet.edge_module):
+        offered.add(name)
+        return build(net, name)
+
+    monkeypatch.setattr(Supernet, "edge_module", recording)
+    search("paper", ops=None)
+    assert offered == {"skip", "ir3", "ir5", "spectral", "spatial", "se"}
+
+
+def test_the_cheapest_size_within_the_tolerance_is_taken():
+    shape = {"components": 1, "width": 1, "node_width": 1}
+    front = [(900, 0.980), (500, 0.985), (200, 0.979), (50, 0.900)]
+    trials = [SizeTrial(multiply_adds=cost, agreement=share, **shape) for cost, share in front]
+    assert [choose_size(trials, points) for points in (0, 0.5, 1, 10)] == [1, 1, 2, 3]
+
+
+def test_expected_f1_is_macro_f1_where_the_teachers_are_sure():
+    rng = np.random.default_rng(0)
+    truth, found = rng.integers(4, size=(2, 200))
+    expected = f1_score(truth, found, average="macro")
+    assert expected_f1(torch.tensor(found), torch.eye(4)[truth]) == pytest.approx(expected)
+
+
 def test_the_batch_grows_unless_told_not_to():
     assert search()[1] != search(batch_growth=False)[1]
 
@@ -100,9 +130,9 @@ def test_the_cells_are_kept_unless_plain_layers_are_asked_for():
 
 def test_a_killed_search_resumes_to_the_same_result(monkeypatch):
     whole = search()
-    resumed, batches = interrupted(monkeypatch, 40, lambda: search(path=Path("resume")))
+    resumed, batches = interrupted(monkeypatch, 70, lambda: search(path=Path("resume")))
     assert resumed == whole
-    assert batches < 40
+    assert batches < 25
 
 
 def test_a_tight_budget_raises_the_price_of_operations():

@@ -13,13 +13,13 @@ from elnas.errors import ElnasError
 from elnas.evaluate.splits import SplitOptions
 from elnas.network.genotype import Genotype
 from elnas.network.head import window_shares
-from elnas.pipeline.data import Sources
+from elnas.pipeline.data import SampleOptions, Sources
 from elnas.pipeline.fitting.label_loading import load_dataset
 from elnas.scene.datasets import fetch_scene
 from elnas.scene.sampling.held_out import inner_folds
 from elnas.scene.sampling.pixels import MISSING, PixelTable, class_weights
 from elnas.scene.sampling.samples import Windows
-from elnas.training.batches import Batches
+from elnas.training.batches import WindowBatches
 from elnas.training.collages import make_collages
 from elnas.training.inputs import TrainingSet
 from elnas.training.judging import WindowTrial, candidate_windows, choose_window
@@ -132,8 +132,8 @@ def test_classes_of_one_pixel_are_learned(distil):
 
 
 def test_a_loss_that_is_not_finite_is_an_error(monkeypatch):
-    loss = Batches.loss
-    monkeypatch.setattr(Batches, "loss", lambda *arguments: loss(*arguments) * torch.nan)
+    loss = WindowBatches.loss
+    monkeypatch.setattr(WindowBatches, "loss", lambda *arguments: loss(*arguments) * torch.nan)
     with pytest.raises(ElnasError, match="not finite"):
         train_model(toy_samples(), Genotype(**SMALL), TrainOptions(effort=0.02))
 
@@ -151,3 +151,16 @@ def test_the_mildest_window_keeps_a_road_of_trees_through_a_real_field():
     mildest = min(candidate_windows(4)[1:], key=lambda w: (w.edge_stop, w.decay, -w.radius))
     shares = window_shares(torch.from_numpy(guide(windows)), mildest).view(100, 9, 9)
     assert (shares[:, 4].sum(1) > 0.5).float().mean() > 0.95
+
+
+def test_windows_keep_their_scenes_number_after_a_scene_that_does_not_train():
+    rng = np.random.default_rng(0)
+    for name in "ab":
+        np.save(f"{name}.npy", rng.uniform(100, 200, (12, 12, 5)))
+        np.save(f"{name}_labels.npy", rng.integers(1, 3, (12, 12)))
+    rows = ["scene,labels,role", "a.npy,a_labels.npy,test", "b.npy,b_labels.npy,train"]
+    Path("list.csv").write_text("\n".join(rows))
+    samples = load_dataset(Sources(scene="list.csv"), 1).samples(0, SampleOptions(max_per_class=9))
+    table = TrainingSet(samples, normalise=True).table
+    assert set(samples.train.places[:, 0]) == {1}
+    assert len(table.labelled) > 3 * len(samples.train)

@@ -99,6 +99,9 @@ def _fitted(split: Split) -> np.ndarray:
 def _describe(item: HasSplit, radius: int, scene_count: int) -> SeenScene:
     fitted = _fitted(item.split)
     places = _spread_places(fitted if fitted.any() else item.labels.ids >= 0)
+    box = footprint(item.labels.grid, fitted, radius)
+    if fitted.any():  # training also reads unlabelled pixels
+        box = footprint(item.labels.grid, item.split.roles != TEST, 0)
     with open_labelled(item) as scene:
         cells = max(SAMPLED_CELLS // scene_count, 8)
         hashes = _shortened(hash_spectra(scene, fitted, radius, max_cells=cells).hashes)
@@ -110,7 +113,7 @@ def _describe(item: HasSplit, radius: int, scene_count: int) -> SeenScene:
             fingerprint=fingerprint(scene, places),
             split_hash=item.split.hash,
             used=bool(fitted.any()),
-            footprint=footprint(item.labels.grid, fitted, radius),
+            footprint=box,
             spectra=base64.b64encode(sample.tobytes()).decode(),
         )
 

@@ -125,7 +125,7 @@ def adapt(
         start, old = load_model(start_path)
         check_training_request(output, start.genotype, training)
         names = {item.id: item.name for item in old.classes}
-        dataset = load_dataset(sources, start.genotype.radius, known=names)
+        dataset = load_dataset(sources, start.genotype.outer_radius, known=names)
         check_new_scenes(dataset.members, old.bands)
         adapter = _Adapter(start, old, start_path.name, job)
         work = output.with_name(f".{output.name}.unfinished")

@@ -38,7 +38,7 @@ def split_into_folds(dataset: Dataset, count: int, seed: int, unit: str = "auto"
     if not count:
         return []
     maps = [member.labels.ids for member in dataset.members]
-    folds = make_folds(maps, dataset.radius, count, seed, unit, dataset.shared)
+    folds = make_folds(maps, dataset.max_radius, count, seed, unit, dataset.shared)
     return [dataset.with_splits(splits) for splits in folds]
 
 

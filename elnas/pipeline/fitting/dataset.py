@@ -1,5 +1,6 @@
 """Labelled scenes with their splits, and the windows that are read from them for training."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from elnas.errors import ElnasError, refuse_unused
-from elnas.evaluate.leakage.shared_ground import SharedGround
+from elnas.evaluate.geometry import near
+from elnas.evaluate.leakage.shared_ground import SharedGround, find_shared_ground
 from elnas.evaluate.splits import TEST, TRAIN, VAL, Split
 from elnas.evaluate.splits.protocols import check_classes
 from elnas.pipeline.data import SampleOptions
@@ -18,6 +20,8 @@ from elnas.scene.opening import SceneSource, open_scene, source_name
 from elnas.scene.options import ReadOptions
 from elnas.scene.sampling.patches import CELL, LabelledPixels, read_training_windows, read_windows
 from elnas.scene.sampling.samples import Samples, Windows, thin
+from elnas.scene.sampling.tile_reading import choose_tiles, read_tiles
+from elnas.scene.sampling.tiles import Tiles
 from elnas.scene.schema import Bands, ClassInfo
 from elnas.scene.values.ground import fit_ground, joined_ground
 
@@ -47,6 +51,11 @@ class LabelledScene:
     def trains(self) -> bool:
         return bool((self.split.roles == TRAIN).any())
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether the scene has validation or test pixels."""
+        return bool(np.isin(self.split.roles, (VAL, TEST)).any())
+
     def open(self) -> Scene:
         return open_scene(self.scene, self.read, grid=self.shape)
 
@@ -63,8 +72,13 @@ class Dataset:
     classes: tuple[ClassInfo, ...]  # of all labels, also those that never train
     background: int | None
     radius: int
-    shared: SharedGround | None = None  # where the scenes overlap or adjoin, at that radius
+    shared: SharedGround | None = None  # where the scenes overlap or adjoin, at that radius or more
     sensor: Path | None = None  # the scene whose bands a model gets, if not the first one's
+    reach: int = 0  # how far a network may look, where that is further than `radius`
+
+    @property
+    def max_radius(self) -> int:
+        return max(self.radius, self.reach)
 
     @property
     def split_hash(self) -> str:
@@ -78,6 +92,12 @@ class Dataset:
         """Return the same scenes and labels with other roles: one split for each scene."""
         pairs = zip(self.members, splits, strict=True)
         return replace(self, members=tuple(replace(m, split=split) for m, split in pairs))
+
+    def reaching(self, reach: int) -> "Dataset":
+        """Return the dataset for networks that look exactly this far, or within the windows."""
+        if reach <= self.radius:
+            return replace(self, reach=0)
+        return replace(self, reach=reach, shared=find_shared_ground(self.members, reach))
 
     def all_training(self) -> "Dataset":
         """Return the dataset in which every labelled pixel trains."""
@@ -125,7 +145,8 @@ class Dataset:
             raise ElnasError("The split has no training pixels: expected some with the value 1.")
         rng = np.random.default_rng(seed)
         with self.members[0].open() as scene:
-            in_all = WINDOW_BYTES // (4 * scene.meta.bands * (2 * self.radius + 1) ** 2)
+            band_count = scene.meta.bands
+        in_all = WINDOW_BYTES // (4 * band_count * (2 * self.radius + 1) ** 2)
         picks = self._pick(TRAIN, per_class, in_all, rng)
         earlier = bands
         if bands is None:
@@ -140,8 +161,10 @@ class Dataset:
             log.warning(
                 f"Classes {untrained} have no training pixel with data, and are never predicted."
             )
-        picks = self._pick(VAL, (per_class + 1) // 2, in_all // 2, rng)
-        val = read_windows(picks, self.radius, bands)
+        val_picks = self._pick(VAL, (per_class + 1) // 2, in_all // 2, rng)
+        val = read_windows(val_picks, self.radius, bands)
+        labels = tuple(_training_labels(member, ids) for member in self.members)
+        boxes = choose_tiles(picks, max(band_count, len(ids)), rng)
         described = {item.id: item for item in (*self.classes, *known)}
         return Samples(
             _with_class_indices(train, ids),
@@ -150,9 +173,34 @@ class Dataset:
             tuple(described[key] for key in ids),
             self.background if self.background in ids else None,
             tuple(int(np.count_nonzero(training_ids == key)) for key in ids),
-            tuple(_training_labels(member, ids) for member in self.members),
+            labels,
             ground=spectra,
+            read_tiles=functools.cache(lambda: self._read_tiles(picks, boxes, bands, labels)),
+            reach=self.reach,
         )
+
+    def _read_tiles(
+        self,
+        picks: Sequence[LabelledPixels],
+        boxes: np.ndarray,
+        bands: Bands,
+        labels: Sequence[np.ndarray],
+    ) -> Tiles:
+        """Read the tiles, without the windows around test and validation pixels.
+
+        Another scene's held-out pixels may lie anywhere in this one's unlabelled part. If there
+        are any, only the windows around training pixels are read, which the split keeps apart.
+        """
+        holding_out = {number for number, item in enumerate(self.members) if item.holds_out}
+
+        def withheld(number: int) -> np.ndarray:
+            roles = self.members[number].split.roles
+            beyond_training = ~near(roles == TRAIN, self.max_radius)
+            if holding_out - {number}:
+                return beyond_training
+            return beyond_training & near(np.isin(roles, (VAL, TEST)), self.max_radius)
+
+        return read_tiles(picks, boxes, bands, labels, withheld)
 
     def _sample_scenes(self, bands: Bands) -> np.ndarray | None:
         """Return spectra from all over the training scenes, unless test pixels may lie there."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from elnas.evaluate.leakage.seen import record_seen
@@ -27,7 +28,7 @@ from elnas.runtime.model.card import ModelCard, Provenance, Seen
 from elnas.scene.sampling.samples import Samples
 from elnas.search.options import SearchOptions
 from elnas.search.strategy import SearchHistory, search_genotype
-from elnas.training.fitting import one_thread
+from elnas.training.device import one_thread
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.train import train_model
@@ -69,6 +70,7 @@ class NetworkFamily:
         if genotype is None:
             with timed(seconds, "search"):
                 genotype, history = self.search(samples, origin.seen, resume)
+        origin = origin.model_copy(update={"seen": _widened(origin.seen, genotype)})
         if folder:
             write_genotype(folder / GENOTYPE, genotype)
         with timed(seconds, "train"), single_threaded():
@@ -82,12 +84,12 @@ class NetworkFamily:
         self, samples: Samples, seen: Seen | None, resume: ResumeFile
     ) -> tuple[Genotype, SearchHistory]:
         """Return the genotype that the search finds, tagged with `seen`, and the history."""
-        log.info(f"Searching at radius {samples.train.radius}.")
+        log.info(f"Searching within radius {samples.max_radius}.")
         with single_threaded():
             cost = cost_model(samples, self.searching)
             found, history = search_genotype(samples, self.searching, self.training, cost, resume)
         limits = self.sampling.model_dump(include=BAND_LIMITS)
-        return found.changed(seen=seen, **limits), history
+        return found.changed(seen=_widened(seen, found), **limits), history
 
 
 @dataclass(frozen=True)
@@ -161,20 +163,28 @@ def provenance(
     samples: Samples,
     seed: int,
     inherited: Mapping[str, Seen | None] | None = None,
+    reach: int = 0,
     **more: object,
 ) -> Provenance:
     """Return the provenance of a model trained on these samples.
 
-    `inherited` is what its genotype or starting model has seen, and `more` holds further fields.
+    `inherited` is what its genotype or starting model has seen, `reach` how far it reads if that
+    is known, and `more` holds further fields.
     """
+    radius = max(dataset.radius, reach)
     fields = {
         "seed": seed,
         "scenes": [member.name for member in dataset.members],
         "split_hash": dataset.split_hash,
         "training_pixels": len(samples.train),
-        "seen": record_seen(dataset.members, dataset.radius, inherited, dataset.shared),
+        "seen": record_seen(dataset.members, radius, inherited, dataset.shared),
     }
     return Provenance.model_validate(fields | more)
+
+
+def _widened(seen: Seen | None, genotype: Genotype) -> Seen | None:
+    """Return the record with the radius that the network reads, if that exceeds its windows'."""
+    return seen and seen.model_copy(update={"radius": max(seen.radius, genotype.read_radius)})
 
 
 def write_genotype(path: Path, genotype: Genotype) -> None:
@@ -186,6 +196,7 @@ def open_resume_file(output: Path | None, samples: Samples, *settings: object) -
     if output is None:
         return ResumeFile()
     arrays = [*vars(samples.train).values(), *vars(samples.val).values()]
+    arrays += [samples.tiles().spectra, np.array(samples.reach)]
     if samples.all_bands:
         arrays.append(samples.all_bands.train.values)
     path = output.with_name(f".{output.name}.resume")

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.leakage.audit import largest_radius
 from elnas.evaluate.leakage.shared_ground import SceneLabels, find_shared_ground
-from elnas.evaluate.splits import DEFAULT_RADIUS, TRAIN, Split, SplitOptions, read_split
+from elnas.evaluate.splits import DEFAULT_RADIUS, TEST, TRAIN, VAL, Split, SplitOptions, read_split
 from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.pipeline.data import SceneEntry, Sources
 from elnas.pipeline.fitting.dataset import Dataset, LabelledScene, one_role
@@ -20,6 +22,8 @@ from elnas.scene.opening import SceneSource, open_scene, source_name
 from elnas.scene.options import LabelOptions, ReadOptions
 from elnas.scene.schema import ClassInfo
 from elnas.scene.sheets import is_sheet
+
+LONG_REACH = 15  # four 3×3 layers at dilations 1, 2, 4 and 8
 
 
 def load_dataset(
@@ -61,8 +65,9 @@ def load_dataset(
             splits[index] = read_split(entry.split, labels)
         elif entry.role or not splitting:
             splits[index] = one_role(labels, entry.role or TRAIN)
+    may_reach_further = radius is None and len(splits) == len(entries)
     if radius is None:
-        radius = _default_radius(list(splits.values()))
+        radius = _kept_apart(list(splits.values()), DEFAULT_RADIUS)
     scenes = [SceneLabels(e.scene, e.read, labels) for e, labels in zip(entries, maps, strict=True)]
     shared = find_shared_ground(scenes, radius)
     if splitting and (rest := [index for index in range(len(entries)) if index not in splits]):
@@ -76,7 +81,8 @@ def load_dataset(
     )
     log_classes(classes, maps)
     _report_missing_wavelengths(members)
-    return Dataset(members, classes, background, radius, shared, sources.sensor.resample_to)
+    reach = _longest_reach(members) if may_reach_further else 0
+    return Dataset(members, classes, background, radius, shared, sources.sensor.resample_to, reach)
 
 
 def scene_grid(scene: SceneSource, labels: SceneSource, read: ReadOptions) -> Grid:
@@ -135,9 +141,21 @@ def _report_missing_wavelengths(members: Sequence[LabelledScene]) -> None:
         )
 
 
-def _default_radius(splits: Sequence[Split]) -> int:
-    """Return the radius that the splits were made for, else up to 4 as far as they allow."""
+def _kept_apart(splits: Sequence[Split], most: int) -> int:
+    """Return the radius that the splits were made for, or else what they allow, up to `most`."""
     stated = [split.settings.get("radius", "") for split in splits]
     if made_for := [int(text) for text in stated if text.isdecimal()]:
         return min(made_for)
-    return min([DEFAULT_RADIUS, *filter(None, map(largest_radius, splits))])
+    allowed = [radius for radius in map(largest_radius, splits) if radius is not None]
+    return min([most, *(radius or DEFAULT_RADIUS for radius in allowed)])
+
+
+def _longest_reach(members: Sequence[LabelledScene]) -> int:
+    """Return how far a network can look without nearing pixels that are held out from it."""
+    splits = [  # validation pixels are held out too
+        Split(np.where(item.split.roles == VAL, TEST, item.split.roles), item.split.settings)
+        for item in members
+    ]
+    reach = _kept_apart(splits, LONG_REACH)
+    holds_out = any(member.holds_out for member in members)
+    return 0 if holds_out and find_shared_ground(members, reach).links else reach

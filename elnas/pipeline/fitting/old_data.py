@@ -36,13 +36,14 @@ def compare_on_old_data(
 ) -> OldData:
     """Compare two ONNX models on the scene spectra in the earlier checkpoint, or its windows.
 
-    Spectra that were novel to it, such as those of an unlabelled table top, are left out.
+    Spectra that were novel to it, such as those of an unlabelled table top, are left out. A model
+    that sees shape needs real surroundings, so it always gets the windows.
     """
-    spectra = start.windows.values[start.windows.valid] if start.ground is None else start.ground
-    is_known = start.novelty(spectra) <= NOVELTY_THRESHOLD
-    spectra = spectra[is_known] if is_known.any() else spectra
-    spectra = np.random.default_rng(0).permutation(spectra)[:MOST_PIXELS]
-    old, new = (_class_ids(onnx, spectra) for onnx in (before, after))
+    if start.genotype.reach and start.genotype.mode == "dense":
+        pixels = start.windows.within(start.genotype.read_radius)
+    else:
+        pixels = _known_spectra(start)[:, None, None]
+    old, new = (_class_ids(onnx, pixels) for onnx in (before, after))
     shares = tuple(
         ShareChange(
             id=item.id,
@@ -52,13 +53,20 @@ def compare_on_old_data(
         )
         for item in classes
     )
-    return OldData(pixels=len(spectra), changed=np.mean(old != new), shares=shares)
+    return OldData(pixels=len(pixels), changed=np.mean(old != new), shares=shares)
 
 
-def _class_ids(onnx: bytes, spectra: np.ndarray) -> np.ndarray:
-    """Return the class of a window that each spectrum fills."""
+def _known_spectra(start: Model) -> np.ndarray:
+    spectra = start.windows.values[start.windows.valid] if start.ground is None else start.ground
+    is_known = start.novelty(spectra) <= NOVELTY_THRESHOLD
+    spectra = spectra[is_known] if is_known.any() else spectra
+    return np.random.default_rng(0).permutation(spectra)[:MOST_PIXELS]
+
+
+def _class_ids(onnx: bytes, pixels: np.ndarray) -> np.ndarray:
+    """Return the class of each window `[N, S, S, bands]`. A single spectrum fills its window."""
     with open_reference(onnx, "the model") as backend:
-        side = 2 * backend.card.radius + 1
-        parts = np.array_split(spectra[:, None, None], -(-len(spectra) // WINDOWS_AT_ONCE))
-        found = [backend.predict(np.tile(part, (1, side, side, 1))).classes for part in parts]
+        repeats = (2 * backend.card.radius + 1) // pixels.shape[1]
+        parts = np.array_split(pixels, -(-len(pixels) // WINDOWS_AT_ONCE))
+        found = [backend.predict(np.tile(part, (1, repeats, repeats, 1))).classes for part in parts]
         return np.array([item.id for item in backend.card.classes])[np.concatenate(found).ravel()]

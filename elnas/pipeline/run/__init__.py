@@ -1,6 +1,7 @@
 """The main job: from labelled scenes to a model, its maps, a score and a report."""
 
 import json
+import math
 import shutil
 from functools import partial
 from pathlib import Path
@@ -29,10 +30,11 @@ from elnas.pipeline.run.folder import (
     earlier_files,
     remove_empty_folders,
 )
-from elnas.pipeline.run.plan import RunPlan, plan_run, write_roles
+from elnas.pipeline.run.plan import RunPlan, plan_run, with_folds_for, write_roles
 from elnas.pipeline.run.reporting import RunResults
 from elnas.pipeline.workers import WorkerOptions, WorkerPool
 from elnas.progress import log
+from elnas.registry import NETWORK
 from elnas.report.pages import RunFacts, run_page
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.summary import Summary
@@ -110,15 +112,16 @@ class _Run:
     def complete(self, samples: Samples, workers: WorkerOptions) -> dict[str, Any]:
         """Write every file, and return the metrics."""
         with WorkerPool(workers, "fold") as pool:
-            start_folds(pool, self.plan.folds, partial(_fit_fold, self.job), self.work, self.key)
             dataset = self.plan.dataset
-            if self.job.refit and self.job.cross_validates:  # the card must hold the score
-                self._score_folds(pool)
-                score = self._headlines()
-                fit = self._fit_and_map(FIT_FOLDER, dataset, samples, score_before_refit=score)
-            else:
-                fit = self._fit_and_map(FIT_FOLDER, dataset, samples)
-                self._score_folds(pool)
+            # How far apart the folds must lie may depend on the reach that the search finds.
+            may_reach = self.job.model == NETWORK.name and dataset.max_radius > dataset.radius
+            if not may_reach:
+                self._start_folds(pool)
+            fit = self._fit_and_map(FIT_FOLDER, dataset, samples)
+            if may_reach:
+                self.plan = with_folds_for(self.job, self.plan, fit.card.radius)
+                self._start_folds(pool)
+            self._score_folds(pool, sum(fit.seconds.values()) if may_reach else 0)
         if not (self.plan.folds or self.plan.unscored):
             self.predictions = [assessment.read_predictions(self.plan.dataset, fit.card, self.maps)]
             self.score = score_folds(self.plan.tests, self.predictions)
@@ -126,7 +129,7 @@ class _Run:
         results = RunResults(self.plan, self.maps, self.summaries, self.predictions, self.score)
         with timed(self.seconds, "report"):
             facts = results.facts(fit, self.work / GRAPH, samples)
-        if self.job.refit and not self.job.cross_validates:
+        if self.job.refit:
             fit = self._refit_and_map()
         metrics = self._metrics(fit, facts)
         with timed(self.seconds, "report"):
@@ -168,11 +171,20 @@ class _Run:
             ]
         return kept
 
-    def _score_folds(self, pool: WorkerPool) -> None:
-        """Wait for the folds. If one fails there is no score, but the model is still delivered."""
+    def _start_folds(self, pool: WorkerPool) -> None:
+        start_folds(pool, self.plan.folds, partial(_fit_fold, self.job), self.work, self.key)
+
+    def _score_folds(self, pool: WorkerPool, fit_seconds: float) -> None:
+        """Wait for the folds. If one fails there is no score, but the model is still delivered.
+
+        `fit_seconds` is how long each will take, where they have only just started.
+        """
         if not self.plan.folds:
             return
-        log.info(f"Scoring on {len(self.plan.folds)} folds, with one more model for each.")
+        count = len(self.plan.folds)
+        minutes = round(fit_seconds * math.ceil(count / pool.size) / 60)
+        left = f" About {minutes} min left." if minutes else ""
+        log.info(f"Scoring on {count} folds, with one more model for each.{left}")
         try:
             with timed(self.seconds, "folds"):
                 self.predictions = pool.results()
@@ -181,6 +193,11 @@ class _Run:
             self.plan = RunPlan(self.plan.dataset, unscored=reason)
             return
         self.score = score_folds(self.plan.folds, self.predictions)
+        if self.plan.caveat:
+            log.warning(self.plan.caveat)
+            leakage = self.score.leakage
+            text = {"explanation": f"{leakage.explanation} {self.plan.caveat}"}
+            self.score = self.score.model_copy(update={"leakage": leakage.model_copy(update=text)})
 
     def _headlines(self) -> dict[str, float]:
         return assessment.headlines(self.score) if self.score else {}

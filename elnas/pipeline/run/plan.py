@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.evaluate.splits import FOLDS_KEY, TEST, write_split
+from elnas.evaluate.splits import FOLDS_KEY, TEST, TRAIN, write_split
 from elnas.pipeline.fitting.cross_validation import split_into_folds
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.fitting.label_loading import load_dataset
@@ -27,6 +27,7 @@ class RunPlan(NamedTuple):
     dataset: Dataset
     folds: Sequence[Dataset] = ()  # without any, the dataset's own test pixels are scored
     unscored: str | None = None  # why there can be no score
+    caveat: str | None = None  # how the folds' models differ from the delivered one
 
     @property
     def tests(self) -> Sequence[Dataset]:
@@ -65,7 +66,7 @@ def plan_run(job: Job) -> RunPlan:
     dataset = load_dataset(job.sources, splitting.radius)
     if not job.fold_count:
         return RunPlan(dataset, unscored="It was skipped, since 0 folds were asked for.")
-    folds = split_into_folds(dataset, job.fold_count, splitting.seed, splitting.unit)
+    folds = _folds(job, dataset, 0)
     if reason := _too_few_tested(dataset, folds):
         return RunPlan(dataset, unscored=reason)
     if len(folds) < job.fold_count:
@@ -73,6 +74,28 @@ def plan_run(job: Job) -> RunPlan:
             f"The labels give {len(folds)} folds that are far enough apart, not {job.fold_count}."
         )
     return RunPlan(dataset, folds)
+
+
+def with_folds_for(job: Job, plan: RunPlan, radius: int) -> RunPlan:
+    """Return the plan whose folds lie far enough apart for a model that reads this far.
+
+    Where the labels are too close for that, the folds' models get the longest reach that fits.
+    """
+    if not plan.folds or radius <= plan.dataset.radius:
+        return plan
+    reach = radius
+    while reach > plan.dataset.radius:
+        folds = _folds(job, plan.dataset, reach)
+        if _is_nearly_as_good(folds, plan.folds):
+            plan = plan._replace(folds=folds)
+            break
+        reach //= 2
+    if reach == radius:
+        return plan
+    return plan._replace(
+        caveat=f"The labels lie too close together to score a model of radius {radius}. The score "
+        f"is that of models limited to radius {plan.folds[0].max_radius}."
+    )
 
 
 def write_roles(job: Job, plan: RunPlan, paths: Sequence[Path]) -> None:
@@ -88,9 +111,27 @@ def write_roles(job: Job, plan: RunPlan, paths: Sequence[Path]) -> None:
             write_raster(path, raster, numbers)
 
 
+def _folds(job: Job, dataset: Dataset, reach: int) -> list[Dataset]:
+    splitting = job.splitting
+    return split_into_folds(dataset.reaching(reach), job.fold_count, splitting.seed, splitting.unit)
+
+
+def _tested_classes(tests: Sequence[Dataset]) -> set[int]:
+    return {key for test in tests for key in np.unique(test.ids(TEST))}
+
+
+def _is_nearly_as_good(folds: Sequence[Dataset], closer: Sequence[Dataset]) -> bool:
+    """Return whether the folds test the same classes, and keep half of the pixels of each role."""
+    return _tested_classes(folds) >= _tested_classes(closer) and all(
+        2 * sum(len(fold.ids(role)) for fold in folds)
+        >= sum(len(fold.ids(role)) for fold in closer)
+        for role in (TRAIN, TEST)
+    )
+
+
 def _too_few_tested(dataset: Dataset, tests: Sequence[Dataset]) -> str | None:
     """Return why there is no score, if fewer than half of the classes have test pixels."""
-    tested = {key for test in tests for key in np.unique(test.ids(TEST))}
+    tested = _tested_classes(tests)
     if 2 * len(tested) >= len(dataset.classes):
         return None
     return (

@@ -13,6 +13,7 @@ from elnas.evaluate.leakage.audit import Audit, audit_split
 from elnas.evaluate.scores.score import Score
 from elnas.evaluate.scores.suspects import HeldOut, Suspect, find_suspects
 from elnas.evaluate.splits import LEGEND, TEST
+from elnas.network.checkpoint import keep_windows
 from elnas.pipeline.data import SampleOptions
 from elnas.pipeline.fitting.cross_validation import Predictions, pool_scene
 from elnas.pipeline.fitting.kept_fits import KeptFit
@@ -53,11 +54,14 @@ class RunResults:
         if self.score:
             suspects = find_suspects(map(self._held_out, range(len(members))), self.score)
         shown = self._shown_scenes(suspects)
+        windows = samples.train
+        if fit.card.radius > windows.radius:
+            windows = keep_windows(samples, fit.card.radius, 0)
         with open_reference(graph.read_bytes(), graph) as model:
             band_groups = band_importance(
                 lambda windows: model.run(windows, probabilities=True)[PROBABILITIES][:, 0, 0],
                 fit.card,
-                samples.train,
+                windows,
             )
         return RunFacts(
             card=fit.card,

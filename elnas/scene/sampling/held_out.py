@@ -6,8 +6,9 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from elnas.scene.sampling.pixels import UNLABELLED, PixelTable
+from elnas.scene.sampling.pixels import PixelTable
 from elnas.scene.sampling.samples import Samples, Windows
+from elnas.scene.sampling.tiles import UNLABELLED
 
 FOLDS = 3
 NEVER_HELD_OUT = -1
@@ -28,8 +29,8 @@ def inner_folds(table: PixelTable, places: np.ndarray, rng: np.random.Generator)
     `places` has the scene, row and column of each window.
     """
     of_window, objects = _deal_objects(table, places, rng)
-    by_scene = _deal_scenes(places[:, 0], table.targets)
-    if by_scene is not None:
+    by_scene, held_share = deal_units(places[:, 0], table.targets)
+    if by_scene.max() == FOLDS - 1 and held_share <= LARGEST_HELD_SHARE:
         of_window = by_scene
     of_pixel = np.full(len(table), NEVER_HELD_OUT)
     distances = np.hypot(*np.indices(table.windows.shape[1:]) - table.radius)
@@ -83,19 +84,20 @@ def _deal_objects(
     return folds, count
 
 
-def _deal_scenes(scenes: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
-    """Return each window's fold, or None where some fold would take most of a class with it."""
-    numbers, scene_index = np.unique(scenes, return_inverse=True)
-    if len(numbers) < FOLDS:
-        return None
+def deal_units(units: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
+    """Deal whole units, such as scenes, to the folds, so that each gets a part of every class.
+
+    Returns each item's fold, and the largest share of a class that one fold holds.
+    """
+    numbers, unit_index = np.unique(units, return_inverse=True)
     shares = np.zeros((len(numbers), targets.max() + 1))
-    np.add.at(shares, (scene_index, targets), 1 / np.bincount(targets)[targets])
+    np.add.at(shares, (unit_index, targets), 1 / np.bincount(targets)[targets])
     held = np.zeros((FOLDS, shares.shape[1]))
     folds = np.empty(len(numbers), int)
-    for scene in np.argsort(-shares.max(1), kind="stable"):
-        folds[scene] = (held @ shares[scene]).argmin()
-        held[folds[scene]] += shares[scene]
-    return folds[scene_index] if held.max() <= LARGEST_HELD_SHARE else None
+    for unit in np.argsort(-shares.max(1), kind="stable"):
+        folds[unit] = (held @ shares[unit]).argmin()
+        held[folds[unit]] += shares[unit]
+    return folds[unit_index], float(held.max())
 
 
 def _objects(table: PixelTable) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elnas.errors import ElnasError
+from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
@@ -59,13 +59,13 @@ def read_training_windows(
     Windows whose centre is nodata or fill are left out. The bands are those of the scene `sensor`,
     or else of the first scene. If some of them are `chosen`, no other is read.
     """
-    picks = [pick for pick in picks if len(pick.places)]
-    with picks[0].open() as scene:
+    labelled = [pick for pick in picks if len(pick.places)]
+    with labelled[0].open() as scene:
         meta = scene.meta
-    options = picks[0].options.for_scene(meta)
+    options = labelled[0].options.for_scene(meta)
     if sensor is not None:
         meta = _with_empty_bands_marked(sensor)
-    surveys = [_survey(pick, meta) for pick in picks]
+    surveys = [_survey(pick, meta) for pick in labelled]
     usable = np.flatnonzero(np.logical_and.reduce([survey.usable for survey in surveys]))
     if chosen:
         usable = np.intersect1d(usable, chosen)
@@ -103,7 +103,7 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
     start = 0
     for pick in (pick for pick in picks if len(pick.places)):
         with pick.open() as scene:
-            recipe = _recipe(scene, pick.options.for_scene(scene.meta), bands)
+            recipe = training_recipe(scene, pick.options.for_scene(scene.meta), bands)
             for members, (top, left), (height, width) in _cells(pick.places, radius):
                 block = np.empty((height, width, len(bands.used)), np.float32)
                 invalid = fill_window(scene, recipe, top, left, block)
@@ -120,7 +120,7 @@ def read_windows(picks: Sequence[LabelledPixels], radius: int, bands: Bands) -> 
     return windows if kept.all() else windows[kept]
 
 
-def _recipe(scene: Scene, options: ReadOptions, bands: Bands) -> Recipe:
+def training_recipe(scene: Scene, options: ReadOptions, bands: Bands) -> Recipe:
     """Return the scene's recipe. Whether the scene suits the bands is checked elsewhere."""
     if needs_resampling(bands, scene.meta, options):
         binding = Binding(bands, scene.meta, options, fill=True)
@@ -136,7 +136,9 @@ def _with_empty_bands_marked(source: SceneSource) -> Metadata:
         meta = scene.meta
         sample = [scene.read(*window).reshape(-1, meta.bands) for window in probe_windows(scene)]
     if meta.wavelengths is None:
-        raise ElnasError(f"--resample-to needs wavelengths, and {meta.files[0]} has none.")
+        raise ElnasError(
+            Option("resample_to"), f" needs wavelengths, and {meta.files[0]} has none."
+        )
     stored = np.concatenate(sample)
     is_empty = (missing(stored, meta, ReadOptions()) | (stored == 0)).all(0)
     empty = [] if is_empty.all() else np.flatnonzero(is_empty).tolist()
@@ -178,7 +180,7 @@ def _survey(pick: LabelledPixels, first: Metadata) -> _Survey:
     usable = absent.sum(0) <= SPARSE_BAND * len(absent)
     if beyond := [band + 1 for band in options.dropped_in(meta) if band >= meta.bands]:
         raise ElnasError(
-            f"--drop-bands names band {max(beyond)}; {meta.files[0]} has {meta.bands}."
+            Option("drop_bands"), f" names band {max(beyond)}; {meta.files[0]} has {meta.bands}."
         )
     calibration = read_calibration(meta, options)
     dead = calibration.dead_bands if calibration else frozenset()

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from elnas.scene.sampling.samples import Windows
+from elnas.scene.sampling.tiles import UNLABELLED
 
-UNLABELLED = -1
 # A model expects a class as often as its label count to this power. At 1 a rare class is starved,
 # at 0 it floods the map, and F1 peaks a little short of 1.
 PRIOR = 0.75
@@ -110,14 +110,3 @@ def class_weights(targets: np.ndarray, label_counts: np.ndarray, power: float) -
     """
     weights = label_counts[targets] ** power / np.bincount(targets)[targets]
     return weights / weights.sum()
-
-
-def draw(weights: np.ndarray, shape: int | tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Return indices in proportion to weights, which are given as their running sum."""
-    return np.searchsorted(weights[:-1], rng.random(shape) * weights[-1], side="right")
-
-
-def draw_in_rows(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return `[..., count]` indices along the last axis of running sums that end at 1."""
-    points = rng.random((*weights.shape[:-1], count, 1), np.float32)
-    return (weights[..., None, :-1] <= points).sum(-1)

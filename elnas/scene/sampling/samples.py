@@ -1,9 +1,11 @@
-"""The windows around labelled pixels, which are all that a model is fitted on."""
+"""All that a model is fitted on: windows around labelled pixels, and tiles of the scenes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from elnas.scene.sampling.tiles import UNLABELLED, Tiles
 from elnas.scene.schema import Bands, ClassInfo
 
 
@@ -39,6 +41,15 @@ class Windows:
         inner = slice(self.radius - radius, self.radius + radius + 1)
         return self.values[:, inner, inner]
 
+    def as_tiles(self) -> Tiles:
+        """Return each window as a tile, in which only the centre has a label."""
+        labels = np.full(self.valid.shape, UNLABELLED)
+        labels[:, self.radius, self.radius] = self.targets
+        corners = self.places - (0, self.radius, self.radius)
+        boxes = np.hstack([corners, np.full((len(self), 2), self.valid.shape[1])])
+        spectra = self.values.reshape(labels.size, -1)
+        return Tiles(spectra, self.valid.ravel(), labels.ravel(), boxes)
+
     def at_most(self, total: int, seed: int) -> "Windows":
         """Thin out the largest classes until no more than `total` windows are left."""
         if len(self) <= total:
@@ -59,6 +70,32 @@ class Samples:
     training_labels: tuple[np.ndarray, ...] = ()  # for each scene, class indices or -1
     all_bands: "Samples | None" = None  # where bands were chosen, the same windows with the rest
     ground: np.ndarray | None = None  # [pixels, bands] from all over scenes without test pixels
+    read_tiles: Callable[[], Tiles] | None = None  # reads the training scenes, once
+    reach: int = 0  # how far a network may look, where that is further than the windows' radius
+
+    @property
+    def max_radius(self) -> int:
+        return max(self.train.radius, self.reach)
+
+    def tiles(self) -> Tiles:
+        """Return the training scenes, labelled or not, or without those the training windows."""
+        return self.read_tiles() if self.read_tiles else self.train.as_tiles()
+
+    def wide_windows(self, radius: int, count: int, seed: int = 0) -> Windows:
+        """Return about `count` training windows of at least this radius, with every class."""
+        if radius <= self.train.radius:
+            return self.train.at_most(count, seed)
+        tiles = self.tiles()
+        centres = tiles.find(self.train.places)
+        chosen = np.flatnonzero(centres >= 0)
+        chosen = chosen[thin(self.train.targets[chosen], count, np.random.default_rng(seed))]
+        index = tiles.squares(centres[chosen], radius)
+        return Windows(
+            tiles.spectra[index],
+            tiles.valid[index],
+            self.train.targets[chosen],
+            self.train.places[chosen],
+        )
 
     def beside(self, all_bands: "Samples") -> "Samples":
         """Return these samples of chosen bands together with those of all bands.
