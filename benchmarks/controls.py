@@ -1,145 +1,109 @@
-"""What the search adds: its cells against random and fixed ones at equal cost.
+"""What the search adds where shape matters: its cells against random ones and plain layers.
 
-All learn from the same teachers, and get the best window that their cells leave room for. A
-control is narrowed until it has no more multiply-adds than the searched network. Agreement is the
-share of the training windows' pixels that get the teachers' class before the window.
+All learn from the same teachers. A random cell has as many operations as the
+searched one, at the same widths, so it costs the same. Plain layers get the best window, and the
+largest size that costs no more.
 """
 
-from collections.abc import Callable
+import argparse
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from scipy import ndimage
 
-from benchmarks import common, stages
-from benchmarks.common import RADIUS, RUNS, mean_and_deviation, print_table, remembered
-from elnas.evaluate.splits import SplitOptions
+from benchmarks import stages
+from benchmarks.common import RUNS, print_table, remembered
+from benchmarks.task_files import task_folder, task_names
+from benchmarks.tasks import macro_f1, read_list
 from elnas.export.cards import cost_model
 from elnas.export.parity import export_network
-from elnas.network.checkpoint import Model
-from elnas.network.genotype import EDGES, Cell, Edge, Genotype
-from elnas.network.operations import OPS
+from elnas.network.genotype import Genotype
+from elnas.network.operations import OPERATIONS
 from elnas.pipeline.data import Sources
-from elnas.pipeline.fitting.dataset import Dataset
+from elnas.pipeline.fitting.families import single_threaded
 from elnas.pipeline.fitting.label_loading import load_dataset
-from elnas.scene.sampling.pixels import MISSING, PixelTable
-from elnas.search.budget import Cost
+from elnas.search.budget import Budget
+from elnas.search.compression import PIXEL_NOISE, SHAPE_OPS
 from elnas.search.options import SearchOptions
-from elnas.search.strategy import search_genotype, with_cells
-from elnas.search.supernet import Supernet
+from elnas.search.strategy import search_genotype
 from elnas.training.inputs import TrainingSet
+from elnas.training.judging import choose_window
 from elnas.training.options import TrainOptions
 from elnas.training.resuming import ResumeFile
 from elnas.training.teaching import teach
 
-SCENES = ("indian_pines_random", "potsdam_random", "textures")
-SPLITS = 2
-CONTROL_REACH = 2  # at most, so that a control keeps a window at radius 4
-NARROWEST = 8
+TASKS = ("weeds", "zurich_drawn_0")
+RANDOM_CELLS = 2
 
 
-def textures(folder: Path, seed: int) -> Dataset:
-    """Three classes of the same two materials in equal shares: stripes, speckle and blotches."""
-    rng = np.random.default_rng(seed)
-    rows, cols = np.indices((96, 96))
-    labels = 1 + cols // 32
-    noise = rng.normal(size=(2, *labels.shape))
-    patterns = [rows % 2 == 0, noise[0] > 0, ndimage.gaussian_filter(noise[1], 2) > 0]
-    spectra = rng.uniform(1000, 4000, (2, 32))[np.choose(labels - 1, patterns).astype(int)]
-    folder.mkdir(parents=True, exist_ok=True)
-    np.save(folder / "scene.npy", (spectra + rng.normal(0, 100, spectra.shape)).astype(np.float32))
-    np.save(folder / "labels.npy", labels)
-    files = Sources(scene=folder / "scene.npy", labels=folder / "labels.npy")
-    return load_dataset(files, 4, SplitOptions(train="30%", val="0", seed=seed))
+def with_random_operations(searched: Genotype, radius: int, rng: np.random.Generator) -> Genotype:
+    """Return the genotype with a random dilation on each edge that is no skip."""
+    while True:
+        cell = [
+            edge
+            if edge.op == "skip"
+            else edge.model_copy(update={"op": str(rng.choice(SHAPE_OPS))})
+            for edge in searched.cells[0]
+        ]
+        if sum(OPERATIONS[edge.op].reach for edge in cell) <= radius:
+            return searched.changed(cells=(tuple(cell), ()))
 
 
-def random_cells(base: Genotype, rng: np.random.Generator) -> list[Cell]:
-    net = Supernet(Genotype(radius=min(base.radius, CONTROL_REACH)), 1, 2, OPS)
-    while net.open:
-        slot = list(net.open)[rng.integers(len(net.open))]
-        net.decide(slot, net.open[slot][rng.integers(1, len(net.open[slot]))])
-    return net.cells_with({})
-
-
-def fixed_cells() -> list[Cell]:
-    """A chain with a skip into each node, which starts with a 3×3 inverted residual."""
-    chain = dict(zip(range(2, 7), ("ir3", "se", "spectral", "se", "spectral"), strict=True))
-    cell = tuple(
-        Edge(source=source, target=target, op=chain[target] if source else "skip")
-        for source, target in EDGES
-        if source in (0, target - 1)
-    )
-    return [cell, cell]
-
-
-def narrowed(genotype: Genotype, cost: Callable[[Genotype], Cost], most: int) -> Genotype:
-    """The genotype at the greatest width with at most so many multiply-adds."""
-    while cost(genotype).multiply_adds > most and genotype.width > NARROWEST:
-        genotype = genotype.changed(width=genotype.width - 4)
-    return genotype
-
-
-@torch.no_grad()
-def agreement(model: Model, table: PixelTable, votes: torch.Tensor) -> float:
-    """On the pixels whose surroundings the table holds, as far as any contender may look."""
-    around = table.surroundings(np.arange(len(table)), table.radius)
-    whole = np.flatnonzero((around != MISSING).all((1, 2)))[:4000]
-    squares = table.surroundings(whole, model.genotype.reach)
-    logits = model.network.pixel_logits(torch.from_numpy(model.front(table.spectra)[squares]))
-    return float((logits[:, 0, 0].argmax(1) == votes[whole].argmax(1)).double().mean())
-
-
-def compare(name: str, index: int) -> dict[str, Any]:
-    if name == "textures":
-        dataset = textures(RUNS / "controls" / f"textures-{index}", index)
-    else:
-        dataset = load_dataset(common.sources(name, index), RADIUS[name])
-    samples = dataset.samples()
+def compare(task: Path) -> dict[str, Any]:
+    """Return each contender's Macro-F1 through its exported model, with its cost and operations."""
+    samples = load_dataset(Sources(scene=task / "train.csv")).samples()
+    options = SearchOptions()
     training = TrainOptions()
     shared = ResumeFile()
-    cost = cost_model(samples, SearchOptions())
-    searched, history = search_genotype(samples, SearchOptions(), training, cost, shared)
-    data = TrainingSet(samples, searched.front.normalise)
-    teaching = teach(data, training, shared)
-    controls: dict[str, list[Cell]] = {
-        "Random cells": random_cells(searched, np.random.default_rng(index)),
-        "Fixed cells": fixed_cells(),
-        "Plain layers": [(), ()],
-    }
+    cost = cost_model(samples, options)
+    searched, history = search_genotype(samples, options, training, cost, shared)
+    teaching = teach(TrainingSet(samples, searched.front.normalise), training, shared)
+
     contenders = {"Searched cells": searched}
-    for label, cells in controls.items():
-        control = with_cells(searched, cells, history.windows)
-        contenders[label] = narrowed(control, cost, cost(searched).multiply_adds)
+    for seed in range(RANDOM_CELLS):
+        rng = np.random.default_rng(seed)
+        contenders[f"Random cells {seed + 1}"] = with_random_operations(
+            searched, samples.max_radius, rng
+        )
+    window = choose_window(history.windows, searched.radius).window
+    plain = searched.with_window(window, cells=((), ()), noise=PIXEL_NOISE)
+    sizes = Budget(cost, options).sizes(plain)
+    limit = cost(searched).multiply_adds
+    contenders["Plain layers"] = next(
+        (size for size in sizes if cost(size).multiply_adds <= limit), sizes[-1]
+    )
+
+    tested = read_list(task / "test.csv")
     results = {}
     for label, genotype in contenders.items():
         model, card = stages.taught(samples, genotype, teaching)
-        score = stages.scored(export_network(model, card).content, dataset)
+        onnx = export_network(model, card).content
         results[label] = {
+            "macro_f1": macro_f1([stages.mapped(onnx, cube) for cube, _ in tested], tested),
             "multiply_adds": card.multiply_adds,
-            "agreement": agreement(model, data.table, teaching.votes),
-            "oa": score["oa"],
-            "macro_f1": score["macro_f1"],
+            "radius": card.radius,
+            "operations": [edge.op for edge in genotype.cells[0] if edge.op != "skip"],
         }
     return results
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"tasks; by default {' and '.join(TASKS)}")
     rows = []
-    for name in common.at_hand(SCENES):
-        splits = [
-            remembered(RUNS / "controls" / f"{name}-{index}.json", compare, name, index)
-            for index in range(SPLITS)
-        ]
-        for number, label in enumerate(splits[0]):
-            own = [split[label] for split in splits]
-            work = np.mean([result["multiply_adds"] for result in own])
-            keys = ("agreement", "oa", "macro_f1")
-            scores = [mean_and_deviation(result[key] for result in own) for key in keys]
-            rows.append(["" if number else f"`{name}`", label, f"{work:,.0f}", *scores])
-    header = ["Scene", "Network", "Multiply-adds", "Agreement", "Test OA", "Test Macro-F1"]
-    print_table(header, rows)
+    for name in parser.parse_args().names or [name for name in TASKS if name in task_names()]:
+        with single_threaded():
+            results = remembered(RUNS / "controls" / f"{name}.json", compare, task_folder(name))
+        for label, result in results.items():
+            figures = [
+                f"{result['macro_f1']:.1f}",
+                f"{result['multiply_adds']:,}",
+                result["radius"],
+            ]
+            task = re.sub(r"_\d$", "", name)
+            rows.append([f"`{task}`", label, *figures, ", ".join(result["operations"])])
+    print_table(["Task", "Network", "Macro-F1", "Multiply-adds", "Radius", "Operations"], rows)
 
 
 if __name__ == "__main__":

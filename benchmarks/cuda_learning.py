@@ -16,7 +16,7 @@ from elnas.training.options import TrainOptions
 EFFORTS = {"default": 1.0, "paper": 0.05}
 
 
-def learning(preset: str, device: str) -> list[str]:
+def learning(preset: str, device: str) -> tuple[float, float]:
     """The seconds of one search and training, and the model's test accuracy."""
     dataset = load_dataset(common.sources("indian_pines_random", 0), 4)
     settings = {"preset": preset, "effort": EFFORTS[preset], "device": device}
@@ -24,14 +24,17 @@ def learning(preset: str, device: str) -> list[str]:
     start = time.perf_counter()
     fitted = family.fit(dataset.samples(), Provenance())
     seconds = time.perf_counter() - start
-    accuracy = 100 * stages.scored(fitted.onnx, dataset)["oa"]
-    return [f"{preset}, effort {EFFORTS[preset]:g}", device, f"{seconds:.0f}", f"{accuracy:.1f}"]
+    return seconds, 100 * stages.scored(fitted.onnx, dataset)["oa"]
 
 
 def main() -> None:
     print(torch.cuda.get_device_name())
-    rows = [learning(preset, device) for preset in EFFORTS for device in ("cuda", "cpu")]
-    print_table(["Preset", "Device", "Seconds", "Test OA"], rows)
+    rows = []
+    for preset, effort in EFFORTS.items():
+        (gpu, gpu_oa), (cpu, cpu_oa) = (learning(preset, device) for device in ("cuda", "cpu"))
+        figures = [f"{figure:.1f}" for figure in (gpu, cpu, cpu / gpu, gpu_oa, cpu_oa)]
+        rows.append([f"{preset}, effort {effort:g}", *figures])
+    print_table(["Preset", "GPU, s", "One core, s", "Times as fast", "GPU OA", "CPU OA"], rows)
 
 
 if __name__ == "__main__":
