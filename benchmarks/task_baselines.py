@@ -21,8 +21,8 @@ from torch import nn
 Pair = tuple[np.ndarray, np.ndarray]  # a cube, and its labels with -1 where there are none
 Baseline = Callable[[Sequence[Pair], Sequence[np.ndarray]], list[np.ndarray]]
 
-MOST_SPECTRA = 1000  # of a class, for the baselines on single spectra
-MOST_TEXTURE_PIXELS = 5000  # of a class, for the texture forest
+MAX_SPECTRA = 1000  # of a class, for the baselines on single spectra
+MAX_TEXTURE_PIXELS = 5000  # of a class, for the texture forest
 FILTER = 5  # the side of the majority filter
 COMPONENTS = 16  # at most
 FILTERED_COMPONENTS = 6  # those that get texture features
@@ -46,7 +46,7 @@ def on_spectra(
 ) -> list[np.ndarray]:
     """A scikit-learn classifier on standardised bands."""
     model = make_pipeline(StandardScaler(), classifier)
-    return _by_pixel(model, lambda cube: cube.astype(float), MOST_SPECTRA, known, cubes)
+    return _by_pixel(model, lambda cube: cube.astype(float), MAX_SPECTRA, known, cubes)
 
 
 def texture_forest(known: Sequence[Pair], cubes: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -62,7 +62,7 @@ def texture_forest(known: Sequence[Pair], cubes: Sequence[np.ndarray]) -> list[n
         return np.dstack([components, texture])
 
     forest = RandomForestClassifier(random_state=0)
-    return _by_pixel(forest, features, MOST_TEXTURE_PIXELS, known, cubes)
+    return _by_pixel(forest, features, MAX_TEXTURE_PIXELS, known, cubes)
 
 
 def dilated_cnn(known: Sequence[Pair], cubes: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ from elnas.cli.common import AsJson, Overwrite, Plot, output_option, print_json,
 from elnas.errors import Option, refuse_unused
 from elnas.evaluate.splits import SplitOptions
 from elnas.pipeline.data import SampleOptions, Sources
-from elnas.pipeline.job import MOST_FOLDS, Job
+from elnas.pipeline.job import MAX_FOLDS, Job
 from elnas.pipeline.output.claims import claim_outputs
 from elnas.pipeline.workers import WorkerOptions
 from elnas.progress import log
@@ -76,7 +76,7 @@ def train(
     start: Annotated[
         Path | None, typer.Option("--from", help="A .pt model to adapt to these labels.")
     ] = None,
-    folds: Annotated[int | None, typer.Option(min=0, max=MOST_FOLDS, help=FOLDS_HELP)] = None,
+    folds: Annotated[int | None, typer.Option(min=0, max=MAX_FOLDS, help=FOLDS_HELP)] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     sources: Sources,

@@ -22,7 +22,7 @@ from elnas.runtime.model.card import OUTPUTS, PROBABILITIES, ModelCard, Shape
 from elnas.runtime.options import EngineOptions
 from elnas.training.device_choice import pick_device
 
-MOST_GRAPHS = 8  # input shapes whose CUDA graphs a lane keeps
+MAX_GRAPHS = 8  # input shapes whose CUDA graphs a lane keeps
 
 
 class Projection(nn.Module):
@@ -163,7 +163,7 @@ class CudaLane(_CpuLane):
         return {name: values.copy() for name, values in _named(on_host, probabilities).items()}
 
     def _capture(self) -> None:
-        if len(self._graphs) == MOST_GRAPHS:
+        if len(self._graphs) == MAX_GRAPHS:
             self._graphs.popitem(last=False)
         pixels, graph = self._input.cuda(), torch.cuda.CUDAGraph()
         for _ in range(2):  # cuDNN picks its kernels outside the capture

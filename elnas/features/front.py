@@ -11,7 +11,7 @@ from elnas.scene.sampling.samples import Windows
 Kind = Literal["bands", "pca", "mnf", "mixed"]  # mixed: half MNF and half PCA
 
 DARKEST = 0.02  # of the mean spectrum's brightness; darker pixels are not brightened further
-MOST_PIXELS = 50_000  # that the statistics are taken from
+MAX_PIXELS = 50_000  # that the statistics are taken from
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class SpectralStatistics:
     """
 
     def __init__(self, windows: Windows, normalise: bool = True) -> None:
-        windows = windows[:: -(-windows.valid.size // MOST_PIXELS)]
+        windows = windows[:: -(-windows.valid.size // MAX_PIXELS)]
         pixels = windows.values[windows.valid]
         mean = pixels.mean(0, dtype=np.float64)
         gauge = _gauge(pixels, mean) if normalise else np.zeros_like(mean)

@@ -9,8 +9,8 @@ from elnas.scene.sampling.held_out import fit_and_judge_sets
 from elnas.scene.sampling.samples import Samples, Windows
 
 COMPONENTS = 6  # of the MNF; later ones add more noise than they tell materials apart
-KNOWN_SHARE = 0.97  # of validation pixels, and of the near ground, that stay below the threshold
-NEAR = 5.0  # times the threshold; unlabelled ground beyond this is a material of its own
+KNOWN_SHARE = 0.97  # of validation pixels, and of similar scene pixels, below the threshold
+NEAR = 5.0  # times the threshold; a scene pixel beyond this is another material
 
 
 @dataclass(frozen=True)
@@ -25,23 +25,23 @@ class Novelty:
 
 
 def fit_novelty(samples: Samples, seed: int = 0, normalise: bool = True) -> Novelty:
-    """Fit on the training pixels, with the threshold from held-out ones and the ground."""
+    """Fit on the training pixels, with the threshold from held-out and scene pixels."""
     front = fit_front_end(samples.train, "mnf", COMPONENTS, normalise)
     pairs = fit_and_judge_sets(samples, seed)
     distances = np.concatenate([_whiten(front, fit)(judged.centres) for fit, judged in pairs])
     threshold = max(float(np.quantile(distances, KNOWN_SHARE)), 1.0)
     novelty = _whiten(front, samples.train)
-    if samples.ground is not None:
-        threshold = _widened(threshold, novelty(samples.ground))
+    if samples.scene_spectra is not None:
+        threshold = _widened(threshold, novelty(samples.scene_spectra))
     scale = threshold**-0.5
     return Novelty(
         novelty.front.then(scale * np.eye(front.matrix.shape[1])), novelty.centres * scale
     )
 
 
-def _widened(threshold: float, ground: np.ndarray) -> float:
-    """Raise the threshold to hold the ground near it, since labels are purer than classes."""
-    while len(near := ground[ground < NEAR * threshold]):
+def _widened(threshold: float, distances: np.ndarray) -> float:
+    """Raise the threshold to cover nearby scene pixels, since labels are purer than classes."""
+    while len(near := distances[distances < NEAR * threshold]):
         wider = float(np.quantile(near, KNOWN_SHARE))
         if wider <= threshold:
             break

@@ -7,7 +7,7 @@ from scipy import linalg
 
 GUIDE_COMPONENTS = 6
 USUAL_SHARE = 0.75  # of the pixels in a window, which are taken to lie on the centre's side
-MOST_DIFFERENCES = 50_000  # between a pixel and its window's centre, that the guide is fitted on
+MAX_DIFFERENCES = 50_000  # between a pixel and its window's centre, that the guide is fitted on
 
 
 class Window(NamedTuple):
@@ -49,7 +49,7 @@ def fit_guide(features: np.ndarray, windows: np.ndarray, targets: np.ndarray) ->
     """
     features = features.astype(np.float64)
     centres = features[windows[:, windows.shape[1] // 2, windows.shape[2] // 2]]
-    step = -(-windows.size // MOST_DIFFERENCES)
+    step = -(-windows.size // MAX_DIFFERENCES)
     differences = features[windows[::step]] - centres[::step, None, None]
     differences = differences.reshape(-1, features.shape[1])
 

@@ -24,7 +24,7 @@ FORMAT = "elnas-checkpoint"
 VERSION = 3
 KEPT_BYTES = 12 << 20  # of training windows
 KEPT_PIXELS = 250_000  # in those windows, all of which every export is checked on
-KEPT_GROUND = 512  # spectra
+KEPT_SCENE_SPECTRA = 512  # spectra
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Model:
     inverse_temperature: float
     novelty: Novelty
     windows: Windows  # some that it was trained on: for parity, INT8 ranges and rehearsal
-    ground: np.ndarray | None = None  # spectra from all over those scenes, which never train
+    scene_spectra: np.ndarray | None = None  # from all over those scenes
 
     @property
     def genotype(self) -> Genotype:
@@ -50,10 +50,10 @@ def keep_windows(samples: Samples, radius: int, seed: int) -> Windows:
     return samples.wide_windows(radius, max(count, 1), seed)
 
 
-def keep_ground(*parts: np.ndarray | None) -> np.ndarray | None:
+def keep_scene_spectra(*parts: np.ndarray | None) -> np.ndarray | None:
     """Return as many of these spectra as a model file holds, or None if there are none."""
     given = [part for part in parts if part is not None]
-    kept = [part[:: -(-len(part) * len(given) // KEPT_GROUND)] for part in given]
+    kept = [part[:: -(-len(part) * len(given) // KEPT_SCENE_SPECTRA)] for part in given]
     return np.concatenate(kept) if kept else None
 
 
@@ -73,8 +73,8 @@ def save_model(path: Path, model: Model, card: ModelCard) -> None:
         "inverse_temperature": model.inverse_temperature,
         "weights": {name: value.cpu() for name, value in model.network.state_dict().items()},
     }
-    if model.ground is not None:
-        content["ground"] = torch.tensor(model.ground)
+    if model.scene_spectra is not None:
+        content["ground"] = torch.tensor(model.scene_spectra)
     for key, group in arrays.items():
         content[key] = {name: torch.tensor(array) for name, array in group.items()}
     with atomic(path) as draft, draft.open("wb") as file:
@@ -101,7 +101,7 @@ def load_model(path: Path) -> tuple[Model, ModelCard]:
             inverse_temperature=float(content["inverse_temperature"]),
             novelty=Novelty(FrontEnd(**novelty), centres),
             windows=Windows(**windows, places=unplaced(len(windows["targets"]))),
-            ground=content["ground"].numpy() if "ground" in content else None,
+            scene_spectra=content["ground"].numpy() if "ground" in content else None,
         )
     return model, card
 

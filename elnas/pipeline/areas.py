@@ -18,7 +18,7 @@ from elnas.scene.opening import SceneSource, input_files
 from elnas.scene.options import LabelOptions, NameOrId
 
 DEFAULT_POINTS = 300
-MOST_POINTS = 100_000
+MAX_POINTS = 100_000
 
 
 class SeedOptions(Frozen):
@@ -35,7 +35,7 @@ class PointOptions(SeedOptions):
     min_per_class: int | None = Field(
         None,
         ge=MIN_POINTS,
-        le=MOST_POINTS,
+        le=MAX_POINTS,
         description="The fewest points of a class; by default 50, or less in a small sample.",
     )
     background: NameOrId = Field(
@@ -86,7 +86,7 @@ def sample_map(
     options = options or PointOptions()
     output = Path(output)
     count = DEFAULT_POINTS if count is None else count
-    check_count(count, MOST_POINTS, "points")
+    check_count(count, MAX_POINTS, "points")
     check_suffix(output, of_points=True)
     with (
         claim_outputs([output], input_files(source), overwrite),

@@ -19,7 +19,7 @@ from elnas.training.options import TrainOptions
 
 SPLIT_OPTIONS = {"protocol", "unit", "train", "val"}  # any of them asks for one split
 DEFAULT_FOLDS = 3
-MOST_FOLDS = 20
+MAX_FOLDS = 20
 
 
 class Job(Frozen):
@@ -30,7 +30,7 @@ class Job(Frozen):
     folds: int | None = Field(
         None,
         ge=0,
-        le=MOST_FOLDS,
+        le=MAX_FOLDS,
         description=f"Cross-validation folds, {DEFAULT_FOLDS} by default; 0 skips the score.",
     )
     refit: bool = Field(False, description="After scoring a split, train again on all labels.")

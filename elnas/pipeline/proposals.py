@@ -31,8 +31,8 @@ from elnas.scene.values.conversion import fill_window
 from elnas.scene.values.recipe import Recipe
 
 PATCHES_PER_CLASS = 3
-FEWEST_PATCHES = 10  # by default
-MOST_PATCHES = 300
+MIN_PATCHES = 10  # by default
+MAX_PATCHES = 300
 REGION_LINES = 256
 LAYERS = (PROBABILITIES, "novelty")
 
@@ -100,8 +100,8 @@ def propose_patches(
     output = Path(output)
     classes = backend.card.classes
     if count is None:
-        count = min(max(PATCHES_PER_CLASS * len(classes), FEWEST_PATCHES), MOST_PATCHES)
-    check_count(count, MOST_PATCHES, "patches")
+        count = min(max(PATCHES_PER_CLASS * len(classes), MIN_PATCHES), MAX_PATCHES)
+    check_count(count, MAX_PATCHES, "patches")
     check_suffix(output, of_points=False)
     if isinstance(inputs.scene, Path | str) and is_list(inputs.scene):
         raise ElnasError(f"{inputs.scene} is a list, and patches lie in one scene. Give that one.")

@@ -25,7 +25,7 @@ from elnas.progress import log
 from elnas.report.text import HEADLINES
 
 SUMMARY_VERSION = 2
-MOST_REPEATS = 1000
+MAX_REPEATS = 1000
 SERIAL = WorkerOptions(workers=1)
 
 
@@ -57,8 +57,8 @@ def run_repeats(
     folder = Path(folder)
     job = job.absolute()
     workers = workers or WorkerOptions()
-    if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= MOST_REPEATS):
-        raise ElnasError(Option("repeats"), f" must be 1 to {MOST_REPEATS}; got {repeats!r}.")
+    if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= MAX_REPEATS):
+        raise ElnasError(Option("repeats"), f" must be 1 to {MAX_REPEATS}; got {repeats!r}.")
     if job.folds == 0:
         refuse_unused(["repeats"], "with ", Option("folds", 0), ", which gives no score to average")
     if repeats == 1 and not job.fold_count and not workers.cluster:

@@ -26,7 +26,7 @@ from elnas.records import Frozen
 
 CONNECT_SECONDS = 10
 START_DELAY_SECONDS = 2.0  # a job that ends sooner starts no worker
-MOST_DEFAULT_WORKERS = 8  # each holds its own training windows in memory
+MAX_DEFAULT_WORKERS = 8  # each holds its own training windows in memory
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -52,7 +52,7 @@ class WorkerOptions(Frozen):
             return self.workers
         from joblib import cpu_count
 
-        return min(cpu_count(), MOST_DEFAULT_WORKERS)
+        return min(cpu_count(), MAX_DEFAULT_WORKERS)
 
 
 class WorkerPool:

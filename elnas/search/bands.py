@@ -11,8 +11,8 @@ from elnas.scene.values.responses import GAP_STEPS
 from elnas.search.separability import Separability
 from elnas.training.inputs import TrainingSet
 
-MOST_ROUNDS = 6  # of exchanges
-LEAST_GAIN = 1e-4  # the share of the confusion that an exchange must remove
+MAX_ROUNDS = 6  # of exchanges
+MIN_GAIN = 1e-4  # the share of the confusion that an exchange must remove
 
 
 def choose_bands(
@@ -80,7 +80,7 @@ class BandSearch:
     def run(self, count: int) -> list[int]:
         """Return the best set found, in ascending order."""
         chosen = self._grow([], count)
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             before = chosen
             for band in before:
                 chosen = self._better(chosen, self._grow(_without(chosen, [band]), count))
@@ -116,7 +116,7 @@ class BandSearch:
     def _better(self, chosen: list[int], trial: list[int]) -> list[int]:
         if trial == chosen or len(self._runs(trial)) > self._ranges:
             return chosen
-        bar = (1 - LEAST_GAIN) * self._judge.confusion(chosen)
+        bar = (1 - MIN_GAIN) * self._judge.confusion(chosen)
         return trial if self._judge.confusion(trial) < bar else chosen
 
     def _runs(self, chosen: list[int]) -> list[list[int]]:

@@ -19,14 +19,14 @@ from elnas.scene.sampling.samples import rank_in_group, thin
 from elnas.training.inputs import TrainingSet
 from elnas.training.teachers import FIELD_DECAY, FIELD_EDGE_STOP
 
-MOST_WINDOWS = 4000
+MAX_WINDOWS = 4000
 LIGHT_DEVIATION = 0.25  # of the log brightness; a class keeps its name in other light
 NOISE_SHARE = 0.5  # of the variance within a window, which voting does not average away
 SHRINKAGE = 0.02  # of the variance in a band that the others cannot predict
 RIDGE = 1e-6  # of a band's variance
 CLUSTERS = 10  # of a class, at most
 CLUSTER_WINDOWS = 4  # on average, at least
-MOST_PAIRS = 3000  # of clusters; the nearest ones count
+MAX_PAIRS = 3000  # of clusters; the nearest ones count
 TAIL = 20.0  # degrees of freedom: real classes have more outliers than Gaussians do
 
 
@@ -35,7 +35,7 @@ class Separability:
 
     def __init__(self, data: TrainingSet, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        chosen = thin(data.table.targets, MOST_WINDOWS, rng)
+        chosen = thin(data.table.targets, MAX_WINDOWS, rng)
         targets = data.table.targets[chosen]
         spectra, noise, light = _window_spectra(data, chosen)
         clusters = _cluster(spectra, targets, rng)
@@ -138,5 +138,5 @@ def _rival_pairs(
     rivals = np.flatnonzero(classes[first] != classes[second])
     rivals = rivals[np.argsort(pdist(whitened.T)[rivals], kind="stable")]
     class_pairs = classes[first[rivals]] * len(classes) + classes[second[rivals]]
-    kept = rivals[np.argsort(rank_in_group(class_pairs), kind="stable")[:MOST_PAIRS]]
+    kept = rivals[np.argsort(rank_in_group(class_pairs), kind="stable")[:MAX_PAIRS]]
     return first[kept], second[kept]

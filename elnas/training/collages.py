@@ -1,4 +1,4 @@
-"""Collages: windows in which another class's ground lies right beside the centre.
+"""Collages: windows in which another class lies right beside the centre.
 
 People label the insides of objects, so their windows hold few edges. In a collage every pixel's
 origin is known, and so is the truth at its edge.

@@ -28,7 +28,7 @@ MIXTURE_PIXELS = 2  # likewise, of the mixtures
 SCENE_PIXELS = 3  # and from all over the scenes
 NEARNESS = 0.3  # a pixel is drawn as exp(-this × its distance from the window's centre)
 SMOOTHING = 0.5  # the share of a target that is its window's, where the teachers learn from fields
-MOST_CENTRES = 60_000  # tile pixels that crops are centred on
+MAX_CENTRES = 60_000  # tile pixels that crops are centred on
 CROP_BALANCE = 0.25  # the power of a class's area that crops are centred on it with
 # Many small crops teach more than a few large ones, although far taps then often see padding.
 CROP_SIDE = 24
@@ -127,7 +127,7 @@ class CropBatches(StudentBatches):
         pixels = np.flatnonzero(data.tiles.valid)
         classes = teaching.tile_targets.argmax(1).numpy()[pixels]
         areas = np.bincount(classes, minlength=data.class_count)
-        chosen = thin(classes, MOST_CENTRES, np.random.default_rng(0))
+        chosen = thin(classes, MAX_CENTRES, np.random.default_rng(0))
         centres, classes = pixels[chosen], classes[chosen]
         weights = class_weights(classes, areas, CROP_BALANCE)
         super().__init__(genotype, front, config, device, classes, weights)

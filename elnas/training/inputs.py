@@ -17,7 +17,7 @@ from elnas.scene.sampling.samples import Samples, thin
 from elnas.scene.sampling.tiles import Tiles
 
 GUIDE_FEATURES = 32  # components that the guide is a combination of
-MOST_LDA_PIXELS = 8000
+MAX_LDA_PIXELS = 8000
 DISCRIMINANT_DEVIATION = 0.5  # beside components whose mean variance is 1
 BRIGHTNESS_MARGIN = 0.5  # in the logarithm, beyond the darkest and the brightest training pixel
 CHUNK = 2048  # pixels whose intermediate results stay in the cache
@@ -47,9 +47,7 @@ class TrainingSet:
     def lda_pixels(self) -> np.ndarray:
         """The indices of the labelled pixels that discriminants are fitted on."""
         labelled = self.table.labelled
-        return labelled[
-            thin(self.table.labels[labelled], MOST_LDA_PIXELS, np.random.default_rng(0))
-        ]
+        return labelled[thin(self.table.labels[labelled], MAX_LDA_PIXELS, np.random.default_rng(0))]
 
     def scene_features(
         self, front: Callable[[np.ndarray], np.ndarray], spectra: np.ndarray
@@ -115,7 +113,7 @@ class TrainingSet:
         ]
         directions = np.hstack([matrix - matrix.mean(1, keepdims=True) for matrix in matrices])
         front = self.statistics.centring.then(directions)
-        features = front(self.table.spectra[:: -(-len(self.table) // MOST_LDA_PIXELS)])
+        features = front(self.table.spectra[:: -(-len(self.table) // MAX_LDA_PIXELS)])
         _, lengths, axes = np.linalg.svd(features - features.mean(0), full_matrices=False)
         kept = lengths > 1e-3 * lengths[0]
         deviations = lengths[kept] / np.sqrt(len(features))

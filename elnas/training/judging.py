@@ -22,7 +22,7 @@ SHARPEST = 2.0  # inverse temperature of a teacher, and of all together while th
 TIE_LOSS = 0.003  # a held-out cross-entropy this near the best one ties with it
 RADIUS_COST = 0.01  # in collage errors, for each pixel of a window's radius
 PRIOR_OBJECTS = 2.0  # the belief in the teachers' prior weights counts as so many held-out objects
-FEWEST_OBJECTS = 30  # that this belief is set against
+MIN_OBJECTS = 30  # that this belief is set against
 SHAPE_WEIGHTS = (0.65, 0.8)  # the CNN and the forest each count at least as the spectral teachers
 SIGNIFICANT = 2.0  # standard errors
 
@@ -49,7 +49,7 @@ class ShapeTrial(Frozen):
     weight: float  # the shape teachers' best one, beside the spectral teachers
     loss: float  # at that weight
     window_loss: float  # of the spectral teachers with their best window
-    standard_error: float  # of the difference, between blocks of ground
+    standard_error: float  # of the difference, between blocks of the scene
     inverse_temperature: float  # of the joint votes
     few_bands: bool  # whether the shape teachers see the whole spectrum
 
@@ -87,7 +87,7 @@ class HeldOut(NamedTuple):
         mean = votes.mean(0)
         window = min(rough, key=lambda window: self.fit_temperature(mean, window)[1])
         pooled = torch.stack([pool_centres(own, self.guide, window) for own in votes]).double()
-        pull = PRIOR_OBJECTS / max(objects, FEWEST_OBJECTS)
+        pull = PRIOR_OBJECTS / max(objects, MIN_OBJECTS)
         doubt = 1 / (len(self.targets) + 2)
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:

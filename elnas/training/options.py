@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 from elnas.records import Frozen
 from elnas.runtime.options import Device
 
-FEWEST_STEPS = 3
+MIN_STEPS = 3
 FULL_SCHEDULE_PIXELS = 150  # fewer labels shorten the schedules of the teachers and the student
 
 
@@ -43,7 +43,7 @@ class OptimiserConfig(NamedTuple):
 
     def length(self, pixels: int, effort: float) -> int:
         """Return the number of steps for so many training pixels."""
-        return max(round(effort * self.steps(pixels)), FEWEST_STEPS)
+        return max(round(effort * self.steps(pixels)), MIN_STEPS)
 
 
 def even_batch(items: int, largest: int) -> int:

@@ -12,7 +12,7 @@ from elnas.features.front import FrontEnd
 from elnas.features.novelty import fit_novelty
 from elnas.features.temperature import fit_inverse_temperature
 from elnas.network.blocks import Linear, initialise, scale_normalised_weights
-from elnas.network.checkpoint import Model, keep_ground, keep_windows
+from elnas.network.checkpoint import Model, keep_scene_spectra, keep_windows
 from elnas.network.genotype import Genotype
 from elnas.network.network import Network
 from elnas.scene.sampling.held_out import fit_and_judge_sets
@@ -62,8 +62,8 @@ def train_model(
             inverse_temperature = _inverse_temperature(*second, held)
     novelty = fit_novelty(samples, options.seed, genotype.front.normalise)
     kept = keep_windows(samples, genotype.read_radius, options.seed)
-    ground = keep_ground(samples.ground)
-    return Model(front, network, inverse_temperature, novelty, kept, ground)
+    spectra = keep_scene_spectra(samples.scene_spectra)
+    return Model(front, network, inverse_temperature, novelty, kept, spectra)
 
 
 def prepare(network: Network, data: TrainingSet, options: TrainOptions) -> None:
@@ -107,8 +107,10 @@ def rehearse(
     windows = replace(model.windows, targets=rows[model.windows.targets])
     background = old_background if samples.background is None else samples.background
     joined = replace(samples, train=samples.train + windows, background=background)
-    ground = keep_ground(samples.ground, model.ground)
-    return replace(model, network=network), replace(joined, label_counts=None, ground=ground)
+    spectra = keep_scene_spectra(samples.scene_spectra, model.scene_spectra)
+    return replace(model, network=network), replace(
+        joined, label_counts=None, scene_spectra=spectra
+    )
 
 
 def _train(

@@ -20,7 +20,7 @@ from tests.scene.test_labels import box, drawing
 from tests.toys import toy_scene
 
 FIRST_RELEASE = "tests/api/released_python.md"
-MOST_WORDS = 16_000  # so that a new user can read the whole manual
+MAX_WORDS = 16_000  # so that a new user can read the whole manual
 CUBE = toy_scene(48)[0]
 LABELS = np.tile(np.arange(30, dtype=np.uint8) // 10 + 1, (48, 1))
 DRAWN = LABELS * np.outer(np.arange(48) % 12 // 3 == 1, np.arange(30) % 10 // 3 == 1)  # 12 squares
@@ -153,4 +153,4 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_manual_stays_short():
-    assert sum(len(read_page(page).split()) for page in PAGES) <= MOST_WORDS
+    assert sum(len(read_page(page).split()) for page in PAGES) <= MAX_WORDS

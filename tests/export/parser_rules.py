@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 NEWEST_OPSET = 17  # that these rules were read for
 FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16}
 BOUND_TYPES = {TensorProto.FLOAT, TensorProto.INT32}  # of inputs and outputs
-MOST_AXES = 8
+MAX_AXES = 8
 
 
 class Graph:
@@ -131,7 +131,7 @@ def faults(model):
         if graph.types[item.name] not in BOUND_TYPES:
             found.append(f"{item.name} must be FP32 or int32")
     for name, shape in graph.shapes.items():
-        if len(shape) > MOST_AXES or graph.types[name] == TensorProto.UINT8:
+        if len(shape) > MAX_AXES or graph.types[name] == TensorProto.UINT8:
             found.append(f"{name} is uint8, or has too many axes")
     for node in graph.nodes:
         if node.op_type in RULES:

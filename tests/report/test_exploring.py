@@ -333,7 +333,7 @@ def test_a_long_reduced_belt_names_true_classes_and_keeps_suspects_in_full(brows
 
 
 def test_a_list_shows_a_bounded_number_of_scenes_with_the_suspect_one(browser, monkeypatch):
-    monkeypatch.setattr("elnas.pipeline.run.reporting.MOST_SCENES", 3)
+    monkeypatch.setattr("elnas.pipeline.run.reporting.MAX_SCENES", 3)
     for number in range(6):
         cube, labels = squares(18, 24, seed=number)
         if number == 5:

@@ -56,7 +56,7 @@ def test_the_bands_that_carry_the_classes_are_chosen():
 
 
 def test_classes_that_lie_far_apart_still_get_their_band(monkeypatch):
-    monkeypatch.setattr("elnas.search.separability.MOST_PAIRS", 20)
+    monkeypatch.setattr("elnas.search.separability.MAX_PAIRS", 20)
     cube, labels = scene()
     cube[labels == 5, TELLING[3]] += 3000
     assert TELLING[3] in chosen(cube, labels, max_bands=5)

@@ -99,7 +99,7 @@ def test_unlabelled_ground_stays_unread_if_another_scene_of_the_list_is_tested(t
 
 def test_a_large_scene_gives_tiles_within_the_budget_that_hold_every_class(monkeypatch):
     monkeypatch.setattr(tile_reading, "SIDE", 16)
-    monkeypatch.setattr(tile_reading, "TILE_BYTES", 12 * 16**2 * 4 * tile_reading.FEWEST_VALUES)
+    monkeypatch.setattr(tile_reading, "TILE_BYTES", 12 * 16**2 * 4 * tile_reading.MIN_VALUES)
     cube, truth = discs_and_bars(0)
     labels = np.zeros_like(truth)
     labels[:48, :48] = truth[:48, :48]

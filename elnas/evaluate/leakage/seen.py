@@ -7,10 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from elnas.evaluate.leakage.footprints import footprint, intersects
-from elnas.evaluate.leakage.shared_ground import (
+from elnas.evaluate.leakage.overlaps import (
     HasLabels,
-    SharedGround,
-    find_shared_ground,
+    SceneOverlaps,
+    find_overlaps,
     open_labelled,
 )
 from elnas.evaluate.leakage.spectrum_hashes import hash_spectra
@@ -37,7 +37,7 @@ def record_seen(
     scenes: Sequence[HasSplit],
     radius: int,
     inherited: Mapping[str, Seen | None] | None = None,
-    shared: SharedGround | None = None,
+    shared: SceneOverlaps | None = None,
 ) -> Seen:
     """Return the record of a fit on the training and validation pixels of these scenes.
 
@@ -53,7 +53,7 @@ def record_seen(
     if wider := [seen.radius for seen in records.values() if seen.radius > radius]:
         radius = max(wider)
         shared = None
-    shared = shared or find_shared_ground(scenes, radius)
+    shared = shared or find_overlaps(scenes, radius)
     gap = next(
         filter(None, (_missing_record(name, seen) for name, seen in inherited.items())), None
     )
@@ -135,7 +135,7 @@ def _shortened(hashes: np.ndarray) -> np.ndarray:
 
 
 def _leak_from_other_scenes(
-    number: int, scenes: Sequence[HasSplit], shared: SharedGround
+    number: int, scenes: Sequence[HasSplit], shared: SceneOverlaps
 ) -> str | None:
     """Return a message if another scene trains on or next to this scene's test pixels."""
     tested = scenes[number].split.roles == TEST

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elnas.evaluate.geometry import distance_to, near
-from elnas.evaluate.leakage.shared_ground import SharedGround
+from elnas.evaluate.leakage.overlaps import SceneOverlaps
 from elnas.scene.labels.raster.stripwise import class_index, count_ids
 
 PROTECTED_SHARE = 0.1  # of a class trains in every fold,
@@ -16,7 +16,7 @@ MIN_TESTED_SHARE = 0.1  # a class of which less can be tested is not scored
 class Buffers:
     """Keeps the training pixels of a fold 2r from its test pixels, within and across scenes."""
 
-    def __init__(self, maps: Sequence[np.ndarray], radius: int, shared: SharedGround) -> None:
+    def __init__(self, maps: Sequence[np.ndarray], radius: int, shared: SceneOverlaps) -> None:
         self.maps = maps
         self.radius = radius
         self._shared = shared

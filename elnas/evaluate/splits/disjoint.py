@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from elnas.evaluate.geometry import number_islands
-from elnas.evaluate.leakage.shared_ground import SharedGround
+from elnas.evaluate.leakage.overlaps import SceneOverlaps
 from elnas.evaluate.splits import TEST, TRAIN, VAL
 from elnas.evaluate.splits.assignment import (
     BLOCKS,
@@ -35,7 +35,7 @@ class Attempt(NamedTuple):
     is_narrow: bool = False  # tests on a single patch, or leaves a class hardly any training
 
 
-def keep_apart(roles: Sequence[np.ndarray], radius: int, shared: SharedGround) -> None:
+def keep_apart(roles: Sequence[np.ndarray], radius: int, shared: SceneOverlaps) -> None:
     """Drop pixels, in place, until no windows of two roles overlap within or across scenes."""
     for part in roles:
         separate(part, radius)
@@ -54,7 +54,7 @@ class DisjointSplitter:
     classes: np.ndarray
     wanted: np.ndarray
     radius: int
-    shared: SharedGround
+    shared: SceneOverlaps
     rng: np.random.Generator
 
     def __post_init__(self) -> None:

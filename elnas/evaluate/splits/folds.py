@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elnas.errors import ElnasError
-from elnas.evaluate.leakage.shared_ground import SharedGround
+from elnas.evaluate.leakage.overlaps import SceneOverlaps
 from elnas.evaluate.splits import TEST, TRAIN, Split
 from elnas.evaluate.splits.assignment import (
     BLOCKS,
@@ -48,7 +48,7 @@ def make_folds(
     folds: int = 3,
     seed: int = 0,
     unit: str = "auto",
-    shared: SharedGround | None = None,
+    shared: SceneOverlaps | None = None,
 ) -> list[list[Split]]:
     """Return the folds of a cross-validation, each as one split for every map.
 
@@ -60,9 +60,9 @@ def make_folds(
     if not 2 <= folds <= MAX_FOLDS:
         raise ElnasError(f"Cross-validation takes 2 to {MAX_FOLDS} folds, not {folds}.")
     check_unit(unit, len(maps))
-    buffers = Buffers(maps, radius, shared or SharedGround())
+    buffers = Buffers(maps, radius, shared or SceneOverlaps())
     coarse = CoarseMaps(maps, radius, MAX_CELLS)
-    trial = buffers if coarse.factor == 1 else Buffers(coarse.maps, coarse.radius, SharedGround())
+    trial = buffers if coarse.factor == 1 else Buffers(coarse.maps, coarse.radius, SceneOverlaps())
     chosen = _choose(trial, folds, unit, np.random.default_rng(seed))
     numbers = chosen.numbers
     if coarse.factor > 1:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from elnas.errors import ElnasError, Option
-from elnas.evaluate.leakage.shared_ground import SharedGround
+from elnas.evaluate.leakage.overlaps import SceneOverlaps
 from elnas.evaluate.splits import (
     DEFAULT_RADIUS,
     ROLES,
@@ -30,7 +30,7 @@ Sizes = Mapping[int, Sequence[int]]  # each class's training, validation and tes
 
 
 def make_splits(
-    maps: Sequence[np.ndarray], options: SplitOptions, shared: SharedGround | None = None
+    maps: Sequence[np.ndarray], options: SplitOptions, shared: SceneOverlaps | None = None
 ) -> list[Split]:
     """Return a split for each map. Shares and counts are those of all maps together."""
     available = count_ids(*maps)
@@ -47,7 +47,7 @@ def make_splits(
         settings["held_out"] = SINGLE_PIXELS
     else:
         radius = DEFAULT_RADIUS if options.radius is None else options.radius
-        shared = shared or SharedGround()
+        shared = shared or SceneOverlaps()
         roles, settings["held_out"] = _disjoint(maps, sizes, radius, options.unit, shared, rng)
         settings["radius"] = str(radius)
         for role, amount in ((TRAIN, options.train), (VAL, options.val)):
@@ -81,7 +81,7 @@ def _disjoint(
     sizes: Sizes,
     radius: int,
     unit: str,
-    shared: SharedGround,
+    shared: SceneOverlaps,
     rng: np.random.Generator,
 ) -> tuple[list[np.ndarray], str]:
     """Return the roles, and what they hold out."""
@@ -89,7 +89,7 @@ def _disjoint(
     coarse = CoarseMaps(maps, radius, MAX_CELLS)
     cells = count_ids(*coarse.maps)
     wanted = np.ceil([np.multiply(sizes[key], n) / sum(sizes[key]) for key, n in cells.items()])
-    links = shared if coarse.factor == 1 else SharedGround()
+    links = shared if coarse.factor == 1 else SceneOverlaps()
     splitter = DisjointSplitter(
         coarse.maps, np.array(list(cells)), wanted, coarse.radius, links, rng
     )

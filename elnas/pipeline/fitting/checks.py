@@ -17,7 +17,7 @@ from elnas.scene.values.binding import check_scene
 from elnas.training.options import TrainOptions
 
 STRIP_LINES = 256
-MOST_LIGHT_RATIO = 30  # of one class between two training scenes; sun over shade is about 10
+MAX_LIGHT_RATIO = 30  # of one class between two training scenes; sun over shade is about 10
 
 
 def checked_samples(dataset: Dataset, seed: int, sampling: SampleOptions | None) -> Samples:
@@ -74,7 +74,7 @@ def _check_same_units(dataset: Dataset, windows: Windows) -> None:
                 ratios.append((level / other_level, other))
             else:
                 first_seen[target] = member.name, level
-        if ratios and all(max(ratio, 1 / ratio) > MOST_LIGHT_RATIO for ratio, _ in ratios):
+        if ratios and all(max(ratio, 1 / ratio) > MAX_LIGHT_RATIO for ratio, _ in ratios):
             ratio, other = ratios[0]
             raise ElnasError(
                 f"The classes of {member.name} have {ratio:.3g} times the values that they have in "

@@ -9,7 +9,7 @@ import numpy as np
 
 from elnas.errors import ElnasError, refuse_unused
 from elnas.evaluate.geometry import near
-from elnas.evaluate.leakage.shared_ground import SharedGround, find_shared_ground
+from elnas.evaluate.leakage.overlaps import SceneOverlaps, find_overlaps
 from elnas.evaluate.splits import TEST, TRAIN, VAL, Split
 from elnas.evaluate.splits.protocols import check_classes
 from elnas.pipeline.data import SampleOptions
@@ -23,7 +23,7 @@ from elnas.scene.sampling.samples import Samples, Windows, thin
 from elnas.scene.sampling.tile_reading import choose_tiles, read_tiles
 from elnas.scene.sampling.tiles import Tiles
 from elnas.scene.schema import Bands, ClassInfo
-from elnas.scene.values.ground import fit_ground, joined_ground
+from elnas.scene.values.mixture import fit_mixture, joined_mixture
 
 WINDOW_BYTES = 400 << 20  # for the training windows, and half of it for validation
 SCENE_SPECTRA = 4096  # sampled from all over the training scenes, labelled or not
@@ -72,7 +72,9 @@ class Dataset:
     classes: tuple[ClassInfo, ...]  # of all labels, also those that never train
     background: int | None
     radius: int
-    shared: SharedGround | None = None  # where the scenes overlap or adjoin, at that radius or more
+    shared: SceneOverlaps | None = (
+        None  # where the scenes overlap or adjoin, at that radius or more
+    )
     sensor: Path | None = None  # the scene whose bands a model gets, if not the first one's
     reach: int = 0  # how far a network may look, where that is further than `radius`
 
@@ -97,7 +99,7 @@ class Dataset:
         """Return the dataset for networks that look exactly this far, or within the windows."""
         if reach <= self.radius:
             return replace(self, reach=0)
-        return replace(self, reach=reach, shared=find_shared_ground(self.members, reach))
+        return replace(self, reach=reach, shared=find_overlaps(self.members, reach))
 
     def all_training(self) -> "Dataset":
         """Return the dataset in which every labelled pixel trains."""
@@ -174,7 +176,7 @@ class Dataset:
             self.background if self.background in ids else None,
             tuple(int(np.count_nonzero(training_ids == key)) for key in ids),
             labels,
-            ground=spectra,
+            scene_spectra=spectra,
             read_tiles=functools.cache(lambda: self._read_tiles(picks, boxes, bands, labels)),
             reach=self.reach,
         )
@@ -253,9 +255,9 @@ def _with_scene_statistics(
     if spectra is None:
         windows = train[:: -(-train.valid.size // (10 * SCENE_SPECTRA))]
         spectra = np.random.default_rng(0).permutation(windows.values[windows.valid])
-    ground = fit_ground(spectra[:SCENE_SPECTRA])
+    ground = fit_mixture(spectra[:SCENE_SPECTRA])
     return bands.model_copy(
-        update={"ground": joined_ground(bands.ground, ground) if is_adapted else ground}
+        update={"ground": joined_mixture(bands.ground, ground) if is_adapted else ground}
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.evaluate.leakage.audit import largest_radius
-from elnas.evaluate.leakage.shared_ground import SceneLabels, find_shared_ground
+from elnas.evaluate.leakage.overlaps import SceneLabels, find_overlaps
 from elnas.evaluate.splits import DEFAULT_RADIUS, TEST, TRAIN, VAL, Split, SplitOptions, read_split
 from elnas.evaluate.splits.protocols import check_classes, make_splits
 from elnas.pipeline.data import SceneEntry, Sources
@@ -69,10 +69,10 @@ def load_dataset(
     if radius is None:
         radius = _kept_apart(list(splits.values()), DEFAULT_RADIUS)
     scenes = [SceneLabels(e.scene, e.read, labels) for e, labels in zip(entries, maps, strict=True)]
-    shared = find_shared_ground(scenes, radius)
+    shared = find_overlaps(scenes, radius)
     if splitting and (rest := [index for index in range(len(entries)) if index not in splits]):
         splitting = splitting.model_copy(update={"radius": radius})
-        among_rest = find_shared_ground([scenes[i] for i in rest], radius) if splits else shared
+        among_rest = find_overlaps([scenes[i] for i in rest], radius) if splits else shared
         made = make_splits([maps[index].ids for index in rest], splitting, among_rest)
         splits.update(zip(rest, made, strict=True))
     members = tuple(
@@ -158,4 +158,4 @@ def _longest_reach(members: Sequence[LabelledScene]) -> int:
     ]
     reach = _kept_apart(splits, LONG_REACH)
     holds_out = any(member.holds_out for member in members)
-    return 0 if holds_out and find_shared_ground(members, reach).links else reach
+    return 0 if holds_out and find_overlaps(members, reach).links else reach

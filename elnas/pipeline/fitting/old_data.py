@@ -10,7 +10,7 @@ from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.model.card import NOVELTY_THRESHOLD
 from elnas.scene.schema import ClassInfo
 
-MOST_PIXELS = 512
+MAX_PIXELS = 512
 WINDOWS_AT_ONCE = 64
 
 
@@ -57,10 +57,14 @@ def compare_on_old_data(
 
 
 def _known_spectra(start: Model) -> np.ndarray:
-    spectra = start.windows.values[start.windows.valid] if start.ground is None else start.ground
+    spectra = (
+        start.windows.values[start.windows.valid]
+        if start.scene_spectra is None
+        else start.scene_spectra
+    )
     is_known = start.novelty(spectra) <= NOVELTY_THRESHOLD
     spectra = spectra[is_known] if is_known.any() else spectra
-    return np.random.default_rng(0).permutation(spectra)[:MOST_PIXELS]
+    return np.random.default_rng(0).permutation(spectra)[:MAX_PIXELS]
 
 
 def _class_ids(onnx: bytes, pixels: np.ndarray) -> np.ndarray:

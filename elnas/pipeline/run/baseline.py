@@ -15,8 +15,8 @@ from elnas.scene.sampling.patches import LabelledPixels, read_windows
 from elnas.scene.sampling.samples import Samples
 
 PENALTY = 100  # the SVM's C
-MOST_TRAINING_PIXELS = 3000  # the kernel grows with the square of this
-MOST_TEST_PIXELS = 100_000  # beyond these, a random sample is scored
+MAX_TRAINING_PIXELS = 3000  # the kernel grows with the square of this
+MAX_TEST_PIXELS = 100_000  # beyond these, a random sample is scored
 BATCH = 2000  # test pixels whose kernel is in memory at once
 
 
@@ -29,7 +29,7 @@ def predict_baseline(
     without data gets -1.
     """
     rng = np.random.default_rng(seed)
-    share = MOST_TEST_PIXELS / sum(len(fold.ids(TEST)) for fold in folds)
+    share = MAX_TEST_PIXELS / sum(len(fold.ids(TEST)) for fold in folds)
     all_bands = SampleOptions(max_per_class=sampling.max_per_class)
     truths = []
     predictions = []
@@ -53,7 +53,7 @@ def predict_baseline(
 
 def _fit_svm(samples: Samples, seed: int) -> Callable[[np.ndarray], np.ndarray]:
     """Return a function from spectra to class ids. Sample weights undo the subsampling."""
-    train = samples.train.at_most(MOST_TRAINING_PIXELS, seed)
+    train = samples.train.at_most(MAX_TRAINING_PIXELS, seed)
     kept = np.bincount(train.targets)
     weights = np.array(samples.label_counts or kept)[train.targets] / kept[train.targets]
     scaler = StandardScaler().fit(train.centres.astype(float), sample_weight=weights)

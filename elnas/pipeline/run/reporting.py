@@ -31,8 +31,8 @@ from elnas.runtime.model.card import PROBABILITIES
 from elnas.scene.sampling.samples import Samples
 from elnas.scene.schema import ClassInfo
 
-MOST_SCENES = 60  # on the map
-MOST_SCENE_PIXELS = 50_000_000  # that are read again for it, unless one scene has more
+MAX_SCENES = 60  # on the map
+MAX_SCENE_PIXELS = 50_000_000  # that are read again for it, unless one scene has more
 LOSSLESS_PIXELS = 300_000  # of all scenes, up to which their pictures are PNGs
 FEW_SPECTRA = SampleOptions(max_per_class=200)
 
@@ -109,7 +109,7 @@ class RunResults:
         for scene in dict.fromkeys([*(item.scene for item in suspects), *self._most_tested_first]):
             rows, cols = self.plan.dataset.members[scene].shape
             is_table = cols == 1
-            has_room = len(shown) < MOST_SCENES and pixels + rows * cols <= MOST_SCENE_PIXELS
+            has_room = len(shown) < MAX_SCENES and pixels + rows * cols <= MAX_SCENE_PIXELS
             if not is_table and (has_room or not shown):
                 shown.append(scene)
                 pixels += rows * cols

@@ -85,7 +85,7 @@ def read_training_windows(
     if chosen:
         selection = Selection(spacing=usual_spacing(meta.wavelengths))
         bands = bands.model_copy(update={"selection": selection})
-    if bands.calibrated:  # dead elements are mended with these statistics, as in inference
+    if bands.calibrated:  # dead elements are repaired with these statistics, as in inference
         windows = read_windows(picks, radius, bands)
     else:
         values = windows.values if varying.all() else windows.values.compress(varying, axis=3)

@@ -69,7 +69,7 @@ class Samples:
     label_counts: tuple[int, ...] | None = None  # of each class's training pixels, before thinning
     training_labels: tuple[np.ndarray, ...] = ()  # for each scene, class indices or -1
     all_bands: "Samples | None" = None  # where bands were chosen, the same windows with the rest
-    ground: np.ndarray | None = None  # [pixels, bands] from all over scenes without test pixels
+    scene_spectra: np.ndarray | None = None  # from all over the scenes without test pixels
     read_tiles: Callable[[], Tiles] | None = None  # reads the training scenes, once
     reach: int = 0  # how far a network may look, where that is further than the windows' radius
 

@@ -9,7 +9,7 @@ from elnas.scene.sampling.held_out import LARGEST_HELD_SHARE, deal_units
 from elnas.scene.sampling.samples import thin
 from elnas.scene.sampling.tiles import UNLABELLED, Tiles
 
-MOST_PIXELS = 100_000  # labelled ones to train on
+MAX_PIXELS = 100_000  # labelled ones to train on
 BLOCK_REACHES = 4  # the side of a block that is held out whole, in units of the reach
 
 
@@ -30,7 +30,7 @@ def spatial_folds(
     No pixel trains within `reach` of a pixel that its fold is judged on.
     """
     labelled = np.flatnonzero(tiles.labels != UNLABELLED)
-    pixels = np.union1d(labelled[thin(tiles.labels[labelled], MOST_PIXELS, rng)], judged)
+    pixels = np.union1d(labelled[thin(tiles.labels[labelled], MAX_PIXELS, rng)], judged)
     targets = tiles.labels[pixels]
     places = tiles.places(pixels)
     side = BLOCK_REACHES * (reach + 1)

@@ -11,7 +11,7 @@ from elnas.scene.schema import Bands
 from elnas.scene.values.conversion import fill_window
 
 TILE_BYTES = 200 << 20
-FEWEST_VALUES = 32  # that a pixel counts as, for its features and votes
+MIN_VALUES = 32  # that a pixel counts as, for its features and votes
 SIDE = 96  # of a tile, where the scenes do not fit whole
 UNLABELLED_SHARE = 0.25  # of such tiles are drawn from anywhere; the rest hold training windows
 
@@ -23,7 +23,7 @@ def choose_tiles(
 
     Tiles with labels are taken class by class in turn, so that every class has some.
     """
-    budget = TILE_BYTES // (4 * max(values_a_pixel, FEWEST_VALUES))
+    budget = TILE_BYTES // (4 * max(values_a_pixel, MIN_VALUES))
     scenes = np.array([(n, 0, 0, *pick.grid) for n, pick in enumerate(picks) if len(pick.places)])
     areas = scenes[:, 3:].prod(1)
     if areas.sum() <= budget:

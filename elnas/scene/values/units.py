@@ -15,8 +15,8 @@ from elnas.errors import ElnasError, Option
 from elnas.scene.base import Metadata
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import Bands
-from elnas.scene.values.ground import Comparison, Correction, compare_with_mixture
 from elnas.scene.values.light import MIN_FAMILIAR, Light, measure_light
+from elnas.scene.values.mixture import Comparison, Correction, compare_with_mixture
 from elnas.scene.values.recipe import declared_scale
 
 # From `[rows, cols, bands]` values to each pixel's class and novelty.
@@ -65,14 +65,14 @@ def check_units(
     spectra = np.concatenate([patch.values[mask] for patch, mask in zip(patches, lit, strict=True)])
     if not len(spectra):
         return Outcome(False)
-    ground = Comparison(is_usual=False, may_gain=False)
+    mixture = Comparison(is_usual=False, may_gain=False)
     if bands.ground:
         whole = max(meta.grid.rows, len(patches[0].valid)) * meta.grid.cols  # patches may overlap
-        ground = compare_with_mixture(bands.ground, spectra, min(area, whole))
-    if ground.is_usual:
-        return Outcome(True, needs_more=ground.may_gain)
+        mixture = compare_with_mixture(bands.ground, spectra, min(area, whole))
+    if mixture.is_usual:
+        return Outcome(True, needs_more=mixture.may_gain)
     is_overridden = options.scale == 1
-    correction = None if is_overridden else ground.correction
+    correction = None if is_overridden else mixture.correction
     if classify and correction and _is_needed(correction, patches, lit, classify):
         raise _units_error(bands, spectra, correction, meta, options)
     if suits_classes:
@@ -87,8 +87,8 @@ def check_units(
         light = _refined(light, familiar, classify)
         is_readable = light.excess <= MAX_EXCESS and _keeps_classes(patches, lit, light, classify)
     if is_readable or (is_overridden and light.excess <= MAX_EXCESS):
-        return Outcome(light.is_informative, needs_more=ground.may_gain)
-    correction = ground.correction or Correction(_inverse_factor(light))
+        return Outcome(light.is_informative, needs_more=mixture.may_gain)
+    correction = mixture.correction or Correction(_inverse_factor(light))
     error = _units_error(bands, spectra, correction, meta, options)
     if light.factor < 1 and _may_be_dark_noise(light, familiar, classify):
         return Outcome(False, error)

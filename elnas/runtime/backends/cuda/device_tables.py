@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from elnas.runtime.backends.cuda import arguments
+from elnas.runtime.backends.cuda import structs
 from elnas.runtime.backends.cuda.driver import WARP, Cuda, round_up
 from elnas.runtime.backends.cuda.weight_layout import STEP
 from elnas.runtime.backends.stored import validity_rules, window_of, zero_levels
@@ -62,9 +62,9 @@ class RecipeTables:
         self._fields = *cuda.upload(stack, *tables), len(bands) // STEP, self.warps
         self._rules = cache(lambda dtype: tuple(validity_rules(recipe, dtype).tolist()))
 
-    def argument(self, dtype: np.dtype) -> arguments.Recipe:
+    def argument(self, dtype: np.dtype) -> structs.Recipe:
         """Return the kernels' `Recipe` for stored values of this type."""
-        return arguments.Recipe(*self._fields, self._rules(dtype))
+        return structs.Recipe(*self._fields, self._rules(dtype))
 
 
 def _bands(recipe: Recipe, bands: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elnas.runtime.backends.cuda import arguments
+from elnas.runtime.backends.cuda import structs
 from elnas.runtime.backends.cuda.device_tables import RecipeTables
 from elnas.runtime.backends.cuda.driver import WARP, Cuda
 from elnas.runtime.backends.cuda.program import Program
@@ -64,12 +64,12 @@ class Stages:
         self.lines_done = 0
         self.nbytes = depth * line_bytes + self.tables.nbytes
         address = cuda.allocate(stack, depth * line_bytes)
-        rings = arguments.Rings(address, 0, depth - 1, program.ring_channels, pitch)
-        self._job = arguments.Job(rings=rings, weights=model.weights, projection=model.projection)
+        rings = structs.Rings(address, 0, depth - 1, program.ring_channels, pitch)
+        self._job = structs.Job(rings=rings, weights=model.weights, projection=model.projection)
 
     def launch(
         self,
-        lines: arguments.Lines,
+        lines: structs.Lines,
         dtype: np.dtype,
         outputs: dict[str, int],
         stream: Any,
@@ -83,7 +83,7 @@ class Stages:
         job.lines = lines
         job.recipe = self.tables.argument(dtype)
         job.rings.lines_done = self.lines_done
-        job.outputs = arguments.Outputs(**outputs, cols=self.cols, first_pixel=self._first_pixel)
+        job.outputs = structs.Outputs(**outputs, cols=self.cols, first_pixel=self._first_pixel)
         for index, kernel in enumerate(self._kernels):
             self._cuda.launch(kernel, self.tables.warps, lines.count, job, stream)
             if events:

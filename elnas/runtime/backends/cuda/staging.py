@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from elnas.runtime.backends.cuda.arguments import Lines
 from elnas.runtime.backends.cuda.device_tables import RecipeTables
 from elnas.runtime.backends.cuda.driver import Buffer, Cuda, round_up
+from elnas.runtime.backends.cuda.structs import Lines
 from elnas.scene.values.conversion import index_runs
 
 ALIGNED_COLUMNS = 16  # a sector of uint16

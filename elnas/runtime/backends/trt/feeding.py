@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from elnas.runtime.backends.base import Outputs, Sweep, spans
-from elnas.runtime.backends.cuda.arguments import ConvertJob, GatherJob
 from elnas.runtime.backends.cuda.compiler import Compiler
 from elnas.runtime.backends.cuda.device_tables import RecipeTables
 from elnas.runtime.backends.cuda.driver import Cuda
 from elnas.runtime.backends.cuda.program import converter_source
 from elnas.runtime.backends.cuda.staging import stage_lines
+from elnas.runtime.backends.cuda.structs import ConvertJob, GatherJob
 from elnas.runtime.backends.stored import as_readable
 from elnas.runtime.backends.trt.lane import VALUE_BYTES, TrtLane
 from elnas.runtime.mapping.tiling import TiledBackend, without_halo

@@ -98,8 +98,9 @@ DEVICE unsigned find_invalid(const Evidence &seen, const Rules &rules) {
 }
 
 // Gives a hole its value, and its neighbour's stored value for the validity checks.
-DEVICE void mend(const Repair &hole, const Lines &lines, const Recipe &recipe, const char *line,
-                 const int (&pixels)[4], float (&stored)[SLOTS], float (&values)[SLOTS]) {
+DEVICE void interpolate_hole(const Repair &hole, const Lines &lines, const Recipe &recipe,
+                             const char *line, const int (&pixels)[4], float (&stored)[SLOTS],
+                             float (&values)[SLOTS]) {
     int pixel = pixels[0];
     EACH(p, 4) pixel = p == hole.slot / 4 ? pixels[p] : pixel;
     float sides[2];
@@ -145,7 +146,8 @@ DEVICE unsigned read_once(const Lines &lines, const Recipe &recipe, int warp, Ta
         }
         if (recipe.first_repairs) {
             ROLLED for (; recipe.repairs[repair].step == step; repair++) {
-                mend(recipe.repairs[repair], lines, recipe, line, pixels, stored, values);
+                interpolate_hole(recipe.repairs[repair], lines, recipe, line, pixels, stored,
+                                 values);
             }
         }
         gather_evidence(seen, stored, bands, recipe.rules);

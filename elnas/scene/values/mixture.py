@@ -49,7 +49,7 @@ class Comparison(NamedTuple):
     correction: Correction | None = None  # the simplest conclusive one
 
 
-def fit_ground(spectra: np.ndarray) -> SceneMixture | None:
+def fit_mixture(spectra: np.ndarray) -> SceneMixture | None:
     """Return the mixture of `[pixels, bands]` spectra, or None if they are too few."""
     from sklearn.mixture import GaussianMixture  # only training needs these
     from threadpoolctl import threadpool_limits
@@ -74,7 +74,7 @@ def fit_ground(spectra: np.ndarray) -> SceneMixture | None:
     return SceneMixture(components=components, typical_distance=typical)
 
 
-def joined_ground(old: SceneMixture | None, new: SceneMixture | None) -> SceneMixture | None:
+def joined_mixture(old: SceneMixture | None, new: SceneMixture | None) -> SceneMixture | None:
     """Return the mixture of a model that has trained on both, or None if the old one is None."""
     if old is None or new is None:
         return old

@@ -7,7 +7,7 @@ from rasterio.crs import CRS
 from rasterio.warp import transform
 from scipy.spatial.distance import cdist
 
-from elnas.evaluate.leakage.shared_ground import SceneLabels, find_shared_ground
+from elnas.evaluate.leakage.overlaps import SceneLabels, find_overlaps
 from elnas.evaluate.splits import TEST, TRAIN, SplitOptions
 from elnas.evaluate.splits.folds import make_folds
 from elnas.evaluate.splits.protocols import make_splits
@@ -32,7 +32,7 @@ def tile(seed, left):
 def reached(first, second, radius):
     """Return the second scene's pixels whose windows overlap one of the first."""
     masks = [first.labels.ids >= 0, np.zeros(second.labels.ids.shape, bool)]
-    return find_shared_ground([first, second], radius).near(masks)[1]
+    return find_overlaps([first, second], radius).near(masks)[1]
 
 
 @pytest.mark.parametrize(("gap", "columns"), [(0, 4), (3, 1), (4, 0)])
@@ -75,14 +75,14 @@ def test_equal_values_that_are_no_measurement_raise_no_alarm(kind):
             values[:] = toy_scene(bands=60)[0][0]
         return values
 
-    assert not find_shared_ground([scene_of(cube(1)), scene_of(cube(2))], 2).links
+    assert not find_overlaps([scene_of(cube(1)), scene_of(cube(2))], 2).links
 
 
 @pytest.mark.parametrize("step", [30, 20, 0])
 def test_folds_and_splits_keep_tiles_apart_that_touch_overlap_or_coincide(step):
     tiles = [tile(number, number * step) for number in range(3)]
     maps = [item.labels.ids for item in tiles]
-    shared = find_shared_ground(tiles, 2)
+    shared = find_overlaps(tiles, 2)
     made = [*make_folds(maps, 2, shared=shared), make_splits(maps, SplitOptions(radius=2), shared)]
     assert len(made) == 4
     for fold in made:

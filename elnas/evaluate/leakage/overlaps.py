@@ -64,7 +64,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class SharedGround:
+class SceneOverlaps:
     """The links between the scenes of a list, in both directions, for one radius."""
 
     links: tuple[Link, ...] = ()
@@ -99,11 +99,11 @@ class SharedGround:
             parts[link.target][tuple(target[:, same])] = parts[link.source][tuple(source[:, same])]
 
 
-def find_shared_ground(scenes: Sequence[HasLabels], radius: int) -> SharedGround:
+def find_overlaps(scenes: Sequence[HasLabels], radius: int) -> SceneOverlaps:
     """Return how the windows around labelled pixels overlap from one scene to another."""
     if len(scenes) < 2:
-        return SharedGround()
-    return SharedGround((*_links_by_place(scenes, radius), *_links_by_spectra(scenes, radius)))
+        return SceneOverlaps()
+    return SceneOverlaps((*_links_by_place(scenes, radius), *_links_by_spectra(scenes, radius)))
 
 
 def open_labelled(item: HasLabels) -> Scene:
