@@ -1,6 +1,6 @@
 // Loads stored values of any type, byte order and layout as floats.
 
-// Lines as their file or camera has them. `Lines` in arguments.py has the same fields.
+// Lines as their file or camera has them. `Lines` in structs.py has the same fields.
 struct Lines {
     const char *data;
     long long line_stride; // strides are in bytes
