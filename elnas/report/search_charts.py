@@ -1,6 +1,6 @@
 """Plots of a search: the cells that it found, and its history."""
 
-from itertools import cycle
+from itertools import chain, cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from elnas.report.charts import BLUE, GREY, ORANGE, new_axes
 if TYPE_CHECKING:
     from elnas.search.strategy import SearchHistory
 
-OP_COLORS = dict(zip(OPERATIONS, cycle([GREY, BLUE, "#56b4e9", "#009e73", "#e69f00", "#cc79a7"])))
+PALETTE = (BLUE, "#56b4e9", "#009e73", "#e69f00", "#cc79a7")
+OP_COLORS = dict(zip(OPERATIONS, chain([GREY], cycle(PALETTE)), strict=False))  # skips are grey
 NODE_HEIGHT = 0.2  # above and below the row of nodes, where the arcs begin
 PORT = 0.12  # edges arrive this far left of a node's middle, and leave this far right
 CENTRED = {"ha": "center", "va": "center", "fontsize": 9}

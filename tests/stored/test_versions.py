@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import cli
 
 
-@pytest.fixture(autouse=True, params=["v1", "v2", "v3"])
+@pytest.fixture(autouse=True, params=["v1", "v2", "v3", "v3_dilated"])
 def stored(request):
     shutil.copytree(Path(__file__).with_name(request.param), ".", dirs_exist_ok=True)
 
