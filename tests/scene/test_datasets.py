@@ -47,7 +47,7 @@ def test_a_wrong_hash_leaves_nothing(server):
     Path("served/SalinasA_gt.mat").write_bytes(b"something else")
     with pytest.raises(ElnasError, match="SHA256"):
         fetch_scene("salinas-a", Path("out"), server)
-    assert not list(Path("out").iterdir())
+    assert not Path("out").exists()
 
 
 @pytest.fixture
