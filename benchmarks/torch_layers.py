@@ -59,7 +59,9 @@ class FusedLayers(nn.Module):
             return ACTIVATIONS[layer.activation](y)
         if isinstance(layer, layers.Depthwise):
             kernel = own["kernel"][:, None]
-            y = F.conv2d(x.movedim(3, 1), kernel, own["bias"], groups=len(kernel)).movedim(1, 3)
+            planes = x.movedim(3, 1)
+            y = F.conv2d(planes, kernel, own["bias"], dilation=layer.dilation, groups=len(kernel))
+            y = y.movedim(1, 3)
             return y.relu() if layer.in_cell else y
         if isinstance(layer, layers.EdgeWindow):
             across = _edge_sum(layer, x, sources[1], 2)

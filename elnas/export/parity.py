@@ -26,7 +26,7 @@ from elnas.runtime.model.checksum import seal
 from elnas.runtime.model.onnx_file import OnnxFile
 from elnas.scene.sampling.samples import Windows
 
-MAX_MARGIN = 4  # reflected around a kept window, so that more than its centre is checked
+MARGIN = 4  # reflected around a kept window, so that more than its centre is checked
 
 
 class CheckedGraph(NamedTuple):
@@ -38,7 +38,7 @@ def export_network(
     model: Model, card: ModelCard, precision: Precision = "fp32", tiles: Sequence[np.ndarray] = ()
 ) -> CheckedGraph:
     """Export a network. It is checked on every pixel of its stored windows, and on `tiles`."""
-    margin = min(card.radius, MAX_MARGIN)
+    margin = max(min(card.radius, MARGIN), card.radius - model.windows.radius)
     rim = ((0, 0), (margin, margin), (margin, margin), (0, 0))
     pixels = [np.pad(model.windows.values, rim, "reflect"), *tiles]
     reference = TorchBackend(model, card, torch.device("cpu")).predict
