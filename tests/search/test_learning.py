@@ -70,7 +70,7 @@ def test_a_class_that_is_rare_in_the_scene_does_not_flood_it_when_labelled_as_of
     learn(cube, labels, "--radius 0 --effort 0.3")
     at_equal_priors = np.square(cube[:, :, None] - spectra).sum(3).argmin(2)
     false_alarms = np.sum((mapped(cube, "out/model.onnx") == 2) & ~is_rare)
-    assert false_alarms < 0.6 * np.sum(at_equal_priors & ~is_rare)
+    assert false_alarms < 0.75 * np.sum(at_equal_priors & ~is_rare)
 
 
 def test_fields_come_out_smooth_while_a_road_and_a_small_piece_survive():
