@@ -61,7 +61,15 @@ NETWORK = {
 }
 KERNEL_MACHINE = {"run": "--model mkl --radius 0 --max-per-class 20 --folds 0"}  # for file formats
 NOT_ELNAS = ("#", ". ", "make ", "pip ", "sudo ", "python", ".venv/", "docker build", "trtexec ")
-NOT_OURS = {"--noTF32", "--only", "--platform", "--some-option", "--stronglyTyped", "--user"}
+NOT_OURS = {
+    "--options",
+    "--noTF32",
+    "--only",
+    "--platform",
+    "--some-option",
+    "--stronglyTyped",
+    "--user",
+}
 
 
 def is_right(path, least=0.8):
