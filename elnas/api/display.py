@@ -1,5 +1,6 @@
 """How the API's objects print, in a terminal and in a notebook. Users' names are escaped."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from html import escape
 
@@ -8,11 +9,12 @@ from elnas.report.text import one_line
 LEFT = 'style="text-align: left"'
 
 
-class PrintsFacts:
+class PrintsFacts(ABC):
     """Prints as a title and a table with one fact a row."""
 
+    @abstractmethod
     def _facts(self) -> tuple[str, dict[str, str]]:
-        raise NotImplementedError
+        """Return the title, and each fact by its name."""
 
     def __repr__(self) -> str:
         title, facts = self._facts()

@@ -148,7 +148,9 @@ class WindowBatches(Batches):
         if not window.radius:
             return squares
         if self._window_shares is None:
-            all_squares = crop(self._windows, self._windows.shape[1] // 2 - window.radius)
+            all_squares = self._squares(
+                torch.arange(len(self._windows), device=self.device), window.radius
+            )
             guide = rows(network.guide(self.features), all_squares)
             self._window_shares = window_shares(guide, window).cumsum(1)
         return squares.gather(

@@ -36,9 +36,7 @@ from elnas.training.train import train_model
 GENOTYPE = "genotype.json"
 CHECKPOINT = "model.pt"
 GRAPH = "model.onnx"
-PARITY_WINDOWS = (
-    2000  # training and validation windows each, on which a kernel machine's export is checked
-)
+PARITY_WINDOWS = 2000  # of each role, on which a kernel machine's export is checked
 
 
 @dataclass(frozen=True)
