@@ -11,10 +11,11 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Scene, reading_errors
+from elnas.scene.folders import folder_files, open_folder
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi.reader import NAMES_KEY, find_data, find_header
 from elnas.scene.formats.gdal.vrt import source_files
-from elnas.scene.formats.hdf.products import enmap_metadata, specim_headers, with_enmap_bands
+from elnas.scene.formats.hdf.products import enmap_metadata, with_enmap_bands
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
 from elnas.scene.formats.registry import open_file
 from elnas.scene.options import ReadOptions
@@ -81,7 +82,8 @@ def source_name(source: SceneSource) -> str:
 def _open_named(source: Path | str, hints: OpenHints) -> Scene:
     path, variable = locate(source)
     with reading_errors(path):
-        scene = open_file(path, replace(hints, variable=variable))
+        opener = open_folder if path.is_dir() else open_file
+        scene = opener(path, replace(hints, variable=variable))
         scene.meta = with_enmap_bands(scene.meta)
         if names := scene.meta.tags.get(NAMES_KEY):
             exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
@@ -117,9 +119,7 @@ def input_files(source: SceneSource) -> list[Path]:
         path = Path(str(source).rpartition(":")[0] or source)
     if path.is_dir():
         with suppress(ElnasError):  # opening it reports the error
-            return [
-                file for header in specim_headers(path).values() for file in input_files(header)
-            ]
+            return [file for part in folder_files(path) for file in input_files(part)]
     if not path.is_file():
         return []
     if path.suffix.lower() == ".vrt":

@@ -2,7 +2,6 @@
 
 import pkgutil
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from elnas.scene.base import Scene
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.formats.envi.reader import find_data, find_header, open_envi, read_header
 from elnas.scene.formats.gdal.vrt import VRT_SIGNATURE
-from elnas.scene.formats.hdf.products import specim_headers
 
 REFUSED = {  # what a file with this suffix is, and what to do instead
     suffix: reason
@@ -26,7 +24,7 @@ REFUSED = {  # what a file with this suffix is, and what to do instead
         (".zip .tar .7z", "an archive. Unpack it, and give the file inside"),
         (".jpg .jpeg", "a JPEG, whose compression changes values. Save it as PNG or TIFF"),
         (".xls .xlsx .ods", "a workbook. Save its sheet as 'CSV UTF-8'"),
-        (".hdf .h4 .jp2", "HDF4 or JPEG 2000. Make a GeoTIFF of it with gdal_translate"),
+        (".hdf .h4", "HDF4. Make a GeoTIFF of it with gdal_translate"),
     )
     for suffix in suffixes.split()
 }
@@ -50,6 +48,7 @@ SCENE_FORMATS = (
     SceneFormat("GeoTIFF", "gdal.tiff_pages:open_tiff", rb"II[*+]\0|MM\0[*+]"),
     SceneFormat("ERDAS LAN", "gdal.reader:open_lan", rb"HEAD74|HEADER"),
     SceneFormat("PNG", "gdal.reader:open_png", rb"\x89PNG"),
+    SceneFormat("JPEG 2000", "gdal.reader:open_jp2", rb"\0\0\0\x0cjP  "),
     SceneFormat("netCDF", "hdf.containers:open_classic_netcdf", rb"CDF[\x01\x02]"),
     SceneFormat("BMP", "gdal.reader:open_bmp", rb"BM", r"\.bmp"),
     SceneFormat("VRT", "gdal.vrt:open_vrt", VRT_SIGNATURE),
@@ -58,12 +57,7 @@ SCENE_FORMATS = (
 
 
 def open_file(path: Path, hints: OpenHints) -> Scene:
-    """Open a file in the first format that matches, an ENVI header or a Specim capture folder."""
-    if path.is_dir():
-        headers = specim_headers(path)
-        scene = open_file(headers.pop("scene"), hints)
-        scene.meta = replace(scene.meta, references=headers)
-        return scene
+    """Open an ENVI header, or a file in the first format that matches."""
     if path.suffix.lower() == ".hdr":
         header = read_header(path)
         path = find_data(path)

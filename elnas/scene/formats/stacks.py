@@ -53,7 +53,8 @@ class StackedScene(Scene):
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
         planes = []
         for part in self.owned:
-            values = part.read(rows, cols).transpose(2, 0, 1).astype(self.meta.dtype, copy=False)
+            values = part.read(rows, cols).transpose(2, 0, 1)  # floats, if it hides pixels
+            values = values.astype(np.result_type(values, self.meta.dtype), copy=False)
             if not self._shares_nodata:
                 values = np.where(values == part.meta.nodata, np.float32("nan"), values)
             planes.append(values)

@@ -1,4 +1,4 @@
-"""GeoTIFF, ERDAS LAN, PNG, BMP and VRT, through rasterio."""
+"""GeoTIFF, JPEG 2000, ERDAS LAN, PNG, BMP and VRT, through rasterio."""
 
 import re
 import threading
@@ -95,7 +95,7 @@ def _opener(driver: str) -> Callable[[Path, object], Scene]:
     return lambda path, hints: GdalScene(path, driver)
 
 
-open_lan, open_png, open_bmp = map(_opener, ("LAN", "PNG", "BMP"))
+open_lan, open_png, open_bmp, open_jp2 = map(_opener, ("LAN", "PNG", "BMP", "JP2OpenJPEG"))
 
 
 def _is_plain_bip(source: Any) -> bool:

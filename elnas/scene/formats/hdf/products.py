@@ -134,18 +134,27 @@ def with_enmap_bands(meta: Metadata) -> Metadata:
     return replace(meta, **fields)
 
 
+def is_specim_reference(path: Path) -> bool:
+    """Return whether a file is named as a Specim camera names its dark and white captures."""
+    return bool(re.match(r"[A-Z]*(DARK|WHITE)REF", path.name.upper()))
+
+
+def is_specim_capture(folder: Path) -> bool:
+    """Return whether a folder, or `capture` in it, has one ENVI scene with Specim's references."""
+    headers = _capture_headers(folder)
+    references = sum(map(is_specim_reference, headers))
+    return len(headers) == references + 1 and (references > 0 or headers[0].parent != folder)
+
+
+def _capture_headers(folder: Path) -> list[Path]:
+    inner = [path for path in folder.iterdir() if path.name.lower() == "capture" and path.is_dir()]
+    return sorted((*inner, folder)[0].glob("[!.]*.[hH][dD][rR]"))
+
+
 def specim_headers(folder: Path) -> dict[str, Path]:
     """Return the headers in a Specim capture folder: "scene", and each reference by its option."""
-    inner = [path for path in folder.iterdir() if path.name.lower() == "capture" and path.is_dir()]
-    headers = sorted(
-        path for path in (*inner, folder)[0].iterdir() if path.suffix.lower() == ".hdr"
-    )
-    scenes = [path for path in headers if not re.match(r"[A-Z]*(DARK|WHITE)REF", path.name.upper())]
-    if len(scenes) != 1:
-        raise ElnasError(
-            f"{folder} is a folder with {len(scenes)} ENVI scenes, not a Specim capture with one. "
-            "Give a scene's file."
-        )
+    headers = _capture_headers(folder)
+    scenes = [path for path in headers if not is_specim_reference(path)]
     found = {"scene": scenes[0]}
     for option, kind in SPECIM_REFERENCES.items():
         references = [path for path in headers if path.name.upper().startswith(kind)]
