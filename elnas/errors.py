@@ -17,6 +17,7 @@ EXTRAS = {  # for each optional module, the extra that installs it
     "pypi_simple": "train",
     "matplotlib": "plot",
     "distributed": "cluster",
+    "paho": "mqtt",
 }
 
 

@@ -16,13 +16,15 @@ from elnas.api.arguments import (
 )
 from elnas.errors import ElnasError, refuse_unused
 from elnas.pipeline.live import start_stream
+from elnas.pipeline.output.mqtt.options import MqttOptions
 from elnas.pipeline.output.object_files import check_object_options
+from elnas.pipeline.output.side_outputs import CallbackOutput, new_publisher, side_outputs
 from elnas.records import Frozen
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import Fault, MapOptions, Sensor, WatchOptions
 from elnas.runtime.streaming import GAP
-from elnas.runtime.streaming.live_map import LiveMap
+from elnas.runtime.streaming.live_map import LiveMap, WriteObjects
 from elnas.runtime.streaming.reload import open_bound
 from elnas.scene.base import Grid, Metadata
 from elnas.scene.lines import LineReader
@@ -70,6 +72,7 @@ class StreamOptions(Frozen):
     sensor: Sensor
     watching: WatchOptions
     joining: ObjectOptions
+    publishing: MqttOptions
 
 
 @dataclass
@@ -92,13 +95,15 @@ class StreamRun:
                     f"list's append; got {callback!r}."
                 )
         options = self.options
-        if self.status is None:
+        self._publisher = new_publisher(options.publishing)
+        self._has_objects = bool(self.objects or self._publisher)
+        if not (self.status or self._publisher):
             refuse_unused(
                 options.watching.model_fields_set & {"status_seconds"}, "without `status`"
             )
         layout = options.read.model_fields_set & {"layout", "shape"}
         refuse_unused(layout, "on lines, which are (cols, bands)")
-        check_object_options(options.joining, bool(self.objects), has_zones=False, is_stream=True)
+        check_object_options(options.joining, self._has_objects, has_zones=False, is_stream=True)
         self.read = options.read
         self._meta = LineReader(self.header).meta if self.header else None
         self._live: LiveMap | None = None
@@ -118,9 +123,7 @@ class StreamRun:
                 return
             live = self._live = self._start(first, stack)
             stack.callback(setattr, self, "_live", None)
-            if self.status:
-                stack.enter_context(live.monitor.reporting(self.status))
-            strips = live.strips(chain([first], arrays), self._pass_objects)
+            strips = live.strips(chain([first], arrays), self._open_outputs(live, stack))
             for strip in stack.enter_context(closing(strips)):
                 yield from self._lines_of(strip)
 
@@ -130,13 +133,15 @@ class StreamRun:
         meta = self._meta or Metadata(Grid(1, cols), bands, first.dtype, (LINES_NAME,))
         bound = open_bound(self.model.backend(), options.mapping, meta, self.read)
         stack.callback(bound.close)
-        joining = options.joining if self.objects else None
+        joining = options.joining if self._has_objects else None
         return start_stream(bound, options.sensor, options.watching, joining, self.confidence)[0]
 
-    def _pass_objects(self, records: list[dict[str, Any]]) -> None:
-        assert self.objects is not None
-        for record in records:
-            self.objects(record)
+    def _open_outputs(self, live: LiveMap, stack: ExitStack) -> WriteObjects:
+        objects = CallbackOutput(self.objects) if self.objects else None
+        status = CallbackOutput(self.status) if self.status else None
+        if not (status or self._publisher):  # no thread is needed
+            return objects.write if objects else lambda records: None
+        return stack.enter_context(side_outputs(live.monitor, objects, status, self._publisher))
 
     def _lines_of(self, strip: Strip) -> Iterable[Any]:
         if not (self.line_numbers or self.confidence):

@@ -18,6 +18,7 @@ from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import InferOptions, OutputOptions
 from elnas.pipeline.infer import infer as infer_files
+from elnas.pipeline.output.mqtt.options import MqttOptions
 from elnas.pipeline.output.object_files import check_object_options
 from elnas.pipeline.output.record_files import STDERR
 from elnas.pipeline.signals import HangupHandler
@@ -52,9 +53,10 @@ def infer(
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
-    options: InferOptions,
     sensor: Sensor,
     watching: WatchOptions,
+    publishing: MqttOptions,
+    options: InferOptions,
 ) -> None:
     """Map scenes, or a stream of sensor lines."""
     if header or Path("-") in scenes:
@@ -76,8 +78,9 @@ def infer(
             option = Option("mask" if options.masking.mask else "zones")
             raise ElnasError(option, " lies on a scene's grid; a stream has none. Leave it out.")
         objects = options.object_files.objects
-        check_object_options(options.joining, bool(objects), has_zones=False, is_stream=True)
-        if status is None and "status_seconds" in watching.model_fields_set:
+        has_objects = bool(objects or publishing.mqtt)
+        check_object_options(options.joining, has_objects, has_zones=False, is_stream=True)
+        if not (status or publishing.mqtt) and "status_seconds" in watching.model_fields_set:
             status = STDERR
         with (
             HangupHandler() as hangups,
@@ -99,12 +102,15 @@ def infer(
                 joining=options.joining,
                 status=status,
                 watching=watching,
+                publishing=publishing,
                 engine=engine,
                 running=options.running,
                 hangups=hangups,
             )
         return
-    live = watching.model_fields_set | ({"status"} if status else set())
+    live = (
+        watching.model_fields_set | publishing.model_fields_set | ({"status"} if status else set())
+    )
     refuse_unused(live, "on files; it is for a stream's lines")
     results = infer_files(scenes, engine, output, overwrite=overwrite, **dict(options))
     if as_json:

@@ -13,7 +13,9 @@ from elnas.files import write_atomic
 from elnas.pipeline.engines import open_backend
 from elnas.pipeline.infer import OutputOptions, layer_raster, map_notes
 from elnas.pipeline.output.claims import claim_outputs, files_of, summary_path
+from elnas.pipeline.output.mqtt.options import MqttOptions
 from elnas.pipeline.output.record_files import RecordWriter, claimed_files
+from elnas.pipeline.output.side_outputs import new_publisher, side_outputs
 from elnas.pipeline.signals import HangupHandler, stopped_by_signals
 from elnas.progress import log
 from elnas.runtime.mapper import Mapper
@@ -64,6 +66,7 @@ def infer_stream(
     joining: ObjectOptions | None = None,
     status: Path | str | None = None,
     watching: WatchOptions | None = None,
+    publishing: MqttOptions | None = None,
     engine: Path | str | None = None,
     running: EngineOptions | None = None,
     hangups: HangupHandler | None = None,
@@ -88,6 +91,7 @@ def infer_stream(
         joining: What the objects are, and which are rejected.
         status: A file or pipe that gets the status records, or "-" for stderr.
         watching: The time between those, and the fault checks to skip.
+        publishing: A broker that also gets the objects and the status.
         engine: The file that `mapper` was loaded from.
         running: The device and the threads for a model that is reloaded from it.
         hangups: A SIGHUP handler that was installed before the model was loaded.
@@ -101,29 +105,24 @@ def infer_stream(
     )
     if recording and recording.suffix.lower() not in ENVI_SUFFIXES:
         raise ElnasError(f"A stream is recorded as ENVI, which can grow: name {record} .img.")
+    publisher = new_publisher(publishing)
     layers = OutputOptions(confidence=confidence)
     outputs = [*(layers.files(recording) if recording else []), *claimed_files(objects, status)]
     inputs = files_of(header, engine, *read.references)
     with claim_outputs(outputs, inputs, overwrite), ExitStack() as stack:
         model = BoundModel(mapper, mapper.bind(reader.meta, read))
-        joining = (joining or ObjectOptions()) if objects else None
+        joining = (joining or ObjectOptions()) if objects or publisher else None
         live, batch = start_stream(model, sensor, watching, joining, confidence, reader)
 
         object_file = _open_records(objects, "objects", stack)
         status_file = _open_records(status, "status records", stack)
-        live.monitor.count_lost = lambda: {
-            "objects": object_file.lost if object_file else 0,
-            "status": status_file.lost if status_file else 0,
-        }
         stack.enter_context(stopped_by_signals(reader.stop))
         hangups = hangups or stack.enter_context(HangupHandler())
         stack.enter_context(hangups.calling(partial(_reload, live, read, engine, running)))
         keep = stack.enter_context(_recorder(live, recording, layers))
-        report = (lambda record: status_file.write([record])) if status_file else None
-        stack.enter_context(live.monitor.reporting(report))
-        if object_file:
-            stack.callback(object_file.flush)  # so that the last status counts all that is lost
-        write_objects = object_file.write if object_file else lambda records: None
+        write_objects = stack.enter_context(
+            side_outputs(live.monitor, object_file, status_file, publisher)
+        )
         cols = reader.meta.grid.cols
         more = f" and then {cols} bytes of confidence" if confidence else ""
         line = f"{cols} {mapper.legend.dtype} ids{more}"

@@ -13,7 +13,7 @@ import numpy as np
 from elnas.closing import Closing
 from elnas.errors import ElnasError
 from elnas.runtime.backends.base import Backend, Outputs, spans
-from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.mapping.strips import Strip, read_spectra
 from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.runtime.options import MapOptions
 from elnas.scene.base import Metadata, Scene
@@ -75,6 +75,7 @@ class Mapper(Closing):
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:
                     strip = Strip(self.legend, region.rows, cols, scores)
+                    strip.read_spectra = partial(read_spectra, scene, binding.recipe, strip.top)
                 work = self._tiles(region, binding.recipe, strip, sweeps, where, is_pipelined=True)
                 tiles = [self._pool.submit(tile) for tile in list(work)]
                 running.append((tiles, strip if region.cols.stop == cols else None))

@@ -55,12 +55,17 @@ class MapOptions(Frozen):
     fill_bands: bool = Field(False, description="Interpolate used bands that the scene lacks.")
 
 
-class Sensor(Frozen):
+class LineRate(Frozen):
+    """A push-broom sensor's line rate, which batches and objects both use."""
+
+    line_rate: float | None = Field(None, gt=0, description="The sensor's lines per second.")
+
+
+class Sensor(LineRate):
     """A push-broom sensor's line rate, and how its lines are batched."""
 
     model_config = ConfigDict(title="Live lines")
 
-    line_rate: float | None = Field(None, gt=0, description="The sensor's lines per second.")
     batch: int | None = Field(
         None, ge=1, le=4096, description="Lines classified together; 32 without --max-latency."
     )

@@ -109,6 +109,7 @@ def test_a_stream_gives_the_records_of_its_file_and_lines_with_numbers(models):
         assert number == index
         assert np.array_equal(ids, expected.ids[index])
         assert np.array_equal(confidence, expected.confidence[index])
+    assert all(record.pop("time") for record in records)
     assert records == models[1].objects(CUBE)
     ids, confidence = next(models[1].stream(CUBE, confidence=True))
     assert np.array_equal(confidence, expected.confidence[0])

@@ -14,6 +14,7 @@ from rasterio import features, warp
 from scipy import ndimage
 
 from elnas.pipeline.output import geopackage
+from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.finder import ObjectFinder
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.base import Grid
@@ -40,6 +41,13 @@ def named(*names):
 
 
 LEGEND = Legend(named("Belt", "PET", "PVC"), marks_unknown=True)
+
+
+def strip_of(ids, confidence, top):
+    strip = Strip(LEGEND, slice(top, top + len(ids)), ids.shape[1], ())
+    strip.ids = ids
+    strip.scores["confidence"] = confidence
+    return strip
 
 
 def scipy_masks(ids, background=(1,), connectivity=4):
@@ -93,7 +101,8 @@ def test_objects_equal_scipys_and_leave_with_the_first_line_after_them(
     finder = ObjectFinder(LEGEND, background, options, keeps_runs=True)
     passed = []
     for top in range(0, len(ids), batch):
-        for objects in finder.add(ids[top : top + batch], confidence[top : top + batch]):
+        strip = strip_of(ids[top : top + batch], confidence[top : top + batch], top)
+        for objects in finder.add(strip):
             assert (objects.boxes[:, 2] >= top).all()
             passed.append(objects)
     passed.append(finder.end())
@@ -109,7 +118,7 @@ def test_objects_equal_scipys_and_leave_with_the_first_line_after_them(
             assert objects.boxes[index].tolist() == box_of(mask)
             assert objects.counts[index].tolist() == [(ids[mask] == v).sum() for v in LEGEND.values]
             sums = [*np.argwhere(mask).sum(0), confidence[mask].sum()]
-            assert objects.sums[index] == pytest.approx(sums, rel=1e-5)
+            assert objects.sums[index, :3] == pytest.approx(sums, rel=1e-5)
     masks = scipy_masks(ids, background, connectivity)
     assert sorted(found) == sorted(mask.tobytes() for mask in masks if mask.sum() >= min_pixels)
 
@@ -122,7 +131,8 @@ def test_an_endless_object_takes_no_more_memory_as_it_grows():
     def peak(count):
         finder = ObjectFinder(LEGEND, [1], JoinOptions())
         tracemalloc.start()
-        passed = sum(len(part) for _ in range(count) for part in finder.add(lines, confidence))
+        strips = (strip_of(lines, confidence, 8 * index) for index in range(count))
+        passed = sum(len(part) for strip in strips for part in finder.add(strip))
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert passed == 0

@@ -15,7 +15,7 @@ from elnas.records import Frozen
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.descriptions import ObjectRecord
-from elnas.runtime.objects.options import ObjectOptions
+from elnas.runtime.objects.options import ObjectOptions, RecordOptions
 from elnas.runtime.objects.tracker import ObjectTracker
 from elnas.scene.base import Grid
 
@@ -68,9 +68,10 @@ def check_object_options(
     options: ObjectOptions, has_objects: bool, has_zones: bool, is_stream: bool
 ) -> None:
     """Refuse the options that were given and would have no effect."""
-    given = options.model_fields_set
+    given = options.model_fields_set - {"line_rate"}  # which batches use too
     if has_zones:
-        refuse_unused(given - {"reject"}, "with ", Option("zones"), ", where every pixel votes")
+        unused = given - RecordOptions.model_fields.keys()
+        refuse_unused(unused, "with ", Option("zones"), ", where every pixel votes")
     elif not has_objects:
         refuse_unused(given, "without ", Option("objects"))
     if options.cut_at_gaps and not is_stream:
@@ -84,9 +85,9 @@ def object_source(
     if zones:
         from elnas.runtime.objects.zones import ZoneVotes  # the label readers are slow to import
 
-        return ZoneVotes(zones, grid, mapper.legend, options, with_geometry)
+        return ZoneVotes(zones, grid, mapper, options, with_geometry)
     transform = _outline_transform(grid) if with_geometry else None
-    return ObjectTracker(mapper.card, mapper.legend, options, transform)
+    return ObjectTracker(mapper.backend, mapper.legend, options, transform)
 
 
 @contextmanager
@@ -106,7 +107,8 @@ def object_writer(
             from elnas.pipeline.output.geopackage import polygon_writer
 
             files.remove(Path(f"{job.path}-{part}") for part in ("wal", "shm", "journal"))
-            writer = polygon_writer(draft, grid, mapper.legend, is_zones=bool(job.zones))
+            bands = mapper.card.bands if job.options.spectrum else None
+            writer = polygon_writer(draft, grid, mapper.legend, bool(job.zones), bands)
             write = stack.enter_context(writer)
         else:
             file = stack.enter_context(draft.open("wb"))

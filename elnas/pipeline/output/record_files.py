@@ -44,6 +44,46 @@ def claimed_files(*paths: Path | None) -> list[Path]:
     return files
 
 
+class Losses:
+    """Counts the records that an output has lost, and reports them by their numbers from 1.
+
+    Args:
+        output: What messages call the output.
+        noun: What they call the records.
+    """
+
+    def __init__(self, output: object, noun: str) -> None:
+        self.count = 0
+        self._output = output
+        self._noun = noun
+        self._runs: list[list[int]] = []  # the first and the last number of each
+
+    def add(self, numbers: list[int], reason: str) -> None:
+        """Count these records, with a warning at the first."""
+        if numbers and not self.count:
+            log.warning(f"{self._output} loses {self._noun}, and the stream goes on: {reason}.")
+        self.count += len(numbers)
+        runs = self._runs
+        for number in numbers:
+            if runs and number == runs[-1][1] + 1:
+                runs[-1][1] = number
+            else:
+                runs.append([number, number])
+        del runs[NAMED_RUNS:]
+
+    def report(self) -> None:
+        """Warn of all that was lost, if anything."""
+        if not self.count:
+            return
+        runs = sorted(self._runs)
+        numbers = ", ".join(
+            f"{first} to {last}" if last > first else f"{first}" for first, last in runs
+        )
+        if sum(last + 1 - first for first, last in runs) < self.count:
+            numbers += " and later ones"
+        log.warning(f"{self._output} has lost {self.count:,} of the {self._noun}: no. {numbers}.")
+
+
 class RecordWriter:
     """Appends records from a thread of its own, so that the caller never waits for a reader.
 
@@ -54,15 +94,11 @@ class RecordWriter:
     Args:
         path: A file, a pipe, a device or `STDERR`.
         noun: What messages call the records.
-
-    Attributes:
-        lost: How many records have been lost.
     """
 
     def __init__(self, path: Path, noun: str) -> None:
-        self.lost = 0
         self._path = path
-        self._noun = noun
+        self._losses = Losses(path, noun)
         self._is_channel = is_channel(path)
         self._is_new = not (self._is_channel or path.exists())
         self._file: int | None = None
@@ -71,9 +107,13 @@ class RecordWriter:
             self._file = self._open()
         self._queue: deque[tuple[int, bytes]] = deque()  # a record stays here until it is written
         self._queued_bytes = self._count = 0
-        self._lost_runs: list[list[int]] = []  # the first and the last number of each
         self._changed = threading.Condition()
         self._is_started = self._is_closed = False
+
+    @property
+    def lost(self) -> int:
+        """How many records have been lost."""
+        return self._losses.count
 
     def write(self, records: Records) -> None:
         """Queue the records, as far as there is room."""
@@ -84,7 +124,7 @@ class RecordWriter:
                 self._count += 1
                 line = json_lines([record])
                 if self._queued_bytes > QUEUED_BYTES:
-                    self._lose([self._count], "its reader is too slow")
+                    self._losses.add([self._count], "its reader is too slow")
                     continue
                 self._queue.append((self._count, line))
                 self._queued_bytes += len(line)
@@ -95,7 +135,7 @@ class RecordWriter:
         with self._changed:
             while self._queue:
                 if not self._changed.wait(PATIENCE_SECONDS):
-                    self._lose([number for number, _ in self._queue], "it is not being read")
+                    self._losses.add([number for number, _ in self._queue], "it is not being read")
                     self._queue.clear()
                     self._is_closed = True
 
@@ -109,10 +149,7 @@ class RecordWriter:
             self._close_file()
             if self._is_new:
                 self._path.unlink(missing_ok=True)
-        if self.lost:
-            log.warning(
-                f"{self._path} has lost {self.lost:,} of the {self._noun}: {self._lost_numbers()}."
-            )
+        self._losses.report()
 
     def _start(self) -> None:
         if self._file is not None:
@@ -134,7 +171,7 @@ class RecordWriter:
                 for _ in part:
                     self._queued_bytes -= len(self._queue.popleft()[1])
                 if failure:
-                    self._lose([number for number, _ in part], failure)
+                    self._losses.add([number for number, _ in part], failure)
                 self._changed.notify_all()
         self._close_file()
 
@@ -174,23 +211,3 @@ class RecordWriter:
         if self._file is not None:
             os.close(self._file)
         self._file = None
-
-    def _lose(self, numbers: list[int], reason: str) -> None:
-        if not self.lost:
-            log.warning(f"{self._path} loses {self._noun}, and the stream goes on: {reason}.")
-        self.lost += len(numbers)
-        runs = self._lost_runs
-        for number in numbers:
-            if runs and number == runs[-1][1] + 1:
-                runs[-1][1] = number
-            else:
-                runs.append([number, number])
-        del runs[NAMED_RUNS:]
-
-    def _lost_numbers(self) -> str:
-        runs = sorted(self._lost_runs)
-        text = ", ".join(
-            f"{first} to {last}" if last > first else f"{first}" for first, last in runs
-        )
-        named = sum(last + 1 - first for first, last in runs)
-        return f"no. {text}{' and later ones' if named < self.lost else ''}"

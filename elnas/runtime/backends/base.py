@@ -21,6 +21,7 @@ MAX_TILE_BYTES = 2 << 30
 WIDEST_SWEEP = 1100  # columns
 TIMED_RUNS = 5  # for `layer_seconds`
 KEPT_SWEEPS = 4  # cached by `Backend.run`
+MODEL_ID_DIGITS = 12
 
 
 class Prediction(NamedTuple):
@@ -100,7 +101,10 @@ class Backend(Closing, ABC):
         workers: How many sweeps can run in parallel.
         seconds: Time spent in "convert" (on the host) and "copy" (to and from the device), summed
             over the workers.
+        onnx_sha256: The hash of the model's ONNX file.
     """
+
+    onnx_sha256 = ""
 
     def __init__(self, card: ModelCard, name: str, device: str, workers: int) -> None:
         self.card = card
@@ -132,6 +136,11 @@ class Backend(Closing, ABC):
     def precision(self) -> Precision:
         """The precision that it computes in."""
         return self.card.precision
+
+    @property
+    def model_id(self) -> str:
+        """What records call the model. Two fits can share a card, so it comes from the file."""
+        return self.onnx_sha256[:MODEL_ID_DIGITS]
 
     @property
     def description(self) -> str:

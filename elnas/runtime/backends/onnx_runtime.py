@@ -75,6 +75,7 @@ class OrtBackend(TiledBackend):
         self._cuda = cuda
         name = f"ONNX Runtime {library.load().__version__}"
         super().__init__(self._file.card, name, "CUDA device 0" if cuda else "CPU")
+        self.onnx_sha256 = self._file.sha256
         for _ in range(2 if cuda else threads):
             self.add_lane(_OrtLane(self))
         _check_contract(self.lanes[0].session(False), self.card, source)

@@ -1,12 +1,16 @@
 """Strips of a map, and how a model's outputs become their ids, scores and counts."""
 
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
 from elnas.runtime.backends.base import Outputs
 from elnas.runtime.options import Fault, MapOptions
+from elnas.scene.base import Scene
 from elnas.scene.labels.legend import Legend
+from elnas.scene.values.conversion import fill_window
+from elnas.scene.values.recipe import Recipe
 
 
 class Strip:
@@ -18,10 +22,13 @@ class Strip:
         counts: The number of pixels for each of the legend's values.
         valid: The number of pixels with data in each line.
         novel: How many of those are novel.
+        read_spectra: Returns a window of the strip's own rows and columns as the model reads it.
+            A strip of nodata may lack it, and a file's scene must still be open.
     """
 
     fault: Fault | None = None  # why these lines of a stream are nodata
-    arrival = 0.0  # monotonic time at which a stream received the first of these lines
+    arrivals: np.ndarray | None = None  # monotonic time at which a stream received each line
+    read_spectra: Callable[[slice, slice], np.ndarray]
 
     def __init__(self, legend: Legend, rows: slice, cols: int, scores: tuple[str, ...]) -> None:
         shape = rows.stop - rows.start, cols
@@ -71,3 +78,11 @@ class Strip:
             self.counts += np.bincount(index.ravel(), minlength=len(values))
             self.valid[rows] += valid
             self.novel[rows] += novel.sum(1)
+
+
+def read_spectra(scene: Scene, recipe: Recipe, top: int, rows: slice, cols: slice) -> np.ndarray:
+    """Return a window in the model's bands and units. `rows` count from the scene's row `top`."""
+    shape = rows.stop - rows.start, cols.stop - cols.start, len(recipe.model_means)
+    values = np.empty(shape, np.float32)
+    fill_window(scene, recipe, top + rows.start, cols.start, values)
+    return values

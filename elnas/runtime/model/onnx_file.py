@@ -1,5 +1,6 @@
 """Reads the model card and the layers of an ONNX file, without ONNX Runtime or the onnx package."""
 
+import hashlib
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -44,6 +45,11 @@ class OnnxFile:
         self.card = ModelCard.parse(self.metadata[CARD_KEY], source)
         # Only then do its layers still match its graph.
         self.is_as_exported = check_seal(content, self.metadata.get(SEAL_KEY, ""), source)
+
+    @cached_property
+    def sha256(self) -> str:
+        """The hash of the whole file."""
+        return hashlib.sha256(self.content).hexdigest()
 
     @property
     def layers_json(self) -> str:

@@ -1,20 +1,23 @@
-"""An object's record: its majority class, its position, and whether a rule rejects it."""
+"""An object's record: its majority class, place, time and spectrum, and whether it is rejected."""
 
 from typing import Any
 
 import numpy as np
 
 from elnas.errors import ElnasError, Option
+from elnas.runtime.backends.base import Backend
+from elnas.runtime.clock import utc_stamps
 from elnas.runtime.mapping.counts import column_names, positions
 from elnas.runtime.model.card import ModelCard
-from elnas.runtime.objects.finder import Objects
-from elnas.runtime.objects.options import ObjectOptions, parse_rule
+from elnas.runtime.objects.finder import ARRIVAL, COL, CONFIDENCE, FIRST_BAND, ROW, Objects
+from elnas.runtime.objects.options import ObjectOptions, RecordOptions, parse_rule
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.names import folded
 
 VERSION = 1
 BACKGROUND_NAMES = ("background", "belt", "conveyor", "conveyor belt", "chute", "tray")
 SHOWN_CLASSES = 20
+SPECTRUM_DIGITS = 6  # of a spectrum's largest value
 
 ObjectRecord = dict[str, Any]
 
@@ -57,9 +60,20 @@ def background_note(legend: Legend, background: list[int]) -> str:
 
 
 class Describer:
-    """Turns objects into records, and applies the reject rules."""
+    """Turns a model's objects into records, and applies the reject rules.
 
-    def __init__(self, legend: Legend, options: ObjectOptions) -> None:
+    Attributes:
+        bands: The length of the spectra that the objects must have.
+    """
+
+    def __init__(
+        self, model: Backend, legend: Legend, options: RecordOptions, is_live: bool = False
+    ) -> None:
+        self.bands = len(model.card.bands.used) if options.spectrum else 0
+        self._wavelengths = model.card.bands.wavelengths
+        self._model_id = model.model_id
+        self._options = options
+        self._is_live = is_live
         self._ids = legend.values.tolist()
         self._names = column_names(legend)
         self._rules = []
@@ -82,6 +96,7 @@ class Describer:
             return []
         pixels = objects.counts.sum(1)
         divisors = np.maximum(pixels, 1)[:, None]
+        means = objects.sums / divisors
         shares: list[dict[str, float]] = [{} for _ in range(len(objects))]
         owners, kinds = objects.counts.nonzero()
         parts = (objects.counts[owners, kinds] / pixels[owners]).round(6)
@@ -91,7 +106,7 @@ class Describer:
             range(first_number, first_number + len(objects)),
             objects.counts.argmax(1).tolist(),
             pixels.tolist(),
-            (objects.sums / divisors).round(4).tolist(),
+            means[:, [ROW, COL, CONFIDENCE]].round(4).tolist(),
             objects.boxes.tolist(),
             shares,
             strict=True,
@@ -108,16 +123,49 @@ class Describer:
                 "shares": own_shares,
                 "confidence": confidence,
                 "version": VERSION,
+                "model": self._model_id,
             }
             for number, winner, size, (row, col, confidence), box, own_shares in columns
         ]
+        measures = self._measures(means, objects.boxes, pixels)
+        for field, values in measures.items():
+            for record, value in zip(records, values, strict=True):
+                record[field] = value
         for index in np.flatnonzero(pixels == 0):
-            records[index] |= dict.fromkeys(["class", "name", "row", "col", "box", "confidence"])
+            records[index] |= dict.fromkeys(
+                ["class", "name", "row", "col", "box", "confidence", *measures]
+            )
         if self._rules:
             rejects = self._rejected(objects.counts, divisors[:, 0]) & (pixels > 0)
             for record, is_rejected in zip(records, rejects.tolist(), strict=True):
                 record["reject"] = is_rejected
         return records
+
+    def _measures(
+        self, means: np.ndarray, boxes: np.ndarray, pixels: np.ndarray
+    ) -> dict[str, list[Any]]:
+        """Return the values of each field that only some records have."""
+        options = self._options
+        fields: dict[str, list[Any]] = {}
+        if self._is_live:
+            fields["time"] = utc_stamps(means[:, ARRIVAL])
+        if options.line_rate:
+            fields["seconds"] = (means[:, ROW] / options.line_rate).round(6).tolist()
+        if across := options.pitch:
+            along = options.pitch_along or across
+            top, left, bottom, right = boxes.T
+            metric = {
+                "across_mm": (means[:, COL] + 0.5) * across,
+                "along_mm": (means[:, ROW] + 0.5) * along,
+                "width_mm": (right - left) * across,
+                "length_mm": (bottom - top) * along,
+                "area_mm2": pixels * across * along,
+            }
+            fields |= {name: values.round(6).tolist() for name, values in metric.items()}
+        if options.spectrum:
+            fields["spectrum"] = _rounded(means[:, FIRST_BAND:]).tolist()
+            fields["wavelengths"] = [list(self._wavelengths or ()) or None for _ in pixels]
+        return fields
 
     def _rejected(self, counts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         rejected = np.zeros(len(counts), bool)
@@ -125,6 +173,14 @@ class Describer:
             excess = (counts[:, columns].sum(1) / pixels - rule.share).round(12)
             rejected |= excess > 0 if rule.is_maximum else excess < 0
         return rejected
+
+
+def _rounded(spectra: np.ndarray) -> np.ndarray:
+    """Round to significant digits, since the units may be counts, reflectance or radiance."""
+    peaks = np.abs(spectra).max(1, keepdims=True)
+    digits = np.ceil(np.log10(np.where(peaks > 0, peaks, 1)))
+    scales = 10 ** np.maximum(SPECTRUM_DIGITS - digits, 0)
+    return np.rint(spectra * scales) / scales
 
 
 def _ids_called(text: str, legend: Legend) -> list[int]:

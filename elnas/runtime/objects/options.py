@@ -1,11 +1,19 @@
-"""How pixels are joined into objects, and which objects are rejected."""
+"""How pixels are joined into objects, what their records hold, and which are rejected."""
 
 import re
 from typing import Any, NamedTuple
 
-from pydantic import ConfigDict, Field, ValidatorFunctionWrapHandler, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
+from elnas.errors import ElnasError, Option
 from elnas.records import Frozen
+from elnas.runtime.options import LineRate
 
 RULE = re.compile(r"(?P<name>.+)(?P<sign>[<>])\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<percent>%?)")
 
@@ -36,18 +44,19 @@ class JoinOptions(Frozen):
         return value
 
 
-class ObjectOptions(JoinOptions):
-    """How a model's map is split into objects, and which are rejected."""
+class RecordOptions(LineRate):
+    """What the record of an object or a zone holds beside the usual fields."""
 
-    background: str | None = Field(
-        None,
-        coerce_numbers_to_str=True,
-        description="The class between objects, by name or id, or none. By default the model's.",
-    )
     reject: list[str] | None = Field(
         None, description="Mark objects by a rule such as 'PVC>10%' or 'PET<90%'. Repeatable."
     )
-    cut_at_gaps: bool = Field(False, description="End every object at a gap in a stream.")
+    pitch: float | None = Field(
+        None, gt=0, description="A pixel's width on the belt in mm, for places and sizes."
+    )
+    pitch_along: float | None = Field(
+        None, gt=0, description="The belt's travel in mm for each line, if that is not --pitch."
+    )
+    spectrum: bool = Field(False, description="Add each object's mean spectrum to its record.")
 
     @field_validator("reject", mode="wrap")
     @classmethod
@@ -56,6 +65,25 @@ class ObjectOptions(JoinOptions):
         for text in texts or ():
             parse_rule(text)
         return texts
+
+    @model_validator(mode="after")
+    def _has_pitch(self) -> "RecordOptions":
+        if self.pitch_along and not self.pitch:
+            raise ElnasError(
+                Option("pitch_along"), " needs ", Option("pitch"), ", a pixel's width in mm."
+            )
+        return self
+
+
+class ObjectOptions(RecordOptions, JoinOptions):
+    """How a model's map is split into objects, and what their records hold."""
+
+    background: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="The class between objects, by name or id, or none. By default the model's.",
+    )
+    cut_at_gaps: bool = Field(False, description="End every object at a gap in a stream.")
 
 
 def parse_rule(text: str) -> Rule:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from elnas.errors import ElnasError, Option
 from elnas.progress import log
+from elnas.runtime.backends.base import Backend
 from elnas.runtime.mapping.strips import Strip
-from elnas.runtime.model.card import ModelCard
 from elnas.runtime.objects.descriptions import (
     Describer,
     ObjectRecord,
@@ -21,37 +22,53 @@ class ObjectTracker:
     """Numbers and describes one map's objects, each as soon as it is complete.
 
     With a `transform`, each record also gets a "geometry" in that transform's coordinates.
+    With `is_live`, the strips are a stream's, and each record gets a "time".
     """
 
     def __init__(
-        self, card: ModelCard, legend: Legend, options: ObjectOptions, transform: Any = None
+        self,
+        model: Backend,
+        legend: Legend,
+        options: ObjectOptions,
+        transform: Any = None,
+        is_live: bool = False,
     ) -> None:
         self.options = options
         self.count = 0
         self._transform = transform
-        background = find_background(card, options)
-        self._describe = Describer(legend, options)
-        self._finder = ObjectFinder(legend, background, options, transform is not None)
+        self._is_live = is_live
+        self._bands = model.card.bands
+        background = find_background(model.card, options)
+        self._describe = Describer(model, legend, options, is_live)
+        keeps_runs = transform is not None
+        self._finder = ObjectFinder(legend, background, options, keeps_runs, self._describe.bands)
         log.info(background_note(legend, background))
 
     def add(self, strip: Strip) -> list[ObjectRecord]:
         """Add a strip that has its confidence, and return the objects that it completes."""
-        passed = self._finder.add(strip.ids, strip.scores["confidence"])
-        return [record for objects in passed for record in self._records(objects)]
+        return [record for objects in self._finder.add(strip) for record in self._records(objects)]
 
     def end(self) -> list[ObjectRecord]:
         """Return the objects that reach the last line."""
         return self._records(self._finder.end())
 
-    def check_model(self, card: ModelCard, legend: Legend) -> None:
-        """Raise if a model lacks a class that the options name."""
-        find_background(card, self.options)
-        Describer(legend, self.options)
+    def check_model(self, model: Backend, legend: Legend) -> None:
+        """Raise if a model lacks a class that the options name, or would change the spectra."""
+        find_background(model.card, self.options)
+        Describer(model, legend, self.options)
+        old = self._bands
+        new = model.card.bands
+        if self.options.spectrum and (new.wavelengths or new.used) != (old.wavelengths or old.used):
+            raise ElnasError(
+                "It reads other bands, so ",
+                Option("spectrum", True),
+                " would change its meaning. Restart the stream and its receiver to use it.",
+            )
 
-    def set_model(self, card: ModelCard, legend: Legend) -> None:
+    def set_model(self, model: Backend, legend: Legend) -> None:
         """Switch to another model, under a `merged` legend. Open objects stay open."""
-        self._describe = Describer(legend, self.options)
-        self._finder.set_classes(legend, find_background(card, self.options))
+        self._describe = Describer(model, legend, self.options, self._is_live)
+        self._finder.set_classes(legend, find_background(model.card, self.options))
 
     def _records(self, objects: Objects) -> list[ObjectRecord]:
         records = self._describe(objects, self.count + 1)

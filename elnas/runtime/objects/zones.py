@@ -7,6 +7,7 @@ from rasterio import Affine
 from rasterio.features import geometry_mask
 
 from elnas.progress import log
+from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.counts import positions
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.objects.descriptions import Describer, ObjectRecord
@@ -14,11 +15,11 @@ from elnas.runtime.objects.finder import Objects
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.scene.base import Grid, reading_errors
 from elnas.scene.formats.gdal.reader import gdal
-from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.vector.drawings import Drawing, read_features
 from elnas.scene.labels.vector.rasterising import nothing_covered, place, report_assumptions
 
 TAKEN_FIELDS = ("fid", "geom", "geometry", "top", "left", "bottom", "right")  # in a GeoPackage
+TAKEN_PREFIXES = ("share_", "spectrum_")
 
 
 class ZoneVotes:
@@ -29,7 +30,7 @@ class ZoneVotes:
     """
 
     def __init__(
-        self, source: Path, grid: Grid, legend: Legend, options: ObjectOptions, with_geometry: bool
+        self, source: Path, grid: Grid, mapper: Mapper, options: ObjectOptions, with_geometry: bool
     ) -> None:
         path, features = read_features(source, None)
         shapes = [(geometry, 1) for geometry in features.geometries]
@@ -41,10 +42,10 @@ class ZoneVotes:
         report_assumptions(drawing, [grid])
         self._path = path
         self._fields = features.columns
-        self._legend = legend
+        self._legend = mapper.legend
         self._with_geometry = with_geometry
-        self._describe = Describer(legend, options)
-        self._zones = Objects.empty(len(shapes), legend)
+        self._describe = Describer(mapper.backend, mapper.legend, options)
+        self._zones = Objects.empty(len(shapes), mapper.legend, self._describe.bands)
 
     def add(self, strip: Strip) -> list[ObjectRecord]:
         """Count a strip. Returns no records: they all come from `end`, in the file's order."""
@@ -63,7 +64,7 @@ class ZoneVotes:
         taken = {*records[0], *TAKEN_FIELDS}
         for field, values in self._fields.items():
             name = field
-            while name.lower() in taken or name.lower().startswith("share_"):
+            while name.lower() in taken or name.lower().startswith(TAKEN_PREFIXES):
                 name = f"zone_{name}"
             taken.add(name.lower())
             for record, value in zip(records, values, strict=True):
@@ -87,4 +88,5 @@ class ZoneVotes:
             positions(self._legend, ids[inside]),
             (down + rows.start, across, across + 1),
             strip.scores["confidence"][window][inside],
+            strip,
         )

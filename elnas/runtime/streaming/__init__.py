@@ -251,9 +251,7 @@ class LineStream:
     def _numbered(self, strip: Strip, fault: Fault | None) -> Strip:
         strip.top = self._lines_out
         strip.fault = fault
-        strip.arrival = self._arrivals[0]
-        for _ in range(len(strip.ids)):
-            self._arrivals.popleft()
+        strip.arrivals = np.array([self._arrivals.popleft() for _ in range(len(strip.ids))])
         self._lines_out += len(strip.ids)
         return strip
 

@@ -1,9 +1,12 @@
 """Buffers the lines of a stream that wait to be mapped, and the halo above them."""
 
+from copy import copy
+from functools import partial
+
 import numpy as np
 
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.mapping.strips import Strip
+from elnas.runtime.mapping.strips import Strip, read_spectra
 from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata, Scene
 from elnas.scene.schema import MAX_RADIUS
@@ -53,9 +56,10 @@ class LineBuffer(Scene):
         """Map the first waiting lines. The last buffered line acts as the bottom of a scene."""
         top = self.grid.rows - self.waiting
         strip = self._mapper.map_lines(self, slice(top, top + count), recipe, self._sweeps, scores)
+        strip.read_spectra = partial(read_spectra, copy(self), recipe, top)
         self.waiting -= count
         surplus = max(len(self._lines) - self.waiting - MAX_RADIUS - 1, 0)  # halo for any reload
-        del self._lines[:surplus]
+        self._lines = self._lines[surplus:]  # a new list: the strip still reads the old one
         self._dropped += surplus
         return strip
 

@@ -41,7 +41,9 @@ class LiveMap:
         self.stream = stream
         self.legend = mapper.legend
         self.monitor = Monitor(stream, watching, silence)
-        self._tracker = ObjectTracker(mapper.card, mapper.legend, joining) if joining else None
+        self._tracker = (
+            ObjectTracker(mapper.backend, mapper.legend, joining, is_live=True) if joining else None
+        )
         self._columns: np.ndarray | None = None  # of the current model's values, after a reload
 
     def offer(self, model: BoundModel) -> None:
@@ -49,7 +51,7 @@ class LiveMap:
         with closing_on_error(model):
             check_same_bytes(self.legend, model.mapper.legend)
             if self._tracker:
-                self._tracker.check_model(model.mapper.card, model.mapper.legend)
+                self._tracker.check_model(model.mapper.backend, model.mapper.legend)
         self.stream.offers.put(model)
 
     def strips(
@@ -87,4 +89,4 @@ class LiveMap:
         self._columns = positions(self.legend, model.mapper.legend.values)
         self.monitor.note_reload(self.legend)
         if self._tracker:
-            self._tracker.set_model(model.mapper.card, self.legend)
+            self._tracker.set_model(model.mapper.backend, self.legend)

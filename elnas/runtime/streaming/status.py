@@ -5,13 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timezone
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
 
 from elnas.progress import log
+from elnas.runtime.clock import utc_stamps
 from elnas.runtime.mapping.counts import SPECIAL, column_names, widened
 from elnas.runtime.mapping.strips import Strip
 from elnas.runtime.options import Fault, WatchOptions
@@ -31,6 +31,7 @@ MESSAGES = {
 }
 
 StatusRecord = dict[str, Any]
+WriteStatus = Callable[[list[StatusRecord]], object]
 
 
 def silent_seconds(line_rate: float | None) -> float:
@@ -67,12 +68,13 @@ class Monitor:
 
     def add(self, strip: Strip) -> None:
         """Count a strip that was sent, and report a fault's start and end."""
+        assert strip.arrivals is not None
         lines = len(strip.ids)
         with self._lock:
             self._lines += lines
             self._counts += strip.counts
             self._novel += int(strip.novel.sum())
-            self._delay = max(self._delay, time.monotonic() - strip.arrival)
+            self._delay = max(self._delay, time.monotonic() - float(strip.arrivals[0]))
             if strip.fault:
                 self._faulty_lines[strip.fault] += lines
             if strip.fault != self._fault:
@@ -91,10 +93,10 @@ class Monitor:
             self._reloads += 1
 
     @contextmanager
-    def reporting(self, write: Callable[[StatusRecord], object] | None) -> Iterator[None]:
-        """During the block, detect silence and pass each status record to `write`."""
+    def reporting(self, writers: list[WriteStatus]) -> Iterator[None]:
+        """During the block, detect silence and pass each status record to the writers."""
         records = self._records = SimpleQueue()
-        thread = threading.Thread(target=self._report, args=(records, write), daemon=True)
+        thread = threading.Thread(target=self._report, args=(records, writers), daemon=True)
         thread.start()
         try:
             yield
@@ -116,9 +118,7 @@ class Monitor:
         self._queue_record()
 
     def _report(
-        self,
-        records: "SimpleQueue[StatusRecord | None]",
-        write: Callable[[StatusRecord], object] | None,
+        self, records: "SimpleQueue[StatusRecord | None]", writers: list[WriteStatus]
     ) -> None:
         due = time.monotonic() + self._interval
         while True:
@@ -132,12 +132,12 @@ class Monitor:
                 continue
             if record is None:
                 return
-            try:
-                if write:
-                    write(record)
-            except OSError as error:
-                log.warning(f"The status cannot be written, but the stream continues: {error}")
-                write = None
+            for write in list(writers):
+                try:
+                    write([record])
+                except Exception as error:  # a user's callback must not silence the others
+                    log.warning(f"The status cannot be written, but the stream goes on: {error!r}")
+                    writers.remove(write)
 
     def _check_silence(self) -> None:
         since = self._stream.waiting_since
@@ -167,7 +167,8 @@ class Monitor:
             self._start_interval()
 
     def _record(self) -> StatusRecord:
-        seconds = max(time.monotonic() - self._start, 1e-9)
+        now = time.monotonic()
+        seconds = max(now - self._start, 1e-9)
         lines = self._lines - self._first_line
         lines_in = max(self._stream.lines_in, self._lines)
         pixels = max(int(self._counts.sum()), 1)
@@ -175,7 +176,8 @@ class Monitor:
         return {
             "format": "elnas-status",
             "version": VERSION,
-            "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+            "time": utc_stamps(np.array([now]))[0],
+            "model": self._stream.model.mapper.backend.model_id,
             "seconds": round(seconds, 4),
             "fault": "silent" if self._is_silent else self._fault,
             "lines_in": lines_in,

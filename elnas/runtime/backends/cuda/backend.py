@@ -29,6 +29,7 @@ class CudaBackend(Backend):
     def __init__(self, file: OnnxFile, cuda: Cuda, compiler: Compiler, threads: int = 1) -> None:
         name = f"the CUDA engine ({cuda.architecture}, {compiler.name})"
         super().__init__(file.card, name, cuda.gpu, min(threads, MAX_WORKERS))
+        self.onnx_sha256 = file.sha256
         self.cuda = cuda
         self._layers = file.fused_model
         self.transfers: LifoQueue[Transfers] = LifoQueue()  # LIFO, so a stream reuses one set

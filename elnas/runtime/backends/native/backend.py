@@ -39,6 +39,7 @@ class NativeBackend(Backend):
     def __init__(self, file: OnnxFile, threads: int = 1, kernels: Kernels | None = None) -> None:
         self._kernels = kernels or available_kernels()[0]
         super().__init__(file.card, f"the native engine ({self._kernels.name})", "CPU", threads)
+        self.onnx_sha256 = file.sha256
         self._model = file.fused_model
         self._schedule = make_schedule(lower(self._model, self.card), self._kernels.block)
         self._resampled = None, self._schedule  # the last recipe that resamples, and its schedule

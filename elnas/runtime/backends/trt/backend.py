@@ -35,6 +35,7 @@ class TrtBackend(TiledBackend):
 
     def __init__(self, library: Library, cuda: Cuda, plan: bytes, card: ModelCard) -> None:
         super().__init__(card, library.name, cuda.gpu)
+        self.onnx_sha256 = card.engine.onnx_sha256 if card.engine else ""
         self.library = library
         self.cuda = cuda
         self._converter: Converter | None = None

@@ -1,0 +1,1 @@
+"""Publishes a stream's records to an MQTT broker. Only `connection` imports paho."""
