@@ -1,12 +1,15 @@
+import resource
 from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
+from affine import Affine
 from rasterio.crs import CRS
 
+from elnas.errors import ElnasError
 from elnas.scene.base import Grid
-from elnas.scene.formats.writers.create import Raster, create_raster
+from elnas.scene.formats.writers.create import Raster, create_raster, write_raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.schema import ClassInfo
@@ -68,3 +71,41 @@ def test_a_png_of_wide_ids_is_a_picture():
     legend, values = write("m.png", (1, 2, 300))
     with pytest.warns(rasterio.errors.NotGeoreferencedWarning), rasterio.open("m.png") as file:
         assert np.array_equal(file.read().transpose(1, 2, 0), legend.paint(values))
+
+
+def test_a_rotated_grid_a_custom_crs_and_long_names_are_kept():
+    crs = CRS.from_proj4("+proj=laea +lat_0=52 +lon_0=11 +ellps=GRS80")
+    grid = Grid(3, 300, crs, UTM["transform"] * Affine.rotation(30))
+    names = {number: f"species {number} " + "x" * 90 for number in range(1, 600)}
+    legend = Legend(tuple(ClassInfo(id=i, name=n, color=(1, 2, 3)) for i, n in names.items()))
+    write_raster(Path("m.tif"), Raster(grid, legend), np.ones(grid.shape))
+    Path("m.tif.aux.xml").unlink()
+    meta = read_ids("m.tif")[1]
+    assert (meta.grid.crs, meta.grid.transform, meta.names) == (crs, grid.transform, names)
+
+
+def test_gdal_can_edit_a_map_in_place():
+    values = write("m.tif")[1]
+    values[:, :9] = 1
+    with rasterio.open("m.tif", "r+") as file:
+        file.write(values, 1)
+        file.crs = "EPSG:25833"
+    ids, meta = read_ids("m.tif", keep_zero=True)
+    assert np.array_equal(ids, values) and meta.grid.crs.to_epsg() == 25833
+
+
+@pytest.mark.parametrize("names", [(), ("a", "b")])
+@pytest.mark.parametrize("share", [0.01, 0.6, 0.999])
+def test_a_full_disk_is_named_and_keeps_the_earlier_layer(names, share):
+    raster = Raster(Grid(700, 600), band_names=names)
+    values = np.random.default_rng(0).random(raster.shape)
+    write_raster(Path("m.tif"), raster, values)
+    before = Path("m.tif").read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(before)), limits[1]))
+    try:
+        with pytest.raises(ElnasError, match=r"m\.tif could not be written: .* Is the disk full"):
+            write_raster(Path("m.tif"), raster, values)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
