@@ -172,8 +172,8 @@ class Model(PrintsFacts, Closing):
             scene: A cube of `(rows, cols, bands)`, a path or an open scene.
             zones: A file of polygons. The records are then theirs, by the vote of their pixels.
             geometry: Give each record its outline, as GeoJSON in the scene's CRS.
-            **options: `background`, `min_pixels`, `connectivity` and `reject`, and those of
-                `predict`.
+            **options: `background`, `min_pixels`, `connectivity`, `reject`, `pitch`, `pitch_along`,
+                `line_rate` and `spectrum`, and those of `predict`.
         """
         source, options = scene_with_options(scene, "scene", options)
         joining = ObjectOptions.from_options(options)
@@ -231,7 +231,8 @@ class Model(PrintsFacts, Closing):
             status: A function that gets a status record every `status_seconds`, in another thread.
             header: An ENVI header of the lines, if its wavelengths, scale or nodata are needed.
             **options: `batch` (32 lines by default), or `max_latency` in seconds with `line_rate`;
-                `ignore_faults`; `cut_at_gaps`; and those of `objects` but `mask`.
+                `ignore_faults`; `cut_at_gaps`; `mqtt`, a broker's URL, with `mqtt_ca` and
+                `mqtt_expiry`; and those of `objects` but `mask`.
         """
         if isinstance(lines, OpenScene):
             raise ElnasError("`lines` is a scene. Map it with predict(), or stream scene.read().")

@@ -5,6 +5,7 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,10 @@ from elnas.features.front import DARKEST, FrontEnd
 from elnas.network.blocks import crop
 from elnas.network.checkpoint import Model, load_model
 from elnas.runtime.backends.agreement import check_agreement
+from elnas.runtime.backends.cache import sha256
 from elnas.runtime.mapping.tiling import Lane, TiledBackend
 from elnas.runtime.model.card import OUTPUTS, PROBABILITIES, ModelCard, Shape
+from elnas.runtime.model.checksum import seal
 from elnas.runtime.options import EngineOptions
 from elnas.training.device_choice import pick_device
 
@@ -76,6 +79,8 @@ class TorchBackend(TiledBackend):
     def __init__(
         self, model: Model, card: ModelCard, device: torch.device, half: bool = False
     ) -> None:
+        self._model = model
+        self._stored_card = card
         is_cuda = device.type == "cuda"
         card = card.model_copy(update={"precision": "fp16"}) if half else card
         device_name = torch.cuda.get_device_name(device) if is_cuda else "CPU"
@@ -87,6 +92,14 @@ class TorchBackend(TiledBackend):
             self.add_lane(
                 CudaLane(self.module, launching, self.seconds) if is_cuda else _CpuLane(self.module)
             )
+
+    @cached_property
+    def onnx_sha256(self) -> str:  # type: ignore[override]
+        """The hash of the FP32 file that the model exports to."""
+        from elnas.export.network_graph import network_graph  # only records need onnx
+
+        graph = network_graph(self._model, self._stored_card)
+        return sha256(seal(graph.SerializeToString()))
 
     def layer_seconds(self, pixels: np.ndarray) -> dict[str, float]:
         tensor = torch.tensor(pixels, device=self._device)
