@@ -9,6 +9,7 @@ from elnas.labelling.label_files import BACKGROUND_KEY, VERSION_KEY
 from elnas.labelling.scene_list import SceneToLabel
 from elnas.labelling.store import Change, LabelStore, Patch, SceneLabels
 from elnas.progress import log
+from elnas.scene.class_tables import Color
 from elnas.scene.labels.colors import choose_colors
 from elnas.scene.labels.names import BACKGROUND, folded
 from elnas.scene.labels.raster.id_raster import IdRaster
@@ -17,7 +18,7 @@ from elnas.scene.labels.reading import describe_classes, read_label_maps
 from elnas.scene.opening import open_map
 from elnas.scene.options import LabelOptions
 from elnas.scene.schema import ClassInfo
-from elnas.scene.tables import Color, read_class_names
+from elnas.scene.tables import read_class_names
 
 MIN_CLASSES = 2
 

@@ -16,13 +16,17 @@ from elnas.pipeline.engines import MODEL_SUFFIXES, read_model
 from elnas.runtime.model.card import ModelCard
 from elnas.scene.band_names import only_count
 from elnas.scene.formats.arrays import OpenHints
+from elnas.scene.formats.band_files import is_named_as_band
 from elnas.scene.labels.reading import read_ids
 from elnas.scene.labels.spectrum_labels import classes_of_spectra, is_spectra
-from elnas.scene.labels.vector.drawings import is_drawing, read_drawing
+from elnas.scene.labels.vector.drawings import classified, is_drawing, read_scene_features
+from elnas.scene.labels.vector.features import LEFT_OUT
 from elnas.scene.opening import locate, open_raster
 from elnas.scene.options import LabelOptions, ReadOptions, format_ranges
-from elnas.scene.schema import Bands
+from elnas.scene.schema import MAX_CLASSES, Bands
 from elnas.scene.values.conversion import index_runs
+
+FEW_CLASSES = 20  # a raster with more values may be one band of a scene
 
 
 def describe(
@@ -57,8 +61,9 @@ def describe(
         return {"kind": "genotype", **genotype.model_dump(mode="json"), "reach": genotype.reach}
     if b'"elnas-model"' in content:
         return _describe_model(ModelCard.parse(content, path))
-    drawing = read_drawing(source, meaning)
-    names, counts = np.unique([str(value) for _, value in drawing.shapes], return_counts=True)
+    drawing = classified(path, read_scene_features(source, layer, [])[1][0], meaning)
+    values = [str(value) for _, value in drawing.shapes if value != LEFT_OUT]
+    names, counts = np.unique(values, return_counts=True)
     features = [{"class": str(n), "features": int(c)} for n, c in zip(names, counts, strict=True)]
     return {"kind": "drawn labels", "crs": drawing.crs, "classes": features}
 
@@ -154,13 +159,15 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
         found["references"] = list(map(str, meta.references.values()))
     if meta.notes:
         found["notes"] = list(meta.notes)
-    if meta.bands > 1:
+    if meta.bands > 1 or (is_named_as_band(meta.files[0]) and not (meta.names or meta.colors)):
         return found
     try:
         ids = read_ids(source)[0]
     except ElnasError:  # one band of measurements or scores
         return found
     keys, counts = (part.tolist() for part in np.unique(ids[ids >= 0], return_counts=True))
+    if len(keys) > MAX_CLASSES or (len(keys) > FEW_CLASSES and not meta.names and _is_noisy(ids)):
+        return found
     classes = [
         {"id": k, "name": meta.names.get(k), "pixels": n} for k, n in zip(keys, counts, strict=True)
     ]
@@ -168,6 +175,13 @@ def _describe_raster(source: Path | str, read: ReadOptions) -> dict[str, Any]:
         "kind": "split" if PREFIX + "version" in meta.tags else "labels",
         "classes": classes,
     }
+
+
+def _is_noisy(ids: np.ndarray) -> bool:
+    """Return whether most neighbours differ, as in a band. In labels, most are of one class."""
+    left, right = ids[:, :-1], ids[:, 1:]
+    both = (left > 0) & (right > 0)
+    return bool(np.count_nonzero(both & (left != right)) > np.count_nonzero(both) / 2)
 
 
 def diagnose() -> dict[str, Any]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rasterio.crs import CRS
 
 MAX_ROWS = 100_000_000
+MAX_MAP_COLS = 10_000_000  # of one band: a land-cover raster may span the globe
 MAX_WHOLE_BYTES = 4 << 30  # for formats that cannot be read by window
 
 UNRECTIFIED = "its control points or RPCs are not applied, so its map is not georeferenced"
@@ -44,6 +45,7 @@ class Grid:
     cols: int
     crs: CRS | None = None
     transform: Affine | None = None
+    source: Path | None = field(default=None, compare=False, repr=False)  # picks a COCO image
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -74,10 +76,11 @@ class Metadata:
 
     def __post_init__(self) -> None:
         rows, cols = self.grid.shape
-        if not (0 < rows <= MAX_ROWS and 0 < cols <= MAX_COLS and 0 < self.bands <= MAX_BANDS):
+        most_cols = MAX_MAP_COLS if self.bands == 1 else MAX_COLS
+        if not (0 < rows <= MAX_ROWS and 0 < cols <= most_cols and 0 < self.bands <= MAX_BANDS):
             raise ElnasError(
                 f"{self.files[0]} has {rows} rows, {cols} columns and {self.bands} bands. The "
-                f"limits are 1 to {MAX_ROWS:,} rows, {MAX_COLS:,} columns and {MAX_BANDS:,} bands."
+                f"limits are 1 to {MAX_ROWS:,} rows, {most_cols:,} columns and {MAX_BANDS:,} bands."
             )
         if self.dtype.kind not in "biuf":
             raise ElnasError(f"{self.files[0]} holds {self.dtype} values; expected real numbers.")

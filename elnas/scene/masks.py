@@ -5,10 +5,9 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, Scene
-from elnas.scene.georeferencing import gdal
-from elnas.scene.labels.raster.id_raster import IdRaster, NotAlignedError
+from elnas.scene.labels.raster.nearest import ids_on
 from elnas.scene.labels.raster.stripwise import strips
-from elnas.scene.labels.sources import open_labels, read_whole, report_placement
+from elnas.scene.labels.sources import open_labels, report_placement
 from elnas.scene.labels.vector.drawings import is_drawing, read_outlines
 from elnas.scene.labels.vector.rasterising import rasterise
 from elnas.scene.opening import SceneSource
@@ -18,10 +17,10 @@ def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarr
     """Return which pixels of the grid are to be mapped.
 
     `source` is polygons, or a raster that marks pixels with values above 0. If both the raster and
-    the grid have a CRS, it is reprojected. `invert` maps the pixels that are not marked.
+    the grid are georeferenced, they may differ. `invert` maps the pixels that are not marked.
     """
     if is_drawing(source):
-        drawing = read_outlines(str(source))
+        drawing = read_outlines(str(source), scene=grid.source)
         name = drawing.path
         marked = rasterise(drawing, [grid], {}, may_miss=invert)[0] > 0
     else:
@@ -42,30 +41,6 @@ def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarr
 
 
 def _marked_pixels(raster: Scene, grid: Grid) -> np.ndarray:
-    try:
-        reader = IdRaster(raster, grid)
-    except NotAlignedError:
-        if not (raster.grid.crs and grid.crs):
-            raise
-        return _warped(raster, grid)
+    reader = ids_on(raster, grid)
     report_placement(raster.meta, grid)
     return np.concatenate([reader[rows] > 0 for rows in strips(grid.shape)])
-
-
-def _warped(raster: Scene, grid: Grid) -> np.ndarray:
-    """Return whether the raster marks each pixel's centre."""
-    from rasterio.warp import reproject
-
-    warped = np.zeros(grid.shape, np.uint8)  # 0 outside the raster, else 1 or 2
-    with gdal():
-        reproject(
-            (read_whole(raster, raster.grid) > 0) + np.uint8(1),
-            warped,
-            src_transform=raster.grid.transform,
-            src_crs=raster.grid.crs,
-            dst_transform=grid.transform,
-            dst_crs=grid.crs,
-        )
-    if not warped.any():
-        raise ElnasError(f"{raster.path} does not overlap the scene. Give this scene's own mask.")
-    return warped == 2

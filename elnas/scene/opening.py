@@ -19,6 +19,7 @@ from elnas.scene.formats.hdf.products import enmap_metadata, with_enmap_bands
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
 from elnas.scene.formats.registry import open_file
 from elnas.scene.options import ReadOptions
+from elnas.scene.schema import MAX_COLS
 
 COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg")}
 SIDECARS = ("-wal", ".aux.xml", ".msk")  # the first holds the edits of an open GeoPackage
@@ -62,6 +63,11 @@ def open_raster(source: SceneSource, hints: OpenHints, allow_colors: bool = Fals
         raise ElnasError(
             f"{scene.path} has {scene.meta.bands} bands; expected one band of class ids."
         )
+    if hints.kind == "cube" and scene.grid.cols > MAX_COLS:
+        scene.close()
+        raise ElnasError(
+            f"{scene.path} has {scene.grid.cols:,} columns; the limit is {MAX_COLS:,}."
+        )
     return scene
 
 
@@ -84,7 +90,7 @@ def _open_named(source: Path | str, hints: OpenHints) -> Scene:
     with reading_errors(path):
         opener = open_folder if path.is_dir() else open_file
         scene = opener(path, replace(hints, variable=variable))
-        scene.meta = with_enmap_bands(scene.meta)
+        scene.meta = replace(with_enmap_bands(scene.meta), grid=replace(scene.grid, source=path))
         if names := scene.meta.tags.get(NAMES_KEY):
             exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
             scene.meta = replace(scene.meta, names=exact)

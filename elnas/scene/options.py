@@ -188,7 +188,10 @@ class LabelOptions(Frozen):
     label_crs: str | None = Field(
         None, pattern=r"^[A-Za-z]+:\w+$", description="The CRS of points or polygons: EPSG:32633."
     )
-    class_names: ClassNames = Field(None, description="A CSV with id, name and optionally color.")
+    class_names: ClassNames = Field(
+        None,
+        description="A CSV with id, name and optionally color, or an annotation tool's own table.",
+    )
     more_labels: list[Path] | None = Field(
         None,
         description="Polygons or points to add to the labels, such as the filled-in patches of "

@@ -1,17 +1,15 @@
-"""Lists of scenes and tables of class names, as CSV files."""
+"""Lists of scenes, as CSV files, and the names of classes."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from elnas.errors import ElnasError
 from elnas.progress import log
+from elnas.scene.class_tables import Color, read_class_table
 from elnas.scene.formats.spectra_tables import is_spectra_table
 from elnas.scene.options import ReadOptions
 from elnas.scene.sheets import is_sheet, read_sheet
-
-Color = tuple[int, int, int]
 
 ROLES = {"train": 1, "training": 1, "val": 2, "validation": 2, "test": 3}
 SCENE_COLUMNS = {
@@ -22,7 +20,6 @@ SCENE_COLUMNS = {
     "dark": ("dark",),
     "white": ("white",),
 }
-CLASS_COLUMNS = {"id": ("id", "value"), "name": ("name", "class"), "color": ("color", "colour")}
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def read_scene_list(
     entries: list[Entry] = []
     listed: set[Path] = set()
     needed = ["scene"] if labels or default_labels else ["scene", "labels"]
-    for line, row in _read_table(path, SCENE_COLUMNS, needed, is_strict=True):
+    for line, row in _read_table(path, needed):
         if labels and "labels" in row:
             raise ElnasError(f"{path} is a list that names its labels. Leave {labels} out.")
         role = row.pop("role", None)
@@ -85,43 +82,19 @@ def read_class_names(
     path: Path | Mapping[int, str] | None,
 ) -> tuple[dict[int, str], dict[int, Color]]:
     """Return the class names and colours by id, from a table or from a mapping of names."""
-    if not isinstance(path, Path):
-        return dict(path or {}), {}
-    names: dict[int, str] = {}
-    colors: dict[int, Color] = {}
-    for line, row in _read_table(path, CLASS_COLUMNS, ["id", "name"], is_strict=False):
-        number = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", row["id"])
-        if not number or int(number[1]) in names:
-            raise ElnasError(
-                f"{path}, line {line}: '{row['id']}' is not a whole number, or repeats."
-            )
-        names[int(number[1])] = re.sub(r"^'(?=[=+\-@])", "", row["name"])  # an escaped formula
-        if "color" in row:
-            if (color := parse_color(row["color"])) is None:
-                raise ElnasError(
-                    f"{path}, line {line}: '{row['color']}' is not a colour like #1f77b4."
-                )
-            colors[int(number[1])] = color
-    return names, colors
+    table = read_class_table(path)
+    if table.is_guessed:
+        log.info(f"{path} has no ids, so its names are numbered from 1.")
+    return table.names, table.colors
 
 
-def parse_color(text: str) -> Color | None:
-    """Parse a colour such as `#1f77b4`, or return None."""
-    if not re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
-        return None
-    red, green, blue = bytes.fromhex(text.removeprefix("#"))
-    return red, green, blue
-
-
-def _read_table(
-    path: Path, columns: Mapping[str, tuple[str, ...]], needed: list[str], is_strict: bool
-) -> list[tuple[int, dict[str, str]]]:
+def _read_table(path: Path, needed: list[str]) -> list[tuple[int, dict[str, str]]]:
     """Return the line number and the filled cells of each row below the header.
 
     The header is the first row that names the `needed` columns. A column that holds something and
-    is not among `columns` is refused if `is_strict`, and else named in a warning.
+    is not among `SCENE_COLUMNS` is refused.
     """
-    keys = {alias: key for key, aliases in columns.items() for alias in aliases}
+    keys = {alias: key for key, aliases in SCENE_COLUMNS.items() for alias in aliases}
     sheet = read_sheet(path, lambda titles: set(needed) <= {keys.get(t.lower()) for t in titles})
     if sheet is None:
         advice = " Or give one file of labels after it." if "labels" in needed else ""
@@ -143,11 +116,8 @@ def _read_table(
         if header[index] is None and any(sheet.column(index))
     ]
     if unknown:
-        problem = (
+        raise ElnasError(
             f"{path} has a column that elnas does not know: {', '.join(unknown)}. "
-            f"The columns are {', '.join(columns)}."
+            f"The columns are {', '.join(SCENE_COLUMNS)}. Rename it, or remove it."
         )
-        if is_strict:
-            raise ElnasError(f"{problem} Rename it, or remove it.")
-        log.warning(f"{problem} It is not used.")
     return body

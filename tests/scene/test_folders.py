@@ -10,7 +10,7 @@ from elnas.errors import ElnasError
 from elnas.scene import folders
 from elnas.scene.folders import scenes_in
 from elnas.scene.opening import input_files, open_scene
-from tests.helpers import write_envi
+from tests.helpers import cli, write_envi
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -174,3 +174,12 @@ def test_chips_are_listed_without_opening_each(monkeypatch):
     monkeypatch.setattr(folders, "open_file", lambda *args: opened.append(1) or open_file(*args))
     assert len(scenes_in(Path("chips"))) == 200
     assert len(opened) <= 3
+
+
+def test_one_band_is_not_listed_as_labels():
+    noise = np.random.default_rng(0).integers(1, 200, (12, 18), "u1")
+    for name, values in {"B1": RGB[:, :, 0], "B2": RGB[:, :, 0], "grey": noise}.items():
+        write(f"{name}.tif", values)
+    write("fields.tif", np.kron(noise, np.ones((3, 3), "u1")))
+    kinds = [cli(f"info {name}.tif --json")["kind"] for name in ("B1", "grey", "fields")]
+    assert kinds == ["scene", "scene", "labels"]

@@ -79,6 +79,14 @@ def group_captures(files: Sequence[Path]) -> list[Capture]:
     return []
 
 
+def is_named_as_band(path: Path) -> bool:
+    """Return whether a file is one of several whose names hold a band, and not only a number."""
+    if NO_BAND.search(path.stem):
+        return False
+    captures = group_captures(band_candidates(path.parent))
+    return any(path in item.files.values() and not item.is_numbered for item in captures)
+
+
 def unexplained(folder: Path, bands: Iterable[Path]) -> list[Path]:
     """Return the folder's other rasters that might be bands whose names are not understood."""
     stems = set(map(_stem, bands))

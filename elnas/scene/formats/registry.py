@@ -20,7 +20,7 @@ REFUSED = {  # what a file with this suffix is, and what to do instead
             ".kml .kmz .gml .fgb .dxf",
             "a drawing in a format that is not read. Save it as GeoPackage",
         ),
-        (".roi .xml", "not read. In ENVI, export regions of interest as a Shapefile"),
+        (".roi .xml", "not read. In ENVI, export regions of interest as text or as a Shapefile"),
         (".zip .tar .7z", "an archive. Unpack it, and give the file inside"),
         (".jpg .jpeg", "a JPEG, whose compression changes values. Save it as PNG or TIFF"),
         (".xls .xlsx .ods", "a workbook. Save its sheet as 'CSV UTF-8'"),

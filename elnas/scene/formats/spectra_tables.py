@@ -12,6 +12,7 @@ from elnas.errors import ElnasError
 from elnas.scene.band_names import MIN_NM, common_name_rank, named_fields
 from elnas.scene.base import Grid, Metadata, Scene, spectral_fields
 from elnas.scene.formats.arrays import ArrayScene, OpenHints
+from elnas.scene.formats.envi.regions import is_regions
 from elnas.scene.sheets import Sheet, is_sheet, read_sheet
 
 UNIT = r"[ _(\[]*(?P<unit>nm|nanomet\w+|[uµμ]m|micro[mn]\w*)?[)\]]?"
@@ -52,7 +53,9 @@ def open_spectra_table(path: Path, hints: OpenHints) -> Scene:
 
 def is_spectra_table(path: Path | str) -> bool:
     """Return whether this is a CSV file that holds spectra."""
-    return is_sheet(path) and Path(path).is_file() and read_spectra_table(Path(path)) is not None
+    if not is_sheet(path) or not Path(path).is_file() or is_regions(path):
+        return False
+    return read_spectra_table(Path(path)) is not None
 
 
 def read_spectra_table(path: Path) -> SpectraTable | None:

@@ -5,8 +5,8 @@ import math
 import re
 from collections.abc import Mapping
 
+from elnas.scene.class_tables import Color
 from elnas.scene.labels.names import folded
-from elnas.scene.tables import Color
 
 EXPECTED = {  # the words of a class's name, and the colour that a reader expects of it
     "water lake river sea ocean pond flood flooded": (30, 100, 220),

@@ -22,7 +22,7 @@ def labelled_pixels(first: SceneSource | None, grid: Grid, options: LabelOptions
     sources = [] if first is None else [(first, main)]
     for source, own in sources + [(path, LabelOptions()) for path in options.more_labels or ()]:
         if is_drawing(source):
-            drawing = read_outlines(str(source), own.layer)
+            drawing = read_outlines(str(source), own.layer, grid.source)
             drawing = replace(drawing, crs=own.label_crs or drawing.crs)
             marked |= rasterise(drawing, [grid], {}, may_miss=True)[0] > 0
         else:

@@ -9,10 +9,11 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log, quiet
 from elnas.scene.base import Grid, Metadata
+from elnas.scene.class_tables import NO_CLASS, Color, check_numbering, read_class_table
 from elnas.scene.labels.colors import choose_colors
 from elnas.scene.labels.names import BACKGROUND, folded, match_ids, number_names, real_names
-from elnas.scene.labels.raster.color_masks import find_label_map
 from elnas.scene.labels.raster.id_raster import UNLABELLED
+from elnas.scene.labels.raster.legends import find_legend
 from elnas.scene.labels.raster.stripwise import count_ids, strips, translate_in_place
 from elnas.scene.labels.sources import LabelFile, Labels, read_label_files, read_whole
 from elnas.scene.labels.spectrum_labels import library_table
@@ -20,7 +21,6 @@ from elnas.scene.labels.vector.additions import paint_over
 from elnas.scene.opening import SceneSource, input_files, open_map, source_name
 from elnas.scene.options import LabelOptions
 from elnas.scene.schema import MAX_CLASSES, ClassInfo
-from elnas.scene.tables import Color, read_class_names
 
 VOID = 255  # what annotation tools write for pixels to ignore
 VOID_DISTANCE = 50  # its minimum distance from the next id
@@ -49,13 +49,20 @@ def read_label_maps(
     class names by id, and messages call its owner `known_by`.
     """
     options = _with_background_id(sources, options, known)
-    table, colors = read_class_names(options.class_names)
+    listed = read_class_table(options.class_names)
+    table, colors = listed.names, listed.colors
     table_name = options.class_names if isinstance(options.class_names, Path) else "class_names"
     files = read_label_files(sources, options, colors)
     ignored = options.ignored_ids
     if _marks_void(files, [table, known or {}], options):
         ignored.append(VOID)
+    if listed.is_guessed:
+        bare = [file for file in files if file.has_ids and not file.is_decoded]
+        bare_ids = count_ids(*(file.ids for file in bare if not real_names(file.names)))
+        check_numbering(table_name, listed, bare_ids.keys() - set(ignored))
     if options.background != 0:
+        if 0 not in ignored:
+            _report_named_zero(files, table, table_name)
         ignored.append(0)
     with_ids: dict[int, Labels] = {}
     for number, file in enumerate(files):
@@ -112,7 +119,7 @@ def _with_background_id(
     name = options.background
     if not isinstance(name, str):
         return options
-    tables: list[Mapping[int, str]] = [read_class_names(options.class_names)[0]]
+    tables: list[Mapping[int, str]] = [read_class_table(options.class_names).names]
     if folded(name) not in map(folded, tables[0].values()):
         plain = options.model_copy(update={"background": None})
         with quiet():
@@ -135,7 +142,7 @@ def read_ids(source: SceneSource, keep_zero: bool = False) -> tuple[np.ndarray, 
 def label_files(source: SceneSource) -> list[Path]:
     """Return every file that reading these labels may touch."""
     files = input_files(source)
-    beside = [(find_label_map(file), library_table(file)) for file in files[:1]]
+    beside = [(find_legend(file), library_table(file)) for file in files[:1]]
     return [*files, *(file for pair in beside for file in pair if file)]
 
 
@@ -182,6 +189,20 @@ def _marks_void(
         "unlabelled. If it is a class, name it in --class-names."
     )
     return True
+
+
+def _report_named_zero(
+    files: Sequence[LabelFile], table: Mapping[int, str], source: object
+) -> None:
+    """Warn if the table gives the id 0 to what sounds like a class, which is then left out."""
+    if 0 not in real_names(table) or NO_CLASS.fullmatch(table[0]):
+        return
+    name = folded(table[0])
+    if any(name in map(folded, file.names.values()) or (file.ids == 0).any() for file in files):
+        log.warning(
+            f"{source} gives '{table[0]}' the id 0, which means unlabelled. If it is a class, pass "
+            "--background 0, or give it another id."
+        )
 
 
 def _clear(ids: np.ndarray, ignored: Sequence[int]) -> None:

@@ -10,19 +10,21 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, Metadata, Scene, check_whole
+from elnas.scene.class_tables import Color
 from elnas.scene.formats.arrays import OpenHints
 from elnas.scene.labels.names import number_names
-from elnas.scene.labels.raster.color_masks import decode_colors, find_label_map, read_label_map
-from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster, PackedColors
+from elnas.scene.labels.raster.color_masks import decode_colors
+from elnas.scene.labels.raster.id_raster import UNLABELLED, PackedColors
+from elnas.scene.labels.raster.legends import read_legend
+from elnas.scene.labels.raster.nearest import ids_on
 from elnas.scene.labels.raster.soft_edges import refuse_soft_edges
 from elnas.scene.labels.raster.stripwise import strips, translate_in_place
 from elnas.scene.labels.spectrum_labels import classes_of_spectra, is_spectra
 from elnas.scene.labels.vector.attributes import ClassKey
-from elnas.scene.labels.vector.drawings import is_drawing, read_drawing
+from elnas.scene.labels.vector.drawings import Drawing, classified, is_drawing, read_scene_features
 from elnas.scene.labels.vector.rasterising import rasterise
 from elnas.scene.opening import SceneSource, open_raster
 from elnas.scene.options import LabelOptions
-from elnas.scene.tables import Color
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class LabelFile(Labels):
 
     has_ids: bool = True  # False if the file has only class names, which the ids enumerate
     is_bytes: bool = False  # whether it is an 8-bit raster
+    is_decoded: bool = False  # whether a table of colours gave the ids
 
 
 def read_label_files(
@@ -53,7 +56,7 @@ def read_label_files(
 ) -> list[LabelFile]:
     """Return each source's labels. A drawing that serves several scenes is read once.
 
-    `legend` gives each id's colour in colour masks that have no `labelmap.txt`.
+    `legend` gives each id's colour in colour masks that have no table of their own.
     """
     found = {}
     grids_of: dict[str, dict[int, Grid]] = defaultdict(dict)
@@ -80,9 +83,9 @@ def open_labels(source: SceneSource, shape: tuple[int, int] | None = None) -> Sc
 
 
 def read_whole(raster: Scene, grid: Grid, keep_zero: bool = False) -> np.ndarray:
-    """Return an open raster's ids on the grid; see `IdRaster`."""
+    """Return an open raster's ids on the grid; see `IdRaster` and `ids_on`."""
     check_whole(raster.path, 4 * grid.rows * grid.cols, "a label map")
-    reader = IdRaster(raster, grid, keep_zero)
+    reader = ids_on(raster, grid, keep_zero)
     ids = np.empty(grid.shape, np.int32)
     for rows in strips(grid.shape):
         ids[rows] = reader[rows]
@@ -111,14 +114,12 @@ def _read_raster(
         grid = grid or meta.grid
         ids = read_whole(raster, grid, keep_zero=options.background == 0)
         report_placement(meta, grid)
-        label_map = find_label_map(raster.path) if raster.path.is_file() else None
-        names, colors = read_label_map(label_map) if label_map else ({}, {})
+        names, colors, is_guessed = read_legend(raster.path)
         if not isinstance(raster, PackedColors):
             named = {
                 key: name
-                for key, color in meta.colors.items()
-                for other, name in names.items()
-                if colors[other] == color and key == other
+                for key, name in names.items()
+                if (colors[key] == meta.colors.get(key) if key in colors else not is_guessed)
             }
             is_bytes = meta.dtype == np.uint8
             if not (named or meta.names or options.class_names):
@@ -129,22 +130,40 @@ def _read_raster(
     if not own_colors:
         refuse_soft_edges(meta.files[0], ids)
     if colors or legend or not own_colors:
-        return LabelFile(ids, grid, names, own_colors, is_bytes=True)
+        is_decoded = bool(colors or legend)
+        return LabelFile(ids, grid, names, own_colors, is_bytes=True, is_decoded=is_decoded)
     names = {key: f"#{bytes(color).hex()}" for key, color in own_colors.items()}
     return LabelFile(ids, grid, names, own_colors, has_ids=False)
 
 
 def _read_drawn(source: str, grids: list[Grid], options: LabelOptions) -> list[LabelFile]:
-    drawing = read_drawing(source, options)
-    label_map = find_label_map(drawing.path) if drawing.image_shape else None
-    names, colors = read_label_map(label_map) if label_map else ({}, {})
-    is_listed = bool(drawing.names) and drawing.names <= {names[key] for key in names if key}
+    path, found = read_scene_features(source, options.layer, [grid.source for grid in grids])
+    groups = [grids] if len(found) == 1 else [[grid] for grid in grids]
+    return [
+        file
+        for features, group in zip(found, groups, strict=True)
+        for file in _painted(classified(path, features, options), group, options)
+    ]
+
+
+def _painted(drawing: Drawing, grids: list[Grid], options: LabelOptions) -> list[LabelFile]:
+    names = dict(drawing.legend)
+    colors = {key: drawing.colors[name] for key, name in names.items() if name in drawing.colors}
+    is_listed = bool(names) and drawing.names <= set(names.values())
+    if drawing.is_layered:  # so that LabelMe's file and the masks made from it have the same ids
+        names, colors, _ = read_legend(drawing.path)
+        is_listed = bool(drawing.names) and drawing.names <= {names[key] for key in names if key}
     ids = number_names(drawing.names, {}, names if is_listed else {})
+    if drawing.shapes:
+        maps = rasterise(drawing, grids, ids)
+    else:
+        log.warning(f"{drawing.path} has no annotation for {grids[0].source or 'the scene'}.")
+        maps = [np.full(grid.shape, UNLABELLED, np.int32) for grid in grids]
     files = []
-    for grid, values in zip(grids, rasterise(drawing, grids, ids), strict=True):
+    for grid, values in zip(grids, maps, strict=True):
         if options.background == 0 and (drawing.image_shape or not (values == 0).any()):
             values[values == UNLABELLED] = 0
-        if is_listed:  # so that LabelMe's file and the masks made from it have the same ids
+        if is_listed:
             files.append(LabelFile(values, grid, names, colors))
         else:
             files.append(_described(LabelFile(values, grid), ids, drawing.colors))

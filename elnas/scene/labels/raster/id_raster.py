@@ -47,12 +47,16 @@ class IdRaster:
         self._nodata = None if keep_zero and raster.meta.nodata == 0 else raster.meta.nodata
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        ids = np.full((rows.stop - rows.start, self.shape[1]), UNLABELLED, np.int32)
+        return self.read(rows, slice(0, self.shape[1]))
+
+    def read(self, rows: slice, cols: slice) -> np.ndarray:
+        """Return the ids in a window of the grid."""
+        ids = np.full((rows.stop - rows.start, cols.stop - cols.start), UNLABELLED, np.int32)
         top = self._corner[0] + rows.start
-        left = self._corner[1]
-        down = slice(max(top, 0), min(top + len(ids), self.meta.grid.rows))
-        across = slice(max(left, 0), min(left + self.shape[1], self.meta.grid.cols))
-        if down.start < down.stop:
+        left = self._corner[1] + cols.start
+        down = slice(max(top, 0), min(top + ids.shape[0], self.meta.grid.rows))
+        across = slice(max(left, 0), min(left + ids.shape[1], self.meta.grid.cols))
+        if down.start < down.stop and across.start < across.stop:
             values = self._raster.read(down, across)[:, :, 0]
             place = ids[
                 down.start - top : down.stop - top, across.start - left : across.stop - left

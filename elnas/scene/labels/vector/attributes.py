@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
+from elnas.scene.class_tables import Color, parse_color
 from elnas.scene.options import LabelOptions
 from elnas.scene.sheets import read_sheet
-from elnas.scene.tables import Color, parse_color
 
 CLASS_FIELDS = ("class", "class_id", "classid", "class_name", "classname", "label")
 COLOR_FIELDS = ("color", "colour", "fill", "marker-color")

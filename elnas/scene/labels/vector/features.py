@@ -1,10 +1,9 @@
-"""Geometries with their fields, from GeoJSON, LabelMe and tables of points.
+"""Geometries with their fields, from GeoJSON, LabelMe, ENVI's regions and tables of points.
 
 GDAL would take GeoJSON's pixel coordinates for degrees, and fetch a CRS that is given as a link.
 """
 
 import base64
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -15,13 +14,16 @@ from typing import Any
 import numpy as np
 
 from elnas.errors import ElnasError
+from elnas.scene.class_tables import Color, parse_color
+from elnas.scene.formats.envi.regions import read_regions
 from elnas.scene.georeferencing import DEGREES, gdal
 from elnas.scene.labels.vector.attributes import Columns
 from elnas.scene.sheets import read_sheet
-from elnas.scene.tables import Color
 
 Geometry = dict[str, Any]  # as in GeoJSON
 
+LEFT_OUT = -2  # the id of pixels that are drawn but are neither a class nor background
+LABELME_IDS = {"__ignore__": LEFT_OUT, "_background_": 0}
 CIRCLE_CORNERS = 64
 POINT_COLUMNS = {  # the titles of x and y, by what they count
     "map": (
@@ -41,19 +43,25 @@ class Features:
     columns: Columns
     crs: str | None = None
     in_pixels: bool = False  # whether x and y count columns and rows from the top left corner
-    image_shape: tuple[int, int] | None = None  # set for LabelMe, where later shapes lie on top
+    image_shape: tuple[int, int] | None = None  # of the picture that they were drawn on
     styles: Mapping[str, Mapping[str, Color]] = field(default_factory=dict)  # by field and value
+    class_field: str | None = None  # where the format keeps the class
+    may_be_blank: bool = False  # whether the format's features often have no class
+    reserved: Mapping[str, int | None] = field(default_factory=dict)  # names that are no classes
+    legend: Mapping[int, str] = field(default_factory=dict)  # the file's own ids of its names
+    is_layered: bool = False  # whether a later feature lies on top of an earlier one
 
 
-def read_json(path: Path) -> Features:
+def json_features(path: Path, document: Any) -> Features:
     """Return the features of a GeoJSON or LabelMe file."""
-    document = json.loads(path.read_bytes())
+    if isinstance(document, list) and all(isinstance(item, dict) for item in document):
+        document = {"features": document} if all("geometry" in item for item in document) else {}
     if isinstance(document, dict) and "shapes" in document:
         return _labelme(path, document)
     if not isinstance(document, dict) or not document.keys() & {"features", "geometry"}:
         raise ElnasError(
-            f"{path} is neither GeoJSON nor LabelMe's JSON. Export the labels as one of these, or "
-            "as a PNG mask."
+            f"{path} is not GeoJSON, COCO JSON or LabelMe's JSON. Export the labels as one of "
+            "these, or as a PNG mask."
         )
     features = [item for item in document.get("features", [document]) if item.get("geometry")]
     properties = [item.get("properties") or {} for item in features]
@@ -86,6 +94,35 @@ def read_points(path: Path) -> Features:
     columns = sheet.columns_except({index for _, *pair in found for index in pair})
     points = [{"type": "Point", "coordinates": place} for place in places.tolist()]
     return Features(points, columns, DEGREES if kind == "degrees" else None, kind == "pixels")
+
+
+def region_features(path: Path) -> Features:
+    """Return the pixels of ENVI's regions of interest, as a feature for each region."""
+    regions, shape = read_regions(path)
+    regions = [region for region in regions if len(region.pixels)]
+    colors = {item.name: color for item in regions if (color := parse_color(item.color))}
+    return Features(
+        [{"type": "MultiPoint", "coordinates": (item.pixels + 0.5).tolist()} for item in regions],
+        {"name": [region.name for region in regions]},
+        in_pixels=True,
+        image_shape=shape,
+        styles={"name": colors},
+        class_field="name",
+    )
+
+
+def mask_outline(marked: np.ndarray, left: int = 0, top: int = 0) -> Geometry:
+    """Return the outline of the pixels that a mask with this corner marks."""
+    from rasterio import Affine, features
+
+    rows, cols = np.flatnonzero(marked.any(1)), np.flatnonzero(marked.any(0))
+    if not len(rows):
+        return {"type": "Point", "coordinates": [-1, -1]}  # reported as covering no pixel
+    window = marked[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1].copy()
+    corner = Affine.translation(left + cols[0], top + rows[0])
+    with gdal():
+        parts = features.shapes(window.view(np.uint8), window, 4, corner)
+        return {"type": "MultiPolygon", "coordinates": [part["coordinates"] for part, _ in parts]}
 
 
 def is_numeric(part: Any) -> bool:
@@ -131,6 +168,8 @@ def _labelme(path: Path, document: dict[str, Any]) -> Features:
         {"label": [shape.get("label") for shape in shapes]},
         in_pixels=True,
         image_shape=(int(size[0] or 0), int(size[1] or 0)),
+        reserved=LABELME_IDS,
+        is_layered=True,
     )
 
 
@@ -157,9 +196,7 @@ def _labelme_geometry(path: Path, shape: dict[str, Any]) -> Geometry:
 
 def _labelme_mask(png: bytes, left: int, top: int) -> Geometry:
     """Return the outline of the pixels that a small picture at this corner marks."""
-    from rasterio import Affine, MemoryFile, features
+    from rasterio import MemoryFile
 
     with gdal(), MemoryFile(png) as file, file.open(driver="PNG") as picture:
-        marked = picture.read(1) > 0
-        parts = features.shapes(marked.view(np.uint8), marked, 4, Affine.translation(left, top))
-        return {"type": "MultiPolygon", "coordinates": [part["coordinates"] for part, _ in parts]}
+        return mask_outline(picture.read(1) > 0, left, top)

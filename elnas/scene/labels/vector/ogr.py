@@ -18,8 +18,8 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, check_length
+from elnas.scene.class_tables import Color
 from elnas.scene.labels.vector.features import Features, Geometry
-from elnas.scene.tables import Color
 
 SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 STYLE_TABLE = "layer_styles"

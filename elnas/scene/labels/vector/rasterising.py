@@ -10,8 +10,8 @@ from elnas.progress import log
 from elnas.scene.base import Grid, reading_errors
 from elnas.scene.georeferencing import DEGREES, gdal
 from elnas.scene.labels.raster.id_raster import UNLABELLED
-from elnas.scene.labels.vector.drawings import LEFT_OUT, Drawing
-from elnas.scene.labels.vector.features import Geometry
+from elnas.scene.labels.vector.drawings import Drawing
+from elnas.scene.labels.vector.features import LEFT_OUT, Geometry
 
 MIN_EXTENT = 1.0  # pixels; features that all lie closer together are in degrees
 
@@ -25,18 +25,20 @@ def rasterise(
     drawing may cover no pixel at all, provided that the grids have a CRS.
     """
     maps = []
+    conflicts = []
     is_used = np.zeros(len(drawing.shapes), bool)
     placed: dict[Any, tuple[list[Geometry], np.ndarray]] = {}  # by CRS
     with gdal(), reading_errors(drawing.path):
         for grid in grids:
             if grid.crs not in placed:
                 placed[grid.crs] = _reprojected(drawing, grid)
-            maps.append(_paint(drawing, *placed[grid.crs], grid, ids, is_used))
+            labels, is_conflict = _paint(drawing, *placed[grid.crs], grid, ids, is_used)
+            maps.append(labels)
+            conflicts.append(np.argwhere(is_conflict))
         if not is_used.any() and not (may_miss and all(grid.crs for grid in grids)):
             raise nothing_covered(drawing, grids[0])
     report_assumptions(drawing, grids)
-    if drawing.image_shape is None:
-        _report_conflicts(drawing, maps)
+    _report_conflicts(drawing, conflicts)
     if missed := (np.flatnonzero(~is_used) + 1).tolist():
         log.warning(f"{drawing.path}: {len(missed)} features cover no pixel: {missed[:10]}.")
     if blank := sum(bool((part == UNLABELLED).all()) for part in maps):
@@ -75,8 +77,8 @@ def _paint(
     grid: Grid,
     ids: Mapping[str, int],
     is_used: np.ndarray,
-) -> np.ndarray:
-    """Return the ids on one grid, and mark the features that cover a pixel in `is_used`."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ids on one grid and where they conflict. Mark the features seen in `is_used`."""
     from rasterio import Affine, features
 
     transform = _pixel_transform(drawing, bounds, grid)
@@ -91,19 +93,19 @@ def _paint(
         is_used[index] |= inside.any()
         value = drawing.shapes[index][1]
         class_id = ids[value] if isinstance(value, str) else value
-        if drawing.image_shape is None:
+        if not drawing.is_layered and class_id != LEFT_OUT:
+            inside &= window != LEFT_OUT
             conflicts[rows, cols] |= inside & (window >= 0) & (window != class_id)
         window[inside] = class_id
     labels[conflicts] = LEFT_OUT
-    return labels
+    return labels, conflicts
 
 
-def _report_conflicts(drawing: Drawing, maps: Sequence[np.ndarray]) -> None:
-    conflicts = [np.argwhere(ids == LEFT_OUT) for ids in maps]
+def _report_conflicts(drawing: Drawing, conflicts: Sequence[np.ndarray]) -> None:
     if count := sum(map(len, conflicts)):
         scene = next(number for number, places in enumerate(conflicts) if len(places))
         row, col = conflicts[scene][0]
-        of_scene = f" of its scene {scene + 1}" if len(maps) > 1 else ""
+        of_scene = f" of its scene {scene + 1}" if len(conflicts) > 1 else ""
         log.warning(
             f"{drawing.path}: {count:,} pixels lie in features of different classes and stay "
             f"unlabelled; the first is at row {row}, column {col}{of_scene}."
