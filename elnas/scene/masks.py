@@ -5,6 +5,7 @@ import numpy as np
 from elnas.errors import ElnasError, Option
 from elnas.progress import log
 from elnas.scene.base import Grid, Scene
+from elnas.scene.labels.raster.id_raster import NoOverlapError
 from elnas.scene.labels.raster.nearest import ids_on
 from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.sources import open_labels, report_placement
@@ -13,24 +14,27 @@ from elnas.scene.labels.vector.rasterising import rasterise
 from elnas.scene.opening import SceneSource
 
 
-def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarray:
+def read_mask(
+    source: SceneSource, grid: Grid, invert: bool = False, may_miss: bool = False
+) -> np.ndarray:
     """Return which pixels of the grid are to be mapped.
 
     `source` is polygons, or a raster that marks pixels with values above 0. If both the raster and
     the grid are georeferenced, they may differ. `invert` maps the pixels that are not marked.
+    With `may_miss`, a georeferenced mask need not mark any pixel, as over one tile of many.
     """
     if is_drawing(source):
         drawing = read_outlines(str(source), scene=grid.source)
         name = drawing.path
-        marked = rasterise(drawing, [grid], {}, may_miss=invert)[0] > 0
+        marked = rasterise(drawing, [grid], {}, may_miss=invert or may_miss)[0] > 0
     else:
         with open_labels(source, grid.shape) as raster:
             name = raster.path
-            marked = _marked_pixels(raster, grid)
+            marked = _marked_pixels(raster, grid, may_miss)
     if invert:
         log.info(f"Leaving out the {marked.mean():.1%} of the pixels that {name} marks.")
         return ~marked
-    if not marked.any():
+    if not marked.any() and not may_miss:
         raise ElnasError(
             f"{name} marks no pixel to map. If it marks clouds, pass ",
             Option("invert_mask", True),
@@ -40,7 +44,12 @@ def read_mask(source: SceneSource, grid: Grid, invert: bool = False) -> np.ndarr
     return marked
 
 
-def _marked_pixels(raster: Scene, grid: Grid) -> np.ndarray:
-    reader = ids_on(raster, grid)
+def _marked_pixels(raster: Scene, grid: Grid, may_miss: bool) -> np.ndarray:
+    try:
+        reader = ids_on(raster, grid)
+    except NoOverlapError:
+        if not may_miss:
+            raise
+        return np.zeros(grid.shape, bool)
     report_placement(raster.meta, grid)
     return np.concatenate([reader[rows] > 0 for rows in strips(grid.shape)])

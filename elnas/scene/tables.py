@@ -9,7 +9,7 @@ from elnas.progress import log
 from elnas.scene.class_tables import Color, read_class_table
 from elnas.scene.formats.spectra_tables import is_spectra_table
 from elnas.scene.options import ReadOptions
-from elnas.scene.sheets import is_sheet, read_sheet
+from elnas.scene.sheets import Sheet, is_sheet, read_sheet
 
 ROLES = {"train": 1, "training": 1, "val": 2, "validation": 2, "test": 3}
 SCENE_COLUMNS = {
@@ -20,6 +20,7 @@ SCENE_COLUMNS = {
     "dark": ("dark",),
     "white": ("white",),
 }
+COLUMN_OF_TITLE = {title: key for key, titles in SCENE_COLUMNS.items() for title in titles}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Entry:
 def is_list(path: Path | str) -> bool:
     """Return whether this is a list of scenes: a CSV file that is not a table of spectra."""
     return is_sheet(path) and not is_spectra_table(path)
+
+
+def is_scene_list(path: Path) -> bool:
+    """Return whether this is a CSV file with columns of scenes and labels, and not of points."""
+    return is_sheet(path) and path.is_file() and bool(_read_list(path, ["scene", "labels"]))
 
 
 def read_scene_list(
@@ -88,20 +94,25 @@ def read_class_names(
     return table.names, table.colors
 
 
+def _read_list(path: Path, needed: list[str]) -> Sheet | None:
+    return read_sheet(
+        path, lambda titles: set(needed) <= {COLUMN_OF_TITLE.get(text.lower()) for text in titles}
+    )
+
+
 def _read_table(path: Path, needed: list[str]) -> list[tuple[int, dict[str, str]]]:
     """Return the line number and the filled cells of each row below the header.
 
     The header is the first row that names the `needed` columns. A column that holds something and
     is not among `SCENE_COLUMNS` is refused.
     """
-    keys = {alias: key for key, aliases in SCENE_COLUMNS.items() for alias in aliases}
-    sheet = read_sheet(path, lambda titles: set(needed) <= {keys.get(t.lower()) for t in titles})
+    sheet = _read_list(path, needed)
     if sheet is None:
         advice = " Or give one file of labels after it." if "labels" in needed else ""
         raise ElnasError(
             f"{path} has no header row with the columns {' and '.join(needed)}. Add one.{advice}"
         )
-    header = [keys.get(title.lower()) for title in sheet.titles]
+    header = [COLUMN_OF_TITLE.get(title.lower()) for title in sheet.titles]
     if twice := {key for key in header if key and header.count(key) > 1}:
         raise ElnasError(f"{path} has two columns for {twice.pop()}. Remove one.")
     body = []

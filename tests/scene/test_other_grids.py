@@ -57,7 +57,9 @@ def test_a_continent_is_read_only_around_the_scene(monkeypatch):
 
 def test_a_raster_elsewhere_or_nowhere_is_refused():
     write_cover("EPSG:4326", 1e-4)
+    elsewhere = Grid(40, 50, CRS.from_epsg(32634), GRID.transform)
     with pytest.raises(ElnasError, match="does not overlap"):
-        read_labels("x.tif", Grid(40, 50, CRS.from_epsg(32634), GRID.transform))
+        read_labels("x.tif", elsewhere)
+    assert not read_mask("x.tif", elsewhere, may_miss=True).any()
     with pytest.raises(ElnasError, match=r"\(64, 64\).*\(40, 50\)"):
         read_labels("x.tif", Grid(40, 50))

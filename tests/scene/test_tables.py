@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from elnas.scene.tables import read_class_names, read_scene_list
+from elnas.scene.tables import is_scene_list, read_class_names, read_scene_list
 from tests.helpers import QUICK_RUN, refused
 
 
@@ -29,3 +29,10 @@ def test_a_class_tables_other_column_is_named(caplog):
     Path("names.csv").write_text("id,name,colr\n1,oak,#102030\n")
     assert read_class_names(Path("names.csv")) == ({1: "oak"}, {})
     assert "'colr'" in caplog.text
+
+
+def test_a_list_of_scenes_is_told_from_one_of_points():
+    Path("list.csv").write_text("Image;Mask\nx.tif;y.tif\n")
+    Path("points.csv").write_text("x,y,label\n1,2,oak\n")
+    assert is_scene_list(Path("list.csv"))
+    assert not is_scene_list(Path("points.csv"))

@@ -16,6 +16,18 @@ class NotAlignedError(ElnasError):
     """A raster is not aligned with the target grid."""
 
 
+class NoOverlapError(ElnasError):
+    """A georeferenced raster lies wholly outside the target grid."""
+
+    @classmethod
+    def of(cls, raster: Scene) -> "NoOverlapError":
+        """Return the error for this raster."""
+        return cls(
+            f"{raster.path} does not overlap the scene. Check that it belongs to this scene, and "
+            "that both have the right CRS."
+        )
+
+
 class PackedColors(Scene):
     """An RGB picture as one band of 0xRRGGBB. What is transparent is `UNLABELLED`."""
 
@@ -97,13 +109,11 @@ def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
         top, left = round(shift.f), round(shift.c)
         corners = [(x, y) for x in (0, grid.cols) for y in (0, grid.rows)]
         drift = np.array([shift * corner for corner in corners]) - corners - [left, top]
-        overlaps = -grid.rows < top < own.rows and -grid.cols < left < own.cols
-        if np.abs(drift).max() < MAX_DRIFT and overlaps:
+        if np.abs(drift).max() < MAX_DRIFT:
+            if not (-grid.rows < top < own.rows and -grid.cols < left < own.cols):
+                raise NoOverlapError.of(raster)
             return top, left
         reason = "their pixels are not aligned"
-        if not overlaps:
-            reason = "they do not overlap"
-            advice = "Check that it belongs to this scene, and that both have the right CRS."
     raise NotAlignedError(
         f"{raster.path} has the shape {own.shape} and should lie on a grid of {grid.shape}, but "
         f"{reason}. {advice}"

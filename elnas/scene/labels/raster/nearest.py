@@ -4,11 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from elnas.errors import ElnasError
 from elnas.progress import log
 from elnas.scene.base import Grid, Scene, reading_errors
 from elnas.scene.georeferencing import gdal, to_crs
-from elnas.scene.labels.raster.id_raster import UNLABELLED, IdRaster, NotAlignedError
+from elnas.scene.labels.raster.id_raster import (
+    UNLABELLED,
+    IdRaster,
+    NoOverlapError,
+    NotAlignedError,
+)
 
 MAX_WINDOW_PIXELS = 1 << 23  # of the raster, read at once
 PROBES = 17  # along each side of a window; they find its place in the raster
@@ -25,10 +29,7 @@ class NearestIds:
         self._own = replace(raster.grid, crs=raster.grid.crs or grid.crs or ANY_CRS)
         self._grid = replace(grid, crs=grid.crs or self._own.crs)
         if not _size(*self._window(slice(0, grid.rows), slice(0, grid.cols))):
-            raise ElnasError(
-                f"{raster.path} does not overlap the scene. Check that it belongs to this scene, "
-                "and that both have the right CRS."
-            )
+            raise NoOverlapError.of(raster)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         with gdal(), reading_errors(self._path):
