@@ -1,7 +1,7 @@
 """Lists of classes without a header, in which each line has a name and perhaps some numbers.
 
 One number is the id, three are a colour, and four or more are the id and then the colour. That rule
-reads the files of CVAT, ITK-SNAP, 3D Slicer, LabelMe, QGIS and YOLO.
+reads the files of ITK-SNAP, 3D Slicer, LabelMe, QGIS and YOLO.
 """
 
 import re
@@ -13,10 +13,12 @@ from elnas.errors import ElnasError
 from elnas.progress import log
 
 GAP = r'[\s,;:|"]'
-LEADING = re.compile(rf"(-?\d+(?:\.\d*)?)(?:{GAP}+|$)")
-TRAILING = re.compile(rf"{GAP}+(\d+)$")
+NUMBER = r"-?\d+(?:\.\d*)?(?:[eE][-+]\d+)?"
+LEADING = re.compile(rf"({NUMBER})(?:{GAP}+|$)")
+TRAILING = re.compile(rf"{GAP}+({NUMBER})$")
 HEX = re.compile(rf"{GAP}+(#[0-9a-fA-F]{{6}})$")
-CVAT_PARTS = re.compile(r"(:\s*\d+\W+\d+\W+\d+)\s*:.*")  # what follows the colour in labelmap.txt
+LABEL_MAP = re.compile(rf"(.+?):\s*({NUMBER}){GAP}+({NUMBER}){GAP}+({NUMBER})\s*(?::.*)?")  # CVAT's
+STRAY_CELL = re.compile(rf"(^|[,;:\t]){NUMBER}[,;\t]")  # in a name, if a line is out of step
 TITLE = re.compile(r"(?i)(class[ _]?)?names?|class(es)?|labels")
 
 
@@ -33,9 +35,17 @@ def line_rows(path: Path, text: str) -> list[Row]:
     """Return a row for each line. A number belongs to a name unless every line has one there."""
     lines: dict[str, str] = {}
     for number, line in enumerate(text.splitlines(), 1):
-        line = re.sub(rf"^{GAP}+|{GAP}+$", "", CVAT_PARTS.sub(r"\1", line))
+        line = re.sub(rf"^{GAP}+|{GAP}+$", "", line)
         if line and not line.startswith("#") and (lines or not TITLE.fullmatch(line)):
             lines[f"line {number}"] = line
+    matches = {
+        place: found for place, line in lines.items() if (found := LABEL_MAP.fullmatch(line))
+    }
+    if len(matches) == len(lines):  # its names may be any text
+        return [
+            Row(place, None, found[1].strip(), found.groups()[1:])
+            for place, found in matches.items()
+        ]
     lines = _without_titles(path, lines)
     counts = [_number_counts(line) for line in lines.values()]
     before = min((count for count, _ in counts), default=0)
@@ -80,7 +90,7 @@ def _row(path: Path, place: str, line: str, before: int, after: int) -> Row:
     leading, rest = _take_leading(HEX.sub("", line), before)
     trailing, name = _take_trailing(rest, after)
     numbers = leading + trailing
-    if len(numbers) == 2 or (not leading and len(numbers) > 3):
+    if len(numbers) == 2 or (not leading and len(numbers) > 3) or STRAY_CELL.search(name):
         raise ElnasError(
             f"{path}, {place}: it is unclear which number is the id. Add a header row with the "
             "titles id and name, and perhaps red, green and blue."

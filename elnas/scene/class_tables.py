@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from elnas.errors import ElnasError
 from elnas.progress import log
-from elnas.scene.class_lines import Row, line_rows
+from elnas.scene.class_lines import NUMBER, Row, line_rows
 from elnas.scene.sheets import read_sheet
 
 Color = tuple[int, int, int]
@@ -30,7 +30,7 @@ JSON_KEYS = ("categories", "id2label", "label2id", "classes", "labels", "names")
 NO_CLASS = re.compile(
     r"(?i)_*(back ?ground|bg|void|none|unlabell?ed|unclassified|no ?data|clear label)_*"
 )
-WHOLE = r"-?\d{1,9}(?:[.,]0*)?"
+WHOLE = r"-?\d{1,9}(?:[.,](?!000$)0*)?(?:[eE]\+0\d)?"  # 1,000 may be a thousand
 
 
 class ClassTable(NamedTuple):
@@ -95,7 +95,7 @@ def parse_color(value: Any) -> Color | None:
     if not isinstance(value, list | tuple) or len(value) not in (3, 4):
         return None
     texts = [str(part).replace(",", ".") for part in value[:3]]
-    if not all(re.fullmatch(r"\d+(\.\d*)?", text) and float(text) <= 255 for text in texts):
+    if not all(re.fullmatch(NUMBER, text) and 0 <= float(text) <= 255 for text in texts):
         return None
     numbers = list(map(float, texts))
     factor = 255 if max(numbers) <= 1 and any(number % 1 for number in numbers) else 1
@@ -105,7 +105,7 @@ def parse_color(value: Any) -> Color | None:
 
 def _whole_number(path: Path, row: Row, taken: Sequence[int]) -> int:
     text = row.id or ""
-    if not re.fullmatch(WHOLE, text) or (key := int(re.split("[.,]", text)[0])) in taken:
+    if not re.fullmatch(WHOLE, text) or (key := int(float(text.replace(",", ".")))) in taken:
         raise ElnasError(f"{path}, {row.place}: '{text}' is not a whole number, or repeats.")
     return key
 

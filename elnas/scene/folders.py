@@ -47,7 +47,7 @@ def scenes_in(folder: Path) -> list[Path]:
     if not found:
         raise ElnasError(
             f"{folder} holds no scene: no raster, Specim capture or folder of band files. Give a "
-            "scene's file, or the folder that holds it."
+            "scene's file, or the folder that holds it: deeper folders are not searched."
         )
     return [path for path in entries if path in found]
 
@@ -97,7 +97,7 @@ def band_files(folder: Path) -> dict[str, Path]:
 
 def _captures(folder: Path) -> list[Capture]:
     """Return the sets of files that are named as bands, and whose first files bear that out."""
-    captures = group_captures(band_candidates(folder))
+    captures = group_captures([path for path in band_candidates(folder) if not _has_summary(path)])
     captures = [item for item in captures if item.suffix not in PICTURE_SUFFIXES] or captures
     if not captures or not all(map(_starts_with_bands, captures)):
         return []
@@ -138,7 +138,7 @@ def _rasters(entries: list[Path], may_be_pictures: bool = False) -> list[Path]:
     ]
     tiffs = [path for path in rasters if path.suffix.lower() in (".tif", ".tiff")]
     sidecars = {header.name for path in tiffs for header in header_names(path)} & names
-    rasters = [path for path in rasters if path.name not in sidecars]
+    rasters = [path for path in rasters if path.name not in sidecars and path.stem != "wavelengths"]
     if rasters or not may_be_pictures:
         return rasters
     return [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES]

@@ -101,6 +101,11 @@ def test_names_without_ids_need_labels_that_show_where_they_start(ids):
             read_labels(mask, options=options)
 
 
+def test_the_names_of_a_label_map_may_be_numbers():
+    Path("labelmap.txt").write_text("class 2:1,2,3::\n7:4,5,6::\n")
+    assert read_class_table(Path("labelmap.txt")).names == {1: "class 2", 2: "7"}
+
+
 def test_colours_need_no_ids():
     Path("class_dict.csv").write_text(COLORED["CamVid"])
     mask = picture("x.png", np.array([[COLORS[1], (0, 0, 0)]], np.uint8))
@@ -138,6 +143,7 @@ def test_a_table_is_found_where_its_tool_puts_it(mask, table, tool, is_found):
     ("text", "cause"),
     [
         ("1,70,leaf\n2,90,soil", "which number is the id"),
+        (",1,2,3,9,leaf\n2,4,5,6,9,soil", "which number is the id"),
         ("1,leaf\nsoil\n3,weed", "line 2 has no id"),
         ("1,leaf\n1,soil", "repeats"),
         ("leaf:1,2,3::\nsoil:1,2,3::", "colour of its own"),

@@ -153,6 +153,8 @@ def test_a_folder_of_scenes_lists_each_once():
         write(Path("all", name), CUBE)
     for name in ("mask_1.tif", "mask_2.tif", "t9.map.tif", "s2/B1.tif", "s2/B2.tif"):
         write(Path("all", name), plane(1))
+    for name in ("all/masks/t9.png", "all/masks/t10.png"):
+        write(name, plane(1))
     write("all/t9.png", RGB)
     with rasterio.open(write("all/scores.tif", CUBE), "r+") as file:
         file.update_tags(elnas_radius="0")

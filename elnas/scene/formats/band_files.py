@@ -19,9 +19,9 @@ BAND_PATTERNS = (  # the first that fits two files of a folder is used, at its l
     rf"(?<![a-z])({WORDS})(?![a-z\d])",
     r"\d+",
 )
+LABELS = re.compile(r"(?i)(?<![a-z])(f?masks?|labels?|annotations?|truth|gt)(?![a-z])")
 NO_BAND = re.compile(  # what products and users keep beside the bands
-    r"(?i)(?<![a-z])(b?qa|tci|scl|aot|wvp|pvi|st|[sv][az]a|rgb|f?mask|labels?|truth|gt|preview)"
-    r"(?![a-z])"
+    rf"{LABELS.pattern}|(?<![a-z])(b?qa|tci|scl|aot|wvp|pvi|st|[sv][az]a|rgb|preview|map)(?![a-z])"
 )
 RESOLUTION = re.compile(r"[_-](\d+)m\b")  # Sentinel-2 has a band at several
 LANDSAT_KIND = re.compile(r"_s[rt]_$")  # surface reflectance and temperature are one product
@@ -62,13 +62,15 @@ def group_captures(files: Sequence[Path]) -> list[Capture]:
     """Return each set of two or more files that are named as the bands of one capture."""
     for pattern in BAND_PATTERNS:
         groups: dict[tuple[str, str, str], dict[str, Path]] = defaultdict(dict)
+        is_numbered = pattern == BAND_PATTERNS[-1]
         for path in sorted(files, key=_resolution):
             stem = _stem(path)
+            if is_numbered and (LABELS.search(stem) or LABELS.fullmatch(path.parent.name)):
+                continue
             for match in list(re.finditer(pattern, stem, re.IGNORECASE))[-1:]:
                 before = LANDSAT_KIND.sub("_", stem[: match.start()].lower())
                 group = groups[before, stem[match.end() :].lower(), path.suffix.lower()]
                 group.setdefault(SHORT_NAMES.get(match[0].lower(), match[0]), path)
-        is_numbered = pattern == BAND_PATTERNS[-1]
         captures = [
             Capture(dict(sorted(group.items(), key=_band_order)), suffix, is_numbered)
             for (_, _, suffix), group in groups.items()
