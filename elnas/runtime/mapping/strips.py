@@ -9,7 +9,7 @@ from elnas.runtime.backends.base import Outputs
 from elnas.runtime.options import Fault, MapOptions
 from elnas.scene.base import Scene
 from elnas.scene.labels.legend import Legend
-from elnas.scene.values.conversion import fill_window
+from elnas.scene.values.conversion import convert
 from elnas.scene.values.recipe import Recipe
 
 
@@ -82,7 +82,12 @@ class Strip:
 
 def read_spectra(scene: Scene, recipe: Recipe, top: int, rows: slice, cols: slice) -> np.ndarray:
     """Return a window in the model's bands and units. `rows` count from the scene's row `top`."""
-    shape = rows.stop - rows.start, cols.stop - cols.start, len(recipe.model_means)
-    values = np.empty(shape, np.float32)
-    fill_window(scene, recipe, top + rows.start, cols.start, values)
+    stored = scene.read(slice(top + rows.start, top + rows.stop), recipe.support(cols))
+    return converted(recipe, stored, cols)
+
+
+def converted(recipe: Recipe, stored: np.ndarray, cols: slice) -> np.ndarray:
+    """Return the columns `cols` as the model reads them, from those of `recipe.support(cols)`."""
+    values = np.empty((len(stored), cols.stop - cols.start, len(recipe.model_means)), np.float32)
+    convert(recipe, stored, cols, values)
     return values

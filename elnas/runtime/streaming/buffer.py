@@ -1,12 +1,11 @@
 """Buffers the lines of a stream that wait to be mapped, and the halo above them."""
 
-from copy import copy
 from functools import partial
 
 import numpy as np
 
 from elnas.runtime.mapper import Mapper
-from elnas.runtime.mapping.strips import Strip, read_spectra
+from elnas.runtime.mapping.strips import Strip, converted
 from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.scene.base import Grid, Metadata, Scene
 from elnas.scene.schema import MAX_RADIUS
@@ -56,10 +55,10 @@ class LineBuffer(Scene):
         """Map the first waiting lines. The last buffered line acts as the bottom of a scene."""
         top = self.grid.rows - self.waiting
         strip = self._mapper.map_lines(self, slice(top, top + count), recipe, self._sweeps, scores)
-        strip.read_spectra = partial(read_spectra, copy(self), recipe, top)
+        strip.read_spectra = partial(_read_spectra, self.newest(self.waiting)[:count], recipe)
         self.waiting -= count
         surplus = max(len(self._lines) - self.waiting - MAX_RADIUS - 1, 0)  # halo for any reload
-        self._lines = self._lines[surplus:]  # a new list: the strip still reads the old one
+        del self._lines[:surplus]
         self._dropped += surplus
         return strip
 
@@ -74,9 +73,17 @@ class LineBuffer(Scene):
         self._sweeps.close()
 
     def _read(self, rows: slice, cols: slice) -> np.ndarray:
-        lines = self._lines[rows.start - self._dropped : rows.stop - self._dropped]
-        if len(lines) == 1:
-            return lines[0][None, cols]
-        if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, which needs no transpose
-            return np.array([line[cols].T for line in lines]).swapaxes(1, 2)
-        return np.array([line[cols] for line in lines])
+        return _stacked(self._lines[rows.start - self._dropped : rows.stop - self._dropped], cols)
+
+
+def _stacked(lines: list[np.ndarray], cols: slice) -> np.ndarray:
+    if len(lines) == 1:
+        return lines[0][None, cols]
+    if lines[0].strides[0] < lines[0].strides[1]:  # BIL stays BIL, which needs no transpose
+        return np.array([line[cols].T for line in lines]).swapaxes(1, 2)
+    return np.array([line[cols] for line in lines])
+
+
+def _read_spectra(lines: list[np.ndarray], recipe: Recipe, rows: slice, cols: slice) -> np.ndarray:
+    """Return a window of a strip's lines, which the buffer may have dropped by now."""
+    return converted(recipe, _stacked(lines[rows], recipe.support(cols)), cols)

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, error_string
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -27,6 +27,7 @@ QOS = 1  # the broker acknowledges each message, so that losses can be counted
 KEEPALIVE_SECONDS = 5
 MAX_IN_FLIGHT = 20  # messages; only these can be late, or in doubt when the connection breaks
 REFUSED_LOGINS = ("Not authorized", "Bad user name or password")
+NO_ANSWER = "it does not answer the login. Check the port, and whether it takes mqtt:// or mqtts://"
 
 Settle = Callable[[str | None], object]  # gets the reason why a message is lost, or None
 
@@ -63,7 +64,7 @@ class Connection(Closing):
         self._broker = broker
         self._expiry = expiry
         self._window = 0  # until the broker has accepted the login
-        self._refusal: str | None = None
+        self._reason = NO_ANSWER  # what a failure means at this point
         self._expiring = Properties(PacketTypes.PUBLISH)
         self._expiring.MessageExpiryInterval = expiry
         client = self._client = Client(
@@ -93,6 +94,8 @@ class Connection(Closing):
             raise ConnectionError(
                 f"its certificate is not trusted ({error.verify_message.rstrip('.')})"
             ) from error
+        except (ssl.SSLError, ConnectionResetError) as error:
+            raise ConnectionError(f"the TLS handshake fails ({error}). Check the port") from error
         while not self._window:
             self.poll(1)
         self.publish("state", b"online", True, lambda reason: None)
@@ -108,8 +111,8 @@ class Connection(Closing):
         """Read and write what is due, waiting at most this long for the broker."""
         now = time.monotonic()
         waiting = len(self.in_flight)
-        if code := self._client.loop(seconds):
-            raise ConnectionError(self._refusal or error_string(code).rstrip("."))
+        if self._client.loop(seconds) != MQTTErrorCode.MQTT_ERR_SUCCESS:
+            raise ConnectionError(self._reason)
         oldest = next(iter(self.in_flight.values()), None)
         if oldest and oldest.deadline < now and len(self.in_flight) == waiting:
             raise TimeoutError(f"it has not answered for {self._expiry} s")
@@ -125,18 +128,19 @@ class Connection(Closing):
     ) -> None:
         if not code.is_failure:
             self._window = min(getattr(offer, "ReceiveMaximum", MAX_IN_FLIGHT), MAX_IN_FLIGHT)
+            self._reason = "the connection is lost"
         elif str(code) in REFUSED_LOGINS:
-            self._refusal = (
+            self._reason = (
                 f"it refuses the login. Check the user in the URL, and {PASSWORD_VARIABLE}"
             )
         else:
-            self._refusal = f"it refuses the MQTT 5 connection ({code})"
+            self._reason = f"it refuses the MQTT 5 connection ({code})"
 
     def _on_disconnect(
         self, _client: Client, _data: Any, flags: Any, code: ReasonCode, _more: Any
     ) -> None:
         if flags.is_disconnect_packet_from_server:
-            self._refusal = f"it has ended the connection ({code})"
+            self._reason = f"it has ended the connection ({code})"
 
     def _on_publish(
         self, _client: Client, _data: Any, mid: int, code: ReasonCode, _more: Any

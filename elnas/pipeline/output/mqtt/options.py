@@ -57,7 +57,7 @@ class MqttOptions(Frozen):
 
 def parse_url(url: str) -> Broker:
     """Return the broker that a URL names. No error quotes the URL, which may hold a password."""
-    if re.match(r"[^/]*//[^:@]*:.*@", url):
+    if re.match(r"[^/]*//[^:]*:.*@", url):
         raise ElnasError(
             Option("mqtt"),
             " has a password in it, which process lists and logs would show. Give only the user, "

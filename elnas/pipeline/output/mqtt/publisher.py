@@ -142,6 +142,8 @@ class Publisher(Closing):
                     self._send(connection)
             except OSError as error:
                 self._set_outage(error.strerror or str(error))
+            except Exception as error:  # whatever paho makes of a peer, reconnecting must go on
+                self._set_outage(f"the connection fails ({type(error).__name__})")
             with self._changed:
                 self._changed.wait_for(lambda: self._is_closed, RETRY_SECONDS)
 
