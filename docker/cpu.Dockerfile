@@ -22,7 +22,7 @@ RUN /src/docker/build.sh /src /wheels
 FROM with-python
 
 COPY --from=build /wheels /src/docker/install.sh /src/docker/add-user.sh /src/
-RUN /src/install.sh /opt/elnas "$(echo /src/*.whl)" && /src/add-user.sh
+RUN /src/install.sh /opt/elnas "$(echo /src/*.whl)[mqtt]" && /src/add-user.sh
 
 ENV PATH=/opt/elnas/bin:$PATH XDG_CACHE_HOME=/data/.cache
 USER 10001

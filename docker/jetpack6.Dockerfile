@@ -26,7 +26,7 @@ ARG RENDER_GID=104
 
 COPY --from=build /wheels /src/docker/install.sh /src/docker/add-user.sh /src/
 # Importing TensorRT needs libraries that the host mounts at run time, so only look for it here.
-RUN /src/install.sh /opt/elnas "$(echo /src/*.whl)[jetpack6]" --system-site-packages \
+RUN /src/install.sh /opt/elnas "$(echo /src/*.whl)[jetpack6,mqtt]" --system-site-packages \
     && /opt/elnas/bin/python -c "import importlib.util; assert importlib.util.find_spec('tensorrt'), 'no TensorRT bindings'" \
     && /opt/elnas/bin/python -c "from elnas.runtime.backends.cuda.compiler import Compiler; Compiler()" \
     && /src/add-user.sh "$RENDER_GID"
