@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ParamSpec, TypeVar, get_args
+from typing import Any, ParamSpec, Protocol, TypeVar, get_args, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,20 @@ Source = PathLike | Scene | ArrayLike
 ClassNames = PathLike | Mapping[int, str]
 
 RASTERS = ("scene", "labels", "split", "mask")  # fields of settings that may be arrays
+
+
+@runtime_checkable
+class LabelledArray(Protocol):
+    """An xarray `DataArray`, known without importing xarray."""
+
+    @property
+    def dims(self) -> Any: ...
+
+    @property
+    def coords(self) -> Any: ...
+
+    @property
+    def encoding(self) -> Any: ...
 
 
 @contextmanager
@@ -107,17 +121,21 @@ def as_array(value: object, name: str, expected: str = "an array") -> np.ndarray
     return array
 
 
-def as_source(value: object, name: str) -> SceneSource:
-    """Return the argument called `name` as a path, an open scene or an array."""
+def as_source(value: object, name: str, lazy: bool = False) -> SceneSource:
+    """Return the argument called `name` as a path, an open scene or an array.
+
+    With `lazy`, an xarray that is not in memory yet is read by window.
+    """
     if isinstance(value, str | os.PathLike):
         return as_path(value, name)
     if isinstance(value, Scene):
         return value
-    if hasattr(value, "dims") and hasattr(value, "coords"):
+    if isinstance(value, LabelledArray):
         from elnas.scene.formats.hdf.labelled_arrays import open_labelled_array
 
-        value = value.copy(deep=False, data=as_array(value, name))  # type: ignore[attr-defined]
-        if scene := open_labelled_array(value):
+        is_unread = not getattr(value, "_in_memory", True)  # xarray has no public name for this
+        values = None if lazy and is_unread else as_array(value, name)
+        if scene := open_labelled_array(value, values):
             return scene
     return as_array(value, name, "a path, an array or an open scene")
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from elnas.api.arguments import (
+    LabelledArray,
     PathLike,
     Source,
     as_path,
@@ -18,24 +19,27 @@ from elnas.api.arguments import (
 )
 from elnas.api.backend_pool import BackendPool
 from elnas.api.display import PrintsFacts, wavelength_range
-from elnas.api.predictions import Prediction, as_column
+from elnas.api.predictions import Prediction, as_column, gather_layers
 from elnas.api.scenes import OpenScene, as_masking, scene_with_options
 from elnas.api.streams import Callback, Line, Stream, StreamOptions, StreamRun
 from elnas.closing import Closing
-from elnas.errors import ElnasError, refuse_unused
+from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.files import write_atomic
 from elnas.pipeline.engines import ModelArtifacts, model_suffix, open_backend, read_model
 from elnas.pipeline.export import export_model
+from elnas.pipeline.infer import OutputOptions, map_scene
 from elnas.pipeline.mapping import MaskOptions, SceneMap, open_map
-from elnas.pipeline.output.claims import claim_outputs
+from elnas.pipeline.output.claims import claim_outputs, files_of
 from elnas.pipeline.output.object_files import check_object_options, object_source
 from elnas.registry import FAMILIES
 from elnas.runtime.backends.base import Backend
 from elnas.runtime.backends.choice import open_onnx
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping.summary import Summary
 from elnas.runtime.model.card import ModelCard, Precision
 from elnas.runtime.objects.options import ObjectOptions
 from elnas.runtime.options import EngineOptions, MapOptions
+from elnas.scene.base import Scene
 from elnas.scene.labels.legend import Legend
 from elnas.scene.opening import SceneSource, count_values
 from elnas.scene.options import ReadOptions
@@ -94,6 +98,24 @@ class Model(PrintsFacts, Closing):
         self,
         scene: Source,
         *,
+        output: PathLike,
+        probabilities: bool = False,
+        confidence: bool = False,
+        novelty: bool = False,
+        png: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Summary: ...
+
+    @overload
+    def predict(self, scene: LabelledArray, *, output: None = None, **options: Any) -> Any: ...
+
+    @overload
+    def predict(
+        self,
+        scene: Source,
+        *,
+        output: None = None,
         probabilities: Literal[False] = False,
         confidence: Literal[False] = False,
         novelty: Literal[False] = False,
@@ -105,6 +127,7 @@ class Model(PrintsFacts, Closing):
         self,
         scene: Source,
         *,
+        output: None = None,
         probabilities: bool = False,
         confidence: bool = False,
         novelty: bool = False,
@@ -114,47 +137,60 @@ class Model(PrintsFacts, Closing):
     @public(MapOptions, MaskOptions, ReadOptions)
     def predict(
         self,
-        scene: Source,
+        scene: Source | LabelledArray,
         *,
+        output: PathLike | None = None,
         probabilities: bool = False,
         confidence: bool = False,
         novelty: bool = False,
+        png: bool = False,
+        overwrite: bool = False,
         **options: Any,
-    ) -> np.ndarray | Prediction:
-        """Return the class id of every pixel, as `elnas infer` writes it.
+    ) -> Any:
+        """Return the class id of every pixel, or write the map as `elnas infer` does.
 
         Args:
-            scene: A cube of `(rows, cols, bands)`, a path or an open scene. A model of radius 0
-                also takes a table of `(spectra, bands)`, or one spectrum.
+            scene: A cube of `(rows, cols, bands)`, a path, an xarray or an open scene. A model of
+                radius 0 also takes a table of `(spectra, bands)`, or one spectrum.
+            output: The map's file, whose suffix names the format. The summary and the layers below
+                are written beside it, and memory does not grow with the scene.
             probabilities: Also return the probability of every class.
             confidence: Also return the winning class's probability.
             novelty: Also return how unlike the training pixels each pixel is.
+            png: With `output`, also write the map as a PNG.
+            overwrite: With `output`, replace existing files.
             **options: `unknown`, `max_novelty`, `min_confidence`, `fill_bands`, `tile`, and those
                 of `elnas.open`. `mask` is an array, a raster or polygons that mark the pixels to
                 map, or with `invert_mask=True` those to leave out.
 
         Returns:
-            The ids as `(rows, cols)`, or a `Prediction` if more was asked for.
+            The ids as `(rows, cols)`, or a `Prediction` if more was asked for. An xarray gives
+            xarrays with its coordinates. With `output`, only the summary that `MAP.json` holds.
 
         Raises:
-            ElnasError: If the scene's bands or units are not the model's.
+            ElnasError: If the scene's bands or units are not the model's, or if an output exists
+                or is an input.
         """
-        source, options = scene_with_options(scene, "scene", options)
+        source, options = scene_with_options(scene, "scene", options, lazy=output is not None)
         asked = {"probabilities": probabilities, "confidence": confidence, "novelty": novelty}
         wanted = [name for name, is_asked in asked.items() if is_asked]
         table_index: tuple[int | slice, ...] = ()
         if isinstance(source, np.ndarray) and source.ndim < 3 and "shape" not in options:
             table_index = (0, 0) if source.ndim == 1 else (slice(None), 0)
             source = as_column(source, self.card)
-        layers: dict[str, np.ndarray] = {}
-        with self._map(source, options, wanted) as (_, mapped):
-            rows = mapped.scene.grid.rows
-            for strip in mapped.strips:
-                for name, values in {"ids": strip.ids, **strip.scores}.items():
-                    if name not in layers:
-                        layers[name] = np.empty((rows, *values.shape[1:]), values.dtype)
-                    layers[name][strip.top : strip.top + len(values)] = values
-        layers = {name: layer[table_index] for name, layer in layers.items()}
+        if output is not None:
+            outputs = OutputOptions.from_options(asked | {"png": png})
+            path = as_path(output, "output")
+            return self._write_map(source, path, outputs, options, _file_of(scene), overwrite)
+        for_files = {"png": png, "overwrite": overwrite}
+        refuse_unused(filter(for_files.get, for_files), "without ", Option("output"))
+        with self._map(source, options, wanted) as (mapper, mapped):
+            layers = {name: layer[table_index] for name, layer in gather_layers(mapped).items()}
+        if isinstance(scene, LabelledArray) and "shape" not in options:
+            from elnas.api.labelled_maps import label_layers  # it loads the netCDF conventions
+
+            opened = source if isinstance(source, Scene) else mapped.scene
+            layers = label_layers(layers, scene, opened, mapper.legend)
         return Prediction(**layers) if wanted else layers["ids"]
 
     @public(ObjectOptions, MapOptions, MaskOptions, ReadOptions)
@@ -328,6 +364,34 @@ class Model(PrintsFacts, Closing):
         self._backends.close()
         self._probability_backends.close()
 
+    def _write_map(
+        self,
+        source: SceneSource,
+        path: Path,
+        outputs: OutputOptions,
+        options: Mapping[str, Any],
+        opened_from: Path | None,
+        overwrite: bool,
+    ) -> Summary:
+        read = ReadOptions.from_options(options)
+        masking = as_masking(options.get("mask"), options.get("invert_mask"))
+        inputs = files_of(source, opened_from, masking.mask, *read.references)
+        with (
+            claim_outputs(outputs.files(path), inputs, overwrite),
+            self._mapper(source, options, outputs.probabilities) as mapper,
+        ):
+            return map_scene(mapper, source, path, read, outputs, masking=masking)
+
+    @contextmanager
+    def _mapper(
+        self, source: SceneSource, options: Mapping[str, Any], probabilities: bool
+    ) -> Iterator[Mapper]:
+        with (
+            self.backend(count_values(source), probabilities) as backend,
+            Mapper(backend, MapOptions.from_options(options)) as mapper,
+        ):
+            yield mapper
+
     @contextmanager
     def _map(
         self, source: SceneSource, options: Mapping[str, Any], scores: list[str]
@@ -335,8 +399,7 @@ class Model(PrintsFacts, Closing):
         read = ReadOptions.from_options(options)
         masking = as_masking(options.get("mask"), options.get("invert_mask"))
         with (
-            self.backend(count_values(source), "probabilities" in scores) as backend,
-            Mapper(backend, MapOptions.from_options(options)) as mapper,
+            self._mapper(source, options, "probabilities" in scores) as mapper,
             open_map(mapper, source, read, scores, masking) as mapped,
         ):
             yield mapper, mapped
@@ -400,6 +463,12 @@ def check_model(model: object) -> Model:
     if not isinstance(model, Model):
         raise ElnasError(f"`model` comes from elnas.fit or elnas.load; got {type(model).__name__}.")
     return model
+
+
+def _file_of(scene: object) -> Path | None:
+    """Return the file that an xarray was opened from, if it knows one."""
+    name = scene.encoding.get("source") if isinstance(scene, LabelledArray) else None
+    return Path(name) if isinstance(name, str) else None
 
 
 def _open_graph(artifacts: ModelArtifacts, running: EngineOptions | None, values: float) -> Backend:

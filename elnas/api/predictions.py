@@ -7,6 +7,7 @@ import numpy as np
 
 from elnas.api.display import PrintsFacts
 from elnas.errors import ElnasError
+from elnas.pipeline.mapping import SceneMap
 from elnas.runtime.model.card import ModelCard
 
 
@@ -14,7 +15,8 @@ from elnas.runtime.model.card import ModelCard
 class Prediction(PrintsFacts):
     """A map with the layers that were asked for. The others are None, and nodata is NaN.
 
-    Unpacking gives `ids` and then those layers, in the order below.
+    Unpacking gives `ids` and then those layers, in the order below. For an xarray each is an
+    xarray with the scene's dimensions, and a raster's probabilities have `class_id` first.
 
     Attributes:
         ids: The class ids, `(rows, cols)`.
@@ -35,6 +37,17 @@ class Prediction(PrintsFacts):
         layers = {name: layer for name, layer in vars(self).items() if layer is not None}
         facts = {name: f"{layer.dtype} {layer.shape}" for name, layer in layers.items()}
         return "elnas prediction", facts
+
+
+def gather_layers(mapped: SceneMap) -> dict[str, np.ndarray]:
+    """Compute the whole map, and return its ids and score layers by name."""
+    layers: dict[str, np.ndarray] = {}
+    for strip in mapped.strips:
+        for name, values in {"ids": strip.ids, **strip.scores}.items():
+            if name not in layers:
+                layers[name] = np.empty((mapped.scene.grid.rows, *values.shape[1:]), values.dtype)
+            layers[name][strip.top : strip.top + len(values)] = values
+    return layers
 
 
 def as_column(table: np.ndarray, card: ModelCard) -> np.ndarray:

@@ -134,15 +134,16 @@ def open(source: Source, **options: Any) -> OpenScene:
 
 
 def scene_with_options(
-    value: object, name: str, options: Mapping[str, Any]
+    value: object, name: str, options: Mapping[str, Any], lazy: bool = False
 ) -> tuple[SceneSource, dict[str, Any]]:
     """Return the source of the argument called `name`, and the call's options.
 
     A scene from `elnas.open` gives its file or array, and adds the options that it was opened with.
+    `lazy` is as for `as_source`.
     """
     if isinstance(value, OpenScene):
         return value.source, {**value.options, **options}
-    return as_source(value, name), dict(options)
+    return as_source(value, name, lazy), dict(options)
 
 
 def as_raster(value: object, name: str) -> SceneSource:

@@ -82,15 +82,16 @@ def score(
 
 def _as_map_of(model: Model, ids: SceneSource, truth: LabelSource) -> Scene:
     """Return the array with the names and tags that `elnas infer` writes into a map file."""
-    if not isinstance(ids, np.ndarray):
+    if isinstance(ids, Path):
         raise ElnasError("`model` has no effect on a map file, which has its own class names.")
     if truth.scene is None:
         notes = provenance_notes(model.card) | {DOUBT_KEY: NO_SCENE}
     else:
         with open_scene(truth.scene, truth.read, bands=model.card.bands.counts) as scene:
             notes = provenance_notes(model.card, scene)
-    legend = Legend(model.card.classes, marks_unknown=bool((ids == model.unknown_id).any()))
     raster = open_raster(ids, OpenHints("map"))
+    marks_unknown = bool((raster.read() == model.unknown_id).any())
+    legend = Legend(model.card.classes, marks_unknown)
     names = {key: item.name for key, item in legend.entries.items()}
     raster.meta = replace(raster.meta, nodata=legend.nodata, names=names, tags=legend.tags | notes)
     return raster
