@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from elnas.errors import ElnasError
 from elnas.features.front import Kind
 from elnas.features.window import Window
 from elnas.network.operations import OPERATIONS
@@ -15,6 +16,10 @@ from elnas.scene.schema import MAX_CHOSEN_BANDS, MAX_RADIUS
 
 NODES = 5  # intermediate ones; nodes 0 and 1 are a cell's inputs
 EDGES = tuple((source, target) for target in range(2, 2 + NODES) for source in range(target))
+
+
+class UnknownOperationError(ElnasError):
+    """An edge names an operation that is not registered. Its file need not be damaged."""
 
 
 class Edge(Frozen):
@@ -28,7 +33,11 @@ class Edge(Frozen):
     @classmethod
     def _is_known(cls, name: str) -> str:
         if name not in OPERATIONS:
-            raise ValueError(f"expected one of {', '.join(OPERATIONS)}")
+            raise UnknownOperationError(
+                f"the operation {name!r} is not one of {', '.join(OPERATIONS)}. If it is your own, "
+                "pass it to elnas.network.extensions.register_operation first, or use the model's "
+                "ONNX file, which needs no code."
+            )
         return name
 
 
@@ -134,6 +143,13 @@ class Genotype(Record):
         return self.changed(
             pool=window.radius, decay=window.decay, edge_stop=window.edge_stop, **fields
         )
+
+    @classmethod
+    def parse(cls, text: str | bytes, source: object) -> "Genotype":
+        try:
+            return super().parse(text, source)
+        except UnknownOperationError as error:
+            raise ElnasError(f"{source}: ", error) from None
 
     @classmethod
     def read(cls, path: Path) -> "Genotype":

@@ -12,15 +12,15 @@ from elnas.network.blocks import Linear, Pointwise, crop
 from elnas.network.genotype import NODES, Genotype
 from elnas.network.head import from_votes, pool_votes, to_votes
 from elnas.network.lowered import Layer, Mean, Mix, total
-from elnas.network.operations import OPERATIONS
+from elnas.network.operations import OPERATIONS, Operation
 
 
 class EdgeModule(nn.ModuleDict):
     """An operation together with its weights."""
 
-    def __init__(self, name: str, width: int, patch_mode: bool) -> None:
-        super().__init__(OPERATIONS[name].build(width, patch_mode))
-        self.operation = OPERATIONS[name]
+    def __init__(self, operation: Operation, width: int, patch_mode: bool) -> None:
+        super().__init__(operation.build(width, patch_mode))
+        self.operation = operation
         self.patch_mode = patch_mode
 
     def forward(self, x: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ class Network(nn.Module):
             self.register_buffer("guide_brightness", torch.zeros(GUIDE_COMPONENTS))
 
     def edge_module(self, name: str) -> EdgeModule:
-        return EdgeModule(name, self.genotype.node_width, self.genotype.mode == "patch")
+        return EdgeModule(OPERATIONS[name], self.genotype.node_width, self.genotype.mode == "patch")
 
     def forward(self, features: Tensor, dropout: Tensor | float = 1.0) -> Tensor:
         """In patch mode, `dropout` multiplies the averaged channels."""

@@ -1,7 +1,8 @@
 """The operations that an edge of a cell can take, on feature maps `[N, H, W, C]`.
 
-To add one, write a class and list it in `OPERATIONS`. Only `build` imports torch, so that a
-genotype can be read and checked without it.
+To add one, write a class and list it in `OPERATIONS`, or from outside pass it to
+`extensions.register_operation`. Only `build` imports torch, so that a genotype can be read and
+checked without it.
 """
 
 from abc import ABC, abstractmethod
@@ -163,7 +164,7 @@ class SqueezeExcite(Operation):
         return Gate(x.channels, x, blocks.excite.lower(hidden, "Sigmoid"))
 
 
-OPERATIONS = {
+OPERATIONS: dict[str, Operation] = {
     operation.name: operation
     for operation in (
         Skip(),
@@ -177,5 +178,5 @@ OPERATIONS = {
         InvertedResidual(3, dilation=8),
     )
 }
-OPS = ("none", *OPERATIONS)  # what the search weighs on an edge; "none" leaves the edge out
+OPS = ("none", *OPERATIONS)  # the built-in choices for an edge; "none" leaves the edge out
 PAPER_OPS = ("ir3", "ir5", "spectral", "spatial", "se")

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from elnas.network.genotype import NODES, Cell, Genotype
-from elnas.network.operations import OPERATIONS
+from elnas.network.operations import OPS
 from elnas.report.cell_text import INPUTS, PLAIN, WIRING, node_name
 from elnas.report.charts import BLUE, GREY, ORANGE, new_axes
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from elnas.search.strategy import SearchHistory
 
 PALETTE = (BLUE, "#56b4e9", "#009e73", "#e69f00", "#cc79a7")
-OP_COLORS = dict(zip(OPERATIONS, chain([GREY], cycle(PALETTE)), strict=False))  # skips are grey
+OP_COLORS = dict(zip(OPS[1:], chain([GREY], cycle(PALETTE)), strict=False))  # skips are grey
 NODE_HEIGHT = 0.2  # above and below the row of nodes, where the arcs begin
 PORT = 0.12  # edges arrive this far left of a node's middle, and leave this far right
 CENTRED = {"ha": "center", "va": "center", "fontsize": 9}
@@ -87,7 +87,7 @@ def _draw_cell(axes: Any, cell: Cell) -> None:
         span = edge.target - edge.source
         xs = edge.source + PORT + (span - 2 * PORT) * (1 - np.cos(turn)) / 2
         ys = side * (NODE_HEIGHT + (0.02 + 0.17 * span) * np.sin(turn))
-        color = OP_COLORS[edge.op]
+        color = OP_COLORS.get(edge.op, ORANGE)  # a registered operation stands out
         axes.plot(xs, ys, color=color, linewidth=1.6)
         arrow = {"arrowstyle": "-|>", "color": color, "shrinkA": 0, "shrinkB": 0}
         axes.annotate("", (xs[-1], side * 0.1), (xs[-1], ys[-1]), arrowprops=arrow)

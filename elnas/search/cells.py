@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from elnas.network.genotype import EDGES, Cell, Edge
-from elnas.network.operations import OPS
 from elnas.progress import track
 from elnas.records import Frozen
 from elnas.search import equations
@@ -63,7 +62,7 @@ class CellSearch:
         self._optimiser = Optimiser(self._weights(), batches.config)
         by_adam = [self._log_variances] if schedule.alpha_rate else [self._log_variances, net.alpha]
         self._adam = torch.optim.Adam(by_adam, capturable=net.alpha.is_cuda, **ADAM)
-        prices = [pricing.of_operation.get(name, 0.0) if pricing else 0.0 for name in OPS]
+        prices = [pricing.of_operation.get(name, 0.0) if pricing else 0.0 for name in net.ops]
         self._prices = torch.tensor(prices, device=batches.device)
         self._run_step = GraphedStep(self._step, self._random)
 

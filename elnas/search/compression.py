@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from elnas.network.genotype import EDGES, Edge, Genotype
 from elnas.network.network import Network
-from elnas.network.operations import OPERATIONS
+from elnas.network.operations import OPERATIONS, OPS
 from elnas.search.budget import SHAPE_DISCOUNT, SHAPE_SIZES, SIZES, Budget
 from elnas.search.cells import CellSearch, Epoch, Pricing
 from elnas.search.options import COMPRESSION_SCHEDULE, SHAPE_SCHEDULE, Schedule
@@ -74,7 +74,7 @@ class Compression:
 
         batches = PixelBatches(self._data, plain.genotype, teaching, self._device)
         batches.config = STUDENT._replace(rate=SEARCH_RATE)
-        offered = self._budget.options.candidates(OPERATIONS)
+        offered = self._budget.options.candidates(OPS)
         names = ["none", *(name for name in offered if not OPERATIONS[name].reach)]
         net = Supernet(plain.genotype, batches.features.shape[1], self._data.class_count, names)
         prepare(net, self._data, self._training)

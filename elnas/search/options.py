@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from elnas.errors import ElnasError, Option
-from elnas.network.operations import OPS
+from elnas.network.operations import OPERATIONS, OPS
 from elnas.records import Frozen
 
 
@@ -57,8 +57,9 @@ class SearchOptions(Frozen):
         if names is None:
             return None
         given = set(names.replace(" ", "").split(",") if isinstance(names, str) else names)
-        if not given <= set(OPS[2:]):
-            raise ValueError(f"expected some of {','.join(OPS[2:])}")
+        known = [name for name in OPERATIONS if name != "skip"]
+        if not given <= set(known):
+            raise ValueError(f"expected some of {','.join(known)}")
         return tuple(sorted(given))
 
     @model_validator(mode="after")
@@ -75,7 +76,7 @@ class SearchOptions(Frozen):
     def candidates(self, default: Iterable[str]) -> tuple[str, ...]:
         """Return the operations that an edge may take: skip, and `ops` or else the default."""
         names = {"skip", *(default if self.ops is None else self.ops)}
-        return tuple(name for name in OPS if name in names)
+        return tuple(name for name in OPERATIONS if name in names)
 
 
 class Schedule(NamedTuple):

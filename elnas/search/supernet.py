@@ -48,8 +48,8 @@ class OpenEdges(NamedTuple):
     """The undecided edges as tensors on the device, so that a step copies nothing from the host."""
 
     rows: Tensor  # of alpha, with its cells flattened
-    blocked: Tensor  # bool [edges, OPS]
-    columns: list[Tensor]  # for each edge, its operations' positions in `OPS`
+    blocked: Tensor  # bool [edges, ops]
+    columns: list[Tensor]  # for each edge, its operations' positions in `Supernet.ops`
 
 
 class Supernet(Network):
@@ -75,7 +75,8 @@ class Supernet(Network):
         self._is_patch = base.mode == "patch"
         self._max_reach = max_reach
         searched = 1 if self._is_patch or chain else 2
-        self.alpha = nn.Parameter(torch.zeros(searched, len(EDGES), len(OPS)))
+        self.ops = (*OPS, *(name for name in names if name not in OPS))  # the columns of alpha
+        self.alpha = nn.Parameter(torch.zeros(searched, len(EDGES), len(self.ops)))
         self.decided: dict[Slot, str] = {}
         self.open: dict[Slot, list[str]] = {}
         for cell in range(searched):
@@ -95,7 +96,7 @@ class Supernet(Network):
     def favour(self, names: Sequence[str], logit: float) -> None:
         """Give each open edge in turn a head start for one operation."""
         for slot, name in zip(self.open, names, strict=False):
-            self.alpha[slot.cell, slot.edge, OPS.index(name)] = logit
+            self.alpha[slot.cell, slot.edge, self.ops.index(name)] = logit
 
     @property
     def decisions_made(self) -> int:
@@ -144,7 +145,7 @@ class Supernet(Network):
         score = equations.edge_scores if self._is_patch else equations.kept_edge_scores
         scores = score(alpha)
         best = int(scores.argmax())
-        ranked = [OPS[index] for index in alpha[best].argsort(descending=True, stable=True)]
+        ranked = [self.ops[index] for index in alpha[best].argsort(descending=True, stable=True)]
         return slots[best], [op for op in ranked if op != "none" and op in self.open[slots[best]]]
 
     def decide(self, slot: Slot, name: str) -> None:
@@ -205,8 +206,10 @@ class Supernet(Network):
     def _open_edges(self) -> OpenEdges:
         device = self.alpha.device
         rows = [slot.cell * len(EDGES) + slot.edge for slot in self.open]
-        blocked = [[op not in names for op in OPS] for names in self.open.values()]
-        columns = [[OPS.index(op) for op in names if op != "none"] for names in self.open.values()]
+        blocked = [[op not in names for op in self.ops] for names in self.open.values()]
+        columns = [
+            [self.ops.index(op) for op in names if op != "none"] for names in self.open.values()
+        ]
         return OpenEdges(
             torch.tensor(rows, device=device),
             torch.tensor(blocked, device=device),

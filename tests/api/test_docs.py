@@ -123,7 +123,8 @@ def test_every_public_name_is_listed_and_documented():
 
 
 def test_no_other_page_has_python_that_goes_untested():
-    tested = ["README.md", "docs/conveyor.md", "docs/python.md"]  # the second in test_guides.py
+    elsewhere = ["docs/conveyor.md", "docs/extending.md"]  # in test_guides.py and test_extending.py
+    tested = ["README.md", *elsewhere, "docs/python.md"]
     assert [page for page in PAGES if blocks(page, "python")] == tested
 
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.parametrize("name", OPERATIONS)
 
 def trained(name, patch_mode=False):
     """An operation with random weights and batch statistics."""
-    module = EdgeModule(name, WIDTH, patch_mode)
+    module = EdgeModule(OPERATIONS[name], WIDTH, patch_mode)
     generator = torch.Generator().manual_seed(0)
     initialise(module, generator)
     module(1 + 2 * torch.randn(4, 5, 5, WIDTH, generator=generator))
