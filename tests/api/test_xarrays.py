@@ -110,6 +110,16 @@ def test_the_result_is_scored_by_name_and_serves_as_a_mask(model, array):
     elnas.sample(found.ids, "points.geojson", 30)
 
 
+def test_a_south_up_result_is_placed_by_its_coordinates(model):
+    cube, labels = (np.swapaxes(part, 0, 1) for part in toy_scene())  # the classes lie in rows
+    with rioxarray.open_rasterio(write_tiff("scene.tif", cube, **UTM)) as array:
+        turned = array.isel(y=slice(None, None, -1))
+        model.predict(turned, output="m.tif")
+        ids = model.predict(turned)
+    write_tiff("labels.tif", labels, **UTM)
+    assert elnas.score(ids, "labels.tif").oa == elnas.score("m.tif", "labels.tif").oa > 0.85
+
+
 def test_the_result_survives_netcdf(model, array):
     ids = model.predict(array)
     ids.astype("int16").to_netcdf("ids.nc", engine="scipy")

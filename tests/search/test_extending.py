@@ -54,7 +54,7 @@ def test_the_page_searches_trains_exports_and_maps(page, monkeypatch):
     for name in ("flight", "next"):
         write_envi(f"{name}.raw", CUBE)
     write_tiff("labels.tif", DRAWN)
-    run = functools.partial(elnas.run, effort=0.02, folds=2, workers=1, **QUICK)
+    run = functools.partial(elnas.run, effort=0.05, protocol="random", train=0.5, **QUICK)
     monkeypatch.setattr(elnas, "run", run)
     exec(USE, page)
     assert "glu" in {edge.op for edge in Genotype.read(Path("glu/genotype.json")).cells[0]}
