@@ -73,8 +73,9 @@ def _number_counts(line: str) -> tuple[int, int]:
     """Return how many numbers stand before a line's name, and how many after it."""
     before, rest = _take_leading(HEX.sub("", line), len(line))
     after, name = _take_trailing(rest, len(line))
+    starts_name = re.match(rf"({NUMBER}[,;\t] *)+{NUMBER} +[^\d ,;]", line)  # as in "1,111 - Urban"
     ends_name = len(after) < 3 and re.fullmatch(r"[ \d]*", rest[len(name) :])  # as in "PA 6"
-    return len(before), 0 if ends_name else len(after)
+    return len(before) - bool(starts_name), 0 if ends_name else len(after)
 
 
 def _end_in_ids(lines: Mapping[str, str]) -> bool:

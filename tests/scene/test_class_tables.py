@@ -101,7 +101,9 @@ def test_names_without_ids_need_labels_that_show_where_they_start(ids):
             read_labels(mask, options=options)
 
 
-def test_the_names_of_a_label_map_may_be_numbers():
+def test_names_may_be_numbers_or_start_with_one():
+    Path("corine.txt").write_text("1,230,0,77,255,111 - Urban\n2,255,0,0,255,311 - Forest\n")
+    assert read_class_table(Path("corine.txt")).names == {1: "111 - Urban", 2: "311 - Forest"}
     Path("labelmap.txt").write_text("class 2:1,2,3::\n7:4,5,6::\n")
     assert read_class_table(Path("labelmap.txt")).names == {1: "class 2", 2: "7"}
 
