@@ -1,6 +1,5 @@
 """One way to open every raster format."""
 
-import json
 import math
 import os
 from contextlib import suppress
@@ -13,7 +12,7 @@ from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Scene, reading_errors
 from elnas.scene.folders import folder_files, open_folder
 from elnas.scene.formats.arrays import OpenHints
-from elnas.scene.formats.envi.reader import NAMES_KEY, find_data, find_header
+from elnas.scene.formats.envi.reader import NAMES_KEY, exact_names, find_data, find_header
 from elnas.scene.formats.gdal.vrt import source_files
 from elnas.scene.formats.hdf.products import enmap_metadata, with_enmap_bands
 from elnas.scene.formats.in_memory import ARRAY_NAME, BorrowedScene, open_array
@@ -92,8 +91,7 @@ def _open_named(source: Path | str, hints: OpenHints) -> Scene:
         scene = opener(path, replace(hints, variable=variable))
         scene.meta = replace(with_enmap_bands(scene.meta), grid=replace(scene.grid, source=path))
         if names := scene.meta.tags.get(NAMES_KEY):
-            exact = {int(key): str(name) for key, name in json.loads(f"[{names}]")}
-            scene.meta = replace(scene.meta, names=exact)
+            scene.meta = replace(scene.meta, names=exact_names(names))
     return scene
 
 

@@ -71,7 +71,7 @@ def trained(request, tmp_path_factory):
 def test_any_order_gives_the_same_map(trained, form, order):
     names, model = trained
     found = model.predict(form(CUBE[:, :, order], [names[band] for band in order]))
-    assert np.array_equal(found.ravel(), model.predict(CUBE).ravel())
+    assert np.array_equal(np.ravel(found), model.predict(CUBE).ravel())
 
 
 @pytest.mark.trains

@@ -5,6 +5,7 @@ short one with zeros, so it is used here for the map info alone.
 """
 
 import gzip
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -183,6 +184,11 @@ def read_header(path: Path) -> Header:
         if value := (plain.partition(";")[0] if braced is None else braced).strip():
             fields[key] = value
     return Header(path, fields)
+
+
+def exact_names(tag: str) -> dict[int, str]:
+    """Return the class names by id that a map's `NAMES_KEY` tag holds, in any format."""
+    return {int(key): str(name) for key, name in json.loads(f"[{tag}]")}
 
 
 def header_names(data: Path) -> list[Path]:

@@ -1,6 +1,5 @@
 """xarray's `DataArray`, read by the same conventions as a netCDF file."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from affine import Affine
 
 from elnas.scene.base import reading_errors
 from elnas.scene.formats.arrays import ArrayScene, OpenHints
-from elnas.scene.formats.envi.reader import NAMES_KEY
+from elnas.scene.formats.envi.reader import NAMES_KEY, exact_names
 from elnas.scene.formats.hdf.conventions import open_variables
 from elnas.scene.formats.hdf.coordinates import axis_role
 from elnas.scene.formats.hdf.variables import Variable, VariableFile
@@ -64,7 +63,7 @@ def open_labelled_array(array: Any, values: np.ndarray | None = None) -> ArraySc
     if NAMES_KEY in raster.attributes:  # a map from elnas
         tags = {key: raster.text(key) for key in (NAMES_KEY, UNKNOWN_KEY) if raster.text(key)}
         with reading_errors(file.path):
-            names = {int(key): str(name) for key, name in json.loads(f"[{tags[NAMES_KEY]}]")}
+            names = exact_names(tags[NAMES_KEY])
         scene.meta = replace(scene.meta, names=names, tags=tags)
     return scene
 
