@@ -21,6 +21,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from elnas.errors import ElnasError
+from elnas.network.extensions import with_operations
 from elnas.progress import log, log_to_stderr
 from elnas.records import Frozen
 
@@ -95,7 +96,7 @@ class WorkerPool:
 
     def start(self, tasks: Iterable["partial[Any]"]) -> None:
         """Hand the tasks to the cluster, or queue them for the local processes."""
-        for task in tasks:
+        for task in map(with_operations, tasks):
             future = self._cluster.submit(task) if self._cluster else Future()
             self._futures.append(future)
             if not self._cluster:
