@@ -23,7 +23,7 @@ from elnas.scene.formats.writers.create import write_raster
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
 from elnas.scene.labels.names import real_names
-from elnas.scene.labels.raster.id_raster import IdRaster
+from elnas.scene.labels.raster.id_raster import IdRaster, NotAlignedError
 from elnas.scene.labels.raster.stripwise import class_index, count_ids, strips, translate
 from elnas.scene.labels.reading import Labels
 from elnas.scene.opening import SceneSource, open_map
@@ -158,7 +158,15 @@ def read_split(source: SceneSource, labels: Labels) -> Split:
                 f"{raster.path} holds the folds of a cross-validation, not a split. Make one with "
                 "elnas split."
             )
-        reader = IdRaster(raster, labels.grid)
+        try:
+            reader = IdRaster(raster, labels.grid)
+        except NotAlignedError as error:
+            raise ElnasError(
+                f"{raster.path} has the shape {raster.grid.shape}, and is not on the scene's grid "
+                f"of {labels.grid.shape}. Make it with elnas split and ",
+                Option("scene"),
+                ".",
+            ) from error
         for rows in strips(roles.shape):
             values = reader[rows]
             if values.max() > TEST:
