@@ -90,7 +90,7 @@ def small_model(cube: np.ndarray, folder: Path) -> bytes:
 def print_rates(folder: Path) -> None:
     from benchmarks.cuda import DEFAULT_MODEL
     from benchmarks.timing import end_to_end, repeated
-    from elnas.pipeline.infer import OutputOptions
+    from elnas.pipeline.output.map_files import OutputOptions
     from elnas.runtime.backends.native.backend import NativeBackend
     from elnas.runtime.mapper import Mapper
     from elnas.runtime.model.onnx_file import OnnxFile

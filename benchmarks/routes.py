@@ -13,8 +13,8 @@ import elnas
 from benchmarks import common, files
 from benchmarks.cuda import DEFAULT_MODEL
 from benchmarks.timing import Contender, end_to_end, pinned_to, race, repeated
-from elnas.pipeline.infer import OutputOptions
 from elnas.pipeline.mapping import MaskOptions
+from elnas.pipeline.output.map_files import OutputOptions
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.model.onnx_file import OnnxFile

@@ -17,7 +17,7 @@ from elnas.network.checkpoint import Model
 from elnas.network.genotype import Genotype
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.fitting.families import open_resume_file, provenance
-from elnas.pipeline.infer import map_scene
+from elnas.pipeline.output.map_files import map_scene
 from elnas.runtime.backends.onnx_runtime import OrtBackend
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.model.card import ModelCard, Provenance

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from elnas.pipeline.infer import map_scene
+from elnas.pipeline.output.map_files import map_scene
 from elnas.runtime.mapper import Mapper
 
 Contender = Callable[[], float]

@@ -27,9 +27,9 @@ from elnas.errors import ElnasError, Option, refuse_unused
 from elnas.files import write_atomic
 from elnas.pipeline.engines import ModelArtifacts, model_suffix, open_backend, read_model
 from elnas.pipeline.export import export_model
-from elnas.pipeline.infer import OutputOptions, map_scene
 from elnas.pipeline.mapping import MaskOptions, SceneMap, open_map
 from elnas.pipeline.output.claims import claim_outputs, files_of
+from elnas.pipeline.output.map_files import OutputOptions, map_scene
 from elnas.pipeline.output.object_files import check_object_options, object_source
 from elnas.registry import FAMILIES
 from elnas.runtime.backends.base import Backend

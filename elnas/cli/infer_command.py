@@ -15,21 +15,29 @@ from elnas.cli.common import (
     print_json,
 )
 from elnas.errors import ElnasError, Option, refuse_unused
+from elnas.pipeline.batch.jobs import Mapped
+from elnas.pipeline.batch.options import InferOptions
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.infer import InferOptions, OutputOptions
 from elnas.pipeline.infer import infer as infer_files
+from elnas.pipeline.output.claims import read_summary
+from elnas.pipeline.output.map_files import OutputOptions
 from elnas.pipeline.output.mqtt.options import MqttOptions
 from elnas.pipeline.output.object_files import check_object_options
 from elnas.pipeline.output.record_files import STDERR
 from elnas.pipeline.signals import HangupHandler
+from elnas.report.text import cover_text
 from elnas.runtime.mapper import Mapper
+from elnas.runtime.mapping.summary import total_cover
 from elnas.runtime.options import Sensor, WatchOptions
 
 LIVE = Sensor.model_config.get("title")
 
 
 def infer(
-    scenes: Annotated[list[Path], typer.Argument(help="Cubes, or - for raw lines on stdin.")],
+    scenes: Annotated[
+        list[Path],
+        typer.Argument(help="Cubes, a folder or a CSV list of them, or - for raw lines on stdin."),
+    ],
     *,
     engine: Engine,
     output: Annotated[
@@ -74,9 +82,15 @@ def infer(
                 Option("status"),
                 " reports on them.",
             )
-        if options.masking.mask or options.object_files.zones:
-            option = Option("mask" if options.masking.mask else "zones")
-            raise ElnasError(option, " lies on a scene's grid; a stream has none. Leave it out.")
+        on_grid = {
+            "mask": options.masking.mask,
+            "zones": options.object_files.zones,
+            "mosaic": options.mosaic,
+        }
+        for name in filter(on_grid.get, on_grid):
+            raise ElnasError(
+                Option(name), " lies on a scene's grid; a stream has none. Leave it out."
+            )
         objects = options.object_files.objects
         has_objects = bool(objects or publishing.mqtt)
         check_object_options(options.joining, has_objects, has_zones=False, is_stream=True)
@@ -113,8 +127,20 @@ def infer(
     )
     refuse_unused(live, "on files; it is for a stream's lines")
     results = infer_files(scenes, engine, output, overwrite=overwrite, **dict(options))
+    _report(results, options.mosaic, as_json)
+
+
+def _report(results: list[Mapped], mosaic: Path | None, as_json: bool) -> None:
+    """Print the outcomes, or a batch's totals. Raise if any scene has failed."""
+    summaries = [result.summary for result in results if result.summary]
+    total = None
+    if len(summaries) == len(results) and (mosaic or len(results) > 1):
+        total = read_summary(mosaic).classes if mosaic else total_cover(summaries)
     if as_json:
-        print_json({"maps": [result._asdict() for result in results]})
+        maps = [result._asdict() for result in results]
+        print_json({"maps": maps, "total": total} if total else {"maps": maps})
+    elif total:
+        print(cover_text([item.model_dump() for item in total]))
     if len(results) == 1 and (error := results[0].error):
         raise ElnasError(error)
     if failures := [f"\n  {result.scene}: {result.error}" for result in results if result.error]:

@@ -17,7 +17,7 @@ SHORT_HELP = {  # any other command shows all its options
     "plot seed overwrite",
     "train": "output genotype start class_field class_names background split effort seed overwrite "
     "as_json",
-    "infer": "engine output header confidence png unknown mask objects dark white device "
+    "infer": "engine output mosaic header confidence png unknown mask objects dark white device "
     "overwrite as_json",
 }
 PAPER_SWITCHES = (

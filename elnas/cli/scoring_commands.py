@@ -13,10 +13,12 @@ from elnas.evaluate.scores.maps import MapReading
 from elnas.evaluate.splits import ROLE_NAMES, SplitOptions, count_roles
 from elnas.pipeline import scoring
 from elnas.pipeline.areas import estimate_areas
+from elnas.pipeline.batch.evaluation import evaluate_maps
 from elnas.report.area_text import areas_text
 from elnas.report.text import (
     HEADLINES,
     fields_text,
+    maps_text,
     paragraphs,
     percent,
     score_text,
@@ -24,6 +26,7 @@ from elnas.report.text import (
 )
 from elnas.runtime.objects.options import JoinOptions
 from elnas.scene.options import LabelOptions, ReadOptions
+from elnas.scene.tables import is_scene_list
 
 LABELS_HELP = "A raster of class ids, polygons or points."
 ROLES_HELP = "Roles on the labels' grid: 1 train, 2 validation, 3 test."
@@ -101,8 +104,10 @@ def audit(
 
 
 def evaluate(
-    map_path: Annotated[Path, typer.Argument(metavar="MAP", help="Any tool's class map.")],
-    labels: Annotated[Path, typer.Argument(help=LABELS_HELP)],
+    maps: Annotated[list[Path], typer.Argument(help="Any tool's class maps, or a folder of them.")],
+    labels: Annotated[
+        Path, typer.Argument(help=f"{LABELS_HELP} For several maps, also a folder or a CSV list.")
+    ],
     *,
     split: Annotated[Path | None, typer.Option(help=ROLES_HELP)] = None,
     confidence: Annotated[Path | None, typer.Option(help="The map's confidence raster.")] = None,
@@ -117,10 +122,17 @@ def evaluate(
     meaning: LabelOptions,
     joining: JoinOptions,
 ) -> None:
-    """Score a map on a split's test pixels, or estimate its areas from a random sample."""
+    """Score maps on a split's test pixels, or estimate a map's areas from a random sample."""
+    given = {"split": split, "confidence": confidence}
+    names = [name for name, value in given.items() if value]
+    map_path = maps[0]
+    if len(maps) > 1 or map_path.is_dir() or labels.is_dir() or is_scene_list(labels):
+        instead = ["score one map or the mosaic. A list of scenes may have a column of splits"]
+        refuse_unused(names + ["areas"] * areas, "on several maps", instead=instead)
+        batch = evaluate_maps(maps, labels, meaning, reading, joining).model_dump()
+        print_result(batch, as_json, lambda s: paragraphs(maps_text(s["maps"]), score_text(s)))
+        return
     if areas:
-        given = {"split": split, "confidence": confidence}
-        names = [name for name, value in given.items() if value]
         refuse_unused([*names, *joining.model_fields_set], "with ", Option("areas"))
         estimate = estimate_areas(map_path, labels, meaning, reading).model_dump()
         print_result(estimate, as_json, areas_text)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elnas.errors import ElnasError
+from elnas.pipeline.batch.listing import distinct_names
 from elnas.pipeline.fitting.label_loading import scene_grid
-from elnas.pipeline.infer import distinct_names
 from elnas.report.quicklook import BandReader
 from elnas.scene.base import Grid
 from elnas.scene.labels.spectrum_labels import is_spectra

@@ -11,8 +11,8 @@ import numpy as np
 from elnas.errors import ElnasError
 from elnas.files import write_atomic
 from elnas.pipeline.engines import open_backend
-from elnas.pipeline.infer import OutputOptions, layer_raster, map_notes
 from elnas.pipeline.output.claims import claim_outputs, files_of, summary_path
+from elnas.pipeline.output.map_files import OutputOptions, layer_raster, map_notes
 from elnas.pipeline.output.mqtt.options import MqttOptions
 from elnas.pipeline.output.record_files import RecordWriter, claimed_files
 from elnas.pipeline.output.side_outputs import new_publisher, side_outputs

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import ConfigDict, Field, PlainValidator, model_validator
 
 from elnas.errors import ElnasError, Option
-from elnas.progress import track
+from elnas.progress import quiet, track
 from elnas.records import Frozen
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.strips import Strip
 from elnas.scene.base import Scene
+from elnas.scene.mosaic.padding import Padding
 from elnas.scene.opening import SceneSource, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.values.binding import Binding
@@ -69,20 +70,24 @@ def open_map(
     masking: MaskOptions | None = None,
     grid: tuple[int, int] | None = None,
     is_training_scene: bool = False,
+    padding: Padding | None = None,
+    is_in_batch: bool = False,
 ) -> Iterator[SceneMap]:
     """Open a scene, check its bands and units against the model, and yield its map.
 
     `scores` names the layers to compute beside the ids. `grid` is the scene's rows and columns, if
-    they are known. The units of a scene that the model was trained on are not checked.
+    they are known. The units of a scene that the model was trained on are not checked. `padding`
+    has the tiles around the scene. In a batch, the mask may miss the scene.
     """
     bands = None if grid else mapper.card.bands.counts
     with open_scene(source, read, bands=bands, grid=grid) as scene:
-        binding = mapper.bind(scene.meta, read)
+        binding = mapper.bind(padding.metadata(scene.meta) if padding else scene.meta, read)
         binding.check_scene(scene, is_training_scene)
         wanted = None
         if masking and masking.mask is not None:
             from elnas.scene.masks import read_mask  # the label readers are slow to import
 
-            wanted = read_mask(masking.mask, scene.grid, masking.invert_mask)
-        with closing(mapper.strips(scene, binding, tuple(scores), wanted)) as strips:
+            with quiet() if is_in_batch else nullcontext():
+                wanted = read_mask(masking.mask, scene.grid, masking.invert_mask, is_in_batch)
+        with closing(mapper.strips(scene, binding, tuple(scores), wanted, padding)) as strips:
             yield SceneMap(scene, binding, strips)

@@ -33,11 +33,12 @@ from elnas.evaluate.splits import (
 from elnas.evaluate.splits.fixed_masks import split_by_masks
 from elnas.evaluate.splits.protocols import make_splits, random_twin
 from elnas.files import FileSet, write_atomic
+from elnas.pipeline.batch.listing import distinct_names
 from elnas.pipeline.fitting.dataset import one_role
 from elnas.pipeline.fitting.label_loading import log_classes, scene_grid
-from elnas.pipeline.infer import distinct_names
 from elnas.pipeline.output.claims import claim_outputs, files_of
 from elnas.runtime.objects.options import JoinOptions
+from elnas.scene.base import Grid
 from elnas.scene.formats.writers.create import create_raster, output_files
 from elnas.scene.formats.writers.raster import Raster
 from elnas.scene.labels.legend import Legend
@@ -64,21 +65,24 @@ class LabelSource(NamedTuple):
             like: Without a scene, the labels go on this raster's grid, if it is georeferenced.
             is_map: Whether `like` is a class map, from which drawn class names take their ids.
         """
-        grid = None if self.scene is None else scene_grid(self.scene, self.labels, self.read)
-        known: dict[int, str] = {}
-        if like is not None:
-            with open_map(like) as raster:
-                if grid is None and (is_drawing(self.labels) or raster.grid.transform):
-                    grid = raster.grid
-                names = class_names(raster)
-            if is_map and is_drawing(self.labels) and not self.meaning.class_names:
-                known = names if set(real_names(names).values()) - {BACKGROUND} else {}
+        grid, known = (None, {}) if like is None else self.place_on(like, is_map)
+        if self.scene is not None:
+            grid = scene_grid(self.scene, self.labels, self.read)
         (labels,) = read_label_maps([(self.labels, grid)], self.meaning, known, "the map")
         if labels.ids.max() < 0:
             raise ElnasError(
                 f"{source_name(self.labels)} holds no labelled pixel. 0 and nodata mean unlabelled."
             )
         return labels
+
+    def place_on(self, like: SceneSource, is_map: bool) -> tuple[Grid | None, dict[int, str]]:
+        """Return the grid and the class names that the labels take from a raster; see `load`."""
+        with open_map(like) as raster:
+            grid = raster.grid if is_drawing(self.labels) or raster.grid.transform else None
+            names = class_names(raster)
+        takes_names = is_map and is_drawing(self.labels) and not self.meaning.class_names
+        has_names = set(real_names(names).values()) - {BACKGROUND}
+        return grid, names if takes_names and has_names else {}
 
     def files(self, *more: SceneSource | None) -> list[Path]:
         """Return the files of the labels, the scene and these other inputs."""

@@ -88,6 +88,29 @@ def score_text(score: Metrics) -> str:
     return paragraphs(_class_table(score), _headlines(score), _verdict(score))
 
 
+def maps_text(maps: Iterable[Metrics]) -> str:
+    """Return a line for each map of a batch, with its own scores."""
+    rows = [
+        (str(row["map"]), row["pixels"], *(percent(row[key]) for key in HEADLINES)) for row in maps
+    ]
+    return table_text(("Map", "Test pixels", *HEADLINES.values()), rows)
+
+
+def cover_text(classes: Sequence[Metrics]) -> str:
+    """Return each class's pixels and share, and its area if that is known."""
+    total = max(sum(row["pixels"] for row in classes), 1)
+    header = ["Class", "Pixels", "Share, %"]
+    rows = [
+        [class_title(row), f"{row['pixels']:,}", percent(row["pixels"] / total)] for row in classes
+    ]
+    if classes[0]["area_m2"] is not None:
+        header.append("Area, m²")
+        for cells, row in zip(rows, classes, strict=True):
+            area = row["area_m2"]
+            cells.append(f"{area:,.0f}" if area >= 1000 else rounded(area))
+    return table_text(header, rows)
+
+
 def run_text(metrics: Metrics, folder: Path) -> str:
     """Return the few lines that end a run. The report and `metrics.json` have the rest."""
     if "repeats" in metrics:

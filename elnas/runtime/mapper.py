@@ -18,6 +18,7 @@ from elnas.runtime.mapping.sweeps import Sweeps
 from elnas.runtime.options import MapOptions
 from elnas.scene.base import Metadata, Scene
 from elnas.scene.labels.legend import Legend
+from elnas.scene.mosaic.padding import Padding
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Region, regions
 from elnas.scene.values.binding import Binding
@@ -56,6 +57,7 @@ class Mapper(Closing):
         binding: Binding | None = None,
         scores: tuple[str, ...] = (),
         where: np.ndarray | None = None,
+        padding: Padding | None = None,
     ) -> Generator[Strip, None, None]:
         """Yield the map from top to bottom. The next region is read while the workers run.
 
@@ -63,6 +65,7 @@ class Mapper(Closing):
             binding: The checked result of `bind`; by default one without read options.
             scores: The layers to keep, of "confidence", "novelty" and "probabilities".
             where: A `[rows, cols]` mask. Pixels outside it are nodata, but are read as neighbours.
+            padding: The tiles around the scene. `binding` must then be for its `metadata`.
         """
         if binding is None:
             binding = self.bind(scene.meta)
@@ -70,7 +73,7 @@ class Mapper(Closing):
         rows, cols = scene.grid.shape
         height = -(-rows // -(-rows // self.tile))  # equal strips
         running: deque[tuple[list[Future[None]], Strip | None]] = deque()
-        sweeps = Sweeps(self.backend, "probabilities" in scores)
+        sweeps = Sweeps(self.backend, "probabilities" in scores, padding)
         try:
             for region in self._timed(regions(scene, self.card.radius, height)):
                 if region.cols.start == 0:

@@ -26,6 +26,7 @@ import elnas
 from elnas.cli.main import app
 from elnas.scene.schema import ClassInfo
 from tests.api.conftest import NAMES
+from tests.batch.tiles import cut
 from tests.belts import belt, records_of
 from tests.filling import fill, pixels_of
 from tests.helpers import UTM, cli, ids_of, write_envi, write_tiff
@@ -156,6 +157,16 @@ def inputs(request):
     assert (ids[20:] <= 0).all()
 
 
+def batches(request):
+    cut(CUBE, rows=(0, 20, 48))
+    toy_model(Path("model.onnx"), radius=1)
+    write_tiff("labels.tif", LABELS, **UTM)
+    write_squares("fields.gpkg", plot=range(12))
+    yield {}
+    assert is_right("all.tif")
+    assert pyogrio.read_info("all.zones.gpkg")["features"] == 12
+
+
 def labels(request):
     write_placed_scene()
     write_tiff("labels.tif", LABELS * (np.indices(LABELS.shape)[0] < 8).astype(np.uint8), **UTM)
@@ -265,7 +276,7 @@ READERS = {"README.md": readme} | {
     f"docs/{reader.__name__}.md": reader
     for reader in (
         *(running, training, inputs, labels, labelling, sensors),
-        *(scores, sampling, objects, streams, deploying),
+        *(scores, sampling, objects, streams, deploying, batches),
     )
 }
 

@@ -78,6 +78,17 @@ def worst(verdicts: Iterable[Leakage]) -> Leakage:
     return max(verdicts, key=lambda item: ("leak-free", "unverified", "leaks").index(item.verdict))
 
 
+def pooled(parts: Sequence[Evidence]) -> Evidence:
+    """Return the evidence for several maps that are scored as one: the weakest of each kind."""
+    radii = [part.radius for part in parts]
+    return Evidence(
+        radius=None if None in radii else max(filter(None, radii), default=0),
+        doubt=next((part.doubt for part in parts if part.doubt), None),
+        own_split=all(part.own_split for part in parts),
+        assumed=any(part.assumed for part in parts),
+    )
+
+
 def evidence_from_records(folds: Sequence[Sequence[Split]], records: Sequence[Seen]) -> Evidence:
     """Return the evidence for the models of these folds."""
     if not records:

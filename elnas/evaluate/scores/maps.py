@@ -46,7 +46,8 @@ def class_names(raster: Scene) -> dict[int, str]:
 class ClassMap:
     """A map in the ids of the labels that score it. `class_map[rows]` reads a strip.
 
-    Classes are matched by name where both have names, and else by id.
+    Classes are matched by name where both have names, and else by id. `classes` are the labels' ids
+    over all maps of a batch, of which one map's labels may hold only some.
 
     Attributes:
         path: The map's file.
@@ -54,11 +55,13 @@ class ClassMap:
         names: Its class names, under the labels' ids.
     """
 
-    def __init__(self, raster: Scene, labels: Labels, reading: MapReading) -> None:
+    def __init__(
+        self, raster: Scene, labels: Labels, reading: MapReading, classes: np.ndarray | None = None
+    ) -> None:
         self.path = raster.path
         self.tags = raster.meta.tags
         self._labels = labels
-        self._classes = np.array(list(count_ids(labels.ids)), int)
+        self._classes = np.array(list(count_ids(labels.ids)), int) if classes is None else classes
         is_ours = NAMES_KEY in self.tags
         self._raster = IdRaster(raster, labels.grid, keep_zero=not is_ours)
         self._reading = MapReading() if is_ours else reading

@@ -59,6 +59,11 @@ def summary_path(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
+def read_summary(path: Path) -> Summary:
+    """Return the summary of this map."""
+    return Summary.parse(summary_path(path).read_bytes(), summary_path(path))
+
+
 def is_summary(path: Path) -> bool:
     """Return whether elnas wrote this file as a map's summary."""
     try:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 RECORD_SUFFIXES = (".jsonl", ".ndjson")
 POLYGON_SUFFIX = ".gpkg"
+ZONES_SUFFIX = f".zones{POLYGON_SUFFIX}"
 
 
 class ObjectJob(Frozen):
@@ -54,7 +55,7 @@ class ObjectFiles(Frozen):
         if self.objects is None:
             if self.zones is None:
                 return [None] * len(maps)
-            paths = [path.with_suffix(f".zones{POLYGON_SUFFIX}") for path in maps]
+            paths = [path.with_suffix(ZONES_SUFFIX) for path in maps]
         elif self.objects.suffix.lower() not in (*RECORD_SUFFIXES, POLYGON_SUFFIX):
             raise ElnasError(f"Objects are written as .jsonl or .gpkg; got {self.objects}.")
         elif len(maps) == 1:

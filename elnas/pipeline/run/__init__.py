@@ -17,9 +17,9 @@ from elnas.pipeline.fitting.cross_validation import Predictions, score_folds, st
 from elnas.pipeline.fitting.dataset import Dataset
 from elnas.pipeline.fitting.families import GENOTYPE, GRAPH, FittedModel, fit_model, timed
 from elnas.pipeline.fitting.kept_fits import MODEL_FILES, KeptFit, fit_or_recall
-from elnas.pipeline.infer import map_scene
 from elnas.pipeline.job import Job
 from elnas.pipeline.output.claims import claim_outputs
+from elnas.pipeline.output.map_files import map_scene
 from elnas.pipeline.run import assessment
 from elnas.pipeline.run.folder import (
     MAP_OUTPUTS,

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from elnas.pipeline.batch.listing import distinct_names
 from elnas.pipeline.fitting.kept_fits import MODEL_FILES
-from elnas.pipeline.infer import OutputOptions, distinct_names
 from elnas.pipeline.job import Job
 from elnas.pipeline.output.claims import summary_path
+from elnas.pipeline.output.map_files import OutputOptions
 from elnas.scene.opening import source_name
 
 METRICS = "metrics.json"

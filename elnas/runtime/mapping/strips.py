@@ -26,6 +26,7 @@ class Strip:
             A strip of nodata may lack it, and a file's scene must still be open.
     """
 
+    left = 0  # the first column, where a mosaic is read in blocks
     fault: Fault | None = None  # why these lines of a stream are nodata
     arrivals: np.ndarray | None = None  # monotonic time at which a stream received each line
     read_spectra: Callable[[slice, slice], np.ndarray]

@@ -1,6 +1,7 @@
 """A map in a few hundred bytes: pixels and area for each class, and how much of it is novel."""
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -44,9 +45,28 @@ class Summary(Record):
     mostly_novel: bool
     novel_lines: tuple[tuple[int, int], ...]  # first and last line of stretches, from 0
 
+    @property
+    def valid(self) -> int:
+        """The number of pixels with data."""
+        return self.rows * self.cols - self.nodata
+
     def as_text(self) -> str:
         """Return the content of `MAP.json`."""
         return self.model_dump_json(exclude_none=True) + "\n"
+
+
+def total_cover(summaries: Sequence[Summary]) -> tuple[ClassCover, ...]:
+    """Return the sum over maps of one model. It has areas if every map with data has them."""
+    has_areas = all(item.classes[0].area_m2 is not None for item in summaries if item.valid)
+    return tuple(
+        ClassCover(
+            id=covers[0].id,
+            name=covers[0].name,
+            pixels=sum(cover.pixels for cover in covers),
+            area_m2=sum(cover.area_m2 or 0 for cover in covers) if has_areas else None,
+        )
+        for covers in zip(*(item.classes for item in summaries), strict=True)
+    )
 
 
 class MapCounter:

@@ -9,6 +9,7 @@ import numpy as np
 from elnas.closing import closing_on_error
 from elnas.runtime.backends.base import Backend, Outputs, Sweep
 from elnas.scene.base import Scene
+from elnas.scene.mosaic.padding import PaddedScene, Padding
 from elnas.scene.values.conversion import reflect
 from elnas.scene.values.recipe import Recipe
 
@@ -28,11 +29,15 @@ class Sweeps:
     """The sweeps of one scene or stream. Thread-safe; the caller closes it.
 
     A tile reuses the sweep that mapped the lines just above it. If that is busy or was evicted, the
-    tile starts another, which costs 2 × radius extra lines and gives the same map.
+    tile starts another, which costs 2 × radius extra lines and gives the same map. Beyond its edges
+    the scene is mirrored, or continues in its `padding`.
     """
 
-    def __init__(self, backend: Backend, probabilities: bool = False) -> None:
+    def __init__(
+        self, backend: Backend, probabilities: bool = False, padding: Padding | None = None
+    ) -> None:
         self._backend = backend
+        self._padding = padding
         self.probabilities = probabilities
         self._idle: list[_Idle] = []
         self._lock = threading.Lock()
@@ -40,6 +45,9 @@ class Sweeps:
     def map(self, scene: Scene, recipe: Recipe, rows: slice, cols: slice) -> Outputs:
         """Return a tile's outputs."""
         radius = self._backend.card.radius
+        if self._padding:
+            scene = PaddedScene(scene, self._padding)
+            rows, cols = self._padding.window(rows, cols)
         if idle := self._take(recipe, rows, cols):
             sweep = idle.sweep
         else:

@@ -49,8 +49,8 @@ class ZoneVotes:
 
     def add(self, strip: Strip) -> list[ObjectRecord]:
         """Count a strip. Returns no records: they all come from `end`, in the file's order."""
-        first = np.maximum(self._first, (strip.top, 0))
-        last = np.minimum(self._last, (strip.top + len(strip.ids), strip.ids.shape[1]))
+        first = np.maximum(self._first, (strip.top, strip.left))
+        last = np.minimum(self._last, np.add((strip.top, strip.left), strip.ids.shape))
         with gdal(), reading_errors(self._path):
             for zone in np.flatnonzero((first < last).all(1)).tolist():
                 self._count(zone, strip, *map(slice, first[zone], last[zone]))
@@ -75,7 +75,10 @@ class ZoneVotes:
         return records
 
     def _count(self, zone: int, strip: Strip, rows: slice, cols: slice) -> None:
-        window = slice(rows.start - strip.top, rows.stop - strip.top), cols
+        window = (
+            slice(rows.start - strip.top, rows.stop - strip.top),
+            slice(cols.start - strip.left, cols.stop - strip.left),
+        )
         ids = strip.ids[window]
         corner = self._transform * Affine.translation(cols.start, rows.start)
         inside = geometry_mask([self._geometries[zone]], ids.shape, corner, invert=True)

@@ -1,0 +1,1 @@
+"""Many scenes at once: which to map, what is up to date, and what joins their maps."""
