@@ -85,7 +85,8 @@ def as_numbers(value: Any) -> np.ndarray:
     items = np.ravel(value)
     if items.dtype.kind in "biuf":
         return items.astype(np.float64)
-    words = " ".join(map(as_text, items)).strip("{}[]() ").replace(",", " ").split()
+    texts = items.tolist() if items.dtype.kind == "U" else map(as_text, items)
+    words = " ".join(texts).strip("{}[]() ").replace(",", " ").split()
     try:
         return np.array(words, np.float64)
     except ValueError:

@@ -4,12 +4,12 @@ import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid, Metadata, Scene
-from elnas.scene.georeferencing import to_crs
+from elnas.scene.mosaic.alignment import aligned_corner, same_crs
+from elnas.scene.mosaic.boxes import Box
 
 UNLABELLED = -1
 MAX_ID = 2**31 - 3  # leaves room for a map's nodata and "unknown"
 CHANNELS = np.array([1 << 16, 1 << 8, 1], np.int32)
-MAX_DRIFT = 0.1  # pixels, between two grids that count as aligned
 
 
 class NotAlignedError(ElnasError):
@@ -102,27 +102,15 @@ def _corner_on(raster: Scene, grid: Grid) -> tuple[int, int]:
             advice = "Its rows and columns may be swapped: transpose it."
         else:
             advice = "Make it again on the scene as it is, or georeference both."
-    elif own.crs and grid.crs and not _same_crs(own, grid):
+    elif corner := aligned_corner(grid, own):
+        if not (Box.at(corner, grid.shape) & Box.at((0, 0), own.shape)).pixels:
+            raise NoOverlapError.of(raster)
+        return corner
+    elif own.crs and grid.crs and not same_crs(own, grid):
         reason = f"its CRS is {own.crs}, not {grid.crs}"
     else:
-        shift = ~own.transform * grid.transform
-        top, left = round(shift.f), round(shift.c)
-        corners = [(x, y) for x in (0, grid.cols) for y in (0, grid.rows)]
-        drift = np.array([shift * corner for corner in corners]) - corners - [left, top]
-        if np.abs(drift).max() < MAX_DRIFT:
-            if not (-grid.rows < top < own.rows and -grid.cols < left < own.cols):
-                raise NoOverlapError.of(raster)
-            return top, left
         reason = "their pixels are not aligned"
     raise NotAlignedError(
         f"{raster.path} has the shape {own.shape} and should lie on a grid of {grid.shape}, but "
         f"{reason}. {advice}"
     )
-
-
-def _same_crs(first: Grid, second: Grid) -> bool:
-    """Compare two CRSs by where they put a corner; ENVI and GeoTIFF spell one CRS differently."""
-    if first.crs == second.crs or first.transform is None:
-        return True
-    x, y = to_crs(first, 0, 0, second.crs)[:, 0]
-    return bool(np.abs(~first.transform * (x, y)).max() < MAX_DRIFT)
