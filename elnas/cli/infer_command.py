@@ -143,7 +143,14 @@ def _report(results: list[Mapped], mosaic: Path | None, as_json: bool) -> None:
         print(cover_text([item.model_dump() for item in total]))
     if len(results) == 1 and (error := results[0].error):
         raise ElnasError(error)
-    if failures := [f"\n  {result.scene}: {result.error}" for result in results if result.error]:
+    failures = [
+        f"\n  {result.error}"
+        if str(result.scene) in result.error
+        else f"\n  {result.scene}: {result.error}"
+        for result in results
+        if result.error
+    ]
+    if failures:
         raise ElnasError(f"{len(failures)} of {len(results)} scenes failed:", *failures)
 
 

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from rasterio import warp
 
 import elnas
+from elnas.pipeline.batch import jobs
 from elnas.pipeline.infer import infer
+from elnas.scene.mosaic import open_scenes
 from tests.batch.tiles import BATCH, COLS, ROWS, bands_of, cut, mixed_scene, placed, write_tile
 from tests.helpers import UTM, cli, ids_of, mapped, refused, write_envi, write_tiff
 from tests.toys import toy_model
@@ -61,6 +63,26 @@ def test_the_mosaic_has_the_wholes_place_layers_and_totals(scene):
         assert ours[key] == theirs[key]
     assert ours["novel_share"] == pytest.approx(theirs["novel_share"], abs=2e-4)
     assert all(f" {item['pixels']} " in printed for item in theirs["classes"])
+
+
+@pytest.mark.parametrize("suffix", ["img", "npy", "mat", "png"])
+def test_maps_in_any_format_are_joined(scene, suffix):
+    cli("infer whole.tif --engine model.onnx -o one.tif --probabilities")
+    cli(MOSAIC, "--probabilities --format", suffix)
+    assert np.array_equal(bands_of("all.tif"), bands_of("one.tif"))
+    ours, theirs = (bands_of(f"{name}.probabilities.tif") for name in ("all", "one"))
+    assert np.allclose(ours, theirs, atol=1e-5)
+    assert not any(
+        item["ran_on"] for item in cli(MOSAIC, "--probabilities --json --format", suffix)["maps"]
+    )
+
+
+def test_tiles_too_large_to_preload_give_the_same_map(scene, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_PRELOADED_VALUES", 0)
+    monkeypatch.setattr(open_scenes, "MAX_OPEN", 1)
+    cut(scene[0], tiled=True, blockxsize=16, blockysize=16, compress="lzw")
+    cli(MOSAIC, "--tile 3")
+    assert np.array_equal(ids_of("all.tif"), mapped(scene[0]))
 
 
 def test_tiles_see_their_neighbours_without_a_mosaic_too(scene):

@@ -118,8 +118,8 @@ def _read_labels(pairs: Sequence[Pair], meaning: LabelOptions) -> tuple[list[Pai
         )
     if is_shared and len(grids) > 1 and any_overlap(list(grids.values())):
         log.warning(
-            "The maps overlap or are not georeferenced, so a label may count once for each. To "
-            "count it once, score their mosaic; to rank models, use elnas compare."
+            "The maps overlap, so a label may count once for each. To count it once, score their "
+            "mosaic; to rank models, use elnas compare."
         )
     sources = [(pair.labels, grid) for pair, grid in grids.items()]
     return list(grids), read_label_maps(sources, meaning, known, "the map")

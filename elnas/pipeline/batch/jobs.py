@@ -1,12 +1,11 @@
 """Maps one worker's share of the scenes, with the model loaded once."""
 
-import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from elnas.closing import Closing
+from elnas.closing import Closing, closing_on_error
 from elnas.errors import ElnasError
 from elnas.files import removing_derived
 from elnas.pipeline.batch.options import InferOptions
@@ -19,13 +18,14 @@ from elnas.progress import log, quiet
 from elnas.runtime.mapper import Mapper
 from elnas.runtime.mapping.summary import Summary
 from elnas.scene.base import Scene
+from elnas.scene.mosaic.boxes import Box
 from elnas.scene.mosaic.open_scenes import OpenScenes
 from elnas.scene.mosaic.padding import Neighbourhood, Padding
 from elnas.scene.opening import count_values, open_scene
 from elnas.scene.options import ReadOptions
 from elnas.scene.regions import Excerpt
 
-MAX_CHIP_VALUES = 4 << 20
+MAX_PRELOADED_VALUES = 4 << 20
 
 
 class SceneJob(NamedTuple):
@@ -86,8 +86,11 @@ class _Tiles(Closing):
         """Return a tile and its padding, which stay open until the next call."""
         self._scenes.trim()
         tile = self._scenes[path]
-        usable = filter(self._check, around.neighbours)
-        neighbours = [(around.neighbours[other], self._scenes[other]) for other in usable]
+        neighbours = []
+        for other in filter(self._check, around.neighbours):
+            box = around.neighbours[other]
+            halo = (box & around.frame).relative_to(box)
+            neighbours.append((box, _preloaded(self._scenes[other], halo)))
         return tile, Padding(around.frame, neighbours, self._read)
 
     def close(self) -> None:
@@ -96,10 +99,11 @@ class _Tiles(Closing):
     def _load(self, path: Path) -> Scene:
         """Open a tile. A chip is read whole, which costs less than one read for each neighbour."""
         scene = open_scene(path, self._read)
-        if math.prod(scene.shape) > MAX_CHIP_VALUES:
-            return scene
-        with scene:
-            return Excerpt(scene.meta, scene.read().copy("K"), 0, 0)
+        with closing_on_error(scene):
+            loaded = _preloaded(scene, Box.at((0, 0), scene.grid.shape))
+        if loaded is not scene:
+            scene.close()
+        return loaded
 
     def _check(self, path: Path) -> bool:
         if path not in self._is_usable:
@@ -110,6 +114,13 @@ class _Tiles(Closing):
             except ElnasError:
                 self._is_usable[path] = False
         return self._is_usable.setdefault(path, True)
+
+
+def _preloaded(scene: Scene, part: Box) -> Scene:
+    """Return the part in memory if it is small, so that its blocks are decoded only once."""
+    if part.pixels * scene.meta.bands > MAX_PRELOADED_VALUES:
+        return scene
+    return Excerpt(scene.meta, scene.read(*part.slices).copy("K"), part.top, part.left)
 
 
 def _map_job(mapper: Mapper, options: InferOptions, tiles: _Tiles, job: SceneJob) -> Summary:

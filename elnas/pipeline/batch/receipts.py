@@ -17,6 +17,7 @@ from isal.isal_zlib import crc32
 
 from elnas import __version__
 from elnas.errors import ElnasError, Option
+from elnas.files import scratch
 from elnas.pipeline.output.claims import claim_outputs, is_summary
 from elnas.records import Frozen, Record
 
@@ -69,21 +70,18 @@ class Product(Frozen):
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Record the files that the block writes. After a kill, they count as out of date."""
-        path = self._receipt_path
-        earlier = path.read_bytes() if path.is_file() else None
+        earlier = self._read_receipt()
         source = self._name(self.source)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(Receipt(source=source).model_dump_json(), "utf-8")
+        self._write_receipt(Receipt(source=source))
         try:
             yield
         except (ElnasError, OSError):
-            if earlier is None:
-                path.unlink()
+            if earlier:
+                self._write_receipt(earlier)
             else:
-                path.write_bytes(earlier)
+                self._receipt_path.unlink()
             raise
-        receipt = Receipt(source=source, inputs=self.inputs, checksums=self._checksums())
-        path.write_text(receipt.model_dump_json(), "utf-8")
+        self._write_receipt(Receipt(source=source, inputs=self.inputs, checksums=self._checksums()))
 
     @property
     def _receipt_path(self) -> Path:
@@ -95,6 +93,12 @@ class Product(Frozen):
             if receipt.source == self._name(self.source):
                 return receipt
         return None
+
+    def _write_receipt(self, receipt: Receipt) -> None:
+        """Replace it in one step. It is not synced, since a lost one costs only a refusal."""
+        with scratch(self._receipt_path) as draft:
+            draft.write_text(receipt.model_dump_json(), "utf-8")
+            draft.replace(self._receipt_path)
 
     def _name(self, path: Path) -> str:
         """Return a path from the main file's folder, so that a whole project may be moved."""

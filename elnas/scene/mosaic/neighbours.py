@@ -72,10 +72,8 @@ def hold_same_values(scene: Scene, other: Scene, place: Box, read: ReadOptions) 
 
 
 def any_overlap(grids: Sequence[Grid | None]) -> bool:
-    """Return whether two of these may cover the same ground, as any without a place may."""
+    """Return whether the bounding boxes of two georeferenced grids overlap."""
     boxes = [_bounds(grid, -0.25) for grid in grids if grid and grid.transform]
-    if len(boxes) < len(grids):
-        return True
     tree = shapely.STRtree(boxes)
     return any(len(tree.query(box)) > 1 for box in boxes)
 
