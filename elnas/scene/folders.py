@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from elnas.errors import ElnasError
@@ -18,7 +19,7 @@ from elnas.scene.formats.band_files import (
 )
 from elnas.scene.formats.band_products import product_metadata
 from elnas.scene.formats.band_scene import covers_same_area, join_bands
-from elnas.scene.formats.envi.reader import RECORDING_KEY, header_names
+from elnas.scene.formats.envi.reader import DATA_SUFFIXES, RECORDING_KEY, header_names
 from elnas.scene.formats.hdf.products import is_specim_capture, is_specim_reference, specim_headers
 from elnas.scene.formats.registry import open_file
 
@@ -43,7 +44,10 @@ def scenes_in(folder: Path) -> list[Path]:
         return [folder]
     entries = visible_entries(folder)
     folders = [path for path in entries if path.is_dir() and _is_scene_folder(path)]
-    found = {*folders, *_cubes(_rasters(entries, may_be_pictures=not folders))}
+    files = _cubes(_rasters(entries, may_be_pictures=not folders))
+    if files:  # beside these, a sub-folder of numbered rasters holds their labels or heights
+        folders = [path for path in folders if not _is_numbered(path)]
+    found = {*folders, *files}
     if not found:
         raise ElnasError(
             f"{folder} holds no scene: no raster, Specim capture or folder of band files. Give a "
@@ -101,12 +105,16 @@ def _captures(folder: Path) -> list[Capture]:
     captures = [item for item in captures if item.suffix not in PICTURE_SUFFIXES] or captures
     if not captures or not all(map(_starts_with_bands, captures)):
         return []
-    if captures[0].is_numbered:  # beside a cube, these are its labels
-        numbered = {path for capture in captures for path in capture.files.values()}
-        others = [path for path in _rasters(visible_entries(folder)) if path not in numbered]
-        if any(meta and meta.bands > MAX_PREVIEW_BANDS for meta in map(_metadata, others)):
-            return []
-    return captures
+    bands = {path for capture in captures for path in capture.files.values()}
+    others = (path for path in _rasters(visible_entries(folder)) if path not in bands)
+    cubes = (meta for meta in map(_metadata, others) if meta and meta.bands > MAX_PREVIEW_BANDS)
+    # Named bands may lie beside their own stack. Beside other cubes, such files describe those.
+    allowed = 0 if captures[0].is_numbered else 1
+    return [] if next(islice(cubes, allowed, None), None) else captures
+
+
+def _is_numbered(folder: Path) -> bool:
+    return not is_specim_capture(folder) and _captures(folder)[0].is_numbered
 
 
 def _starts_with_bands(capture: Capture) -> bool:
@@ -131,13 +139,19 @@ def _rasters(entries: list[Path], may_be_pictures: bool = False) -> list[Path]:
     """Return the files that are named as scenes, each once."""
     files = [path for path in entries if path.is_file() and not OUTPUT_NAME.fullmatch(path.name)]
     names = {path.name for path in files}
+    raw_stems = {path.stem for path in files if path.suffix.lower() in DATA_SUFFIXES}
     rasters = [
         path
         for path in files
         if path.suffix.lower() in SCENE_SUFFIXES and not is_specim_reference(path)
     ]
     tiffs = [path for path in rasters if path.suffix.lower() in (".tif", ".tiff")]
-    sidecars = {header.name for path in tiffs for header in header_names(path)} & names
+    sidecars = {
+        header.name
+        for path in tiffs
+        for header in header_names(path)
+        if header.name in names and header.stem not in raw_stems
+    }
     rasters = [path for path in rasters if path.name not in sidecars and path.stem != "wavelengths"]
     if rasters or not may_be_pictures:
         return rasters
@@ -145,31 +159,31 @@ def _rasters(entries: list[Path], may_be_pictures: bool = False) -> list[Path]:
 
 
 def _cubes(rasters: list[Path]) -> list[Path]:
-    """Return the rasters without elnas's own, and without those of one band if others have more.
+    """Return the rasters without elnas's own, and without the labels and previews of others.
 
     A cube stands for the later files whose names differ from its own only in numbers.
     """
-    cubes = []
-    planes = []
-    series = set()
+    bands: dict[Path, int | None] = {}  # None for a damaged file, which is reported on opening
+    series: dict[str, int] = {}
     for path in rasters:
         if _has_summary(path):
             continue
         pattern = re.sub(r"\d+", "0", path.name)
         if pattern in series or (meta := _metadata(path)) is None:
-            cubes.append(path)  # a damaged file is reported when it is opened
-        elif _is_output(meta):
-            continue
-        elif meta.bands > 1:
-            cubes.append(path)
-            series.add(pattern)
-        else:
-            planes.append(path)
-    if not series:
-        return cubes + planes
-    if planes:
-        log.info(f"Leaving out {len(planes):,} rasters of one band, such as {planes[0]}.")
-    return cubes
+            bands[path] = series.get(pattern)
+        elif not _is_output(meta):
+            bands[path] = meta.bands
+            if meta.bands > 1:
+                series[pattern] = meta.bands
+    most = max(series.values(), default=1)
+    fewest = MAX_PREVIEW_BANDS + 1 if most > MAX_PREVIEW_BANDS else min(most, 2)
+    left_out = {path: count for path, count in bands.items() if count and count < fewest}
+    if left_out:
+        log.info(
+            f"Leaving out {len(left_out):,} rasters of under {fewest} bands, such as "
+            f"{next(iter(left_out))}."
+        )
+    return [path for path in bands if path not in left_out]
 
 
 def _has_summary(raster: Path) -> bool:

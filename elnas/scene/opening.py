@@ -20,7 +20,14 @@ from elnas.scene.formats.registry import open_file
 from elnas.scene.options import ReadOptions
 from elnas.scene.schema import MAX_COLS
 
-COMPANIONS = {".shp": (".shx", ".dbf", ".prj", ".cpg")}
+COMPANIONS = {
+    ".shp": (".shx", ".dbf", ".prj", ".cpg"),
+    ".tif": (".tfw", ".tifw", ".wld"),  # world files
+    ".tiff": (".tfw", ".tiffw", ".wld"),
+    ".png": (".pgw", ".pngw", ".wld"),
+    ".bmp": (".bpw", ".bmpw", ".wld"),
+    ".jp2": (".j2w", ".jp2w", ".wld"),
+}
 SIDECARS = ("-wal", ".aux.xml", ".msk")  # the first holds the edits of an open GeoPackage
 
 SceneSource = Path | str | np.ndarray | Scene  # an open scene is borrowed, and stays open

@@ -167,6 +167,27 @@ def test_a_folder_of_scenes_lists_each_once():
     assert names == ["a.hdr", "belt", "s2", "t9.tif", "t10.tif", "u.tif"]
 
 
+@pytest.mark.parametrize(
+    ("cubes", "beside", "values"),
+    [
+        (["s1", "s2"], ["s2.tif"], plane(1)),
+        (["s1", "s2"], ["s1.tif", "s2.tif"], RGB),
+        (["s1", "s2"], ["s1_RGB.tif", "s2_RGB.tif"], RGB),
+        (["s1", "s2"], ["red.tif", "nir.tif"], plane(1)),
+        (["s1", "s2"], ["chm/chm_1.tif", "chm/chm_2.tif"], plane(1)),
+        (["tray_B1", "tray_B2"], ["tray_B1_mask.png", "tray_B2_mask.png"], plane(1)),
+        (["apple_green", "apple_red"], ["apple_green.png", "apple_red.png"], plane(1)),
+    ],
+)
+def test_what_lies_beside_cubes_neither_hides_nor_joins_them(cubes, beside, values):
+    Path("f").mkdir()
+    for name in cubes:
+        write_envi(f"f/{name}.raw", CUBE)
+    for name in beside:
+        write(f"f/{name}", values)
+    assert [path.name for path in scenes_in(Path("f"))] == [f"{name}.hdr" for name in cubes]
+
+
 def test_chips_are_listed_without_opening_each(monkeypatch):
     content = write("chips/chip_0_0.tif", CUBE).read_bytes()
     for number in range(200):

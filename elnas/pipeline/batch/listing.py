@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from elnas.errors import ElnasError, Option
+from elnas.pipeline.output.claims import files_of
 from elnas.scene.folders import scenes_in
 from elnas.scene.options import ReadOptions
 from elnas.scene.tables import is_list, read_scene_list
@@ -55,7 +56,10 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
 
 def _scenes_of(source: Path, read: ReadOptions) -> Iterator[tuple[Path, ReadOptions]]:
     if source.is_dir():
-        yield from ((scene, read) for scene in scenes_in(source))
+        references = {file.absolute() for file in files_of(*read.references)}
+        for scene in scenes_in(source):
+            if scene.absolute() not in references:
+                yield scene, read
     elif source.is_file() and is_list(source):
         for entry in read_scene_list(source, default_labels=Path()):
             yield entry.scene, entry.read_options(read)

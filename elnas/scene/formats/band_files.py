@@ -65,7 +65,7 @@ def group_captures(files: Sequence[Path]) -> list[Capture]:
         is_numbered = pattern == BAND_PATTERNS[-1]
         for path in sorted(files, key=_resolution):
             stem = _stem(path)
-            if is_numbered and (LABELS.search(stem) or LABELS.fullmatch(path.parent.name)):
+            if LABELS.search(stem) or (is_numbered and LABELS.fullmatch(path.parent.name)):
                 continue
             for match in list(re.finditer(pattern, stem, re.IGNORECASE))[-1:]:
                 before = LANDSAT_KIND.sub("_", stem[: match.start()].lower())

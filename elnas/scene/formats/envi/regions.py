@@ -39,8 +39,8 @@ def read_regions(path: Path) -> tuple[list[Region], tuple[int, int]]:
     places = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         text = line.strip(SEPARATORS)
-        if field := re.match(r"(File Dimension|ROI [a-z ]+):(.*)", text):
-            fields.setdefault(field[1], []).append(field[2].strip())
+        if field := re.match(r"(File\sDimension|ROI\s[a-z\s]+):(.*)", text):
+            fields.setdefault(" ".join(field[1].split()), []).append(field[2].strip())
         elif re.match(r"\d", text) and columns:
             cells = re.split(f"[{SEPARATORS}]+", text, maxsplit=max(columns) + 1)
             try:
