@@ -47,3 +47,15 @@ def to_crs(grid: Grid, rows: Any, cols: Any, crs: Any) -> np.ndarray:
     except CPLE_BaseError:
         return np.full(points.shape, np.nan)
     return np.where(np.isfinite(points), points, np.nan)
+
+
+def pixel_area(grid: Grid, row: float) -> float:
+    """Return the area in m² of the middle pixel of this row, or 0 without a CRS.
+
+    It is measured in an equal-area projection, since Web Mercator and others inflate areas.
+    """
+    if grid.crs is None or grid.transform is None:
+        return 0.0
+    x, y = to_crs(grid, np.add(row, [0, 0, 1]), np.add(grid.cols / 2, [0, 1, 0]), "EPSG:6933")
+    area = abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
+    return float(area) if np.isfinite(area) else 0.0

@@ -1,5 +1,8 @@
 """Which pixels of a scene are mapped: those inside an area, or outside clouds."""
 
+from functools import lru_cache
+from pathlib import Path
+
 import numpy as np
 
 from elnas.errors import ElnasError, Option
@@ -9,9 +12,9 @@ from elnas.scene.labels.raster.id_raster import NoOverlapError
 from elnas.scene.labels.raster.nearest import ids_on
 from elnas.scene.labels.raster.stripwise import strips
 from elnas.scene.labels.sources import open_labels, report_placement
-from elnas.scene.labels.vector.drawings import is_drawing, read_outlines
+from elnas.scene.labels.vector.drawings import Drawing, is_drawing, read_outlines
 from elnas.scene.labels.vector.rasterising import rasterise
-from elnas.scene.opening import SceneSource
+from elnas.scene.opening import SceneSource, input_files
 
 
 def read_mask(
@@ -24,7 +27,7 @@ def read_mask(
     With `may_miss`, a georeferenced mask need not mark any pixel, as over one tile of many.
     """
     if is_drawing(source):
-        drawing = read_outlines(str(source), scene=grid.source)
+        drawing = _outlines(str(source), grid)
         name = drawing.path
         marked = rasterise(drawing, [grid], {}, may_miss=invert or may_miss)[0] > 0
     else:
@@ -42,6 +45,20 @@ def read_mask(
         )
     log.info(f"Mapping only the {marked.mean():.1%} of the pixels that {name} marks.")
     return marked
+
+
+def _outlines(source: str, grid: Grid) -> Drawing:
+    """Return the scene's polygons. A batch reads them once, unless they may be a COCO file's."""
+    if ".json" in Path(source).name.lower():
+        return read_outlines(source, scene=grid.source)
+    files = (file.stat() for file in input_files(source))
+    version = tuple((status.st_ino, status.st_size, status.st_ctime_ns) for status in files)
+    return _shared_outlines(source, version)
+
+
+@lru_cache(maxsize=1)
+def _shared_outlines(source: str, version: object) -> Drawing:
+    return read_outlines(source)
 
 
 def _marked_pixels(raster: Scene, grid: Grid, may_miss: bool) -> np.ndarray:

@@ -37,7 +37,7 @@ def test_the_score_is_that_of_all_pixels_together(truth, given):
     files = cut(labels, folder="truth")
     if given == "renamed":
         for file in files:
-            file.rename(file.with_stem(f"{file.stem.replace('t_', 'gt-')}_v"))
+            file.rename(file.with_stem(f"{file.stem.replace('_', '-')}_GT"))
     rows = "".join(f"tiles/{file.name};{file}\r\n" for file in files)
     Path("list.csv").write_text(f"image;mask\r\n{rows}", "utf-8-sig")
     source = {"one file": "labels.tif", "list": "list.csv"}.get(given, "truth")
@@ -49,6 +49,15 @@ def test_the_score_is_that_of_all_pixels_together(truth, given):
     check(own["t_11_9.map.tif"], labels[11:, 9:20], ids[11:, 9:20])
     assert own["t_11_20.map.tif"]["oa"] is None
     assert score["leakage"]["verdict"] == "unverified"
+
+
+def test_masks_may_lie_beside_their_cubes_but_other_names_are_not_paired(truth):
+    labels, ids = truth
+    write_tiff("tiles/t_11_9_mask.tif", labels[11:, 9:20], **placed(11, 9))
+    check(cli("evaluate maps tiles --json"), labels[11:, 9:20], ids[11:, 9:20])
+    for file in cut(labels, folder="truth"):
+        file.rename(file.with_stem(file.stem.replace("t_", "south_")))
+    assert "No map is named after" in refused("evaluate maps truth")
 
 
 def test_a_shell_pattern_and_labels_of_a_part(truth):

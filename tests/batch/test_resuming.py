@@ -12,7 +12,7 @@ from elnas.pipeline.batch import jobs
 from elnas.pipeline.infer import infer
 from elnas.pipeline.workers import WorkerOptions
 from tests.batch.tiles import BATCH, cut, mixed_scene, write_tile
-from tests.helpers import cli, ids_of, mapped, refused
+from tests.helpers import cli, ids_of, mapped, refused, write_tiff
 from tests.toys import toy_model
 
 MOSAIC = f"{BATCH} --mosaic all.tif"
@@ -85,6 +85,23 @@ def test_a_file_that_the_batch_did_not_write_is_never_replaced(scene):
     with rasterio.open("maps/t_0_0.map.tif", "r+", IGNORE_COG_LAYOUT_BREAK=True) as edited:
         edited.write(np.full(edited.shape, 7, np.uint8), 1)
     assert "t_0_0.map.tif has changed" in refused(f"{MOSAIC} --unknown")
+
+
+def test_another_dates_mosaic_is_not_replaced(scene):
+    remapped()
+    for file in cut(mixed_scene(1)[0], folder="july"):
+        file.rename(file.with_stem(f"july_{file.stem}"))
+    assert "all.tif exists" in refused("infer july --engine model.onnx -o maps --mosaic all.tif")
+
+
+def test_a_corrected_world_file_counts(scene):
+    Path("scenes").mkdir()
+    write_tiff("scenes/a.tif", scene[0])
+    for west in (100, 900):
+        Path("scenes/a.tfw").write_text(f"2\n0\n0\n-2\n{west + 1}\n499\n")
+        cli("infer scenes --engine model.onnx -o maps --mosaic all.tif")
+        with rasterio.open("all.tif") as mosaic:
+            assert mosaic.bounds.left == west
 
 
 def test_an_interrupted_batch_continues(scene, monkeypatch):

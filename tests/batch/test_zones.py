@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyogrio
@@ -9,8 +10,11 @@ import pytest
 import rasterio
 
 from elnas.pipeline.batch import joining
+from elnas.pipeline.infer import infer
+from elnas.pipeline.output.object_files import ObjectFiles
+from elnas.scene import masks
 from tests.batch.tiles import BATCH, cut, mixed_scene
-from tests.helpers import UTM, cli, write_tiff
+from tests.helpers import UTM, cli, refused, write_tiff
 
 BOXES = {"across": (5, 3, 18, 26), "inside": (13, 22, 16, 25), "away": (90, 90, 95, 95)}
 
@@ -68,6 +72,28 @@ def test_other_zones_are_counted_without_mapping_again(scene):
     result = cli(BATCH, "--zones fields.geojson --json")
     assert not any(item["ran_on"] for item in result["maps"])
     assert pyogrio.read_info("maps/all.zones.gpkg")["features"] == 1
+
+
+def test_distant_sites_each_get_their_own_zones(scene):
+    write_tiff("far.tif", scene[0], crs="EPSG:32618", transform=UTM["transform"])
+    write_zones(BOXES)
+    command = "infer whole.tif far.tif --engine model.onnx -o maps"
+    assert "too far" in refused(f"{command} --mosaic all.tif")
+    files = ObjectFiles(zones="fields.geojson", objects="z.jsonl")
+    infer(["whole.tif", "far.tif"], "model.onnx", "maps", object_files=files)
+    assert records("whole.z.jsonl")[0]["pixels"] == 13 * 23
+
+
+def test_a_batch_reads_the_polygons_of_a_mask_once(scene, monkeypatch):
+    write_zones({"across": BOXES["across"]})
+    reads = mock.Mock(wraps=masks.read_outlines)
+    monkeypatch.setattr(masks, "read_outlines", reads)
+    assert (
+        sum(item["pixels"] for item in cli(BATCH, "--mask fields.geojson --json")["total"]) == 299
+    )
+    assert reads.call_count == 1
+    write_zones({"inside": BOXES["inside"]})
+    assert sum(item["pixels"] for item in cli(BATCH, "--mask fields.geojson --json")["total"]) == 9
 
 
 def test_captures_without_a_place_each_get_their_own_zones(scene):

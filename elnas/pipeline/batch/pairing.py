@@ -10,11 +10,12 @@ from elnas.evaluate.splits import TEST
 from elnas.pipeline.batch.listing import MAP_INFIX, distinct_names
 from elnas.pipeline.output.claims import SCORE_LAYERS
 from elnas.progress import log
-from elnas.scene.formats.band_files import visible_entries
+from elnas.scene.formats.band_files import LABELS, visible_entries
 from elnas.scene.tables import is_scene_list, read_scene_list
 
 # Of a folder's files with one name, the first kind here is taken.
-RASTERS = (".tif", ".tiff", ".hdr", ".npy", ".mat", ".png", ".bmp")
+RASTERS = (".tif", ".tiff", ".npy", ".mat", ".png", ".bmp", ".hdr")
+SCENE_WORDS = re.compile(r"(?i)(?<![a-z])(scenes?|images?|img|cubes?|maps?|pred)(?![a-z])")
 DRAWINGS = (".gpkg", ".geojson", ".shp", ".json")
 
 
@@ -45,6 +46,7 @@ def pair_labels(maps: Sequence[Path], labels: Path) -> list[Pair]:
     """Return each map with its labels: from a folder or a list by name, else one file for all."""
     if labels.is_dir():
         files = _files_in(labels, RASTERS + DRAWINGS)
+        files = [path for path in files if LABELS.search(path.stem)] or files  # not their cubes
         candidates = [Pair(path, path) for path in files]
         names = [path.stem for path in files]
     elif is_scene_list(labels):
@@ -61,13 +63,8 @@ def pair_labels(maps: Sequence[Path], labels: Path) -> list[Pair]:
         return [Pair(path, labels) for path in maps]
     stems = [path.stem.removesuffix(MAP_INFIX) for path in maps]
     by_name = _match(stems, names)
-    if (
-        labels.is_dir()
-        and not by_name
-        and (by_name := _match(_own_words(stems), _own_words(names)))
-    ):
-        own, other = next(iter(by_name.items()))
-        log.info(f"Maps and labels are paired as {maps[own].name} is with {names[other]}.")
+    if labels.is_dir() and not by_name:
+        by_name = _match(_without(SCENE_WORDS, stems), _without(LABELS, names))
     pairs = [candidates[other]._replace(map=maps[own]) for own, other in by_name.items()]
     mapped = set(by_name.values())
     unmapped = [name for number, name in enumerate(names) if number not in mapped]
@@ -105,9 +102,6 @@ def _match(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:
     return found if is_unique else {}
 
 
-def _own_words(names: Sequence[str]) -> list[str]:
-    """Return the names without the words that all share, so `plot_3` equals `truth_3`."""
-    words = [re.findall(r"\d+|[^\W\d_]+", name.lower()) for name in names]
-    shared = set.intersection(*map(set, words)) if words else set()
-    kept = ([word for word in own if word.isdecimal() or word not in shared] for own in words)
-    return [" ".join(own) or name for own, name in zip(kept, names, strict=True)]
+def _without(words: re.Pattern[str], names: Sequence[str]) -> list[str]:
+    """Return the names without these words and punctuation, so that `scene_3` equals `gt-3`."""
+    return [" ".join(re.findall(r"[^\W_]+", words.sub(" ", name.lower()))) for name in names]

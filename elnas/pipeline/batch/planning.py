@@ -51,7 +51,11 @@ def plan_batch(jobs: Sequence[SceneJob], engine: Path, options: InferOptions) ->
     placed = {path: meta for path, meta in metas.items() if meta and meta.grid.transform}
     if options.mosaic:
         _check_joinable(metas)
-    joins_zones = bool(zones and placed) and all(meta and meta.grid.crs for meta in metas.values())
+    has_crs = all(meta and meta.grid.crs for meta in metas.values())
+    layout = None
+    if placed and (options.mosaic or (zones and has_crs)):
+        layout = _layout(placed, is_needed=bool(options.mosaic))
+    joins_zones = bool(zones and has_crs and layout)
     if joins_zones:  # they are counted from the finished maps and their confidence
         jobs = [job._replace(objects=None) for job in jobs]
         outputs = options.outputs.model_copy(update={"confidence": True})
@@ -59,9 +63,7 @@ def plan_batch(jobs: Sequence[SceneJob], engine: Path, options: InferOptions) ->
     around = _neighbourhoods(placed, reads, options.read, radius) if radius else {}
     jobs = [job._replace(neighbourhood=around.get(job.scene)) for job in jobs]
     planned = {job.scene: job for job in _with_products(jobs, engine, options)}
-    joins = None
-    if placed and (options.mosaic or joins_zones):
-        joins = _plan_joins(placed, list(planned.values()), options, joins_zones)
+    joins = _plan_joins(layout, list(planned.values()), options, joins_zones) if layout else None
     tiles_first = {**around, **planned}  # row by row, so that a tile's neighbours are still open
     return Plan([planned[scene] for scene in tiles_first], options, joins)
 
@@ -82,7 +84,7 @@ def _with_products(
         if job.objects:
             files.append(job.objects.path)
             inputs.append(record_inputs)
-        yield job._replace(product=Product(files=files, source=job.scene, inputs=digest(*inputs)))
+        yield job._replace(product=Product(files=files, scenes=[job.scene], inputs=digest(*inputs)))
 
 
 def _survey(scenes: Mapping[Path, ReadOptions]) -> dict[Path, Metadata | None]:
@@ -132,16 +134,28 @@ def _check_joinable(metas: Mapping[Path, Metadata | None]) -> None:
         raise ElnasError(f"{path} {problem}, so ", Option("mosaic"), " has no place for its map.")
 
 
-def _plan_joins(
-    placed: Mapping[Path, Metadata], jobs: list[SceneJob], options: InferOptions, joins_zones: bool
-) -> Joins:
-    layout = Layout({path: meta.grid for path, meta in placed.items()})
+def _layout(placed: Mapping[Path, Metadata], is_needed: bool) -> Layout | None:
+    """Return the scenes' common grid. If there is none, zones can still be counted by scene."""
+    try:
+        layout = Layout({path: meta.grid for path, meta in placed.items()})
+    except ElnasError as error:
+        if is_needed:
+            raise
+        log.warning(f"{error} Meanwhile each scene gets its own file of zones.")
+        return None
     if layout.resampled:
         log.info(
             f"{len(layout.resampled):,} scenes lie on other grids, and are joined by nearest "
             "neighbour."
         )
+    return layout
+
+
+def _plan_joins(
+    layout: Layout, jobs: list[SceneJob], options: InferOptions, joins_zones: bool
+) -> Joins:
     folder = jobs[0].path.parent
+    scenes = [job.scene for job in jobs]
     inputs = digest([job.product.inputs for job in jobs if job.product])
     mosaic = zones = None
     if options.mosaic:
@@ -150,10 +164,10 @@ def _plan_joins(
                 f"The mosaic would have {layout.grid.rows:,} rows and {layout.grid.cols:,} "
                 f"columns; the limit is {MAX_COLS:,} of each. Join only scenes of one area."
             )
-        mosaic = Product(files=_map_files(options.mosaic, options), source=folder, inputs=inputs)
+        mosaic = Product(files=_map_files(options.mosaic, options), scenes=scenes, inputs=inputs)
     if joins_zones:
         path = _zones_path(options.object_files, options.mosaic, folder)
-        zones = Product(files=[path], source=folder, inputs=digest(inputs, _record_inputs(options)))
+        zones = Product(files=[path], scenes=scenes, inputs=digest(inputs, _record_inputs(options)))
     return Joins(layout, mosaic, zones)
 
 

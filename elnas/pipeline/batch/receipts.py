@@ -26,13 +26,13 @@ CHUNK_BYTES = 1 << 20
 
 
 class Receipt(Record):
-    """The record of one output. While that is being written, it has only a source."""
+    """The record of one output. While that is being written, it has only its scenes."""
 
     noun: ClassVar[str] = "receipt"
     format: Literal["elnas-receipt"] = "elnas-receipt"
     version: Literal[1] = 1
 
-    source: str
+    scenes: list[str]
     inputs: str | None = None
     checksums: dict[str, int] | None = None
 
@@ -42,12 +42,12 @@ class Product(Frozen):
 
     Attributes:
         files: The main one first.
-        source: The scene or the folder that they are made from. Another's are never replaced.
+        scenes: What they are made from. Files that were made from none of these are never replaced.
         inputs: A `digest` of all that their content depends on.
     """
 
     files: list[Path]
-    source: Path
+    scenes: list[Path]
     inputs: str
 
     def is_up_to_date(self) -> bool:
@@ -71,8 +71,8 @@ class Product(Frozen):
     def writing(self) -> Iterator[None]:
         """Record the files that the block writes. After a kill, they count as out of date."""
         earlier = self._read_receipt()
-        source = self._name(self.source)
-        self._write_receipt(Receipt(source=source))
+        scenes = list(map(self._name, self.scenes))
+        self._write_receipt(Receipt(scenes=scenes))
         try:
             yield
         except (ElnasError, OSError):
@@ -81,7 +81,7 @@ class Product(Frozen):
             else:
                 self._receipt_path.unlink()
             raise
-        self._write_receipt(Receipt(source=source, inputs=self.inputs, checksums=self._checksums()))
+        self._write_receipt(Receipt(scenes=scenes, inputs=self.inputs, checksums=self._checksums()))
 
     @property
     def _receipt_path(self) -> Path:
@@ -90,7 +90,7 @@ class Product(Frozen):
     def _read_receipt(self) -> Receipt | None:
         with suppress(OSError, ElnasError):
             receipt = Receipt.parse(self._receipt_path.read_bytes(), self._receipt_path)
-            if receipt.source == self._name(self.source):
+            if not set(receipt.scenes).isdisjoint(map(self._name, self.scenes)):
                 return receipt
         return None
 

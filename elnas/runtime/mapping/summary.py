@@ -11,7 +11,7 @@ from elnas.records import Frozen, Record
 from elnas.runtime.mapping.counts import widened
 from elnas.runtime.mapping.strips import Strip
 from elnas.scene.base import Grid
-from elnas.scene.georeferencing import to_crs
+from elnas.scene.georeferencing import pixel_area
 from elnas.scene.labels.legend import Legend
 
 STRETCH = 32  # lines that are checked for novelty together
@@ -158,15 +158,3 @@ class MapCounter:
         if continues or len(self._stretches) == MAX_STRETCHES:
             first = self._stretches.pop()[0]
         self._stretches.append((first, last))
-
-
-def pixel_area(grid: Grid, row: float) -> float:
-    """Return the area in m² of the middle pixel of this row, or 0 without a CRS.
-
-    It is measured in an equal-area projection, since Web Mercator and others inflate areas.
-    """
-    if grid.crs is None or grid.transform is None:
-        return 0.0
-    x, y = to_crs(grid, np.add(row, [0, 0, 1]), np.add(grid.cols / 2, [0, 1, 0]), "EPSG:6933")
-    area = abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0]))
-    return float(area) if np.isfinite(area) else 0.0

@@ -1,5 +1,6 @@
 """Lays georeferenced scenes out on one grid, and reads their rasters by windows of that grid."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -10,11 +11,12 @@ from rasterio import Affine
 
 from elnas.errors import ElnasError
 from elnas.scene.base import Grid
-from elnas.scene.georeferencing import to_crs
+from elnas.scene.georeferencing import pixel_area, to_crs
 from elnas.scene.mosaic.alignment import aligned_corner
 from elnas.scene.mosaic.boxes import Box
 
 OUTLINE_POINTS = 21  # along each side of a scene that is reprojected
+MAX_DISTORTION = 0.05  # of a pixel's area
 
 ReadWindow = Callable[[slice, slice], np.ndarray]
 
@@ -137,12 +139,25 @@ def _project(rows: np.ndarray, cols: np.ndarray, grid: Grid, other: Grid) -> np.
     return np.reshape([other_rows, other_cols], (2, *rows.shape))
 
 
+def _is_distorted(lattice: Grid, row: float, col: float) -> bool:
+    """Return whether a projection's pixels cover another area at this place than at their own."""
+    assert lattice.transform is not None
+    if not (lattice.crs and lattice.crs.is_projected):
+        return False
+    there = Grid(1, 1, lattice.crs, lattice.transform * Affine.translation(col, row))
+    return not math.isclose(pixel_area(there, 0), pixel_area(lattice, 0), rel_tol=MAX_DISTORTION)
+
+
 def _box_on(lattice: Grid, grid: Grid, path: Path) -> Box:
     """Return the lattice's pixels whose centres may lie in the grid."""
     steps = np.linspace(0, 1, OUTLINE_POINTS)
     down, across = np.meshgrid(steps * grid.rows, steps * grid.cols)
     rows, cols = _project(down, across, grid, lattice)
-    if not np.isfinite([rows, cols]).all():
-        raise ElnasError(f"{path} lies outside the area of {lattice.crs}. Join it separately.")
+    is_lost = not np.isfinite([rows, cols]).all()
+    if is_lost or (grid.crs != lattice.crs and _is_distorted(lattice, rows.mean(), cols.mean())):
+        raise ElnasError(
+            f"{path} lies too far from the first scene to be joined in {lattice.crs}. Make a batch "
+            "of each area."
+        )
     top, left = round(rows.min()), round(cols.min())
     return Box(top, left, max(round(rows.max()), top + 1), max(round(cols.max()), left + 1))

@@ -4,7 +4,11 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from elnas.errors import ElnasError
 from elnas.progress import log
@@ -46,6 +50,11 @@ class Drawing:
     marks: frozenset[Mark] = frozenset()  # what elnas wrote the features for
     legend: Mapping[int, str] = field(default_factory=dict)
     is_layered: bool = False
+
+    @cached_property
+    def reprojections(self) -> dict[Any, tuple[list[Geometry], np.ndarray]]:
+        """A cache of the geometries and their bounds in each CRS that they were placed in."""
+        return {}
 
     @property
     def names(self) -> set[str]:

@@ -27,7 +27,7 @@ def rasterise(
     maps = []
     conflicts = []
     is_used = np.zeros(len(drawing.shapes), bool)
-    placed: dict[Any, tuple[list[Geometry], np.ndarray]] = {}  # by CRS
+    placed = drawing.reprojections
     with gdal(), reading_errors(drawing.path):
         for grid in grids:
             if grid.crs not in placed:
