@@ -51,7 +51,8 @@ class Mosquitto(Closing):
             "per_listener_settings true\n"
             "user root\n"  # or else root's broker becomes a user who cannot read the folder
             f"persistence true\npersistence_location {self._folder}/\n"
-            "max_queued_messages 0\nmax_inflight_messages 0\n"
+            "max_queued_messages 10000000\n"  # with 0, a denied message ends the connection
+            "max_inflight_messages 0\n"
             f"listener {self.open_port} {HOST}\nallow_anonymous true\n"
             f"listener {self.port} {HOST}\n{settings}\n"
         )

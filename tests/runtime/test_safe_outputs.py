@@ -76,6 +76,6 @@ def test_many_scenes_go_on_past_a_bad_one(toy, workers):
     arguments = f"infer scene.npy bad.tif last.npy --engine model.onnx -o maps --workers {workers}"
     done = subprocess.run([*ELNAS, *arguments.split()], capture_output=True, text=True)
     assert done.returncode == 1
-    assert "1 of 3 scenes failed:\n  bad.tif:" in done.stderr
+    assert "1 of 3 scenes failed:\n  bad.tif cannot be read" in done.stderr
     assert done.stderr.count("model.onnx runs in ") == workers
     assert np.array_equal(ids_of("maps/last.map.tif"), mapped(toy[0][::-1]))

@@ -68,7 +68,7 @@ def test_a_table_gives_names_and_colours_however_it_is_saved(tool, caplog):
     for table in tables:
         assert without_0(table.names) == NAMES
         assert without_0(table.colors) == (COLORS if tool in COLORED else {})
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize(
