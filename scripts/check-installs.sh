@@ -97,7 +97,8 @@ assert elnas.score(found, 'labels.mat').oa > 0.8"
 ($base/elnas run scene.mat labels.mat -o refused 2>&1 || true) | grep -F 'pip install ".[train]"'
 
 retry $base/pip install "${wheel}[test]"
-$base/python -m pytest -q -n auto --dist loadfile -m "not trains" tests/scene tests/runtime
+$base/python -m pytest -q -n auto --dist loadfile -m "not trains" tests/scene tests/runtime \
+  tests/batch/test_zones.py
 
 $base/pip uninstall --quiet --yes elnas
 CC=no-compiler ELNAS_REQUIRE_ENGINE=0 retry $base/pip install --no-cache-dir --no-deps "git+file://$root"
