@@ -33,7 +33,7 @@ from elnas.network.blocks import initialise
 from elnas.network.checkpoint import Model, load_model
 from elnas.network.genotype import NODES, Edge
 from elnas.network.network import Network
-from elnas.network.operations import OPERATIONS
+from elnas.network.operations import PAPER_OPS
 from elnas.report import charts
 from elnas.runtime.backends.native.backend import NativeBackend
 from elnas.runtime.backends.native.library import NOT_BUILT, available_kernels
@@ -66,8 +66,8 @@ def exported(model: Model, card: ModelCard) -> OnnxFile:
 
 
 def with_every_operation(model: Model, card: ModelCard) -> OnnxFile:
-    """Return the model with two full cells of all operations in turn. Weights do not matter."""
-    names = cycle(OPERATIONS)
+    """Return the model with two full cells of the paper's operations. Weights do not matter."""
+    names = cycle(("skip", *PAPER_OPS))
     pairs = [(source, target) for target in range(2, 2 + NODES) for source in (0, target - 1)]
     cells = [[Edge(source=s, target=t, op=next(names)) for s, t in pairs] for _ in range(2)]
     genotype = model.genotype.changed(cells=cells, radius=16)
