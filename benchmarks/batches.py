@@ -18,9 +18,9 @@ import rasterio
 
 from benchmarks import common
 from benchmarks.common import print_table
+from benchmarks.cuda import DEFAULT_MODEL
 from elnas.scene.labels.reading import read_ids
 
-MODEL = Path(__file__).with_name("indian_pines.onnx")
 PLACE = rasterio.Affine(20, 0, 500_000, 0, -20, 4_500_000)
 COLUMNS = 50  # of chips
 
@@ -37,7 +37,7 @@ def write_window(path: Path, cube: np.ndarray, top: int, left: int, rows: int, c
 
 
 def seconds_for(*arguments: object) -> float:
-    command = [sys.executable, "-m", "elnas", "infer", "--engine", MODEL, *arguments]
+    command = [sys.executable, "-m", "elnas", "infer", "--engine", DEFAULT_MODEL, *arguments]
     start = time.perf_counter()
     subprocess.run(list(map(str, command)), check=True, capture_output=True)
     return time.perf_counter() - start
@@ -66,7 +66,7 @@ def measure(count: int, side: int, rounds: int, options: list[str]) -> list[floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("chips", type=int, nargs="*", default=[250, 500, 1000, 2000])
+    parser.add_argument("chips", type=int, nargs="*", default=[200, 2000])
     parser.add_argument("--side", type=int, default=32, help="of a chip, in pixels")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1)

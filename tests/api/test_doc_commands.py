@@ -63,9 +63,7 @@ NETWORK = {
 KERNEL_MACHINE = {"run": "--model mkl --radius 0 --max-per-class 20 --folds 0"}  # for file formats
 NOT_ELNAS = ("#", ". ", "make ", "pip ", "sudo ", "python", ".venv/", "docker build", "trtexec ")
 NOT_OURS = {
-    "--options",
     "--noTF32",
-    "--only",
     "--platform",
     "--some-option",
     "--stronglyTyped",
@@ -383,4 +381,7 @@ def test_every_option_in_the_prose_exists(page):
     programs = typer.main.get_command(app).commands.values()
     known = {flag for p in programs for o in p.params for flag in (*o.opts, *o.secondary_opts)}
     prose = re.sub(r"```.*?```", "", read_page(page), flags=re.DOTALL)
+    for benchmark in (ROOT / "benchmarks").glob("*.py"):
+        if f"benchmarks.{benchmark.stem}" in prose:
+            known |= set(re.findall(r'add_argument\("(--[\w-]+)', benchmark.read_text()))
     assert set(re.findall(r"(?<![\w-])--(?!help)[a-z][\w-]*", prose)) - known <= NOT_OURS
