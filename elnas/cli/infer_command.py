@@ -87,9 +87,9 @@ def infer(
             "zones": options.object_files.zones,
             "mosaic": options.mosaic,
         }
-        for name in filter(on_grid.get, on_grid):
+        if given := [name for name, value in on_grid.items() if value]:
             raise ElnasError(
-                Option(name), " lies on a scene's grid; a stream has none. Leave it out."
+                Option(given[0]), " lies on a scene's grid; a stream has none. Leave it out."
             )
         objects = options.object_files.objects
         has_objects = bool(objects or publishing.mqtt)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from elnas.closing import closing_on_error
 from elnas.errors import ElnasError
-from elnas.runtime.backends.cache import check_once, sha256
+from elnas.runtime.backends.cache import check_once
 from elnas.runtime.backends.checking import check_backend, check_conversion
 from elnas.runtime.backends.cpu import open_reference
 from elnas.runtime.backends.cuda.backend import CudaBackend
@@ -45,7 +45,7 @@ class Toolchain(NamedTuple):
     def open(self, file: OnnxFile, threads: int) -> CudaBackend:
         """Load a model, and run `check_engine` unless it has passed on this device before."""
         backend = self.open_unchecked(file, threads)
-        model = sha256(file.content), backend.model.program.source
+        model = file.sha256, backend.model.program.source
         device = backend.name, backend.device, str(self.cuda.driver_version)
         with closing_on_error(backend):
             check_once(partial(check_engine, backend, file), *model, *device)
